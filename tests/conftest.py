@@ -1,0 +1,9 @@
+"""Loads the fixtures that every suite may use."""
+
+import pytest
+
+pytest.register_assert_rewrite("support")
+
+pytest_plugins = [
+    "support.agent",
+]

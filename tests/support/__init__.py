@@ -1,0 +1,1 @@
+"""What the pytest suites share: starting the real binaries, and talking to them."""
