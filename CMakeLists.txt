@@ -1,0 +1,10 @@
+cmake_minimum_required(VERSION 3.25)
+project(envd VERSION 1.0.0 LANGUAGES CXX)
+
+include(cmake/flags.cmake)
+include(cmake/layer.cmake)
+
+find_package(Boost 1.81 REQUIRED CONFIG)
+
+add_subdirectory(base)
+add_subdirectory(tests/unit EXCLUDE_FROM_ALL)

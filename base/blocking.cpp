@@ -1,0 +1,117 @@
+#include "base/blocking.hpp"
+
+#include <pthread.h>
+
+#include <condition_variable>
+#include <csignal>
+#include <cstdint>
+#include <deque>
+#include <mutex>
+#include <stdexcept>
+
+#include "base/loop.hpp"
+#include "base/task_group.hpp"
+
+namespace envd::detail {
+namespace {
+
+constexpr std::size_t usual_threads = 4;
+constexpr std::size_t most_threads = 512;
+constexpr std::size_t stack_size = 512 << 10;
+constexpr Duration idle_life = 1s;
+constexpr Duration stall = 5ms;
+
+class Pool {
+ public:
+  void submit(std::shared_ptr<PoolJob> job, Lane lane) {
+    std::unique_lock lock(mutex_);
+    const bool nobody_free = queue_.size() >= threads_ - busy_;
+    if (nobody_free && (lane == Lane::own_thread || threads_ < usual_threads)) {
+      const int error = add_thread();
+      if (threads_ == 0) throw std::runtime_error(os_error(error, "start a thread").message);
+    }
+    queue_.insert(lane == Lane::own_thread ? queue_.begin() : queue_.end(), std::move(job));
+    const bool backlog = queue_.size() > threads_ - busy_;
+    lock.unlock();
+    work_.notify_one();
+    if (backlog && !watching_) spawn(watch_for_stalls());
+  }
+
+ private:
+  // Returns an errno.
+  int add_thread() {
+    pthread_attr_t attributes;
+    ::pthread_attr_init(&attributes);
+    ::pthread_attr_setstacksize(&attributes, stack_size);
+    ::pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+    sigset_t all;  // signals are the loop's
+    ::sigfillset(&all);
+    ::pthread_attr_setsigmask_np(&attributes, &all);
+    const auto entry = [](void* pool) -> void* {
+      static_cast<Pool*>(pool)->work();
+      return nullptr;
+    };
+    pthread_t thread{};
+    const int error = ::pthread_create(&thread, &attributes, entry, this);
+    ::pthread_attr_destroy(&attributes);
+    if (error == 0) ++threads_;
+    return error;
+  }
+
+  void work() {
+    std::unique_lock lock(mutex_);
+    while (work_.wait_for(lock, idle_life, [this] { return !queue_.empty(); })) {
+      std::shared_ptr<PoolJob> job = std::move(queue_.front());
+      queue_.pop_front();
+      ++busy_;
+      lock.unlock();
+      try {
+        job->run();
+      } catch (...) {
+        job->exception = std::current_exception();
+      }
+      // Counted as free before the loop hears of it, or the caller's next job would start another thread.
+      lock.lock();
+      --busy_;
+      ++finished_;
+      lock.unlock();
+      post_to_loop([done = std::move(job)] { done->finished.notify(); });
+      lock.lock();
+    }
+    --threads_;
+  }
+
+  Task<> watch_for_stalls() {
+    watching_ = true;
+    for (std::uint64_t seen = -1; watching_;) {
+      co_await sleep_for(stall);
+      const std::lock_guard lock(mutex_);
+      watching_ = !queue_.empty();
+      if (watching_ && finished_ == seen && busy_ == threads_ && threads_ < most_threads) add_thread();
+      seen = finished_;
+    }
+  }
+
+  std::mutex mutex_;
+  std::condition_variable work_;
+  std::deque<std::shared_ptr<PoolJob>> queue_;
+  std::size_t threads_ = 0;
+  std::size_t busy_ = 0;
+  std::uint64_t finished_ = 0;
+  bool watching_ = false;  // the loop thread's alone
+};
+
+}  // namespace
+
+void submit(std::shared_ptr<PoolJob> job, Lane lane) {
+  static auto* const pool = new Pool;  // never destroyed: a thread may be stuck in the kernel
+  pool->submit(std::move(job), lane);
+}
+
+Task<> run_on_pool(std::shared_ptr<PoolJob> job, Lane lane) {
+  submit(job, lane);
+  co_await job->finished.wait();
+  if (job->exception) std::rethrow_exception(job->exception);
+}
+
+}  // namespace envd::detail

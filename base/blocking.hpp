@@ -1,0 +1,75 @@
+// Work that may block (files, vfork) runs on a pool, so that a hung mount cannot silence the loop.
+//
+// Threads start on demand and end when idle. A few serve everything; while none of them gets anything done, more are
+// added. The queue has no bound of its own, since each connection waits for its job before it brings another.
+#pragma once
+
+#include <memory>
+#include <type_traits>
+
+#include "base/event.hpp"
+#include "base/task.hpp"
+
+namespace envd {
+
+enum class Lane {
+  normal,
+  // Never waits behind other jobs: for /init and thawing, and for a job that is known to hold its thread for long.
+  own_thread,
+};
+
+namespace detail {
+
+struct PoolJob {
+  virtual ~PoolJob() = default;
+  virtual void run() = 0;
+
+  std::exception_ptr exception;
+  Event finished;
+};
+
+template <class Function, class Value = std::invoke_result_t<Function&>>
+struct PoolJobFor final : PoolJob {
+  explicit PoolJobFor(Function&& job) : function(std::move(job)) {}
+  void run() override {
+    Function local = std::move(function);  // its captures die here, since closing a file may block too
+    if constexpr (std::is_void_v<Value>) {
+      local();
+    } else {
+      value.emplace(local());
+    }
+  }
+
+  Function function;
+  std::optional<std::conditional_t<std::is_void_v<Value>, bool, Value>> value;
+};
+
+// Throws if there is no thread and none can be started.
+void submit(std::shared_ptr<PoolJob> job, Lane lane);
+Task<> run_on_pool(std::shared_ptr<PoolJob> job, Lane lane);
+
+template <class Function, class Value = std::invoke_result_t<Function&>>
+Task<Value> await_value(std::shared_ptr<PoolJobFor<Function>> job, Lane lane) {
+  co_await run_on_pool(job, lane);
+  if constexpr (!std::is_void_v<Value>) co_return std::move(*job->value);
+}
+
+}  // namespace detail
+
+// Moves from `job`, runs it on the pool and gives its result. **The job must own all that it uses**: if the caller is
+// cancelled, it still runs to its end. It must be a named variable, because of the compiler bug noted in task.hpp.
+//
+//   auto job = [path = request.path] { return read_file(path); };
+//   CO_TRY_LET(content, co_await blocking(job));
+template <class Function>
+Task<std::invoke_result_t<Function&>> blocking(Function& job, Lane lane = Lane::normal) {
+  return detail::await_value(std::make_shared<detail::PoolJobFor<Function>>(std::move(job)), lane);
+}
+
+// The same with nobody waiting; from the loop thread.
+template <class Function>
+void in_background(Function job) {
+  detail::submit(std::make_shared<detail::PoolJobFor<Function>>(std::move(job)), Lane::normal);
+}
+
+}  // namespace envd

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <coroutine>
+
+#include "base/task.hpp"
+
+namespace envd {
+
+namespace detail {
+
+// A place in a ring of suspended coroutines. It leaves the ring when destroyed, which is how a wait is cancelled.
+struct Link {
+  Link() = default;
+  Link(const Link&) = delete;
+  Link& operator=(const Link&) = delete;
+  ~Link() { unlink(); }
+
+  bool alone() const { return next == this; }
+  void unlink();
+  void push_back(Link& link);
+  void take_all_from(Link& ring);
+
+  Link* previous = this;
+  Link* next = this;
+  std::coroutine_handle<> coroutine;
+};
+
+}  // namespace detail
+
+// A condition variable for coroutines on the loop thread. It remembers nothing, so wait in a loop:
+//
+//   while (!ready) co_await changed.wait();
+class Event {
+ public:
+  class [[nodiscard]] Wait : public std::suspend_always {
+   public:
+    explicit Wait(detail::Link& ring) : ring_(ring) {}
+    Wait(Wait&& other) noexcept : ring_(other.ring_) {}  // only before it is awaited
+    void await_suspend(std::coroutine_handle<> coroutine) {
+      link_.coroutine = coroutine;
+      ring_.push_back(link_);
+    }
+
+   private:
+    detail::Link& ring_;
+    detail::Link link_;
+  };
+
+  Wait wait() { return Wait(waiters_); }
+  // The same as a task, for first_of, unless and within.
+  Task<> next();
+  // Everyone who waits now runs after the caller has suspended, in the order in which they came.
+  void notify();
+
+ private:
+  detail::Link waiters_;
+};
+
+// Lets one coroutine at a time through, in the order in which they came.
+class Mutex {
+ public:
+  class Lock {
+   public:
+    explicit Lock(Mutex& mutex) : mutex_(&mutex) { mutex_->locked_ = true; }
+    Lock(Lock&& other) noexcept : mutex_(std::exchange(other.mutex_, nullptr)) {}
+    ~Lock();
+
+   private:
+    Mutex* mutex_;
+  };
+
+  Task<Lock> lock();
+
+ private:
+  bool locked_ = false;
+  Event released_;
+};
+
+}  // namespace envd

@@ -1,0 +1,100 @@
+#include "base/fd.hpp"
+
+#include <dirent.h>
+#include <sys/stat.h>
+
+#include <array>
+#include <cstdio>
+
+#include "base/secret.hpp"
+
+namespace envd {
+
+Result<Pipe> make_pipe() {
+  std::array<int, 2> ends{};
+  if (::pipe2(ends.data(), O_CLOEXEC) < 0) return os_error(errno, "create a pipe");
+  return Pipe{Fd(ends[0]), Fd(ends[1])};
+}
+
+Result<Fd> duplicate(int fd) {
+  Fd copy(::fcntl(fd, F_DUPFD_CLOEXEC, 3));
+  if (!copy) return os_error(errno, "duplicate a descriptor");
+  return copy;
+}
+
+Result<Fd> open_at(int directory, const std::string& path, int flags, mode_t mode) {
+  Fd fd(::openat(directory, path.c_str(), flags | O_CLOEXEC | O_NOCTTY, mode));
+  if (!fd) return os_error(errno, "open '{}'", path);
+  return fd;
+}
+
+Result<> write_all(int fd, std::string_view data) {
+  while (!data.empty()) {
+    const ssize_t written = ::write(fd, data.data(), data.size());
+    if (written < 0 && errno != EINTR) return os_error(errno, "write");
+    if (written > 0) data.remove_prefix(written);
+  }
+  return {};
+}
+
+Result<std::string> read_all(int fd, std::size_t limit) {
+  std::string content;
+  std::array<char, 4096> piece;
+  while (content.size() <= limit) {
+    const ssize_t got = ::read(fd, piece.data(), piece.size());
+    if (got == 0) return content;
+    if (got < 0 && errno != EINTR) return os_error(errno, "read");
+    if (got > 0) content.append(piece.data(), got);
+  }
+  return fail(Code::invalid_argument, "larger than {} bytes", limit);
+}
+
+Result<std::string> read_file(const std::string& path, int directory) {
+  TRY_LET(file, open_at(directory, path, O_RDONLY));
+  auto content = read_all(file.get(), 16 << 20);
+  if (!content) return content.error().with_context(path);
+  return content;
+}
+
+Result<> write_control(const std::string& path, std::string_view data, int directory) {
+  TRY_LET(file, open_at(directory, path, O_WRONLY));
+  if (auto written = write_all(file.get(), data); !written) return written.error().with_context(path);
+  return {};
+}
+
+Result<> replace_file(const std::string& path, std::string_view data, mode_t mode) {
+  const std::string staged = fmt::format("{}.{}.tmp", path, random_id(8));
+  TRY_LET(file, open_at(AT_FDCWD, staged, O_WRONLY | O_CREAT | O_EXCL, 0600));
+  Result<> outcome = write_all(file.get(), data);
+  if (outcome &&
+      (::fchmod(file.get(), mode) < 0 || ::fsync(file.get()) < 0 || ::rename(staged.c_str(), path.c_str()) < 0)) {
+    outcome = os_error(errno, "replace");
+  }
+  if (!outcome) {
+    ::unlink(staged.c_str());
+    return outcome.error().with_context(path);
+  }
+  const std::size_t slash = path.rfind('/');
+  const std::string parent = slash == std::string::npos ? "." : path.substr(0, slash + 1);
+  if (auto directory = open_at(AT_FDCWD, parent, O_RDONLY | O_DIRECTORY)) ::fsync(directory->get());
+  return {};
+}
+
+Result<std::vector<std::string>> list_names(const std::string& path, int directory) {
+  TRY_LET(opened, open_at(directory, path, O_RDONLY | O_DIRECTORY));
+  std::vector<std::string> names;
+  alignas(dirent64) std::array<char, 8192> records;
+  while (true) {
+    const ssize_t size = ::getdents64(opened.get(), records.data(), records.size());
+    if (size < 0) return os_error(errno, "list '{}'", path);
+    if (size == 0) return names;
+    for (ssize_t at = 0; at < size;) {
+      const auto* record = reinterpret_cast<const dirent64*>(records.data() + at);
+      const std::string_view name = record->d_name;
+      if (name != "." && name != "..") names.emplace_back(name);
+      at += record->d_reclen;
+    }
+  }
+}
+
+}  // namespace envd

@@ -1,0 +1,61 @@
+// Descriptors, and blocking reads and writes on them. Passing an Fd hands it over; an int is a loan.
+#pragma once
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "base/result.hpp"
+
+namespace envd {
+
+class Fd {
+ public:
+  Fd() = default;
+  explicit Fd(int fd) noexcept : fd_(fd) {}
+  Fd(Fd&& other) noexcept : fd_(other.release()) {}
+  Fd& operator=(Fd other) noexcept {
+    std::swap(fd_, other.fd_);  // `other` closes the old one
+    return *this;
+  }
+  ~Fd() {
+    if (fd_ >= 0) ::close(fd_);
+  }
+
+  explicit operator bool() const noexcept { return fd_ >= 0; }
+  int get() const noexcept { return fd_; }
+  [[nodiscard]] int release() noexcept { return std::exchange(fd_, -1); }
+
+ private:
+  int fd_ = -1;
+};
+
+struct Pipe {
+  Fd read;
+  Fd write;
+};
+
+// Every descriptor made here is close-on-exec.
+Result<Pipe> make_pipe();
+Result<Fd> duplicate(int fd);
+Result<Fd> open_at(int directory, const std::string& path, int flags, mode_t mode = 0);
+
+Result<> write_all(int fd, std::string_view data);
+// Reads to end-of-file; more than `limit` bytes is an error.
+Result<std::string> read_all(int fd, std::size_t limit);
+
+// For small files: configuration, /proc and cgroup controls.
+Result<std::string> read_file(const std::string& path, int directory = AT_FDCWD);
+// The file must exist.
+Result<> write_control(const std::string& path, std::string_view data, int directory = AT_FDCWD);
+// Leaves the old content or the new, whatever happens, and the new one on disk.
+Result<> replace_file(const std::string& path, std::string_view data, mode_t mode);
+// Without "." and "..", in no order.
+Result<std::vector<std::string>> list_names(const std::string& path, int directory = AT_FDCWD);
+
+}  // namespace envd

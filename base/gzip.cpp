@@ -1,0 +1,59 @@
+#include "base/gzip.hpp"
+
+#define ZLIB_CONST
+#include <zlib.h>
+
+#include <algorithm>
+#include <array>
+#include <new>
+
+namespace envd {
+
+Gunzip::Gunzip() : stream_(std::make_unique<z_stream>()) {
+  if (inflateInit2(stream_.get(), MAX_WBITS + 16) != Z_OK) throw std::bad_alloc();  // +16 asks for the gzip wrapper
+}
+
+Gunzip::~Gunzip() { ::inflateEnd(stream_.get()); }
+
+Result<std::size_t> Gunzip::step(std::string_view& input, std::span<char> output) {
+  constexpr std::size_t most = 1 << 30;
+  stream_->next_out = reinterpret_cast<Bytef*>(output.data());
+  stream_->avail_out = std::min(output.size(), most);
+  const uInt room = stream_->avail_out;
+  do {
+    if (between_members_) {
+      if (input.empty()) break;
+      ::inflateReset(stream_.get());
+    }
+    stream_->next_in = reinterpret_cast<const Bytef*>(input.data());
+    const uInt offered = stream_->avail_in = std::min(input.size(), most);
+    const int status = ::inflate(stream_.get(), Z_NO_FLUSH);
+    input.remove_prefix(offered - stream_->avail_in);
+    between_members_ = status == Z_STREAM_END;
+    if (status != Z_OK && status != Z_STREAM_END && status != Z_BUF_ERROR) {
+      return fail(Code::invalid_argument, "invalid gzip data: {}", stream_->msg ? stream_->msg : "cannot decompress");
+    }
+  } while (!input.empty() && stream_->avail_out > 0);
+  return room - stream_->avail_out;
+}
+
+Result<> Gunzip::finish() const {
+  if (!between_members_) return fail(Code::invalid_argument, "invalid gzip data: it ends too soon");
+  return {};
+}
+
+Result<std::string> gunzip(std::string_view input, std::size_t limit) {
+  Gunzip decoder;
+  std::string output;
+  std::array<char, 16384> piece;
+  while (true) {
+    TRY_LET(size, decoder.step(input, piece));
+    if (size == 0) break;
+    if (output.size() + size > limit) return fail(Code::out_of_range, "larger than {} bytes once decompressed", limit);
+    output.append(piece.data(), size);
+  }
+  TRY(decoder.finish());
+  return output;
+}
+
+}  // namespace envd

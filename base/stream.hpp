@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <string_view>
+
+#include "base/loop.hpp"
+#include "base/result.hpp"
+
+namespace envd {
+
+// The outcome of one attempt to move bytes. No bytes and no error, on a read, is end-of-file.
+struct Transfer {
+  std::size_t bytes = 0;
+  int error = 0;
+
+  bool would_block() const { return error == EAGAIN; }
+};
+
+// A socket, pipe or terminal on the loop. TLS overrides the virtual functions.
+class Stream {
+ public:
+  explicit Stream(Fd fd) : pollable_(std::move(fd)) {}
+  virtual ~Stream() = default;
+
+  virtual Transfer try_read(std::span<char> into);
+  // Takes from the pieces in order; at most four.
+  virtual Transfer try_write(std::span<const std::string_view> pieces);
+  // What to await after an attempt that would block.
+  virtual Event::Wait readable() { return pollable_.readable(); }
+  virtual Event::Wait writable() { return pollable_.writable(); }
+  // Sockets only.
+  virtual void shutdown_write();
+  // Whether the descriptor carries the bytes as they are, so that sendfile and splice may be used on it.
+  virtual bool is_plain() const { return true; }
+
+  int fd() const { return pollable_.fd(); }
+  // Gives 0 at end-of-file.
+  Task<Result<std::size_t>> read(std::span<char> into);
+  // Writes it all. Cancelled, it may have written some.
+  Task<Result<>> write(std::string_view data);
+
+ private:
+  Pollable pollable_;
+};
+
+}  // namespace envd

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace envd {
+
+// Every timeout uses the monotonic clock, because /init moves the other.
+using Clock = std::chrono::steady_clock;
+using Duration = Clock::duration;
+using TimePoint = Clock::time_point;
+using namespace std::chrono_literals;
+
+// A count from a client, held to about 30 years either way so that adding it to the time cannot overflow.
+Duration from_millis(std::int64_t count);
+std::int64_t to_millis(Duration duration);
+
+// A time by the wall clock.
+struct Timestamp {
+  std::int64_t seconds = 0;
+  std::int32_t nanos = 0;
+
+  static Timestamp now();
+  auto operator<=>(const Timestamp&) const = default;
+};
+
+// In UTC, with 0, 3, 6 or 9 fraction digits. Years are held to 1 to 9999.
+std::string to_rfc3339(Timestamp time);
+std::optional<Timestamp> from_rfc3339(std::string_view text);
+
+}  // namespace envd

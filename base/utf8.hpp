@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+
+namespace envd {
+
+struct CodePoint {
+  char32_t value;    // U+FFFD if not valid
+  std::size_t size;  // bytes taken; 1 if not valid
+  bool valid;
+};
+
+// `text` is not empty.
+CodePoint first_code_point(std::string_view text);
+bool is_utf8(std::string_view text);
+// Each byte that is not part of a character becomes U+FFFD.
+std::string to_valid_utf8(std::string_view text);
+// How many bytes at the end begin a character that more input could complete.
+std::size_t incomplete_utf8_tail(std::string_view text);
+// Safe to show on a terminal: control characters and stray bytes become \n, \x1b and the like.
+std::string printable(std::string_view text);
+
+}  // namespace envd

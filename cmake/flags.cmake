@@ -1,0 +1,35 @@
+# Compiler and linker settings for every target.
+set(ENVD_SANITIZE "" CACHE STRING "What to pass to -fsanitize=; such builds link dynamically")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_FLAGS_DEBUG "-O0 -g1 -D_GLIBCXX_ASSERTIONS")
+# The time goes to the kernel, and every page of code is paid for in each sandbox. Hot files ask for -O2 themselves.
+set(CMAKE_CXX_FLAGS_RELEASE "-Os -DNDEBUG -D_FORTIFY_SOURCE=2")
+set(CMAKE_EXE_LINKER_FLAGS_RELEASE "-s")
+
+find_program(CCACHE ccache)
+if(CCACHE)
+  set(CMAKE_CXX_COMPILER_LAUNCHER "${CCACHE}")
+endif()
+
+add_compile_options(
+  -Wall -Wextra -Wshadow -Wno-missing-field-initializers
+  -fPIE -fstack-protector-strong -fstack-clash-protection -ffunction-sections -fdata-sections)
+add_link_options(LINKER:--gc-sections LINKER:-z,relro,-z,now,-z,noexecstack)
+
+if(ENVD_SANITIZE)
+  add_compile_options(-fsanitize=${ENVD_SANITIZE} -fno-sanitize-recover=all)
+  add_link_options(-fsanitize=${ENVD_SANITIZE})
+endif()
+
+# Makes a program need nothing from the machine that runs it. glibc warns of any call that still would.
+function(envd_link_statically target)
+  if(NOT ENVD_SANITIZE)
+    target_link_options(${target} PRIVATE -static-pie LINKER:--fatal-warnings)
+  endif()
+endfunction()

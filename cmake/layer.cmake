@@ -1,0 +1,25 @@
+# envd_layer([USES layer...] [LIBRARIES library...])
+#
+# Makes the current folder the library envd_<folder>, from every .cpp below it but main.cpp. A layer sees its own
+# headers and those of the layers that it names, through a directory of links, so a forbidden #include fails.
+function(envd_layer)
+  cmake_parse_arguments(ARG "" "" "USES;LIBRARIES" ${ARGN})
+  cmake_path(GET CMAKE_CURRENT_SOURCE_DIR FILENAME name)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+  list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
+
+  set(view "${PROJECT_BINARY_DIR}/include/${name}")
+  file(MAKE_DIRECTORY "${view}")
+  file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}" "${view}/${name}" SYMBOLIC)
+
+  add_library(envd_${name} STATIC ${sources})
+  target_include_directories(envd_${name} PUBLIC "${view}")
+  list(TRANSFORM ARG_USES PREPEND envd_)
+  target_link_libraries(envd_${name} PUBLIC ${ARG_USES} PRIVATE ${ARG_LIBRARIES})
+  set_property(GLOBAL APPEND PROPERTY ENVD_LAYERS envd_${name})
+endfunction()
+
+# Optimises the named files of this folder for speed in a release.
+function(envd_hot_sources)
+  set_property(SOURCE ${ARGN} APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
+endfunction()
