@@ -1,0 +1,1 @@
+"""The verbs of ./dev, one module each, and what they share."""

@@ -1,0 +1,40 @@
+"""./dev build: configures a CMake preset and builds it."""
+
+import argparse
+import os
+from pathlib import Path
+
+from tools import install
+from tools.shell import BUILD, output, run
+
+PRESET = os.environ.get("ENVD_PRESET") or "release"
+CORES = len(os.sched_getaffinity(0))
+
+
+def bin_dir(preset: str = PRESET) -> Path:
+    return BUILD / "bin" if preset == "release" else BUILD / preset / "bin"
+
+
+def configure(preset: str = PRESET) -> Path:
+    """Returns the preset's build directory. Once it exists, Ninja keeps it up to date."""
+    install.apt("build")
+    directory = BUILD / preset
+    if not (directory / "build.ninja").exists():
+        output("cmake", "--preset", preset)
+    return directory
+
+
+def build(*targets: str, preset: str = PRESET) -> Path:
+    """Builds the targets, by default both programs, and returns the directory that holds them."""
+    jobs = os.environ.get("CMAKE_BUILD_PARALLEL_LEVEL") or str(CORES)
+    ninja = ["ninja", "-C", str(configure(preset)), "-j", jobs, *targets]
+    if "no work to do" not in output(*ninja, "-n"):
+        run(*ninja)
+    return bin_dir(preset)
+
+
+def main(arguments: list[str]) -> int:
+    parser = argparse.ArgumentParser(prog="./dev build", description=__doc__)
+    parser.add_argument("targets", nargs="*", metavar="TARGET", help="default: envd envd-bridge")
+    build(*parser.parse_args(arguments).targets)
+    return 0

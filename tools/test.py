@@ -1,0 +1,104 @@
+"""./dev test: runs the suites and adds up their results."""
+
+import argparse
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+from xml.etree import ElementTree
+
+from tools import install
+from tools.build import PRESET, build
+from tools.shell import ROOT, say
+
+SUITES = ("unit", "e2e", "clients", "vm")
+SANITIZED = PRESET.endswith("san")
+PYTEST_FOUND_NOTHING = 5
+
+Tally = Counter[str]
+
+
+def run_catch2(pattern: str | None) -> Tally:
+    command = [str(build("unit-tests") / "unit-tests"), "--use-colour", "no"]
+    if pattern:
+        command.append(f"*{pattern}*,[{pattern}]")
+    done = subprocess.run(
+        command, cwd=ROOT, stdout=subprocess.PIPE, text=True, errors="replace", check=False
+    )
+    print(done.stdout, end="", flush=True)
+    tally = Tally()
+    if clean := re.search(r"^All tests passed .* in (\d+) test case", done.stdout, re.MULTILINE):
+        tally["passed"] = int(clean[1])
+    elif mixed := re.search(r"^test cases:.*", done.stdout, re.MULTILINE):
+        tally.update({kind: int(n) for n, kind in re.findall(r"(\d+) (passed|failed)", mixed[0])})
+    if done.returncode != 0:  # A crash or a leak report comes with no failed case.
+        tally["failed"] = max(tally["failed"], 1)
+    return tally
+
+
+def run_pytest(suite: str, pattern: str | None, extra: list[str]) -> Tally:
+    install.apt("test")
+    environment = {**os.environ, "ENVD_BIN_DIR": str(build())}
+    if SANITIZED:
+        environment["ENVD_SANITIZED"] = "1"
+    pytest = install.virtualenv("tests/requirements.txt") / "pytest"
+    tally = Tally()
+    with tempfile.TemporaryDirectory() as scratch:
+        report = Path(scratch) / "report.xml"
+        command = [str(pytest), f"tests/{suite}", "-ra", f"--junit-xml={report}", *extra]
+        if pattern:
+            command += ["-k", pattern]
+        status = subprocess.run(command, cwd=ROOT, env=environment, check=False).returncode
+        if report.exists():
+            tally.update(outcome(case) for case in ElementTree.parse(report).iter("testcase"))
+    if status != 0 and not (status == PYTEST_FOUND_NOTHING and pattern):
+        tally["failed"] = max(tally["failed"], 1)
+    return tally
+
+
+def outcome(case: ElementTree.Element) -> str:
+    notes = {child.tag for child in case}
+    if notes & {"failure", "error"}:
+        return "failed"
+    if "skipped" in notes:
+        return "failed" if os.environ.get("CI") == "true" else "skipped"
+    return "passed"
+
+
+def summary(tally: Tally) -> str:
+    skipped = f", {tally['skipped']} skipped" if tally["skipped"] else ""
+    return f"{tally['passed']} passed, {tally['failed']} failed{skipped}"
+
+
+def main(arguments: list[str]) -> int:
+    parser = argparse.ArgumentParser(
+        prog="./dev test",
+        usage="./dev test [SUITE...] [FILTER] [PYTEST OPTION...]",
+        description=f"Suites: {', '.join(SUITES)}. Any other word selects tests by name. "
+        "With CI=true, a skipped test counts as failed.",
+        epilog="example: ./dev test e2e upload -x",
+    )
+    parser.add_argument("words", nargs="*", help=argparse.SUPPRESS)
+    options, extra = parser.parse_known_args(arguments)
+    suites = [word for word in options.words if word in SUITES] or SUITES
+    filters = [word for word in options.words if word not in SUITES]
+    if len(filters) > 1:
+        parser.error(f"one filter at most, but neither {' nor '.join(filters)} is a suite")
+    pattern = filters[0] if filters else None
+
+    total = Tally()
+    lines = []
+    for suite in suites:
+        say(f"testing {suite}")
+        began = time.monotonic()
+        tally = run_catch2(pattern) if suite == "unit" else run_pytest(suite, pattern, extra)
+        lines.append(f"  {suite:8}{summary(tally)} in {time.monotonic() - began:.0f} s")
+        total += tally
+    if not total:
+        print(f"dev: no test matches {pattern!r}", file=sys.stderr)
+    print("", *lines, summary(total), sep="\n")
+    return 0 if total and not total["failed"] else 1
