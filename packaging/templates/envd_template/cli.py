@@ -1,0 +1,132 @@
+"""The command line of `envd-template`."""
+
+import argparse
+import json
+import os
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+from envd_template import TemplateError, disk, initramfs, prepare
+from envd_template.settings import Settings, read_image_config
+from envd_template.tree import Tree
+
+EXAMPLE = """example:
+  docker export "$(docker create python:3.13)" > python.tar
+  docker inspect python:3.13 > python.json
+  envd-template build python.tar templates/python --config python.json"""
+
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="envd-template",
+        description="Turns a root filesystem into a bootable template with the envd agent.",
+        epilog=EXAMPLE,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    build = commands.add_parser("build", help="make a template: rootfs.ext4 and template.json")
+    build.set_defaults(action=build_template)
+    build.add_argument("source", type=Path, help="a directory, or a tar file in any compression")
+    build.add_argument("output", type=Path, help="the template's directory")
+    build.add_argument("--config", type=Path, help="`docker inspect` output: variables, workdir")
+    build.add_argument("--env", action="append", default=[], metavar="NAME=VALUE")
+    build.add_argument("--user", default="user", help="the default account (default: user)")
+    build.add_argument("--size", help="of the disk, as in 4G (default: the files and 1G more)")
+    build.add_argument("--no-agent", action="store_true", help="keep the agent off the disk")
+    build.add_argument("--kernel", type=Path, help="the kernel that the qemu launcher boots")
+    build.add_argument("--transport", choices=("vsock", "tcp"), default="vsock")
+
+    ramdisk = commands.add_parser(
+        "initramfs", help="make only an initramfs, with the agent as init"
+    )
+    ramdisk.set_defaults(action=build_initramfs)
+    ramdisk.add_argument("output", type=Path)
+
+    for command in (build, ramdisk):
+        command.add_argument("--agent", type=Path, help="the envd binary (default: from PATH)")
+        command.add_argument(
+            "--modules",
+            type=Path,
+            required=command is ramdisk,
+            help="/lib/modules/VERSION, for a kernel that has virtio as modules",
+        )
+        command.add_argument("--load", action="append", default=[], help="one more module to load")
+    return parser
+
+
+def find_agent(options: argparse.Namespace) -> bytes:
+    agent = options.agent or shutil.which("envd")
+    if not agent:
+        raise TemplateError("envd is not on PATH; name it with --agent")
+    return prepare.read_agent(Path(agent))
+
+
+def build_initramfs(options: argparse.Namespace) -> None:
+    initramfs.write_initramfs(find_agent(options), options.modules, options.load, options.output)
+
+
+def build_template(options: argparse.Namespace) -> None:
+    if os.geteuid() != 0:  # The files' owners must survive unpacking.
+        if not shutil.which("fakeroot"):
+            raise TemplateError("install fakeroot, or run this as root")
+        os.execvp("fakeroot", ["fakeroot", "--", sys.executable, *sys.argv])
+    settings = read_image_config(options.config) if options.config else Settings()
+    for assignment in options.env:
+        settings.set(assignment)
+    size = disk.parse_size(options.size) if options.size else None
+    agent = None if options.no_agent else find_agent(options)
+
+    os.umask(0o022)
+    options.output.mkdir(parents=True, exist_ok=True)
+    # All is made aside and then renamed: a failure, or a running guest, keeps the old template.
+    with tempfile.TemporaryDirectory(dir=options.output.absolute(), prefix=".build-") as scratch:
+        staged = Path(scratch, "template")
+        staged.mkdir()
+        description = stage_boot_files(options, staged)
+        tree = Tree.unpack(options.source, Path(scratch, "root"))
+        prepare.add_system_files(tree)
+        home = prepare.add_account(tree, options.user)
+        prepare.add_variables(tree, settings.variables)
+        if agent:
+            prepare.add_agent(tree, agent)
+        if not tree.has("/bin/bash"):
+            warn("the image has no /bin/bash, which E2B's SDKs run every command with")
+        tree.make_directory(settings.workdir or home)
+        disk.write_ext4(tree, staged / "rootfs.ext4", size)
+        description |= {"defaultUser": options.user, "defaultWorkdir": settings.workdir or home}
+        (staged / "template.json").write_text(json.dumps(description, indent=2) + "\n")
+        for file in sorted(staged.iterdir()):
+            file.replace(options.output / file.name)
+
+
+def stage_boot_files(options: argparse.Namespace, staged: Path) -> dict[str, object]:
+    """Returns the part of template.json that says how to boot."""
+    description: dict[str, object] = {"disk": "rootfs.ext4", "transport": options.transport}
+    if options.kernel:
+        shutil.copyfile(options.kernel, staged / "kernel")
+        description["kernel"] = "kernel"
+    if options.modules:
+        agent = find_agent(options)
+        initramfs.write_initramfs(agent, options.modules, options.load, staged / "initrd")
+        return description | {"initrd": "initrd", "initArgs": initramfs.INIT_ARGUMENTS}
+    return description | {
+        "kernelArgs": ["root=/dev/vda", "rw", "init=/usr/bin/envd"],
+        "initArgs": ["serve", "--guest"],
+    }
+
+
+def warn(message: str) -> None:
+    print(f"envd-template: {message}", file=sys.stderr)
+
+
+def main(arguments: list[str]) -> int:
+    options = make_parser().parse_args(arguments)
+    try:
+        options.action(options)
+    except (TemplateError, OSError) as error:
+        warn(str(error))
+        return 1
+    return 0

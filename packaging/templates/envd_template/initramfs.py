@@ -1,0 +1,72 @@
+"""An initramfs whose only program is the agent, for kernels that keep virtio in modules."""
+
+import gzip
+import lzma
+import re
+import tempfile
+from pathlib import Path
+
+from envd_template import TemplateError, run
+
+# The bus, vsock, the disk and the network device.
+DRIVERS = ("virtio_mmio", "vmw_vsock_virtio_transport", "virtio_blk", "virtio_net")
+
+# The agent's arguments as this initramfs's /init.
+INIT_ARGUMENTS = ["serve", "--guest", "--module", "/modules", "--root", "/dev/vda"]
+
+
+def write_initramfs(agent: bytes, modules: Path, extra: list[str], output: Path) -> None:
+    """Holds /init and /modules, whose names sort in the order that they must load in."""
+    with tempfile.TemporaryDirectory() as scratch:
+        root = Path(scratch)
+        (root / "init").write_bytes(agent)
+        (root / "init").chmod(0o755)
+        (root / "modules").mkdir()
+        for index, (name, code) in enumerate(load_order(modules, [*DRIVERS, *extra]).items()):
+            (root / "modules" / f"{index:03}-{name}.ko").write_bytes(code)
+        names = "\n".join(str(path.relative_to(root)) for path in sorted(root.rglob("*")))
+        cpio = ["cpio", "--create", "--format=newc", "--owner=+0:+0", "--quiet"]
+        output.write_bytes(run(*cpio, cwd=root, stdin=names.encode()))
+
+
+def load_order(modules: Path, wanted: list[str]) -> dict[str, bytes]:
+    """The code of each wanted module, after those that it depends on. Built-in ones are left out.
+
+    Dependencies come from the modules themselves: an unpacked kernel package has no modules.dep.
+    """
+    listing = modules / "modules.builtin"
+    if not listing.exists():
+        raise TemplateError(f"{modules} has no modules.builtin; expected /lib/modules/VERSION")
+    built_in = {_module_name(line) for line in listing.read_text().split()}
+    available = {_module_name(path.name): path for path in modules.rglob("*.ko*")}
+    ordered: dict[str, bytes] = {}
+
+    def visit(name: str) -> None:
+        if name in ordered or name in built_in:
+            return
+        if name not in available:
+            raise TemplateError(f"{modules} has no module {name}")
+        code = _decompress(available[name])
+        depends = re.search(rb"\0depends=([\w,-]*)\0", code)
+        for dependency in filter(None, depends[1].decode().split(",") if depends else []):
+            visit(_module_name(dependency))
+        ordered[name] = code
+
+    for name in wanted:
+        visit(_module_name(name))
+    return ordered
+
+
+def _module_name(path: str) -> str:
+    return Path(path).name.partition(".")[0].replace("-", "_")
+
+
+def _decompress(path: Path) -> bytes:
+    match path.suffix:
+        case ".xz":
+            return lzma.decompress(path.read_bytes())
+        case ".gz":
+            return gzip.decompress(path.read_bytes())
+        case ".zst":
+            return run("zstd", "--decompress", "--stdout", path)
+    return path.read_bytes()
