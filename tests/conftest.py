@@ -6,4 +6,6 @@ pytest.register_assert_rewrite("support")
 
 pytest_plugins = [
     "support.agent",
+    "support.launcher",
+    "support.vm",
 ]

@@ -1,0 +1,64 @@
+"""The launchers of packaging/, each with a state directory of its own that is emptied after."""
+
+import json
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from support.agent import ENVD, ROOT, clean_environment
+
+
+class LauncherError(Exception):
+    def __init__(self, reply):
+        self.code, self.message = reply["code"], reply["message"]
+        super().__init__(f"{self.code}: {self.message}")
+
+
+class Launcher:
+    """For a bridge, pass `--launcher` with `program`, and add `env` to its environment."""
+
+    def __init__(self, name, **env):
+        self.program = ROOT / "packaging/launchers" / name
+        # Not under pytest's tmp_path, whose names can outgrow a socket address.
+        self.state = Path(tempfile.mkdtemp(prefix="envd-"))
+        self.env = {"ENVD_LAUNCHER_STATE": str(self.state)} | {k: str(v) for k, v in env.items()}
+
+    def call(self, verb, **request):
+        """Calls it as the bridge does. Failure raises LauncherError."""
+        done = subprocess.run(
+            [self.program, verb],
+            input=json.dumps(request),
+            env=clean_environment(self.env),
+            capture_output=True,
+            text=True,
+        )
+        assert done.stdout, done.stderr
+        if done.returncode != 0:
+            raise LauncherError(json.loads(done.stdout))
+        return json.loads(done.stdout)
+
+    def sandboxes(self):
+        return sorted(path.name for path in self.state.glob("sandboxes/*"))
+
+    def snapshots(self):
+        return sorted(path.name for path in self.state.glob("snapshots/*"))
+
+    def directory(self, sandbox_id):
+        return self.state / "sandboxes" / sandbox_id
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for sandbox_id in self.sandboxes():
+            self.call("kill", sandboxID=sandbox_id)
+        shutil.rmtree(self.state)
+
+
+@pytest.fixture
+def local_launcher():
+    with Launcher("local", ENVD_LAUNCHER_AGENT=ENVD) as launcher:
+        yield launcher
