@@ -1,0 +1,30 @@
+// From the kernel's hand-over to a machine that can run commands. Only for PID 1 with --guest, before any thread
+// starts.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/flags.hpp"
+#include "guest/network.hpp"
+
+namespace envd::guest {
+
+struct BootOptions {
+  std::vector<std::string> modules;  // files, or directories whose *.ko load in name order
+  std::string root;                  // an ext4 device to switch to
+  std::string hostname;              // if empty, that of /etc/hostname
+  std::optional<InterfaceAddress> ip;
+  std::optional<in_addr> gateway;
+
+  void add_to(Flags& flags);
+};
+
+// Mounts /proc first if this is PID 1 and nobody has. Any other process only reads.
+Result<std::string> read_kernel_command_line();
+
+// What is mounted already stays as it is.
+Result<> boot(const BootOptions& options);
+
+}  // namespace envd::guest
