@@ -1,0 +1,63 @@
+// Stills the workload and the root filesystem for a snapshot. All calls are idempotent and take turns.
+// None may be cancelled, or it could leave frozen what is not on record.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/event.hpp"
+#include "base/result.hpp"
+#include "base/task_group.hpp"
+#include "base/time.hpp"
+#include "guest/freeze_plan.hpp"
+
+namespace envd::guest {
+
+struct FreezeOutcome {
+  FreezePlan plan;
+  std::vector<std::string> requested;  // the targets that took the request
+};
+
+// Of the cgroups that were asked to freeze.
+struct FreezeProgress {
+  int frozen = 0;
+  int running = 0;
+  int unreadable = 0;
+};
+
+class WorkloadFreezer {
+ public:
+  // `root` is the cgroup that holds the commands' branches; if empty, there is nothing to freeze.
+  // What an earlier run of the agent left frozen is taken over.
+  explicit WorkloadFreezer(std::string root);
+
+  // Asks, and does not wait. A freeze that nobody thaws is undone after 10 minutes.
+  Task<FreezeOutcome> freeze(FreezeMode mode, std::size_t limit);
+  // Ends when all have stopped, on a thaw, or at the limit. This one may be cancelled.
+  Task<FreezeProgress> wait(std::vector<std::string> cgroups, Duration limit);
+  Task<Result<>> thaw();
+
+ private:
+  Task<> thaw_when_forgotten();
+
+  std::string root_;
+  std::vector<std::string> frozen_;
+  TimePoint deadline_;
+  Event changed_;
+  Mutex turn_;
+  TaskGroup watchdog_;
+};
+
+class RootFreezer {
+ public:
+  // Flushes /, and makes every write to it wait.
+  Task<Result<>> freeze();
+  Task<Result<>> thaw();
+  bool frozen() const { return frozen_; }
+
+ private:
+  bool frozen_ = false;
+  Mutex turn_;
+};
+
+}  // namespace envd::guest

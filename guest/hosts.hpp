@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "base/result.hpp"
+
+namespace envd::guest {
+
+// The text of a hosts file in which `name` stands for `address` alone. Other names and comments stay.
+std::string with_host(std::string_view hosts, std::string_view name, std::string_view address);
+
+// Does that to /etc/hosts. Blocks.
+Result<> set_host(std::string_view name, std::string_view address);
+
+}  // namespace envd::guest

@@ -1,0 +1,34 @@
+// The sockets that wait for callers in the agent's network namespace. Reading them blocks.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace envd::guest {
+
+enum class Protocol { tcp, udp };
+
+struct OpenPort {
+  Protocol protocol = Protocol::tcp;
+  std::uint16_t port = 0;
+  std::string address;  // "0.0.0.0", "::1"; an IPv4 address that is mapped into IPv6 is given as IPv4
+  uid_t uid = 0;
+  std::uint64_t inode = 0;
+  pid_t pid = 0;  // these two come from find_owners
+  std::string process_name;
+
+  bool on_loopback() const { return address == "::1" || address.starts_with("127."); }
+};
+
+// Takes the format of /proc/net/tcp, tcp6, udp and udp6, and leaves out what is connected.
+std::vector<OpenPort> parse_socket_table(std::string_view table, Protocol protocol);
+std::vector<OpenPort> open_ports(Protocol protocol);
+
+// Names the lowest pid that holds each. That takes a look at every descriptor of every process that we may see.
+void find_owners(std::vector<OpenPort>& ports);
+
+}  // namespace envd::guest
