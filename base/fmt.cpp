@@ -3,3 +3,5 @@
 #include <fmt/format-inl.h>
 
 template void fmt::detail::vformat_to<char>(buffer<char>&, string_view, basic_format_args<format_context>, locale_ref);
+template char fmt::detail::decimal_point_impl<char>(locale_ref);
+template auto fmt::detail::thousands_sep_impl<char>(locale_ref) -> thousands_sep_result<char>;
