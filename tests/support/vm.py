@@ -18,6 +18,7 @@ import pytest
 from support.agent import ENVD
 from support.connect import Client, dial, read_response, wait_until
 from support.launcher import Launcher
+from support.processes import state_of
 from tools import guest
 
 BOOT_TIMEOUT = 110
@@ -76,10 +77,7 @@ class Vm:
 
     def is_running(self):
         """False once the guest has powered off, rebooted or panicked."""
-        pid = (self.directory / "qemu.pid").read_text().split()[0]
-        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-            return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] not in "ZX"
-        return False
+        return state_of((self.directory / "qemu.pid").read_text().split()[0]) is not None
 
     def console(self):
         """All that the guest has written to its console, the agent's log included."""

@@ -3,11 +3,12 @@
 import json
 import re
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from http import HTTPStatus
 from typing import Any
 
 ALL_VERBS = ("create", "kill", "pause", "resume", "snapshot", "forget-snapshot")
+NAME = r"[A-Za-z0-9][A-Za-z0-9_.:-]{0,127}"
 
 Json = dict[str, Any]
 
@@ -30,7 +31,14 @@ class Request:
         return bool(self._fields.get(key))
 
     def name(self, key: str) -> str:
-        return self._matching(key, r"[A-Za-z0-9][A-Za-z0-9_.:-]{0,127}", "a plain name")
+        return self._matching(key, NAME, "a plain name")
+
+    def template(self, known: Collection[str]) -> str:
+        name = self._matching("templateID", r"(?s).+", "a name")
+        if name not in known:
+            message = f"template {name} was not found; there are: {', '.join(known) or 'none'}"
+            raise LaunchError(message, HTTPStatus.NOT_FOUND)
+        return name
 
     def token_hash(self) -> str | None:
         if not self.has("tokenSha512"):

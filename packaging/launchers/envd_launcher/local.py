@@ -21,9 +21,7 @@ PR_SET_CHILD_SUBREAPER = 36
 def create(request: Request) -> Json:
     if request.has("snapshotID"):
         raise LaunchError("the local launcher has no snapshots", HTTPStatus.NOT_IMPLEMENTED)
-    if (template := request.name("templateID")) not in TEMPLATES:
-        message = f"template {template} was not found; there are {', '.join(TEMPLATES)}"
-        raise LaunchError(message, HTTPStatus.NOT_FOUND)
+    request.template(TEMPLATES)
     program = shutil.which(os.environ.get("ENVD_LAUNCHER_AGENT") or "envd")
     if not program:
         raise LaunchError("envd was not found; name it in ENVD_LAUNCHER_AGENT")

@@ -33,7 +33,7 @@ def create(request: Request) -> Json:
             )
         template, memory = Template.load(source), source / "memory"
     else:
-        template = Template.find(request.name("templateID"))
+        template = Template.find(request)
     token_hash = request.token_hash()
 
     with state.new_sandbox(request.name("sandboxID"), _stop) as directory:

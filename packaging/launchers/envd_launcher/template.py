@@ -3,10 +3,9 @@
 import json
 import os
 from dataclasses import dataclass, field, fields
-from http import HTTPStatus
 from pathlib import Path
 
-from envd_launcher.contract import LaunchError
+from envd_launcher.contract import LaunchError, Request
 
 FILES = ("kernel", "initrd", "disk")
 
@@ -30,13 +29,10 @@ class Template:
     envVars: dict[str, str] = field(default_factory=dict)
 
     @classmethod
-    def find(cls, name: str) -> "Template":
+    def find(cls, request: Request) -> "Template":
         root = Path(os.environ.get("ENVD_LAUNCHER_TEMPLATES") or "/var/lib/envd/templates")
-        if not (root / name / "template.json").exists():
-            known = ", ".join(sorted(path.parent.name for path in root.glob("*/template.json")))
-            message = f"template {name} was not found; there are: {known or 'none'}"
-            raise LaunchError(message, HTTPStatus.NOT_FOUND)
-        return cls.load(root / name)
+        known = sorted(path.parent.name for path in root.glob("*/template.json"))
+        return cls.load(root / request.template(known))
 
     @classmethod
     def load(cls, directory: Path) -> "Template":

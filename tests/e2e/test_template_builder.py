@@ -1,0 +1,174 @@
+"""`envd-template`, with its disks read back by debugfs. tests/vm boots one."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import tarfile
+import tempfile
+from io import BytesIO
+from pathlib import Path
+
+import pytest
+
+from support.agent import ROOT
+
+PASSWD = "root:x:0:0:root:/root:/bin/sh\nnode:x:1000:1000::/home/node:/bin/sh"
+IMAGE = {
+    "bin/bash": {"content": "#!/bin/sh\n", "mode": 0o755},
+    "bin/su": {"content": "x", "mode": 0o4755},
+    "etc/passwd": {"content": PASSWD},
+    "etc/group": {"content": "root:x:0:\nnode:x:1000:\n"},
+    "etc/shadow": {"content": "root:*:::::::\n", "mode": 0o640, "gid": 42},
+    "etc/hosts": {},
+    "etc/skel/.profile": {"content": "# profile\n"},
+    "home/node/file": {"content": "mine", "uid": 1000, "gid": 1000},
+    ".dockerenv": {},
+}
+
+
+def write_tar(path, entries, mode="w"):
+    with tarfile.open(path, mode) as archive:
+        for name, fields in entries.items():
+            fields = dict(fields)
+            content = fields.pop("content", "").encode()
+            member = tarfile.TarInfo(name)
+            member.size = len(content)
+            for key, value in fields.items():
+                setattr(member, key, value)
+            archive.addfile(member, BytesIO(content))
+    return path
+
+
+def link_to(target):
+    return {"type": tarfile.SYMTYPE, "linkname": str(target)}
+
+
+class Template:
+    def __init__(self, directory):
+        self.directory = directory
+        self.description = json.loads((directory / "template.json").read_text())
+
+    def debugfs(self, request):
+        command = ["/sbin/debugfs", "-R", request, self.directory / "rootfs.ext4"]
+        return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+
+    def read(self, path):
+        return self.debugfs(f"cat {path}")
+
+    def ownership(self, path):
+        """(mode, uid, gid), or None if there is no such file."""
+        found = re.search(
+            r"Mode: +(\d+).*User: +(\d+) +Group: +(\d+)", self.debugfs(f"stat {path}"), re.S
+        )
+        return found and (int(found[1], 8), int(found[2]), int(found[3]))
+
+
+def run_builder(source, output, *flags, root=ROOT, **popen):
+    command = [root / "packaging/templates/envd-template", "build", source, output, *flags]
+    return subprocess.run(command, capture_output=True, text=True, **popen)
+
+
+def build(source, output, *flags, **options):
+    done = run_builder(source, output, "--no-agent", *flags, **options)
+    assert done.returncode == 0, done.stderr
+    assert sorted(os.listdir(output)) == ["rootfs.ext4", "template.json"]
+    return Template(output)
+
+
+@pytest.fixture
+def image(tmp_path):
+    return write_tar(tmp_path / "image.tar.gz", IMAGE, "w:gz")
+
+
+def assert_owners_and_account(template):
+    assert template.ownership("/bin/su") == (0o4755, 0, 0)
+    assert template.ownership("/etc/shadow") == (0o640, 0, 42)
+    assert template.ownership("/home/node/file") == (0o644, 1000, 1000)
+    assert template.ownership("/tmp") == (0o1777, 0, 0)
+    assert template.read("/etc/passwd") == f"{PASSWD}\nuser:x:1001:1001::/home/user:/bin/bash\n"
+    assert template.read("/etc/group").endswith("\nuser:x:1001:\n")
+    assert template.ownership("/home/user") == (0o755, 1001, 1001)
+    assert template.ownership("/home/user/.profile") == (0o644, 1001, 1001)
+
+
+def test_an_exported_container_gains_an_account_and_keeps_its_owners(image, tmp_path):
+    template = build(image, tmp_path / "out")
+    assert_owners_and_account(template)
+    assert "127.0.0.1 localhost" in template.read("/etc/hosts")
+    assert template.ownership("/.dockerenv") is None
+    assert template.description["defaultWorkdir"] == "/home/user"
+    subprocess.run(["/sbin/e2fsck", "-fn", template.directory / "rootfs.ext4"], check=True)
+
+
+def test_owners_are_kept_without_root():
+    with tempfile.TemporaryDirectory() as scratch:
+        work = Path(scratch)
+        work.chmod(0o777)
+        shutil.copytree(ROOT / "packaging/templates", work / "packaging/templates")
+        image = write_tar(work / "image.tar", IMAGE)
+        nobody = {"user": 65534, "group": 65534, "env": {"PATH": os.defpath}, "cwd": work}
+        options = nobody if os.geteuid() == 0 else {}
+        assert_owners_and_account(build(image, work / "out", root=work, **options))
+
+
+def test_a_directory_is_read_and_left_alone(tmp_path):
+    (tmp_path / "root/bin").mkdir(parents=True)
+    template = build(tmp_path / "root", tmp_path / "out", "--user=dev", "--size=64m")
+    assert template.read("/etc/passwd").endswith("\ndev:x:1000:1000::/home/dev:/bin/sh\n")
+    assert (template.directory / "rootfs.ext4").stat().st_size == 64 << 20
+    assert os.listdir(tmp_path / "root") == ["bin"]
+
+
+def test_an_account_of_the_image_is_kept(image, tmp_path):
+    template = build(image, tmp_path / "out", "--user=node")
+    assert template.read("/etc/passwd") == PASSWD
+    assert template.description["defaultWorkdir"] == "/home/node"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("wrap", [lambda c: [{"Config": c}], lambda c: {"config": c}, dict])
+def test_variables_come_from_the_image_config(image, tmp_path, wrap, encoding):
+    config = {"Env": ["PATH=/opt/it's:/bin", "A=b=c", "LANG=C"], "WorkingDir": "/app"}
+    (tmp_path / "config").write_text(json.dumps(wrap(config)), encoding)
+    template = build(image, tmp_path / "out", "--config", tmp_path / "config", "--env=LANG=雪")
+    assert template.read("/etc/envd/environment") == "PATH=/opt/it's:/bin\nA=b=c\nLANG=雪\n"
+    assert template.description["defaultWorkdir"] == "/app"
+
+
+def test_links_in_the_image_never_lead_out_of_it(tmp_path):
+    outside = tmp_path / "outside"
+    outside.mkdir()
+    (outside / "passwd").write_text("untouched")
+    links = {"etc": link_to(outside), "home": link_to("../../../outside"), "bin/sh": {}}
+    template = build(write_tar(tmp_path / "image.tar", links), tmp_path / "out", "--env=A=b")
+    assert "user:x:1000" in template.read(f"{outside}/passwd")
+    assert os.listdir(outside) == ["passwd"]
+    assert (outside / "passwd").read_text() == "untouched"
+
+
+@pytest.mark.parametrize(
+    ("entries", "flags", "reason"),
+    [
+        ({"manifest.json": {}}, ["--no-agent"], "docker export"),
+        ({"notes.txt": {}}, ["--no-agent"], "no root filesystem"),
+        (IMAGE, ["--no-agent", "--env=A=b\nc"], "A holds a line break"),
+        (IMAGE, ["--no-agent", "--env=A"], "NAME=VALUE"),
+        (IMAGE, ["--no-agent", "--size=lots"], "512M"),
+        (IMAGE, ["--no-agent", "--size=0M"], "more than the size"),
+        (IMAGE, ["--no-agent", "--user=a:b"], "not a valid account name"),
+        (IMAGE, ["--no-agent", "--config=/dev/null"], "not JSON"),
+        (IMAGE, ["--agent=/bin/sh"], "linked dynamically"),
+        (IMAGE, ["--agent=/etc/passwd"], "not a 64-bit Linux program"),
+    ],
+)
+def test_bad_input_is_named_and_the_old_template_stays(tmp_path, entries, flags, reason):
+    old = tmp_path / "out/rootfs.ext4"
+    old.parent.mkdir()
+    old.write_text("old")
+    done = run_builder(write_tar(tmp_path / "image.tar", entries), old.parent, *flags)
+    assert (done.returncode, done.stderr.count("\n")) == (1, 1)
+    assert reason in done.stderr
+    assert os.listdir(old.parent) == [old.name]
+    assert old.read_text() == "old"

@@ -1,0 +1,24 @@
+"""Finds the processes that a test caused, however far they strayed from it."""
+
+import contextlib
+import os
+from pathlib import Path
+
+
+def state_of(pid):
+    """The kernel's letter for a process, such as "T" for stopped; None once it has ended."""
+    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+        state = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2][:1].decode()
+        return None if state in "ZX" else state
+    return None
+
+
+def processes_in(directory):
+    """The command lines of those that work in `directory`, or name it in an argument."""
+    found = []
+    for pid in filter(str.isdigit, os.listdir("/proc")):
+        with contextlib.suppress(OSError):
+            command = Path(f"/proc/{pid}/cmdline").read_text(errors="replace").replace("\0", " ")
+            if str(directory) in command + os.readlink(f"/proc/{pid}/cwd"):
+                found.append(command)
+    return found
