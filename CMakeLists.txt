@@ -7,5 +7,6 @@ include(cmake/layer.cmake)
 find_package(Boost 1.81 REQUIRED CONFIG)
 
 add_subdirectory(base)
+add_subdirectory(fs)
 add_subdirectory(guest)
 add_subdirectory(tests/unit EXCLUDE_FROM_ALL)

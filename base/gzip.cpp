@@ -22,6 +22,8 @@ Result<std::size_t> Gunzip::step(std::string_view& input, std::span<char> output
   const uInt room = stream_->avail_out;
   do {
     if (between_members_) {
+      // Padding, which bsdtar adds when it writes to a pipe.
+      input.remove_prefix(std::min(input.find_first_not_of('\0'), input.size()));
       if (input.empty()) break;
       ::inflateReset(stream_.get());
     }

@@ -1,0 +1,69 @@
+#include "fs/entry.hpp"
+
+#include "fs/kernel.hpp"
+#include "fs/resolve.hpp"
+
+namespace envd::fs {
+namespace {
+
+void describe_content(Entry& entry, const struct stat& status, const Sighting& at) {
+  entry.mode = status.st_mode & 0777;
+  if (S_ISREG(status.st_mode)) entry.kind = Kind::file;
+  if (S_ISDIR(status.st_mode)) entry.kind = Kind::directory;
+  if (entry.kind == Kind::other || !may_have_metadata(at.real_path)) return;
+  const auto file = open_name(at.directory, at.name, O_RDONLY | O_NONBLOCK, at.name);
+  if (file && at.link_owners.may_access(file->get(), R_OK, at.name)) entry.metadata = read_metadata(file->get());
+}
+
+void describe_target(Entry& entry, const Caller& caller) {
+  entry.link_target = entry.path;
+  const auto place = resolve(caller, entry.path);
+  if (!place) return;
+  const auto status = status_at(place->directory.get(), place->name, entry.path);
+  if (!status) return;
+  entry.link_target = place->real_path;
+  describe_content(entry, *status, {place->directory.get(), place->name, {}, place->real_path, place->link_owners});
+}
+
+}  // namespace
+
+Result<Entry> describe(const Caller& caller, const Accounts& accounts, Sighting sighting) {
+  TRY_LET(status, status_at(sighting.directory, sighting.name, sighting.path));
+  Entry entry{.path = std::move(sighting.path),
+              .size = status.st_size,
+              .permissions = permission_text(status.st_mode),
+              .owner = accounts.user_name(status.st_uid),
+              .group = accounts.group_name(status.st_gid),
+              .modified = {status.st_mtim.tv_sec, static_cast<std::int32_t>(status.st_mtim.tv_nsec)}};
+  if (S_ISLNK(status.st_mode)) {
+    describe_target(entry, caller);
+  } else {
+    describe_content(entry, status, sighting);
+  }
+  return entry;
+}
+
+Result<Entry> stat_entry(const Caller& caller, std::string_view path) {
+  TRY_LET(full, caller.expand(path));
+  TRY_LET(place, resolve(caller, full, {.follow = full.ends_with('/') || full.ends_with("/.")}));
+  return describe(caller, *Accounts::current(),
+                  {place.directory.get(), place.name, full, place.real_path, place.link_owners});
+}
+
+std::string permission_text(mode_t mode) {
+  std::string text;
+  if (S_ISDIR(mode)) text += 'd';
+  if (S_ISLNK(mode)) text += 'L';
+  if (S_ISBLK(mode) || S_ISCHR(mode)) text += 'D';
+  if (S_ISFIFO(mode)) text += 'p';
+  if (S_ISSOCK(mode)) text += 'S';
+  if (mode & S_ISUID) text += 'u';
+  if (mode & S_ISGID) text += 'g';
+  if (S_ISCHR(mode)) text += 'c';
+  if (mode & S_ISVTX) text += 't';
+  if (text.empty()) text += '-';
+  for (int bit = 0; bit < 9; ++bit) text += mode & (0400 >> bit) ? "rwx"[bit % 3] : '-';
+  return text;
+}
+
+}  // namespace envd::fs

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/accounts.hpp"
+#include "base/time.hpp"
+#include "fs/caller.hpp"
+#include "fs/link_owners.hpp"
+#include "fs/metadata.hpp"
+
+namespace envd::fs {
+
+enum class Kind { other, file, directory };
+
+// For a link, `kind`, `mode` and `metadata` are its target's. One that may not be followed looks as if it dangled.
+struct Entry {
+  std::string path;  // as it was asked for
+  Kind kind = Kind::other;
+  std::int64_t size = 0;
+  std::uint32_t mode = 0;  // the low nine bits
+  std::string permissions;
+  std::string owner;
+  std::string group;
+  Timestamp modified;
+  std::optional<std::string> link_target;  // fully resolved; failing that, the link's own path
+  Metadata metadata;
+};
+
+Result<Entry> stat_entry(const Caller& caller, std::string_view path);
+
+// A name in a directory that has been reached already.
+struct Sighting {
+  int directory;
+  const std::string& name;
+  std::string path;
+  std::string real_path;
+  const LinkOwners& link_owners;
+};
+Result<Entry> describe(const Caller& caller, const Accounts& accounts, Sighting sighting);
+
+// In the notation of Go's FileMode, which clients expect: "drwxr-xr-x", "Lrwxrwxrwx", "Dcrw-rw-rw-".
+std::string permission_text(mode_t mode);
+
+}  // namespace envd::fs

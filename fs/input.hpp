@@ -1,0 +1,62 @@
+// Blocking sources of bytes.
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <string_view>
+#include <utility>
+
+#include "base/gzip.hpp"
+#include "base/result.hpp"
+
+namespace envd::fs {
+
+class Input {
+ public:
+  virtual ~Input() = default;
+  // The next piece, which lasts until the next call. It is empty only at the end, and a cut is an error, not an end.
+  virtual Result<std::string_view> next() = 0;
+  // A pipe that the bytes may be spliced from instead, or -1. When that runs dry, next() still has the last word.
+  virtual int pipe() const { return -1; }
+};
+
+class MemoryInput final : public Input {
+ public:
+  explicit MemoryInput(std::string_view data) : data_(data) {}
+  Result<std::string_view> next() override { return std::exchange(data_, {}); }
+
+ private:
+  std::string_view data_;
+};
+
+class DescriptorInput final : public Input {
+ public:
+  // A pipe ends the same way whether its writer finished or gave up. With `is_whole`, the writer sets that before it
+  // closes its end, or else the input was cut.
+  explicit DescriptorInput(int fd, const std::atomic<bool>* is_whole = nullptr) : fd_(fd), is_whole_(is_whole) {}
+  Result<std::string_view> next() override;
+  int pipe() const override { return fd_; }
+
+ private:
+  int fd_;
+  const std::atomic<bool>* is_whole_;
+  std::unique_ptr<char[]> buffer_;  // NOLINT(modernize-avoid-c-arrays)
+};
+
+class GunzipInput final : public Input {
+ public:
+  // `first` is what has been taken from `compressed` already.
+  explicit GunzipInput(Input& compressed, std::string_view first = {});
+  Result<std::string_view> next() override;
+
+ private:
+  Input& compressed_;
+  std::string_view pending_;
+  Gunzip gunzip_;
+  std::unique_ptr<char[]> buffer_;  // NOLINT(modernize-avoid-c-arrays)
+};
+
+// Reads to the end, to learn whether it is a clean one.
+Result<> drain(Input& input);
+
+}  // namespace envd::fs

@@ -1,0 +1,39 @@
+// Thin wrappers of system calls. A `path` parameter is only for the error message.
+#pragma once
+
+#include <sys/stat.h>
+
+#include <string>
+#include <string_view>
+
+#include "base/fd.hpp"
+#include "base/result.hpp"
+
+namespace envd::fs {
+
+// The error for a failed call on a path, in the words that clients know.
+Error path_error(int errno_value, std::string_view action, std::string_view path);
+
+Result<struct stat> status_of(int fd, std::string_view path);
+// These two never follow a link.
+Result<struct stat> status_at(int directory, const std::string& name, std::string_view path);
+Result<Fd> open_name(int directory, const std::string& name, int flags, std::string_view path, mode_t mode = 0);
+// With an empty name, reads the link that `directory` itself is open on.
+Result<std::string> read_link(int directory, const std::string& name, std::string_view path);
+
+inline bool is_same_file(const struct stat& a, const struct stat& b) {
+  return a.st_dev == b.st_dev && a.st_ino == b.st_ino;
+}
+
+// A name for an open descriptor, for the calls that take only names.
+std::string descriptor_path(int fd);
+
+enum class Filesystem {
+  local,
+  remote,  // NFS, SMB and FUSE: any call may hang, and changes made elsewhere raise no event
+  proc,
+  control,  // sysfs and the like: as in /proc, sizes mean nothing and files cannot be replaced
+};
+Filesystem filesystem_of(int fd);
+
+}  // namespace envd::fs

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <sys/stat.h>
+
+#include <string_view>
+#include <vector>
+
+#include "base/accounts.hpp"
+#include "base/result.hpp"
+
+namespace envd::fs {
+
+// The owners of the symbolic links that a path led through, but for root and this process's own user.
+//
+// The agent is root, so a link planted by the workload could aim it at any file. Past such a link it therefore does
+// only what each of these users could have done alone. With no owners every check passes, at no cost.
+// The `path` of a check is for its error message.
+class LinkOwners {
+ public:
+  void add(uid_t uid);
+  bool empty() const { return users_.empty(); }
+
+  // `access` is made of R_OK, W_OK and X_OK. The descriptor may be O_PATH.
+  Result<> may_access(int fd, int access, std::string_view path) const;
+  // To remove, rename or replace what has this name, or else to create it.
+  Result<> may_change_name(int directory, const std::string& name, std::string_view path) const;
+  // To set the mode or the times.
+  Result<> must_own(const struct stat& status, std::string_view path) const;
+
+ private:
+  std::vector<User> users_;
+};
+
+}  // namespace envd::fs

@@ -1,0 +1,51 @@
+#include "fs/listing.hpp"
+
+#include "fs/path.hpp"
+#include "fs/resolve.hpp"
+
+namespace envd::fs {
+namespace {
+
+bool may_be_left_out(const Error& error) { return has_vanished(error) || error.code == Code::permission_denied; }
+
+Result<> descend(TreeWalk& walk, std::size_t depth) {
+  if (walk.depth() >= depth || !walk.is_directory()) return {};
+  auto entered = walk.enter();
+  return entered || may_be_left_out(entered.error()) ? Result<>() : entered;
+}
+
+}  // namespace
+
+Listing::Listing(Caller caller, TreeWalk walk, std::string real_path, std::size_t depth)
+    : caller_(std::move(caller)), walk_(std::move(walk)), real_path_(std::move(real_path)), depth_(depth) {}
+
+Result<Listing> Listing::open(const Caller& caller, std::string_view path, std::size_t depth,
+                              std::size_t most_entries) {
+  TRY_LET(full, caller.expand(path));
+  TRY_LET(top, open_directory(caller, full));
+  TRY_LET(walk, TreeWalk::open(top.fd.get(), full, top.link_owners));
+  for (std::size_t count = 1; walk.next(); ++count) {
+    if (count > most_entries) {
+      return fail(Code::resource_exhausted,
+                  "'{}' has more than {} entries, the limit of one listing (--max-list-entries)", full, most_entries);
+    }
+    TRY(descend(walk, depth));
+  }
+  walk.rewind();
+  return Listing(caller, std::move(walk), std::move(top.real_path), depth);
+}
+
+Result<std::optional<Entry>> Listing::next() {
+  while (walk_.next()) {
+    auto entry = describe(caller_, *accounts_,
+                          {walk_.directory(), walk_.name(), walk_.path(), join_path(real_path_, walk_.relative_path()),
+                           walk_.link_owners()});
+    // One name that cannot be examined, such as a dead mount, does not spoil the rest.
+    if (!entry) continue;
+    TRY(descend(walk_, depth_));
+    return std::optional(std::move(*entry));
+  }
+  return std::optional<Entry>();
+}
+
+}  // namespace envd::fs

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "fs/entry.hpp"
+#include "fs/tree_walk.hpp"
+
+namespace envd::fs {
+
+// The entries below a directory, one at a time: depth first, in byte order. Links are listed but not entered, as is a
+// directory that may not be read. What vanishes meanwhile is left out.
+class Listing {
+ public:
+  // Counts first, so that a tree of more than `most_entries` fails here and not halfway through an answer.
+  static Result<Listing> open(const Caller& caller, std::string_view path, std::size_t depth, std::size_t most_entries);
+
+  // Gives nothing at the end.
+  Result<std::optional<Entry>> next();
+
+ private:
+  Listing(Caller caller, TreeWalk walk, std::string real_path, std::size_t depth);
+
+  Caller caller_;
+  std::shared_ptr<const Accounts> accounts_ = Accounts::current();
+  TreeWalk walk_;
+  std::string real_path_;
+  std::size_t depth_;
+};
+
+}  // namespace envd::fs

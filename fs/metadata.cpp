@@ -1,0 +1,105 @@
+#include "fs/metadata.hpp"
+
+#include <linux/limits.h>
+#include <sys/xattr.h>
+
+#include <algorithm>
+#include <array>
+#include <optional>
+#include <vector>
+
+#include "base/text.hpp"
+#include "base/utf8.hpp"
+#include "fs/kernel.hpp"
+
+namespace envd::fs {
+namespace {
+
+constexpr std::string_view prefix = "user.e2b.";
+constexpr std::size_t longest_key = XATTR_NAME_MAX - prefix.size();
+constexpr std::size_t most_bytes = 4096;
+
+bool is_printable(std::string_view text) {
+  return std::all_of(text.begin(), text.end(), [](char c) { return c >= ' ' && c <= '~'; });
+}
+
+std::vector<std::string> attribute_names(int fd) {
+  std::array<char, XATTR_LIST_MAX> list;
+  const ssize_t size = ::flistxattr(fd, list.data(), list.size());
+  std::vector<std::string> names;
+  if (size <= 0) return names;
+  for (const std::string_view name : split(std::string_view(list.data(), size - 1), '\0')) names.emplace_back(name);
+  return names;
+}
+
+std::optional<std::string> attribute(int fd, const std::string& name) {
+  std::array<char, XATTR_SIZE_MAX> value;
+  const ssize_t size = ::fgetxattr(fd, name.c_str(), value.data(), value.size());
+  if (size < 0) return std::nullopt;
+  return std::string(value.data(), size);
+}
+
+// Gives an errno.
+int set_attribute(int fd, const std::string& name, std::string_view value) {
+  if (::fsetxattr(fd, name.c_str(), value.data(), value.size(), 0) == 0) return 0;
+  return errno == E2BIG || errno == ERANGE ? ENOSPC : errno;
+}
+
+}  // namespace
+
+Result<> validate_metadata(const Metadata& metadata) {
+  std::size_t total = 0;
+  for (const auto& [key, value] : metadata) {
+    if (key.empty() || key.size() > longest_key) {
+      return fail(Code::invalid_argument, "a metadata key must have 1 to {} bytes", longest_key);
+    }
+    if (!is_printable(key) || !is_printable(value)) {
+      return fail(Code::invalid_argument, "metadata '{}' must be printable ASCII", key);
+    }
+    total += prefix.size() + key.size() + value.size();
+  }
+  if (total > most_bytes) return fail(Code::invalid_argument, "metadata is limited to {} bytes in all", most_bytes);
+  return {};
+}
+
+bool may_have_metadata(const std::string& real_path) {
+  std::array<char, 256> list;
+  const ssize_t size = ::llistxattr(real_path.c_str(), list.data(), list.size());
+  return size < 0 ? errno != EOPNOTSUPP : contains(std::string_view(list.data(), size), prefix);
+}
+
+Metadata read_metadata(int fd) {
+  Metadata metadata;
+  for (const std::string& name : attribute_names(fd)) {
+    if (!name.starts_with(prefix) || !is_utf8(name)) continue;
+    auto value = attribute(fd, name);
+    if (value && is_utf8(*value)) metadata.emplace(name.substr(prefix.size()), std::move(*value));
+  }
+  return metadata;
+}
+
+Result<> write_metadata(int fd, const Metadata& metadata, std::string_view path) {
+  for (const std::string& name : attribute_names(fd)) {
+    if (name.starts_with(prefix)) ::fremovexattr(fd, name.c_str());
+  }
+  for (const auto& [key, value] : metadata) {
+    const int error = set_attribute(fd, std::string(prefix) + key, value);
+    if (error != 0 && error != EOPNOTSUPP) return path_error(error, "store metadata on", path);
+  }
+  return {};
+}
+
+Result<> copy_other_attributes(int from, int to, std::string_view path) {
+  ::fremovexattr(to, "system.posix_acl_access");  // inherited from the directory
+  for (const std::string& name : attribute_names(from)) {
+    if (name.starts_with(prefix) || name == "security.capability" || name == "security.ima" || name == "security.evm") {
+      continue;
+    }
+    const auto value = attribute(from, name);
+    const int error = value ? set_attribute(to, name, *value) : 0;
+    if (error == ENOSPC || error == EDQUOT) return path_error(error, "keep the attributes of", path);
+  }
+  return {};
+}
+
+}  // namespace envd::fs

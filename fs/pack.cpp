@@ -1,0 +1,109 @@
+#include <fnmatch.h>
+
+#include <algorithm>
+#include <map>
+
+#include "fs/archive.hpp"
+#include "fs/kernel.hpp"
+#include "fs/path.hpp"
+#include "fs/resolve.hpp"
+#include "fs/staged_name.hpp"
+#include "fs/tar_writer.hpp"
+#include "fs/tree_walk.hpp"
+
+namespace envd::fs {
+namespace {
+
+bool matches(std::string pattern, const std::string& path) {
+  while (pattern.ends_with('/')) pattern.pop_back();
+  if (pattern.starts_with('/') || pattern.starts_with("./")) {
+    return ::fnmatch(pattern.c_str() + pattern.find('/') + 1, path.c_str(), 0) == 0;
+  }
+  while (pattern.starts_with("**/")) pattern.erase(0, 3);  // any depth includes none
+  std::size_t tail = 0;
+  do {
+    if (::fnmatch(pattern.c_str(), path.c_str() + tail, 0) == 0) return true;
+    tail = path.find('/', tail) + 1;
+  } while (tail != 0);
+  return false;
+}
+
+class Packer {
+ public:
+  Packer(int output, const PackOptions& options) : options_(options), writer_(output, options.gzip) {}
+
+  Result<> add_file(int directory, const std::string& name, const LinkOwners& link_owners, std::string entry_path,
+                    std::string_view path) {
+    TRY_LET(file, open_name(directory, name, O_RDONLY | O_NONBLOCK, path));
+    TRY(link_owners.may_access(file.get(), R_OK, path));
+    TRY_LET(status, status_of(file.get(), path));
+    if (!S_ISREG(status.st_mode)) return path_error(ENOENT, "read", path);
+    ++totals_.files;
+    if (status.st_nlink > 1) {
+      const auto [first, is_new] = first_names_.try_emplace({status.st_dev, status.st_ino}, entry_path);
+      if (!is_new) return writer_.add({TarEntry::Type::hard_link, std::move(entry_path), first->second}, status);
+    }
+    totals_.bytes += status.st_size;
+    return writer_.add({TarEntry::Type::file, std::move(entry_path)}, status, file.get());
+  }
+
+  Result<> add_contents(const Directory& top, const std::string& path) {
+    TRY_LET(walk, TreeWalk::open(top.fd.get(), path, top.link_owners));
+    while (walk.next()) {
+      const auto excludes = [&walk](const std::string& pattern) { return matches(pattern, walk.relative_path()); };
+      if (is_staged_name(walk.name()) || std::any_of(options_.exclude.begin(), options_.exclude.end(), excludes))
+        continue;
+      if (auto added = add_current(walk); !added && !has_vanished(added.error())) return added;
+    }
+    return {};
+  }
+
+  Result<ArchiveTotals> finish() {
+    TRY(writer_.finish());
+    return totals_;
+  }
+
+ private:
+  Result<> add_current(TreeWalk& walk) {
+    const std::string path = walk.path();
+    TRY_LET(status, status_at(walk.directory(), walk.name(), path));
+    if (S_ISREG(status.st_mode)) {
+      return add_file(walk.directory(), walk.name(), walk.link_owners(), walk.relative_path(), path);
+    }
+    if (S_ISDIR(status.st_mode)) {
+      TRY(walk.enter());
+      return writer_.add({TarEntry::Type::directory, walk.relative_path()}, status);
+    }
+    if (!S_ISLNK(status.st_mode)) return {};
+    const auto target = read_link(walk.directory(), walk.name(), path);
+    if (!target) return target.error().os_error == EINVAL ? Result<>() : target.error();  // no longer a link
+    ++totals_.files;
+    return writer_.add({TarEntry::Type::symlink, walk.relative_path(), *target}, status);
+  }
+
+  const PackOptions& options_;
+  TarWriter writer_;
+  ArchiveTotals totals_;
+  std::map<std::pair<dev_t, ino_t>, std::string> first_names_;  // of the files that have several
+};
+
+}  // namespace
+
+Result<ArchiveTotals> pack(const Caller& caller, std::string_view path, int output, const PackOptions& options) {
+  TRY_LET(full, caller.expand(path));
+  TRY_LET(place, resolve(caller, full));
+  TRY_LET(status, status_at(place.directory.get(), place.name, full));
+  Packer packer(output, options);
+  if (S_ISDIR(status.st_mode)) {
+    TRY_LET(top, open_directory(place, full));
+    TRY(packer.add_contents(top, full));
+  } else if (S_ISREG(status.st_mode)) {
+    const std::string_view name = options.file_name.empty() ? base_name(full) : options.file_name;
+    TRY(packer.add_file(place.directory.get(), place.name, place.link_owners, std::string(name), full));
+  } else {
+    return fail(Code::invalid_argument, "path '{}' is neither a regular file nor a directory", full);
+  }
+  return packer.finish();
+}
+
+}  // namespace envd::fs

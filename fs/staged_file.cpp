@@ -1,0 +1,107 @@
+#include "fs/staged_file.hpp"
+
+#include <algorithm>
+#include <cstdint>
+#include <cstdio>
+
+#include "fs/copy.hpp"
+#include "fs/kernel.hpp"
+#include "fs/staged_name.hpp"
+
+namespace envd::fs {
+namespace {
+
+bool is_full(int error) { return error == ENOSPC || error == EDQUOT; }
+
+Result<> copy_part(int from, int to, std::int64_t begin, std::int64_t end, std::string_view path) {
+  if (begin >= end) return {};
+  if (::lseek(to, begin, SEEK_SET) < 0) return path_error(errno, "write", path);
+  return copy_range(from, begin, end - begin, to, path);
+}
+
+}  // namespace
+
+Result<StagedFile> StagedFile::create(int directory, mode_t mode, bool replaces, std::string_view path) {
+  StagedFile staged;
+  staged.file_ = Fd(::openat(directory, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, mode));
+  if (staged.file_) return staged;
+
+  TRY_LET(held, duplicate(directory));
+  staged.name_ = make_staged_name(replaces);
+  staged.file_ = Fd(::openat(directory, staged.name_.c_str(), O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, mode));
+  if (!staged.file_) return os_error(errno, "cannot create '{}'", path);
+  staged.directory_ = std::move(held);
+  return staged;
+}
+
+StagedFile::~StagedFile() {
+  file_ = Fd();  // first, or NFS and FUSE would keep the file under another name
+  if (directory_) ::unlinkat(directory_.get(), name_.c_str(), 0);
+}
+
+int StagedFile::link_to(int directory, const std::string& name) const {
+  if (::linkat(fd(), "", directory, name.c_str(), AT_EMPTY_PATH) == 0) return 0;
+  // ENOENT is how the kernel says that the first form is for root alone.
+  if (errno != ENOENT) return errno;
+  return ::linkat(AT_FDCWD, descriptor_path(fd()).c_str(), directory, name.c_str(), AT_SYMLINK_FOLLOW) == 0 ? 0 : errno;
+}
+
+int StagedFile::move_to(int directory, const std::string& name, bool replace) {
+  if (!directory_) {
+    if (!replace) return link_to(directory, name);
+    auto held = duplicate(directory);
+    if (!held) return held.error().os_error;
+    name_ = make_staged_name(true);
+    if (const int error = link_to(directory, name_)) return error;
+    directory_ = std::move(*held);
+  }
+  int renamed = ::renameat2(directory_.get(), name_.c_str(), directory, name.c_str(), replace ? 0 : RENAME_NOREPLACE);
+  if (renamed < 0 && !replace && (errno == EINVAL || errno == ENOSYS)) {
+    // Without that flag: a link is as exclusive, and where there are no links, looking first is the best there is.
+    if (::linkat(directory_.get(), name_.c_str(), directory, name.c_str(), 0) == 0) return 0;
+    if (status_at(directory, name, name)) return EEXIST;
+    renamed = ::renameat(directory_.get(), name_.c_str(), directory, name.c_str());
+  }
+  if (renamed < 0) return errno;
+  directory_ = Fd();
+  return 0;
+}
+
+Result<bool> StagedFile::rename_to(int directory, const std::string& name, bool replace, std::string_view path) {
+  if (directory_) {
+    // A remote filesystem may report a failed write only when a descriptor is closed.
+    TRY_LET(copy, duplicate(fd()));
+    if (::close(copy.release()) < 0) return path_error(errno, "write", path);
+  }
+  switch (const int error = move_to(directory, name, replace)) {
+    case 0: return true;
+    case EBUSY:  // a bind mount
+    case EXDEV:
+    case EPERM:
+    case EACCES:
+    case EROFS:
+    case ENOENT:  // no /proc
+    case EINVAL:
+    case ENOSYS:
+    case EOPNOTSUPP: return false;
+    default: return path_error(error, "write", path);
+  }
+}
+
+Result<> StagedFile::copy_over(int target, std::string_view path) const {
+  TRY_LET(mine, status_of(fd(), path));
+  TRY_LET(old, status_of(target, path));
+  Result<> reserved;
+  if (mine.st_size > 0 && ::fallocate(target, FALLOC_FL_KEEP_SIZE, 0, mine.st_size) < 0 && is_full(errno)) {
+    reserved = path_error(errno, "write", path);
+  }
+  // What lies past the old end goes first. That can be taken back, and it claims the space where fallocate cannot.
+  if (reserved) reserved = copy_part(fd(), target, old.st_size, mine.st_size, path);
+  if (reserved) TRY(copy_part(fd(), target, 0, std::min(old.st_size, mine.st_size), path));
+  if (::ftruncate(target, reserved ? mine.st_size : old.st_size) < 0 && reserved) {
+    return path_error(errno, "write", path);
+  }
+  return reserved;
+}
+
+}  // namespace envd::fs

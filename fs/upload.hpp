@@ -1,0 +1,77 @@
+#pragma once
+
+#include <sys/stat.h>
+
+#include <atomic>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "fs/input.hpp"
+#include "fs/metadata.hpp"
+#include "fs/resolve.hpp"
+#include "fs/staged_file.hpp"
+
+namespace envd::fs {
+
+struct UploadOptions {
+  std::optional<mode_t> mode;  // otherwise a file keeps its own, and a new one gets 0666 less the umask
+  bool exclusive = false;      // an existing file is EEXIST
+  Metadata metadata;           // replaces the whole set
+  // Ends the wait for a FIFO or device that takes nothing.
+  const std::atomic<bool>* cancelled = nullptr;
+};
+
+// Writes a file, all or nothing: until commit() neither it nor its missing parents show, and dropping the Upload
+// leaves no trace. Devices, FIFOs and the kernel's own files cannot be staged, and get each write as it comes.
+class Upload {
+ public:
+  // The caller and the options must outlive it.
+  static Result<Upload> begin(const Caller& caller, std::string_view path, const UploadOptions& options);
+
+  Result<> write(std::string_view data);
+  Result<> write(Input& input);
+  Result<> write(int file, std::int64_t size);
+  Result<> commit();
+
+  // Absolute, as it was asked for.
+  const std::string& path() const { return path_; }
+  const std::string& real_path() const { return place_.real_path; }
+  // What the file carries, after commit().
+  const Metadata& stored_metadata() const { return stored_metadata_; }
+
+ private:
+  struct Existing {
+    Fd fd;  // O_PATH
+    struct stat status;
+  };
+
+  Upload(const Caller& caller, const UploadOptions& options, std::string path, Place place);
+  Result<std::optional<Existing>> examine() const;
+  Result<Fd> reopen(const Existing& existing, int flags) const;
+  Result<> open_direct(const Existing& existing);
+  Result<> stage(bool replaces);
+  Result<> pause() const;
+
+  bool keeps_owner(const struct stat& old) const;
+  mode_t mode_over(const struct stat& old) const;
+  Result<> label(int file, mode_t mode);
+  Result<> create();
+  Result<> replace(const Existing& existing);
+  Result<> overwrite(const Existing& existing);
+
+  const Caller& caller_;
+  const UploadOptions& options_;
+  std::string path_;
+  Place place_;
+  std::optional<StagedFile> staged_;
+  Fd direct_;
+  Metadata stored_metadata_;
+};
+
+// The whole of it in one call. Gives the absolute path.
+Result<std::string> write_file(const Caller& caller, std::string_view path, std::string_view content,
+                               const UploadOptions& options = {});
+
+}  // namespace envd::fs
