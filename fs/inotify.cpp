@@ -1,0 +1,87 @@
+#include "fs/inotify.hpp"
+
+#include <sys/inotify.h>
+
+#include <algorithm>
+#include <array>
+
+#include "fs/kernel.hpp"
+
+namespace envd::fs {
+namespace {
+
+// IN_EXCL_UNLINK keeps out the writes to a staged file.
+constexpr std::uint32_t wanted = IN_CREATE | IN_MODIFY | IN_ATTRIB | IN_DELETE | IN_DELETE_SELF | IN_MOVE |
+                                 IN_MOVE_SELF | IN_EXCL_UNLINK | IN_ONLYDIR;
+
+Result<int> add_watch(int inotify, int directory, const std::string& real_path) {
+  int wd = ::inotify_add_watch(inotify, descriptor_path(directory).c_str(), wanted);
+  if (wd < 0 && errno == ENOENT && !real_path.empty()) {
+    wd = ::inotify_add_watch(inotify, real_path.c_str(), wanted | IN_DONT_FOLLOW);
+  }
+  if (wd >= 0) return wd;
+  if (errno != ENOSPC) return os_error(errno, "cannot watch a directory");
+  return fail(Code::resource_exhausted, "too many directories are watched: raise fs.inotify.max_user_watches");
+}
+
+}  // namespace
+
+Error too_many_events() {
+  return fail(Code::resource_exhausted, "the watch ended: more events were waiting than --max-watch-events allows");
+}
+
+Result<int> Inotify::subscribe(const std::shared_ptr<Inbox>& inbox, int directory, const std::string& real_path) {
+  // Its last subscriber may remove the watch before this one is listed. Asking again shows whether that happened.
+  for (int listed = -1;;) {
+    auto wd = add_watch(fd_, directory, real_path);
+    if (wd && *wd == listed) return wd;
+    if (listed >= 0) unsubscribe(*inbox, listed);
+    if (!wd) return wd;
+    const std::lock_guard lock(mutex_);
+    const auto [first, last] = subscribers_.equal_range(*wd);
+    if (std::any_of(first, last, [&](const auto& entry) { return entry.second == inbox; })) return wd;
+    subscribers_.emplace(listed = *wd, inbox);
+  }
+}
+
+void Inotify::unsubscribe(const Inbox& inbox, int wd) {
+  const std::lock_guard lock(mutex_);
+  const auto [first, last] = subscribers_.equal_range(wd);
+  const auto found = std::find_if(first, last, [&](const auto& entry) { return entry.second.get() == &inbox; });
+  if (found == last) return;
+  subscribers_.erase(found);
+  if (!subscribers_.contains(wd)) ::inotify_rm_watch(fd_, wd);
+}
+
+bool Inotify::deliver() {
+  alignas(inotify_event) std::array<char, 16384> buffer;
+  const ssize_t size = ::read(fd_, buffer.data(), buffer.size());
+  const std::lock_guard lock(mutex_);
+  for (ssize_t at = 0; at < size;) {
+    const auto* event = reinterpret_cast<const inotify_event*>(buffer.data() + at);
+    deliver({event->wd, event->mask, event->cookie, event->len > 0 ? event->name : ""});
+    at += static_cast<ssize_t>(sizeof(inotify_event) + event->len);
+  }
+  return size > 0;
+}
+
+void Inotify::deliver(const RawEvent& event) {
+  const bool overflowed = event.mask & IN_Q_OVERFLOW;  // and nothing says whose events were lost
+  auto [first, last] =
+      overflowed ? std::pair(subscribers_.begin(), subscribers_.end()) : subscribers_.equal_range(event.wd);
+  for (; first != last; ++first) {
+    Inbox& inbox = *first->second;
+    if (inbox.failure) continue;
+    if (overflowed) {
+      inbox.failure =
+          fail(Code::internal, "the watch ended: the kernel's queue overflowed (fs.inotify.max_queued_events)");
+    } else if (inbox.events.size() >= inbox.room) {
+      inbox.failure = too_many_events();
+    } else {
+      inbox.events.push_back(event);
+    }
+    inbox.changed.notify();
+  }
+}
+
+}  // namespace envd::fs

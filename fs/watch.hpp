@@ -1,0 +1,55 @@
+// Watches on directories. Unlike the rest of this folder, these are for the loop thread; they use the pool themselves.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/event.hpp"
+#include "base/task.hpp"
+#include "fs/caller.hpp"
+#include "fs/watch_event.hpp"
+
+namespace envd::fs {
+
+struct Inbox;
+class WatchHub;
+class WatchTracker;
+
+// Collects events until it is destroyed. With more than `most_events` waiting, it fails for good.
+class Watch {
+ public:
+  // Ends once every directory is being watched.
+  static Task<Result<std::unique_ptr<Watch>>> start(Caller caller, std::string path, WatchOptions options,
+                                                    std::size_t most_events);
+  explicit Watch(std::size_t most_events);
+  Watch(const Watch&) = delete;
+  Watch& operator=(const Watch&) = delete;
+  ~Watch();
+
+  // Until take() has events, or a failure, to give.
+  Task<> until_ready();
+  // Until take() would give all that happened before this call.
+  Task<> until_current();
+  // A failure comes after the events from before it, and from then on every time.
+  Result<std::vector<WatchEvent>> take(std::size_t at_most = -1);
+
+ private:
+  Task<> run();
+  void update_room();
+
+  std::size_t most_events_;
+  WatchHub* hub_ = nullptr;
+  std::shared_ptr<Inbox> inbox_;
+  std::shared_ptr<WatchTracker> tracker_;
+  std::vector<WatchEvent> ready_;
+  std::optional<Error> failure_;
+  std::size_t translating_ = 0;  // events that are with the pool
+  std::size_t translated_ = 0;   // ever
+  Event progressed_;
+  Task<> runner_;
+};
+
+}  // namespace envd::fs

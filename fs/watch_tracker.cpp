@@ -1,0 +1,192 @@
+#include "fs/watch_tracker.hpp"
+
+#include <sys/inotify.h>
+
+#include "base/text.hpp"
+#include "fs/kernel.hpp"
+#include "fs/path.hpp"
+#include "fs/staged_name.hpp"
+#include "fs/tree_walk.hpp"
+
+namespace envd::fs {
+namespace {
+
+bool may_be_passed_over(const Error& error) { return has_vanished(error) || error.code == Code::permission_denied; }
+
+// The kernel calls a file that was opened with O_TMPFILE by its inode number.
+bool looks_unnamed(std::string_view name) { return name.starts_with('#') && parse_integer<ino_t>(name.substr(1)); }
+
+}  // namespace
+
+WatchTracker::WatchTracker(Inotify& inotify, std::shared_ptr<Inbox> inbox, Caller caller, WatchOptions options)
+    : inotify_(inotify), inbox_(std::move(inbox)), caller_(std::move(caller)), options_(options) {}
+
+WatchTracker::~WatchTracker() { unsubscribe(tree_.all()); }
+
+Result<> WatchTracker::arm(std::string_view path) {
+  TRY_LET(full, caller_.expand(path));
+  TRY_LET(top, open_directory(caller_, full));
+  const Fd directory = std::move(top.fd);
+  TRY_LET(status, status_of(directory.get(), full));
+  if (!options_.allow_remote && filesystem_of(directory.get()) == Filesystem::remote) {
+    return fail(Code::invalid_argument,
+                "path '{}' is on a network or FUSE filesystem, where only changes made in this machine are seen; "
+                "set allow_network_mounts to watch it all the same",
+                full);
+  }
+  path_ = std::move(full);
+  top_ = std::move(top);
+  top_status_ = status;
+  TRY_LET(wd, subscribe(directory.get(), ""));
+  tree_.set_top(wd);
+  return options_.recursive ? scan(directory.get(), wd, "", Found::nothing, Found::nothing) : Result<>();
+}
+
+Result<std::vector<WatchEvent>> WatchTracker::translate(const std::vector<RawEvent>& batch, std::size_t room) {
+  room_ = room;
+  announced_before_ = std::exchange(announced_, {});
+  Result<> outcome;
+  for (auto event = batch.begin(); outcome && event != batch.end(); ++event) outcome = handle(*event);
+  unsubscribe(tree_.erase_abandoned());
+  top_.fd = Fd();
+  TRY(outcome);
+  if (events_.size() > room_) return too_many_events();
+  return std::exchange(events_, {});
+}
+
+Result<> WatchTracker::handle(const RawEvent& event) {
+  if (event.name.empty()) {
+    handle_own(event);
+    return {};
+  }
+  const auto directory = tree_.path_of(event.wd);
+  if (!directory) return {};
+  if (is_staged_name(event.name)) {
+    if (event.mask & IN_MOVED_FROM && is_staged_replacement(event.name)) replacement_cookie_ = event.cookie;
+    return {};
+  }
+  const std::string relative = join_path(*directory, event.name);
+  if (event.mask & (IN_CREATE | IN_MOVED_TO)) return handle_arrival(event, relative);
+  if (event.mask & (IN_MODIFY | IN_ATTRIB)) {
+    if (looks_unnamed(event.name) && !entry_of(relative)) return {};
+    report(relative, event.mask & IN_MODIFY ? Change::write : Change::chmod);
+    return {};
+  }
+  announced_.erase({event.wd, event.name});
+  announced_before_.erase({event.wd, event.name});
+  report(relative, event.mask & IN_DELETE ? Change::remove : Change::rename);
+  if (event.mask & IN_MOVED_FROM && event.mask & IN_ISDIR) {
+    moving_ = tree_.detach(event.wd, event.name);
+    moving_cookie_ = event.cookie;
+  }
+  return {};
+}
+
+// An event about a watched directory itself. Below the top, its parent reports the same by name.
+void WatchTracker::handle_own(const RawEvent& event) {
+  const bool is_top = tree_.is_top(event.wd) && tree_.contains(event.wd);
+  if (is_top && event.mask & (IN_DELETE_SELF | IN_UNMOUNT)) report("", Change::remove);
+  if (is_top && event.mask & IN_MOVE_SELF) report("", Change::rename);
+  if (is_top && event.mask & IN_ATTRIB) report("", Change::chmod);
+  // A top that has moved may have left the caller's roots.
+  if (event.mask & IN_IGNORED || (is_top && event.mask & IN_MOVE_SELF)) unsubscribe(tree_.erase(event.wd));
+}
+
+Result<> WatchTracker::handle_arrival(const RawEvent& event, const std::string& relative) {
+  const Name name{event.wd, event.name};
+  const bool was_moved = event.mask & IN_MOVED_TO;
+  const bool is_old_news =
+      was_moved ? event.cookie == replacement_cookie_ : announced_.erase(name) + announced_before_.erase(name) > 0;
+  if (!is_old_news) report(relative, Change::create);
+  if (!options_.recursive || !(event.mask & IN_ISDIR)) return {};
+  if (was_moved && moving_ && event.cookie == moving_cookie_ && tree_.contains(*moving_)) {
+    tree_.attach(*moving_, event.wd, event.name);
+  }
+  // Even one that is known is scanned: a directory made in it just before it moved could not be found by its old path.
+  auto adopted = adopt(event.wd, relative, was_moved ? Found::created : Found::created_and_written);
+  return adopted || may_be_passed_over(adopted.error()) ? Result<>() : adopted;
+}
+
+Result<> WatchTracker::adopt(int parent, const std::string& relative, Found found) {
+  const std::string name(base_name(relative));
+  TRY_LET(above, open_parent(relative));
+  TRY_LET(directory, open_name(above.get(), name, O_PATH | O_DIRECTORY, relative));
+  bool is_new = false;
+  TRY_LET(wd, watch_child(directory.get(), {parent, name}, relative, is_new));
+  if (wd < 0) return {};
+  return scan(directory.get(), wd, relative, is_new ? found : Found::nothing, found);
+}
+
+// Each directory is watched before it is read, so nothing can be made in it unseen.
+Result<> WatchTracker::scan(int directory, int wd, const std::string& relative, Found here, Found below) {
+  TRY_LET(walk, TreeWalk::open(directory, relative, top_.link_owners));
+  std::vector<std::pair<int, Found>> levels{{wd, here}};
+  while (walk.next()) {
+    if (is_staged_name(walk.name())) continue;
+    levels.resize(walk.depth());
+    const auto [parent, found] = levels.back();
+    if (found != Found::nothing) {
+      if (events_.size() > room_) return too_many_events();
+      announced_.insert({parent, walk.name()});
+      report(walk.path(), Change::create);
+      const auto status = status_at(walk.directory(), walk.name(), walk.name());
+      const bool has_content = status && S_ISREG(status->st_mode) && status->st_size > 0;
+      if (has_content && found == Found::created_and_written) report(walk.path(), Change::write);
+    }
+    if (!walk.is_directory()) continue;
+    const auto child = open_name(walk.directory(), walk.name(), O_PATH | O_DIRECTORY, walk.name());
+    bool is_new = false;
+    const auto added = child ? watch_child(child->get(), {parent, walk.name()}, walk.path(), is_new) : child.error();
+    if (added && *added < 0) continue;
+    const auto entered = added ? walk.enter() : added.error();
+    if (entered) levels.emplace_back(*added, is_new ? below : Found::nothing);
+    if (!entered && !may_be_passed_over(entered.error())) return entered;
+  }
+  return {};
+}
+
+Result<int> WatchTracker::watch_child(int directory, const Name& name, const std::string& relative, bool& is_new) {
+  TRY(top_.link_owners.may_access(directory, R_OK | X_OK, relative));
+  TRY_LET(wd, subscribe(directory, relative));
+  is_new = !tree_.contains(wd);
+  if (tree_.attach(wd, name.first, name.second)) return wd;
+  if (is_new) unsubscribe({wd});
+  return -1;
+}
+
+Result<int> WatchTracker::subscribe(int directory, const std::string& relative) {
+  const bool may_go_by_name = !caller_.trees().confines() && top_.link_owners.empty();
+  return inotify_.subscribe(inbox_, directory, may_go_by_name ? join_path(top_.real_path, relative) : "");
+}
+
+void WatchTracker::unsubscribe(const std::vector<int>& numbers) {
+  for (const int wd : numbers) inotify_.unsubscribe(*inbox_, wd);
+}
+
+Result<Fd> WatchTracker::open_parent(std::string_view relative) {
+  if (!top_.fd) {
+    TRY_LET(again, open_directory(caller_, top_.real_path));
+    TRY_LET(status, status_of(again.fd.get(), path_));
+    if (!is_same_file(status, top_status_)) return path_error(ENOENT, "open", path_);
+    top_.fd = std::move(again.fd);
+  }
+  return open_below(top_, relative.substr(0, relative.rfind('/') + 1));
+}
+
+std::unique_ptr<Entry> WatchTracker::entry_of(const std::string& relative) {
+  const auto parent = open_parent(relative);
+  if (!parent) return nullptr;
+  const std::string name(relative.empty() ? "." : base_name(relative));
+  auto entry = describe(
+      caller_, *Accounts::current(),
+      {parent->get(), name, join_path(path_, relative), join_path(top_.real_path, relative), top_.link_owners});
+  return entry ? std::make_unique<Entry>(std::move(*entry)) : nullptr;
+}
+
+void WatchTracker::report(std::string relative, Change change) {
+  const bool has_entry = options_.include_entry && change != Change::remove && change != Change::rename;
+  auto entry = has_entry ? entry_of(relative) : nullptr;
+  events_.push_back({relative.empty() ? "." : std::move(relative), change, std::move(entry)});
+}
+
+}  // namespace envd::fs

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <sys/stat.h>
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "fs/inotify.hpp"
+#include "fs/resolve.hpp"
+#include "fs/watch_event.hpp"
+#include "fs/watched_tree.hpp"
+
+namespace envd::fs {
+
+// The half of a watch that touches the disk: it turns the kernel's events into a client's, and follows directories as
+// they come and go. One pool job at a time uses it.
+//
+// Between calls it holds no descriptor, which would keep a removed directory alive and a mount busy.
+class WatchTracker {
+ public:
+  WatchTracker(Inotify& inotify, std::shared_ptr<Inbox> inbox, Caller caller, WatchOptions options);
+  WatchTracker(const WatchTracker&) = delete;
+  WatchTracker& operator=(const WatchTracker&) = delete;
+  ~WatchTracker();
+
+  Result<> arm(std::string_view path);
+  // Fails if there would be more than `room` events.
+  Result<std::vector<WatchEvent>> translate(const std::vector<RawEvent>& batch, std::size_t room);
+
+ private:
+  // What to say of things that are found in a directory before it is watched.
+  enum class Found { nothing, created, created_and_written };
+  using Name = std::pair<int, std::string>;  // a directory's number, and a name in it
+
+  Result<> handle(const RawEvent& event);
+  void handle_own(const RawEvent& event);
+  Result<> handle_arrival(const RawEvent& event, const std::string& relative);
+  Result<> adopt(int parent, const std::string& relative, Found found);
+  Result<> scan(int directory, int wd, const std::string& relative, Found here, Found below);
+  // Gives -1 for a directory that lies in itself, by way of a bind mount.
+  Result<int> watch_child(int directory, const Name& name, const std::string& relative, bool& is_new);
+  Result<int> subscribe(int directory, const std::string& relative);
+  void unsubscribe(const std::vector<int>& numbers);
+
+  Result<Fd> open_parent(std::string_view relative);
+  std::unique_ptr<Entry> entry_of(const std::string& relative);
+  void report(std::string relative, Change change);
+
+  Inotify& inotify_;
+  std::shared_ptr<Inbox> inbox_;
+  Caller caller_;
+  WatchOptions options_;
+  std::string path_;
+  Directory top_;
+  struct stat top_status_{};
+  WatchedTree tree_;
+
+  std::optional<int> moving_;  // the directory whose old name has just been reported
+  std::uint32_t moving_cookie_ = 0;
+  std::uint32_t replacement_cookie_ = 0;
+  // Creations that a scan reported, in this batch and the one before, and that the kernel may yet report too.
+  std::set<Name> announced_;
+  std::set<Name> announced_before_;
+  std::vector<WatchEvent> events_;
+  std::size_t room_ = 0;
+};
+
+}  // namespace envd::fs
