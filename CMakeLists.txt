@@ -8,5 +8,6 @@ find_package(Boost 1.81 REQUIRED CONFIG)
 
 add_subdirectory(base)
 add_subdirectory(fs)
+add_subdirectory(rpc)
 add_subdirectory(guest)
 add_subdirectory(tests/unit EXCLUDE_FROM_ALL)

@@ -1,0 +1,48 @@
+// Messages to and from protobuf's JSON mapping and its binary form.
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+
+#include "base/result.hpp"
+#include "rpc/codec/fields.hpp"
+
+namespace envd {
+
+enum class Codec { json, proto };
+
+// What to write. Every field is always understood.
+struct Style {
+  bool extensions = true;        // fields numbered from 100
+  bool int64_as_number = false;  // and not the mapping's decimal string
+  bool plain = false;            // for REST bodies: names as described, zeros and empty lists written, numbers as such
+  bool (*omits)(std::string_view message_name, std::uint32_t number) = nullptr;
+};
+inline constexpr Style plain_json{.plain = true};
+
+inline constexpr std::size_t default_json_depth = 64;
+
+// These append. Strings that are not UTF-8 get U+FFFD.
+void encode_json(MessageRef message, std::string& out, const Style& style = {});
+void encode_proto(MessageRef message, std::string& out, const Style& style = {});
+void encode(Codec codec, MessageRef message, std::string& out, const Style& style = {});
+std::string to_json(MessageRef message, const Style& style = {});
+
+// These merge into the message, pass over unknown fields, and fail with `invalid_argument`. An error never quotes a
+// value. JSON names match whatever their case and underscores.
+Result<> decode_json(std::string_view text, MessageRef message, std::size_t depth_limit = default_json_depth);
+Result<> decode_proto(std::string_view bytes, MessageRef message);
+Result<> decode(Codec codec, std::string_view input, MessageRef message, std::size_t depth_limit = default_json_depth);
+
+namespace detail {
+// How many of the field's values are to be written: none of a default that has no presence.
+std::size_t values_to_write(const Fields& fields, const Field& field, const Style& style);
+// Two bytes of input may make an element of fifty, so the size of a message is not bound enough.
+Result<> check_element_count(const Field& field, std::size_t count);
+// The value of any integer kind, enums and booleans too.
+std::int64_t load_integer(FieldType::Kind kind, const void* value);
+void store_integer(FieldType::Kind kind, void* value, std::int64_t number);
+}  // namespace detail
+
+}  // namespace envd

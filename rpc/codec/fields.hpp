@@ -1,0 +1,192 @@
+// The one description of a message, from which both codecs work:
+//
+//   struct Size {
+//     std::uint32_t cols = 0, rows = 0;
+//     void describe(Fields& f) { f.add(1, "cols", cols).add(2, "rows", rows); }
+//   };
+//
+// A member's type says the rest: std::optional has explicit presence (a oneof is a set of those), std::vector
+// repeats, and an enum needs a `describe(TheEnum)` beside it. Descriptions are erased to plain tables, so each codec
+// is compiled once and not once per message. Numbers from 100 are our extensions.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <vector>
+
+#include "base/time.hpp"
+
+namespace envd {
+
+using StringMap = std::map<std::string, std::string>;
+class Fields;
+
+template <class T>
+concept Message = requires(T message, Fields& fields) { message.describe(fields); };
+
+struct EnumValue {
+  std::int32_t number;
+  std::string_view name;  // without the prefix
+};
+
+struct EnumType {
+  std::string_view prefix;
+  std::span<const EnumValue> values;
+};
+
+// What a codec needs to know of a member's type.
+struct FieldType {
+  enum class Kind { boolean, int32, sint32, uint32, int64, real, string, bytes, enumeration, timestamp, map, message };
+  enum class Shape { single, optional, repeated };
+
+  Kind kind;
+  Shape shape;
+  std::size_t (*count)(void* member);
+  void* (*at)(void* member, std::size_t index);
+  // The place for a value that has been read: a new element if the field repeats.
+  void* (*place)(void* member);
+  void (*describe)(void* value, Fields& fields);  // messages
+  EnumType (*names)();                            // enums
+};
+
+struct Field {
+  std::uint32_t number;
+  std::string_view name;  // as in the .proto file
+  void* member;
+  const FieldType* type;
+
+  std::size_t count() const { return type->count(member); }
+  void* at(std::size_t index) const { return type->at(member, index); }
+  void* place() const { return type->place(member); }
+};
+
+namespace detail {
+
+template <class T>
+struct Holder {
+  using Value = T;
+  static constexpr auto shape = FieldType::Shape::single;
+  static std::size_t count(void*) { return 1; }
+  static void* at(void* member, std::size_t) { return member; }
+  static void* place(void* member) { return member; }
+};
+
+template <class T>
+struct Holder<std::optional<T>> {
+  using Value = T;
+  static constexpr auto shape = FieldType::Shape::optional;
+  static std::optional<T>& self(void* member) { return *static_cast<std::optional<T>*>(member); }
+  static std::size_t count(void* member) { return self(member) ? 1 : 0; }
+  static void* at(void* member, std::size_t) { return &*self(member); }
+  static void* place(void* member) { return self(member) ? &*self(member) : &self(member).emplace(); }
+};
+
+template <class T>
+struct Holder<std::vector<T>> {
+  using Value = T;
+  static constexpr auto shape = FieldType::Shape::repeated;
+  static std::vector<T>& self(void* member) { return *static_cast<std::vector<T>*>(member); }
+  static std::size_t count(void* member) { return self(member).size(); }
+  static void* at(void* member, std::size_t index) { return &self(member)[index]; }
+  static void* place(void* member) { return &self(member).emplace_back(); }
+};
+
+template <class T>
+consteval FieldType::Kind kind_of() {
+  using enum FieldType::Kind;
+  if (std::is_same_v<T, bool>) return boolean;
+  if (std::is_same_v<T, std::int32_t>) return int32;
+  if (std::is_same_v<T, std::uint32_t>) return uint32;
+  if (std::is_same_v<T, std::int64_t>) return int64;
+  if (std::is_same_v<T, double>) return real;
+  if (std::is_same_v<T, std::string>) return string;
+  if (std::is_same_v<T, Timestamp>) return timestamp;
+  if (std::is_same_v<T, StringMap>) return map;
+  return std::is_enum_v<T> ? enumeration : message;
+}
+
+template <class T>
+void describe_erased(void* value, Fields& fields) {
+  static_cast<T*>(value)->describe(fields);
+}
+
+template <class T, FieldType::Kind kind>
+inline constexpr FieldType field_type = [] {
+  using Value = typename Holder<T>::Value;
+  FieldType type{kind, Holder<T>::shape, Holder<T>::count, Holder<T>::at, Holder<T>::place, nullptr, nullptr};
+  if constexpr (kind == FieldType::Kind::message) type.describe = describe_erased<Value>;
+  if constexpr (kind == FieldType::Kind::enumeration) {
+    static_assert(sizeof(Value) == sizeof(std::int32_t));
+    type.names = [] { return describe(Value()); };
+  }
+  return type;
+}();
+
+}  // namespace detail
+
+// The fields of one message object, at most 24.
+class Fields {
+ public:
+  template <class T>
+  Fields& add(std::uint32_t number, std::string_view name, T& member) {
+    return push(number, name, &member, detail::field_type<T, detail::kind_of<typename detail::Holder<T>::Value>()>);
+  }
+  // For a string that holds any bytes.
+  template <class T>
+  Fields& bytes(std::uint32_t number, std::string_view name, T& member) {
+    return push(number, name, &member, detail::field_type<T, FieldType::Kind::bytes>);
+  }
+  // For a std::int32_t that is a sint32.
+  template <class T>
+  Fields& zigzag(std::uint32_t number, std::string_view name, T& member) {
+    return push(number, name, &member, detail::field_type<T, FieldType::Kind::sint32>);
+  }
+  // Lets a Style tell this message from others.
+  Fields& named(std::string_view message_name) {
+    message_name_ = message_name;
+    return *this;
+  }
+
+  std::string_view message_name() const { return message_name_; }
+  const Field* begin() const { return fields_.data(); }
+  const Field* end() const { return fields_.data() + size_; }
+
+ private:
+  Fields& push(std::uint32_t number, std::string_view name, void* member, const FieldType& type);
+
+  std::array<Field, 24> fields_;
+  std::size_t size_ = 0;
+  std::string_view message_name_;
+};
+
+// A borrowed message of any type. Encoding does not change it.
+class MessageRef {
+ public:
+  template <Message T>
+  MessageRef(const T& message)  // NOLINT(google-explicit-constructor)
+      : object_(const_cast<T*>(&message)), describe_(detail::describe_erased<T>) {}
+  MessageRef(void* value, const FieldType& type) : object_(value), describe_(type.describe) {}
+
+  Fields fields() const {
+    Fields found;
+    describe_(object_, found);
+    return found;
+  }
+
+ private:
+  void* object_;
+  void (*describe_)(void*, Fields&);
+};
+
+struct Empty {
+  void describe(Fields&) {}
+};
+
+}  // namespace envd

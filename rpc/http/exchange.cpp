@@ -1,0 +1,106 @@
+#include "rpc/http/exchange.hpp"
+
+#include "rpc/errors.hpp"
+
+namespace envd::http {
+
+Exchange::Exchange(Wire& wire, const Peer& peer, RequestHead request)
+    : wire_(wire),
+      peer_(peer),
+      request_(std::move(request)),
+      awaits_invitation_(request_.version == 11 && !wire.in.body_done() &&
+                         request_.headers.has_token("Expect", "100-continue")),
+      keep_alive_(request_.version == 11 ? !request_.headers.has_token("Connection", "close")
+                                         : request_.headers.has_token("Connection", "keep-alive")),
+      sends_body_(request_.method != "HEAD") {}
+
+void Exchange::trust() {
+  if (on_trust_) on_trust_();
+}
+
+Task<Result<>> Exchange::invite_body() {
+  if (!awaits_invitation_ || status_ != 0) co_return {};
+  awaits_invitation_ = false;
+  wire_.out.begin("HTTP/1.1 100 Continue", Headers(), std::nullopt);
+  co_return co_await flush();
+}
+
+Task<Result<std::string_view>> Exchange::read_body(std::size_t most) {
+  CO_TRY(co_await invite_body());
+  co_return co_await wire_.in.read_body(most);
+}
+
+Task<Result<std::string>> Exchange::read_whole_body(std::size_t limit) {
+  if (body_size().value_or(0) <= limit) CO_TRY(co_await invite_body());
+  co_return co_await wire_.in.read_whole_body(limit);
+}
+
+Task<Result<std::size_t>> Exchange::splice_body(Stream& pipe, std::size_t most) {
+  CO_TRY(co_await invite_body());
+  co_return co_await wire_.in.splice_body(pipe, most);
+}
+
+void Exchange::respond(int status, std::string_view content_type, std::string_view body) {
+  if (!content_type.empty()) response_headers_.set("Content-Type", content_type);
+  // What the client still has to send cannot be told from its next request.
+  if (!wire_.in.skip_buffered_body()) keep_alive_ = false;
+  begin(status, body.size());
+  queue(body);
+  finish();
+}
+
+void Exchange::respond_error(const Error& error) {
+  if (status_ != 0) return;
+  response_headers_.set("X-Content-Type-Options", "nosniff");
+  respond(rest_status(error), "application/json; charset=utf-8", rest_error_body(error));
+}
+
+void Exchange::begin(int status, std::optional<std::uint64_t> length) {
+  status_ = status;
+  std::optional<Framing> framing;
+  if (status == 204 || status == 304) {
+    sends_body_ = false;
+  } else if (length) {
+    framing = Framing{Framing::Kind::length, *length};
+  } else if (sends_body_) {
+    streamed_ = true;
+    framing = Framing{request_.version == 11 ? Framing::Kind::chunked : Framing::Kind::until_close};
+    if (request_.version == 10) keep_alive_ = false;
+  }
+  if (!keep_alive_ || request_.version == 10) response_headers_.set("Connection", keep_alive_ ? "keep-alive" : "close");
+  wire_.out.begin(fmt::format("HTTP/1.1 {} {}", status, reason_phrase(status)), response_headers_, framing);
+  response_headers_ = {};  // a stream may stay open for days
+}
+
+void Exchange::queue(std::string_view data) {
+  if (sends_body_) wire_.out.queue(data);
+}
+
+Task<Result<>> Exchange::write(std::string_view data) { return wire_.out.write(sends_body_ ? data : ""); }
+
+Task<Result<>> Exchange::write_file(std::shared_ptr<const Fd> file, std::uint64_t offset, std::uint64_t count) {
+  return wire_.out.write_file(std::move(file), offset, sends_body_ ? count : 0);
+}
+
+void Exchange::finish() { finished_ = !sends_body_ || wire_.out.end(); }
+
+Task<Result<std::unique_ptr<Stream>>> Exchange::upgrade(std::string protocol) {
+  status_ = 101;
+  response_headers_.set("Connection", "Upgrade");
+  response_headers_.set("Upgrade", protocol);
+  wire_.out.begin("HTTP/1.1 101 Switching Protocols", response_headers_, std::nullopt);
+  CO_TRY(co_await flush());
+  co_return wire_.release();
+}
+
+Task<> Exchange::until_client_leaves() {
+  co_await wire_.in.until_peer_closes();
+  // End-of-file during a streamed answer means that the client left. Before one, it may only have half-closed, as
+  // `nc` does, so it keeps its answer if that comes soon, or for as long as it goes on taking it.
+  constexpr Duration patience = 1s;
+  for (std::uint64_t taken = -1; !streamed_ && std::exchange(taken, wire_.out.body_size()) != wire_.out.body_size();) {
+    co_await sleep_for(patience);
+  }
+}
+
+}  // namespace envd::http

@@ -1,0 +1,181 @@
+#include "rpc/http/parser.hpp"
+
+#include <boost/beast/http/basic_parser.hpp>
+#include <boost/beast/http/status.hpp>
+
+#include "base/text.hpp"
+
+namespace envd::http {
+
+namespace beast = boost::beast;
+
+// What Beast's two parsers have in common, and what they have reported.
+struct Parser::Engine {
+  virtual ~Engine() = default;
+  virtual std::size_t consume(std::string_view input, beast::error_code& error) = 0;
+
+  RequestHead request;
+  int status = 0;
+  Framing framing;
+  std::size_t field_count = 0;
+  bool head_done = false;
+  bool done = false;
+  std::size_t most = 0;
+  std::string_view data;
+};
+
+namespace {
+
+constexpr std::size_t most_fields = 1024;
+constexpr std::size_t longest_chunk_line = 16 << 10;  // with its extensions, or the trailers
+
+template <bool is_request>
+class BeastEngine final : public Parser::Engine, beast::http::basic_parser<is_request> {
+ public:
+  BeastEngine() {
+    this->header_limit(-1);  // Beast counts it afresh at each call; Parser counts it over the whole head
+    this->body_limit(boost::none);
+  }
+
+  std::size_t consume(std::string_view input, beast::error_code& error) override {
+    return this->put(boost::asio::const_buffer(input.data(), input.size()), error);
+  }
+
+ private:
+  using Text = beast::string_view;
+  using Failure = beast::error_code&;
+
+  void on_request_impl(beast::http::verb, Text method, Text target, int version, Failure) override {
+    request.method = method;
+    request.target = target;
+    request.version = version;
+  }
+  void on_response_impl(int code, Text, int version, Failure) override {
+    status = code;
+    request.version = version;
+  }
+  void on_field_impl(beast::http::field, Text name, Text value, Failure) override {
+    if (!head_done && ++field_count <= most_fields) request.headers.add(name, value);
+  }
+  void on_header_impl(Failure) override { head_done = true; }
+  void on_chunk_header_impl(std::uint64_t, Text, Failure) override {}
+  std::size_t on_chunk_body_impl(std::uint64_t, Text body, Failure) override {
+    data = std::string_view(body).substr(0, most);
+    return data.size();
+  }
+  void on_finish_impl(Failure) override { done = true; }
+  // Only chunked bodies are passed through Beast.
+  void on_body_init_impl(const boost::optional<std::uint64_t>&, Failure) override {}
+  std::size_t on_body_impl(Text body, Failure) override { return body.size(); }
+};
+
+// Refuses whatever two parsers could read differently, which is what request smuggling needs.
+Result<Framing> framing_of(const Headers& headers, int version, Parser::Side side) {
+  std::optional<std::uint64_t> length;
+  int encodings = 0;
+  for (const auto& [name, value] : headers) {
+    if (equals_ignoring_case(name, "Transfer-Encoding")) {
+      if (++encodings > 1 || version == 10 || !equals_ignoring_case(value, "chunked")) {
+        return fail(Code::invalid_argument, "the only Transfer-Encoding understood is HTTP/1.1's chunked");
+      }
+    } else if (equals_ignoring_case(name, "Content-Length")) {
+      const auto given = parse_integer<std::uint64_t>(value);
+      if (!given || (length && length != given)) return fail(Code::invalid_argument, "bad Content-Length");
+      length = given;
+    }
+  }
+  if (length && encodings > 0) return fail(Code::invalid_argument, "both Content-Length and Transfer-Encoding");
+  if (encodings > 0) return Framing{Framing::Kind::chunked};
+  if (length || side == Parser::Side::request) return Framing{Framing::Kind::length, length.value_or(0)};
+  return Framing{Framing::Kind::until_close};
+}
+
+Error malformed(std::string_view why) { return fail(Code::invalid_argument, "malformed HTTP: {}", why); }
+
+// A proxy's "GET http://host/path" means the same as "GET /path" with that Host.
+void to_origin_form(RequestHead& head) {
+  const std::size_t scheme_end = head.target.find("://");
+  if (head.target.starts_with('/') || scheme_end == std::string::npos) return;
+  const std::string rest = head.target.substr(scheme_end + 3);
+  const std::size_t path = std::min(rest.find_first_of("/?"), rest.size());
+  head.headers.set("Host", std::string_view(rest).substr(0, path));
+  head.target = rest.substr(path);
+  if (!head.target.starts_with('/')) head.target.insert(head.target.begin(), '/');
+}
+
+}  // namespace
+
+Parser::Parser(Side side, std::size_t head_limit) : side_(side), head_limit_(head_limit) {
+  if (side == Side::request) {
+    engine_ = std::make_unique<BeastEngine<true>>();
+  } else {
+    engine_ = std::make_unique<BeastEngine<false>>();
+  }
+}
+
+Parser::~Parser() = default;
+
+Result<bool> Parser::feed_head(std::string_view& input) {
+  // Some clients leave an empty line after a body.
+  if (head_size_ == 0) input.remove_prefix(std::min(input.find_first_not_of("\r\n"), input.size()));
+  if (input.empty()) return false;
+
+  beast::error_code error;
+  const std::size_t used = engine_->consume(input.substr(0, head_limit_ - head_size_), error);
+  head_size_ += used;
+  input.remove_prefix(used);
+  if (error && error != beast::http::error::need_more) return malformed(error.message());
+  if (engine_->field_count > most_fields) {
+    return fail(Code::invalid_argument, "the head has more than {} fields", most_fields).with_status(431);
+  }
+  if (!engine_->head_done) {
+    if (head_size_ + input.size() >= head_limit_) {
+      return fail(Code::invalid_argument, "the head is larger than the limit of {} bytes", head_limit_)
+          .with_status(431);
+    }
+    // Beast would wait for a CRLF that never comes.
+    if (contains(input, "\n\n")) return malformed("lines must end in CRLF");
+    return false;
+  }
+  auto framing = framing_of(engine_->request.headers, engine_->request.version, side_);
+  if (!framing) return malformed(framing.error().message);
+  engine_->framing = *framing;
+  return true;
+}
+
+std::size_t Parser::head_footprint() const { return head_size_ + engine_->field_count * 2 * sizeof(Headers::Field); }
+
+RequestHead Parser::take_request() {
+  to_origin_form(engine_->request);
+  return std::move(engine_->request);
+}
+
+ResponseHead Parser::take_response() {
+  return {engine_->status, std::move(engine_->request.headers), engine_->request.version};
+}
+
+Framing Parser::framing() const { return engine_->framing; }
+
+Result<std::string_view> Parser::feed_chunks(std::string_view& input, std::size_t most) {
+  engine_->most = most;
+  engine_->data = {};
+  while (engine_->data.empty() && !engine_->done && !input.empty()) {
+    beast::error_code error;
+    input.remove_prefix(engine_->consume(input, error));
+    if (error == beast::http::error::need_more) {
+      if (input.size() > longest_chunk_line) return malformed("a chunk's size line or the trailers are too long");
+      break;
+    }
+    if (error) return malformed(error.message());
+  }
+  return engine_->data;
+}
+
+bool Parser::done() const { return engine_->done; }
+
+std::string_view reason_phrase(int status) {
+  const auto known = beast::http::int_to_status(status);
+  return known == beast::http::status::unknown ? "Status" : std::string_view(beast::http::obsolete_reason(known));
+}
+
+}  // namespace envd::http

@@ -1,0 +1,56 @@
+// Beast's HTTP/1 parser behind an interface that does no I/O. parser.cpp alone includes Beast.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string_view>
+
+#include "base/result.hpp"
+#include "rpc/http/head.hpp"
+
+namespace envd::http {
+
+// How the end of a body is told.
+struct Framing {
+  enum class Kind { length, chunked, until_close };
+  Kind kind = Kind::length;
+  std::uint64_t length = 0;
+};
+
+// Parses one message. Each call takes from the front of `input`; offer what is left again, with more after it.
+class Parser {
+ public:
+  enum class Side { request, response };
+
+  Parser(Side side, std::size_t head_limit);
+  Parser(const Parser&) = delete;
+  Parser& operator=(const Parser&) = delete;
+  ~Parser();
+
+  // Whether the head is now complete.
+  Result<bool> feed_head(std::string_view& input);
+  // About how much memory the head takes so far.
+  std::size_t head_footprint() const;
+
+  // Once it is complete:
+  RequestHead take_request();
+  ResponseHead take_response();
+  Framing framing() const;
+
+  // For a chunked body: the next data, at most `most` bytes. Empty means that the body is done or input is wanted.
+  Result<std::string_view> feed_chunks(std::string_view& input, std::size_t most);
+  bool done() const;
+
+  struct Engine;
+
+ private:
+  std::unique_ptr<Engine> engine_;
+  Side side_;
+  std::size_t head_limit_;
+  std::size_t head_size_ = 0;
+};
+
+std::string_view reason_phrase(int status);
+
+}  // namespace envd::http

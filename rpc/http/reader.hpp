@@ -1,0 +1,79 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "base/stream.hpp"
+#include "rpc/http/parser.hpp"
+
+namespace envd::http {
+
+// The incoming half of an HTTP/1 connection, on either side. It holds no buffer while it waits.
+// Any call may be cancelled and made again without losing input. A peer that closes too soon is `canceled`.
+class Reader {
+ public:
+  static constexpr std::size_t largest_piece = 256 << 10;
+
+  explicit Reader(Stream& stream) : stream_(stream) {}
+
+  // Waits for the first byte of the next message; false if the peer closes instead.
+  Task<bool> has_more();
+  Task<Result<RequestHead>> read_request(std::size_t head_limit);
+  Task<Result<ResponseHead>> read_response(std::size_t head_limit, bool to_head_request);
+
+  // The size that the last head announced, if any.
+  std::optional<std::uint64_t> body_size() const;
+  bool body_done() const { return body_done_; }
+  // The next piece, valid until the next call; empty at the end.
+  Task<Result<std::string_view>> read_body(std::size_t most = largest_piece);
+  // Past `limit`, the error has status 413.
+  Task<Result<std::string>> read_whole_body(std::size_t limit);
+  // Moves the next piece into a pipe, without copying where the framing allows. Gives its size; 0 at the end.
+  Task<Result<std::size_t>> splice_body(Stream& pipe, std::size_t most);
+  // Drops what has already arrived of the body, and tells whether that was all of it.
+  bool skip_buffered_body();
+
+  // Waits for the body to be read, then for end-of-file. A request that comes meanwhile is kept for later.
+  Task<> until_peer_closes();
+  // Whether the last message ended cleanly, and nothing has come after it: no stray bytes, no end-of-file.
+  bool is_idle();
+  // Gives the bytes that came after the last message, and leaves the stream alone from now on.
+  std::string release();
+
+  // About how much memory this peer's input takes. `on_growth` is called when that may have risen.
+  std::size_t footprint() const;
+  std::function<void()> on_growth;
+
+ private:
+  std::string_view buffered() const { return {buffer_.get() + begin_, end_ - begin_}; }
+  void resize_buffer(std::size_t capacity);
+  void shrink_buffer();
+  Task<Result<std::size_t>> fill(std::size_t wanted);
+  Task<Result<>> read_head(Parser::Side side, std::size_t limit);
+  void expect_body(Framing framing);
+  Result<std::string_view> take_buffered_body(std::size_t most);
+  void count_body(std::size_t bytes);
+  void end_body();
+
+  Stream& stream_;
+  std::unique_ptr<char[]> buffer_;  // NOLINT(modernize-avoid-c-arrays): a vector would clear it each time
+  std::size_t capacity_ = 0;
+  std::size_t begin_ = 0;
+  std::size_t end_ = 0;
+  std::string read_ahead_;  // apart from the buffer, of which a handler may still hold a view
+
+  std::unique_ptr<Parser> parser_;
+  bool in_head_ = false;
+  std::size_t head_footprint_ = 0;
+  std::size_t collected_ = 0;
+  Framing framing_;
+  std::uint64_t remaining_ = 0;
+  bool body_done_ = true;
+  Event body_ended_;
+  bool released_ = false;
+};
+
+}  // namespace envd::http

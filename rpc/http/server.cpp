@@ -1,0 +1,202 @@
+#include "rpc/http/server.hpp"
+
+#include <sys/socket.h>
+
+#include "base/log.hpp"
+#include "base/runtime.hpp"
+
+namespace envd::http {
+namespace {
+
+// How long input is discarded after the last answer, so that a client that is still sending gets to read it.
+constexpr Duration linger = 10s;
+constexpr Duration longest_stall = 2min;
+
+// Sends what is left of an answer, for as long as the client takes any of it.
+Task<bool> flush_patiently(Writer& out) {
+  while (true) {
+    const std::size_t before = out.unsent();
+    const auto flushed = co_await within(longest_stall, out.flush());
+    if (flushed) co_return static_cast<bool>(*flushed);
+    if (out.unsent() == before) co_return false;
+  }
+}
+
+Task<> refuse(Wire& wire, const Peer& peer, Error error) {
+  RequestHead unknown;
+  unknown.headers.add("Connection", "close");
+  Exchange exchange(wire, peer, std::move(unknown));
+  exchange.respond_error(error);
+  co_await flush_patiently(wire.out);
+}
+
+// Makes closing send a reset: the only way to tell an HTTP/1.0 client that a streamed answer is not whole.
+void reset_on_close(const Stream& stream) {
+  const ::linger at_once{1, 0};
+  ::setsockopt(stream.fd(), SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
+}
+
+Fd open_spare() { return Fd(::open("/", O_PATH | O_CLOEXEC)); }
+
+}  // namespace
+
+// A connection, and its place among the strangers until it proves a token.
+class Server::Connection {
+ public:
+  Connection(Server& server, std::unique_ptr<Stream> stream, Peer from)
+      : wire(std::move(stream)), peer(std::move(from)), server_(server) {
+    place_ = server.strangers_.insert(server.strangers_.end(), this);
+    wire.in.on_growth = [this] { charge(); };
+  }
+  Connection(const Connection&) = delete;
+  Connection& operator=(const Connection&) = delete;
+  ~Connection() {
+    leave_strangers();
+    // A pool job may hold a copy of the descriptor, which would keep the connection open.
+    if (wire.stream && !resets) ::shutdown(wire.stream->fd(), SHUT_RDWR);
+  }
+
+  void leave_strangers() {
+    if (!place_) return;
+    server_.strangers_.erase(*std::exchange(place_, std::nullopt));
+    server_.stranger_memory_ -= charged_;
+  }
+
+  void drop() {
+    leave_strangers();
+    is_dropped_ = true;
+    dropped_.notify();
+  }
+
+  Task<> until_dropped() {
+    while (!is_dropped_) co_await dropped_.wait();
+  }
+
+  Wire wire;
+  Peer peer;
+  bool resets = false;
+
+ private:
+  void charge() {
+    constexpr std::size_t bookkeeping = 3 << 10;  // this object, its coroutines and its timer
+    if (!place_) return;
+    server_.stranger_memory_ -= charged_;
+    charged_ = bookkeeping + wire.in.footprint();
+    server_.stranger_memory_ += charged_;
+    while (server_.stranger_memory_ > server_.limits_.stranger_memory) server_.drop_oldest_stranger();
+  }
+
+  Server& server_;
+  std::optional<std::list<Connection*>::iterator> place_;
+  std::size_t charged_ = 0;
+  bool is_dropped_ = false;
+  Event dropped_;
+};
+
+Server::Server(ServerLimits limits, Handler handler)
+    : limits_(limits), handler_(std::move(handler)), spare_(open_spare()) {}
+
+Server::~Server() = default;
+
+void Server::serve(Fd listener, Wrapper wrap) { listeners_.spawn(accept_all(std::move(listener), std::move(wrap))); }
+
+Task<> Server::drain() {
+  listeners_.cancel();
+  draining_ = true;
+  drain_began_.notify();
+  co_await connections_.until_empty();
+}
+
+bool Server::drop_oldest_stranger() {
+  if (strangers_.empty()) return false;
+  strangers_.front()->drop();
+  return true;
+}
+
+Task<> Server::accept_all(Fd socket, Wrapper wrap) {
+  Pollable listener(std::move(socket));
+  while (true) {
+    co_await listener.readable();
+    if (!spare_) spare_ = open_spare();
+    auto accepted = accept_from(listener.fd());
+    if (!accepted && accepted.error().os_error == EMFILE && spare_) {
+      spare_ = Fd();  // kept for this, so that /health still answers
+      accepted = accept_from(listener.fd());
+    }
+    if (accepted) {
+      Fd& fd = accepted->socket;
+      auto stream = wrap ? wrap(std::move(fd)) : std::make_unique<Stream>(std::move(fd));
+      if (stream) connections_.spawn(run(std::move(stream), std::move(accepted->peer)));
+    } else if (const int error = accepted.error().os_error; error != EAGAIN && error != ECONNABORTED) {
+      const bool frees_one = drop_oldest_stranger();
+      if (!frees_one) log::warn("cannot accept a connection", {{"error", accepted.error().message}});
+      co_await sleep_for(frees_one ? 1ms : 100ms);
+    }
+  }
+}
+
+Task<> Server::run(std::unique_ptr<Stream> stream, Peer peer) {
+  if (strangers_.size() >= limits_.strangers || connections_.size() > limits_.connections) drop_oldest_stranger();
+  Connection connection(*this, std::move(stream), std::move(peer));
+  co_await unless(connection.until_dropped(), converse(connection));
+  release_memory_soon();
+}
+
+Task<> Server::converse(Connection& connection) {
+  Wire& wire = connection.wire;
+  for (bool first = true; !draining_; first = false) {
+    const Duration patience = first ? limits_.head_time : limits_.idle_time;
+    const auto more = co_await unless(first_of(sleep_for(patience), drain_began_.next()), wire.in.has_more());
+    if (!more || !*more) co_return;
+
+    auto head = co_await within(limits_.head_time, wire.in.read_request(limits_.head_size));
+    if (!head) {
+      head.emplace(fail(Code::deadline_exceeded, "the head did not arrive within the limit of {} ms",
+                        to_millis(limits_.head_time))
+                       .with_status(408));
+    } else if (*head && first && connections_.size() - strangers_.size() >= limits_.connections &&
+               (*head)->path() != "/health") {
+      head.emplace(fail(Code::resource_exhausted, "the limit of {} connections is reached", limits_.connections));
+    }
+    if (!*head) {
+      if (head->error().code == Code::canceled) co_return;
+      co_await refuse(wire, connection.peer, head->error());
+      break;
+    }
+
+    const bool reusable = co_await answer(connection, std::move(**head));
+    if (!reusable) break;
+    release_memory_soon();
+    co_await share_loop();
+  }
+  if (wire.stream && !connection.resets) co_await close_gently(*wire.stream, draining_ ? 100ms : linger);
+}
+
+Task<bool> Server::answer(Connection& connection, RequestHead head) {
+  Wire& wire = connection.wire;
+  Exchange exchange(wire, connection.peer, std::move(head));
+  exchange.on_trust_ = [&connection] { connection.leave_strangers(); };
+  if (draining_) exchange.keep_alive_ = false;
+
+  const bool stayed = co_await unless(exchange.until_client_leaves(), call_handler(exchange));
+  if (!stayed || !wire.stream) co_return false;
+  const bool flushed = co_await flush_patiently(wire.out);
+  if (!exchange.finished() && exchange.streamed_ && exchange.request().version == 10) {
+    connection.resets = true;
+    reset_on_close(*wire.stream);
+  }
+  co_return flushed&& exchange.finished() && exchange.keep_alive_&& wire.in.skip_buffered_body();
+}
+
+Task<> Server::call_handler(Exchange& exchange) {
+  std::string failure = "the request got no answer";
+  try {
+    co_await handler_(exchange);
+  } catch (const std::exception& exception) {
+    failure = exception.what();
+    log::error("a request failed", {{"path", exchange.request().path()}, {"error", failure}});
+  }
+  if (exchange.status() == 0) exchange.respond_error(Error(Code::internal, failure));
+}
+
+}  // namespace envd::http

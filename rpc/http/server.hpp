@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <list>
+#include <memory>
+
+#include "base/task_group.hpp"
+#include "rpc/http/exchange.hpp"
+
+namespace envd::http {
+
+struct ServerLimits {
+  std::size_t head_size = 64 << 10;
+  Duration head_time = 30s;
+  Duration idle_time = 640s;  // longer than that of any proxy in front
+  std::size_t connections = 8192;
+  // Strangers are connections that have proved no token. Past either limit, the oldest one is dropped.
+  std::size_t strangers = 1024;
+  std::size_t stranger_memory = 4 << 20;
+};
+
+// An HTTP/1.1 server on any number of listeners. A handler is cancelled when its client leaves.
+class Server {
+ public:
+  using Handler = std::function<Task<>(Exchange&)>;
+  // Makes the stream for an accepted socket, for TLS. It may give null to refuse it.
+  using Wrapper = std::function<std::unique_ptr<Stream>(Fd)>;
+
+  Server(ServerLimits limits, Handler handler);
+  Server(const Server&) = delete;
+  Server& operator=(const Server&) = delete;
+  ~Server();
+
+  void serve(Fd listener, Wrapper wrap = {});
+  // Closes the listeners and idle connections, and waits for the requests under way.
+  Task<> drain();
+  std::size_t connections() const { return connections_.size(); }
+
+ private:
+  class Connection;
+
+  Task<> accept_all(Fd socket, Wrapper wrap);
+  Task<> run(std::unique_ptr<Stream> stream, Peer peer);
+  Task<> converse(Connection& connection);
+  Task<bool> answer(Connection& connection, RequestHead head);
+  Task<> call_handler(Exchange& exchange);
+  bool drop_oldest_stranger();
+
+  ServerLimits limits_;
+  Handler handler_;
+  std::list<Connection*> strangers_;  // oldest first
+  std::size_t stranger_memory_ = 0;
+  Fd spare_;
+  bool draining_ = false;
+  Event drain_began_;
+  TaskGroup connections_;
+  TaskGroup listeners_;
+};
+
+}  // namespace envd::http

@@ -1,0 +1,130 @@
+#include "rpc/http/writer.hpp"
+
+#include <poll.h>
+#include <sys/sendfile.h>
+
+#include <algorithm>
+#include <array>
+
+#include "base/blocking.hpp"
+
+namespace envd::http {
+namespace {
+
+// sendfile, or a copy for a file that cannot be spliced.
+ssize_t send_some(int socket, int file, off_t offset, std::size_t count) {
+  const ssize_t sent = ::sendfile(socket, file, &offset, count);
+  if (sent >= 0 || (errno != EINVAL && errno != ENOSYS)) return sent;
+  std::array<char, 65536> piece;
+  const ssize_t got = ::pread(file, piece.data(), std::min(count, piece.size()), offset);
+  return got <= 0 ? got : ::write(socket, piece.data(), got);
+}
+
+// Sends while the peer keeps up, and gives how much. A slower one is waited for on the loop, with no thread held.
+Result<std::uint64_t> send_while_taken(int socket, int file, std::uint64_t offset, std::uint64_t count) {
+  constexpr int patience_ms = 5;
+  std::uint64_t done = 0;
+  while (done < count) {
+    const ssize_t sent = send_some(socket, file, static_cast<off_t>(offset + done), count - done);
+    if (sent == 0) return fail(Code::data_loss, "the file shrank while it was being sent");
+    if (sent < 0 && errno != EAGAIN) return os_error(errno, "send the file");
+    if (sent > 0) done += sent;
+    pollfd room{socket, POLLOUT, 0};
+    if (sent < 0 && ::poll(&room, 1, patience_ms) != 1) break;
+  }
+  return done;
+}
+
+}  // namespace
+
+void Writer::begin(std::string_view start_line, const Headers& headers, std::optional<Framing> framing) {
+  framing_ = framing.value_or(Framing());
+  body_size_ = 0;
+  pending_.append(start_line).append("\r\n");
+  headers.append_to(pending_);
+  if (framing_.kind == Framing::Kind::chunked) {
+    pending_ += "Transfer-Encoding: chunked\r\n";
+  } else if (framing && framing->kind == Framing::Kind::length) {
+    pending_ += fmt::format("Content-Length: {}\r\n", framing->length);
+  }
+  pending_ += "\r\n";
+}
+
+// Counts `size` more bytes of body, and gives what must precede them, if they are to be a chunk.
+std::string Writer::chunk_header(std::size_t size) {
+  body_size_ += size;
+  if (framing_.kind == Framing::Kind::length && body_size_ > framing_.length) failure_ = EMSGSIZE;
+  return framing_.kind == Framing::Kind::chunked && size > 0 ? fmt::format("{:x}\r\n", size) : "";
+}
+
+void Writer::queue(std::string_view data) {
+  const std::string header = chunk_header(data.size());
+  if (failure_ == 0) pending_.append(header).append(data).append(header.empty() ? "" : "\r\n");
+}
+
+// Copies only what the stream does not take at once.
+void Writer::send_now(std::string_view data) {
+  const std::string header = chunk_header(data.size());
+  if (failure_ != 0) return;
+  std::array<std::string_view, 4> pieces{std::string_view(pending_).substr(sent_), header, data,
+                                         header.empty() ? "" : "\r\n"};
+  const Transfer taken = stream_.try_write(pieces);
+  if (!taken.would_block()) failure_ = taken.error;
+  std::string rest;
+  std::size_t skip = taken.bytes;
+  for (const std::string_view piece : pieces) {
+    const std::size_t gone = std::min(skip, piece.size());
+    rest += piece.substr(gone);
+    skip -= gone;
+  }
+  pending_.swap(rest);
+  sent_ = 0;
+}
+
+Task<Result<>> Writer::write(std::string_view data) {
+  if (!data.empty()) send_now(data);
+  return flush();
+}
+
+Task<Result<>> Writer::flush() {
+  while (failure_ == 0 && unsent() > 0) {
+    const std::string_view rest = std::string_view(pending_).substr(sent_);
+    const Transfer taken = stream_.try_write(std::span(&rest, 1));
+    sent_ += taken.bytes;
+    if (taken.would_block()) {
+      co_await stream_.writable();
+    } else {
+      failure_ = taken.error;
+    }
+  }
+  std::string().swap(pending_);
+  sent_ = 0;
+  if (failure_ != 0) co_return os_error(failure_, "write").with_code(Code::canceled);
+  co_return {};
+}
+
+Task<Result<>> Writer::write_file(std::shared_ptr<const Fd> file, std::uint64_t offset, std::uint64_t count) {
+  constexpr std::uint64_t most_per_job = 64 << 20;
+  CO_TRY(co_await flush());
+  // The job may outlive the connection, whose number could then be another's.
+  CO_TRY_LET(copy, duplicate(stream_.fd()));
+  const auto socket = std::make_shared<const Fd>(std::move(copy));
+  while (count > 0) {
+    auto job = [socket, file, offset, part = std::min(count, most_per_job)] {
+      return send_while_taken(socket->get(), file->get(), offset, part);
+    };
+    CO_TRY_LET(sent, co_await blocking(job));
+    body_size_ += sent;
+    offset += sent;
+    count -= sent;
+    if (count > 0) co_await stream_.writable();
+  }
+  co_return {};
+}
+
+bool Writer::end() {
+  if (framing_.kind == Framing::Kind::chunked) pending_ += "0\r\n\r\n";
+  return framing_.kind != Framing::Kind::length || body_size_ == framing_.length;
+}
+
+}  // namespace envd::http

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "base/stream.hpp"
+#include "rpc/http/parser.hpp"
+
+namespace envd::http {
+
+// The outgoing half of an HTTP/1 connection, on either side.
+// Whatever a call is given is sent or kept whole, so cancelling one never tears a chunk or a frame.
+class Writer {
+ public:
+  explicit Writer(Stream& stream) : stream_(stream) {}
+
+  // Queues a head. It adds the header for `framing`, if there is to be one; `headers` must hold no such header.
+  void begin(std::string_view start_line, const Headers& headers, std::optional<Framing> framing);
+  // Adds to the body without sending, so that small pieces leave in one packet.
+  void queue(std::string_view data);
+  // Adds to the body, and waits until the stream has taken everything.
+  Task<Result<>> write(std::string_view data);
+  // The same from a file, without a copy, on the pool. For a plain stream and a body that is not chunked.
+  Task<Result<>> write_file(std::shared_ptr<const Fd> file, std::uint64_t offset, std::uint64_t count);
+  // Queues the end of the body. False if the body is not of the announced length.
+  bool end();
+
+  Task<Result<>> flush();
+  std::size_t unsent() const { return pending_.size() - sent_; }
+  std::uint64_t body_size() const { return body_size_; }
+
+ private:
+  std::string chunk_header(std::size_t size);
+  void send_now(std::string_view data);
+
+  Stream& stream_;
+  std::string pending_;
+  std::size_t sent_ = 0;
+  Framing framing_;
+  std::uint64_t body_size_ = 0;
+  int failure_ = 0;
+};
+
+}  // namespace envd::http

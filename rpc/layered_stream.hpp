@@ -1,0 +1,27 @@
+#pragma once
+
+#include <memory>
+
+#include "base/stream.hpp"
+
+namespace envd {
+
+// A stream on top of another. It has no descriptor of its own, and passes on whatever a subclass does not override.
+class LayeredStream : public Stream {
+ public:
+  explicit LayeredStream(std::unique_ptr<Stream> inner) : Stream(Fd()), inner_(std::move(inner)) {}
+
+  Transfer try_read(std::span<char> into) override { return inner_->try_read(into); }
+  Transfer try_write(std::span<const std::string_view> pieces) override { return inner_->try_write(pieces); }
+  Event::Wait readable() override { return inner_->readable(); }
+  Event::Wait writable() override { return inner_->writable(); }
+  void shutdown_write() override { inner_->shutdown_write(); }
+  bool is_plain() const override { return false; }
+
+  Stream& inner() { return *inner_; }
+
+ private:
+  std::unique_ptr<Stream> inner_;
+};
+
+}  // namespace envd
