@@ -47,12 +47,22 @@ struct ProcessInfo {
   std::optional<ProcessConfig> config;
   std::uint32_t pid = 0;
   std::optional<std::string> tag;
-  void describe(Fields& f) { f.add(1, "config", config).add(2, "pid", pid).add(3, "tag", tag); }
+  std::string user;
+  bool terminal = false;
+  std::int64_t wall_micros = 0;
+  void describe(Fields& f) {
+    f.add(1, "config", config).add(2, "pid", pid).add(3, "tag", tag);
+    f.add(100, "user", user).add(101, "terminal", terminal).add(102, "wall_micros", wall_micros);
+  }
 };
 
 struct StartEvent {
   std::uint32_t pid = 0;
-  void describe(Fields& f) { f.add(1, "pid", pid); }
+  std::int64_t output_bytes = 0;
+  bool terminal = false;
+  void describe(Fields& f) {
+    f.add(1, "pid", pid).add(100, "output_bytes", output_bytes).add(101, "terminal", terminal);
+  }
 };
 
 struct DataEvent {
@@ -166,7 +176,8 @@ struct UpdateRequest {
 struct SendInputRequest {
   std::optional<ProcessSelector> process;
   std::optional<ProcessInput> input;
-  void describe(Fields& f) { f.add(1, "process", process).add(2, "input", input); }
+  std::string request_id;
+  void describe(Fields& f) { f.add(1, "process", process).add(2, "input", input).add(100, "request_id", request_id); }
 };
 
 struct SendSignalRequest {
