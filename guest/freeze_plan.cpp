@@ -40,11 +40,11 @@ struct Walk {
   void descend(const std::string& parent) {
     auto names = list_names(fmt::format("{}/{}", root, parent));
     if (!names) return;
-    std::sort(names->begin(), names->end());
-    // Should the limit cut the walk short, the commands are frozen all the same.
-    std::stable_partition(names->begin(), names->end(), [](const std::string& name) {
-      return std::find(workload.begin(), workload.end(), name) != workload.end();
-    });
+    // Commands first: should the limit cut the walk short, they are frozen all the same.
+    const auto rank = [](std::string_view name) {
+      return std::pair(std::find(workload.begin(), workload.end(), name), name);
+    };
+    std::sort(names->begin(), names->end(), [&](const auto& a, const auto& b) { return rank(a) < rank(b); });
     for (const std::string& name : *names) {
       const std::string path = parent.empty() ? name : fmt::format("{}/{}", parent, name);
       if (::access(fmt::format("{}/{}/", root, path).c_str(), F_OK) < 0) continue;  // a control file
