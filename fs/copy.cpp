@@ -66,18 +66,6 @@ Result<> copy_input(Input& input, int file, std::string_view path) {
   }
 }
 
-Result<> copy_to_pipe(int file, std::int64_t offset, std::int64_t size, int pipe, std::string_view path) {
-  TRY_LET(own, make_wide_pipe());
-  const std::int64_t end = offset + size;
-  loff_t at = offset;
-  while (at < end) {
-    const ssize_t got = ::splice(file, &at, own.write.get(), nullptr, std::min(pipe_size, end - at), 0);
-    if (got <= 0) break;
-    TRY(empty_pipe(own.read.get(), got, pipe, path));
-  }
-  return copy_through_memory(file, at, end - at, pipe, path);
-}
-
 Result<> copy_range(int from, std::int64_t offset, std::int64_t size, int to, std::string_view path) {
   const std::int64_t end = offset + size;
   loff_t at = offset;

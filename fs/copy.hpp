@@ -1,7 +1,7 @@
 // Moves bytes between blocking descriptors, inside the kernel where it can.
 //
 // splice holds a pipe's lock for as long as the file takes. A pipe that the loop shares is therefore never spliced
-// to or from a file directly, but by way of a private one: a hung mount must not stop the loop at that lock.
+// into a file directly, but by way of a private one: a hung mount must not stop the loop at that lock.
 #pragma once
 
 #include <cstdint>
@@ -17,8 +17,6 @@ Result<Pipe> make_wide_pipe();
 
 // Writes the rest of the input at the file's position. Here and below, `path` is for errors.
 Result<> copy_input(Input& input, int file, std::string_view path);
-// The file must hold all of that range.
-Result<> copy_to_pipe(int file, std::int64_t offset, std::int64_t size, int pipe, std::string_view path);
 // Writes that range of one file at the position of another.
 Result<> copy_range(int from, std::int64_t offset, std::int64_t size, int to, std::string_view path);
 

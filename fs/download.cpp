@@ -41,7 +41,7 @@ Result<Download> Download::open(const Caller& caller, std::string_view path, std
   TRY_LET(found, status_of(opened.get(), full));
   if (S_ISDIR(found.st_mode)) return path_error(EISDIR, "read", full);
 
-  Download file{.path = std::move(full), .fd = std::move(opened), .status = found, .may_hang = true};
+  Download file{.path = std::move(full), .fd = std::move(opened), .status = found};
   if (!S_ISREG(found.st_mode)) return file;
   TRY_LET(is_whole, read_head(file, head_size));
   const auto head_end = static_cast<std::int64_t>(file.head.size());
@@ -53,7 +53,6 @@ Result<Download> Download::open(const Caller& caller, std::string_view path, std
   const Filesystem filesystem = filesystem_of(file.fd.get());
   const bool size_is_real = filesystem == Filesystem::local || filesystem == Filesystem::remote;
   if (size_is_real && found.st_size >= head_end) file.size = found.st_size;
-  file.may_hang = filesystem != Filesystem::local;
   return file;
 }
 

@@ -28,7 +28,6 @@ struct Download {
   struct stat status{};
   std::string head;
   std::optional<std::int64_t> size;  // unknown for FIFOs, devices and the larger files of /proc and /sys
-  bool may_hang = false;             // a read may take for ever, so the loop thread must leave `fd` alone
 };
 
 }  // namespace envd::fs

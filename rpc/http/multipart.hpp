@@ -1,0 +1,54 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "base/result.hpp"
+
+namespace envd::http {
+
+// Parses a multipart body piece by piece, in bounded memory and mostly without copying. Does no I/O.
+// Lines may end in CRLF or, if the first boundary's does, in LF alone.
+class MultipartParser {
+ public:
+  struct Event {
+    enum class Kind { need_more, part, data, end };
+    Kind kind;
+    std::string_view text;  // a part's Content-Disposition, or the data; valid until the next call
+  };
+
+  static constexpr std::size_t most_header_bytes = 32 << 10;
+
+  // Takes the boundary from a Content-Type.
+  static Result<MultipartParser> create(std::string_view content_type);
+
+  // Only at first and after `need_more`. The piece must last until the next `need_more`.
+  void feed(std::string_view piece);
+  // After `end`, whatever follows is of no meaning.
+  Result<Event> next();
+
+ private:
+  enum class State { preamble, headers, content, done };
+  struct Delimiter {
+    enum class Kind { none, undecided, opens_part, closes };
+    Kind kind;
+    std::size_t begin;
+    std::size_t end = 0;
+  };
+
+  explicit MultipartParser(std::string_view boundary);
+  std::string_view unread() const;
+  Delimiter find_delimiter(std::string_view text) const;
+  Result<Event> read_headers();
+  Event need_more();
+
+  State state_ = State::preamble;
+  std::string newline_ = "\n";
+  std::string delimiter_;
+  std::string held_;  // what an earlier piece left undecided, and then the current one
+  std::string_view piece_;
+  std::size_t position_ = 0;
+  std::size_t lead_ = 0;  // unread bytes that may begin a delimiter but are not content
+};
+
+}  // namespace envd::http
