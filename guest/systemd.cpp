@@ -52,7 +52,8 @@ void notify_service_manager(std::string_view state) {
   if (path.starts_with('@')) address.sun_path[0] = '\0';  // an abstract name
   const Fd socket(::socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
   const auto size = static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + length);
-  if (!socket || ::sendto(socket.get(), state.data(), state.size(), 0, reinterpret_cast<sockaddr*>(&address), size) < 0) {
+  if (!socket ||
+      ::sendto(socket.get(), state.data(), state.size(), 0, reinterpret_cast<sockaddr*>(&address), size) < 0) {
     log::warn("cannot notify the service manager", {{"error", os_error(errno, "send to '{}'", path).message}});
   }
 }

@@ -1,0 +1,85 @@
+#include "guest/forwarder.hpp"
+
+#include "base/blocking.hpp"
+#include "base/log.hpp"
+#include "guest/ports.hpp"
+#include "rpc/socket.hpp"
+#include "rpc/tunnel.hpp"
+
+namespace envd::guest {
+namespace {
+
+constexpr Duration scan_interval = 1s;
+constexpr Duration retry_interval = 50ms;
+constexpr std::size_t most_ports = 1024;
+constexpr std::size_t most_connections = 4096;
+
+// The address of each, by port; IPv4 if there is the choice.
+std::map<std::uint16_t, std::string> loopback_servers() {
+  std::map<std::uint16_t, std::string> servers;
+  for (const OpenPort& open : open_ports(Protocol::tcp)) {
+    if (open.on_loopback()) servers.emplace(open.port, open.address);
+  }
+  return servers;
+}
+
+Task<> forward(Fd socket, Address server) {
+  Stream caller(std::move(socket));
+  const auto callee = co_await dial(std::move(server), 10s);
+  if (callee) static_cast<void>(co_await relay(caller, **callee));  // how it ended is the two ends' business
+}
+
+}  // namespace
+
+PortForwarder::PortForwarder(std::string address, std::set<std::uint16_t> own_ports)
+    : address_(std::move(address)), own_ports_(std::move(own_ports)) {
+  follower_.spawn(follow_servers());
+}
+
+Task<> PortForwarder::follow_servers() {
+  while (true) {
+    auto scan = [] { return loopback_servers(); };
+    update(co_await blocking(scan));
+    co_await sleep_for(scan_interval);
+  }
+}
+
+void PortForwarder::update(const std::map<std::uint16_t, std::string>& servers) {
+  std::erase_if(forwards_, [&](const auto& entry) { return !servers.contains(entry.first); });
+  for (const auto& [port, host] : servers) {
+    if (own_ports_.contains(port)) continue;
+    if (const auto known = forwards_.find(port); known != forwards_.end()) {
+      known->second.server.host = host;
+      continue;
+    }
+    if (forwards_.size() >= most_ports) continue;
+    // Someone may serve this port there already, or the address may not be the guest's yet. Each scan tries again.
+    auto listener = listen_on({.host = address_, .port = port});
+    if (!listener) {
+      log::debug("cannot forward a port", {{"error", listener.error().message}});
+      continue;
+    }
+    Forward& added = forwards_[port];
+    added.server = {.host = host, .port = port};
+    added.acceptor.spawn(accept_all(std::move(*listener), added.server));
+    log::info("forwarding a port", {{"port", port}});
+  }
+}
+
+Task<> PortForwarder::accept_all(Fd socket, const Address& server) {
+  Pollable listener(std::move(socket));
+  while (true) {
+    while (connections_.size() >= most_connections) co_await sleep_for(retry_interval);
+    auto accepted = accept_from(listener.fd());
+    if (accepted) {
+      connections_.spawn(forward(std::move(accepted->socket), server));
+      co_await share_loop();
+    } else if (accepted.error().os_error == EAGAIN) {
+      co_await listener.readable();
+    } else {
+      co_await sleep_for(retry_interval);
+    }
+  }
+}
+
+}  // namespace envd::guest
