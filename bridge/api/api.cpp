@@ -1,0 +1,110 @@
+#include "bridge/api/api.hpp"
+
+#include <array>
+
+#include "base/text.hpp"
+#include "base/utf8.hpp"
+#include "bridge/headers.hpp"
+#include "bridge/metrics.hpp"
+
+namespace envd::bridge {
+namespace {
+
+constexpr std::size_t largest_body = 1 << 20;
+constexpr std::size_t longest_idempotency_key = 256;
+
+struct Route {
+  std::string_view method;
+  std::string_view pattern;  // * is one segment
+  Handler* handler;
+};
+
+constexpr std::array routes = std::to_array<Route>({
+    {"GET", "/sandboxes", list_running_sandboxes},
+    {"GET", "/v2/sandboxes", list_sandboxes},
+    {"POST", "/sandboxes", create_sandbox},
+    {"POST", "/v2/sandboxes", create_sandbox},
+    {"PUT", "/sandboxes/*", put_sandbox},
+    {"GET", "/sandboxes/*", get_sandbox},
+    {"DELETE", "/sandboxes/*", kill_sandbox},
+    {"POST", "/sandboxes/*/connect", connect_sandbox},
+    {"POST", "/v2/sandboxes/*/connect", connect_sandbox},
+    {"POST", "/sandboxes/*/pause", pause_sandbox},
+    {"POST", "/sandboxes/*/resume", resume_sandbox},
+    {"POST", "/sandboxes/*/timeout", set_timeout},
+    {"POST", "/sandboxes/*/refreshes", refresh_sandbox},
+    {"PUT", "/sandboxes/*/paused-retention", set_paused_retention},
+    {"PUT", "/sandboxes/*/network", update_network},
+    {"GET", "/sandboxes/*/metrics", get_sandbox_metrics},
+    {"POST", "/sandboxes/*/snapshots", create_snapshot},
+    {"POST", "/sandboxes/*/fork", fork_sandbox},
+    {"POST", "/sandboxes/*/rollback", roll_back_sandbox},
+    {"GET", "/snapshots", list_snapshots},
+    {"DELETE", "/templates/*", delete_snapshot},
+});
+
+// Gives what * stood for.
+std::optional<std::string_view> match(std::string_view pattern, std::string_view path) {
+  const auto [before, after] = cut(pattern, '*');
+  if (before == pattern) return path == pattern ? std::optional<std::string_view>("") : std::nullopt;
+  if (path.size() <= before.size() + after.size() || !path.starts_with(before) || !path.ends_with(after)) return {};
+  const std::string_view segment = path.substr(before.size(), path.size() - before.size() - after.size());
+  return contains(segment, "/") ? std::nullopt : std::optional(segment);
+}
+
+Result<std::pair<Handler*, std::string>> find_route(const http::RequestHead& request) {
+  bool path_is_known = false;
+  for (const Route& route : routes) {
+    const std::optional<std::string_view> segment = match(route.pattern, request.path());
+    path_is_known |= segment.has_value();
+    if (!segment || route.method != request.method) continue;
+    TRY_LET(id, http::percent_decode(*segment));
+    return std::pair(route.handler, std::move(id));
+  }
+  return fail(Code::not_found, "this bridge has no {} {}", request.method, printable(request.path().substr(0, 200)))
+      .with_status(path_is_known ? 405 : 404);
+}
+
+Task<Result<Reply>> run(Handler* handler, std::unique_ptr<Call> call) { co_return co_await handler(*call); }
+
+}  // namespace
+
+Task<> Api::serve(http::Exchange& exchange) {
+  const http::RequestHead& request = exchange.request();
+  allow_any_origin(request, exchange.response_headers());
+  exchange.response_headers().set("Cache-Control", "no-store");
+  if (is_preflight(request)) co_return exchange.respond(204);
+  if (request.path() == "/health") co_return exchange.respond_json(200, R"({"status":"ok"})");
+  if (!has_api_key(request.headers, key_)) {
+    co_return exchange.respond_error(fail(Code::unauthenticated, "the API key is missing or wrong; send X-API-Key"));
+  }
+  exchange.trust();
+  if (request.path() == "/metrics") {
+    co_return exchange.respond(200, "text/plain; version=0.0.4; charset=utf-8", render_metrics(services_.registry));
+  }
+
+  const Result<Reply> reply = co_await dispatch(exchange);
+  if (!reply) {
+    // SDKs would try a 429 or 5xx three times more, and boot a guest each time.
+    exchange.response_headers().set("Should-Retry", "false");
+    co_return exchange.respond_error(reply.error());
+  }
+  if (!reply->next_token.empty()) exchange.response_headers().set("X-Next-Token", reply->next_token);
+  exchange.respond(reply->status, reply->body.empty() ? "" : "application/json", reply->body);
+}
+
+Task<Result<Reply>> Api::dispatch(http::Exchange& exchange) {
+  const http::RequestHead& request = exchange.request();
+  CO_TRY_LET(route, find_route(request));
+  CO_TRY_LET(query, http::Query::parse(request.query()));
+  std::string key(request.headers.get("Idempotency-Key"));
+  if (key.size() > longest_idempotency_key || !is_utf8(key)) {
+    co_return fail(Code::invalid_argument, "Idempotency-Key must be text of at most {} bytes", longest_idempotency_key);
+  }
+  CO_TRY_LET(text, co_await exchange.read_whole_body(largest_body));
+  CO_TRY_LET(body, JsonObject::parse(text));
+  auto call = std::make_unique<Call>(services_, route.second, std::move(query), std::move(body), std::move(key));
+  co_return co_await operations_.start(run(route.first, std::move(call)));
+}
+
+}  // namespace envd::bridge

@@ -1,0 +1,46 @@
+// A call to the API as its handlers see it, with no HTTP left in it.
+#pragma once
+
+#include <string>
+
+#include "bridge/api/json.hpp"
+#include "bridge/api/snapshots.hpp"
+#include "rpc/http/url.hpp"
+
+namespace envd::bridge {
+
+struct Services {
+  const Registry& registry;
+  Fleet& fleet;
+  Snapshots& snapshots;
+  std::string domain;
+  Duration guest_timeout;
+};
+
+struct Call {
+  Services& services;
+  std::string id;  // the path's variable part
+  http::Query query;
+  JsonObject body;
+  std::string idempotency_key;
+};
+
+struct Reply {
+  explicit Reply(int http_status, std::string json = {}) : status(http_status), body(std::move(json)) {}
+
+  int status;
+  std::string body;
+  std::string next_token;
+};
+
+// Handlers run to their end, whether or not the caller stays.
+using Handler = Task<Result<Reply>>(Call& call);
+
+Handler put_sandbox, create_sandbox, get_sandbox, kill_sandbox;
+Handler connect_sandbox, pause_sandbox, resume_sandbox;
+Handler set_timeout, refresh_sandbox, set_paused_retention, update_network;
+Handler list_sandboxes, list_running_sandboxes, list_snapshots;
+Handler create_snapshot, delete_snapshot, fork_sandbox, roll_back_sandbox;
+Handler get_sandbox_metrics;
+
+}  // namespace envd::bridge

@@ -1,0 +1,166 @@
+// Lists, with their filters and pages.
+#include <algorithm>
+#include <limits>
+#include <vector>
+
+#include "base/text.hpp"
+#include "bridge/api/call.hpp"
+#include "bridge/api/views.hpp"
+#include "rpc/http/url.hpp"
+
+namespace envd::bridge {
+namespace {
+
+constexpr std::size_t largest_page = 100;
+
+// An item's place in the order. A page's token is the place of its last item, so it stays good when items come and go.
+struct Place {
+  Timestamp time;
+  std::string id;
+
+  auto operator<=>(const Place&) const = default;
+};
+
+struct Paging {
+  std::size_t limit = largest_page;
+  bool ascending = false;
+  std::optional<Place> after;
+};
+
+// Text that does not decode was not encoded that often.
+std::string decode_again(std::string_view text) {
+  std::string spaced(text);
+  std::ranges::replace(spaced, '+', ' ');
+  Result<std::string> decoded = http::percent_decode(spaced);
+  return decoded ? std::move(*decoded) : spaced;
+}
+
+Result<Paging> read_paging(const Call& call) {
+  Paging paging;
+  if (const std::string_view text = call.query.get("limit"); !text.empty()) {
+    const auto limit = parse_integer<std::size_t>(text);
+    if (!limit || *limit == 0) return fail(Code::invalid_argument, "limit must be a number from 1 up");
+    paging.limit = std::min(*limit, largest_page);
+  }
+  const std::string_view order = call.query.get("order");
+  paging.ascending = order == "asc";
+  if (!order.empty() && order != "asc" && order != "desc") return fail(Code::invalid_argument, "order is asc or desc");
+
+  if (const std::string_view token = call.query.get("nextToken"); !token.empty()) {
+    const auto parts = split(token, '_');
+    const auto seconds = parse_integer<std::int64_t>(parts[0]);
+    const auto nanos = parts.size() == 3 ? parse_integer<std::int32_t>(parts[1]) : std::nullopt;
+    if (!seconds || !nanos) return fail(Code::invalid_argument, "nextToken is not one that this bridge gave");
+    paging.after = Place{{*seconds, *nanos}, std::string(parts[2])};
+  }
+  return paging;
+}
+
+template <class Item>
+Reply page_of(const std::map<Place, const Item*>& items, const Paging& paging, void write(JsonWriter&, const Item&)) {
+  std::vector<std::pair<Place, const Item*>> rest;
+  for (const auto& [place, item] : items) {
+    if (!paging.after || (paging.ascending ? place > *paging.after : place < *paging.after)) {
+      rest.emplace_back(place, item);
+    }
+  }
+  if (!paging.ascending) std::ranges::reverse(rest);
+
+  Reply reply(200);
+  if (rest.size() > paging.limit) {
+    rest.resize(paging.limit);
+    const Place& last = rest.back().first;
+    reply.next_token = fmt::format("{}_{}_{}", last.time.seconds, last.time.nanos, last.id);
+  }
+  JsonWriter json(reply.body);
+  json.begin_array();
+  for (const auto& [place, item] : rest) write(json, *item);
+  json.end_array();
+  return reply;
+}
+
+struct Filter {
+  bool running = true;
+  bool paused = true;
+  std::string_view template_id;
+  std::optional<Timestamp> started_after;
+  std::vector<std::pair<std::string, std::string>> metadata;
+
+  bool passes(const SandboxRecord& record) const {
+    const auto is_held = [&](const auto& wanted) {
+      const auto found = record.metadata.find(wanted.first);
+      return found != record.metadata.end() && found->second == wanted.second;
+    };
+    return ((running && record.state == State::running) || (paused && record.state == State::paused)) &&
+           (template_id.empty() || template_id == record.template_id) &&
+           (!started_after || record.started_at >= *started_after) && std::ranges::all_of(metadata, is_held);
+  }
+};
+
+Result<Filter> read_filter(const Call& call) {
+  Filter filter;
+  filter.template_id = call.query.get("template");
+  if (const std::string states = join(call.query.all("state"), ","); !states.empty()) {
+    filter.running = filter.paused = false;
+    for (const std::string_view state : split(states, ',')) {
+      if (state != "running" && state != "paused") return fail(Code::invalid_argument, "state is running or paused");
+      (state == "running" ? filter.running : filter.paused) = true;
+    }
+  }
+  if (const std::string_view time = call.query.get("startedAfter"); !time.empty()) {
+    filter.started_after = from_rfc3339(time);
+    if (!filter.started_after) return fail(Code::invalid_argument, "startedAfter must be an RFC 3339 time");
+  }
+  // SDKs encode each key and value, then the pairs, and then the whole as a parameter.
+  const std::string pairs = decode_again(call.query.get("metadata"));
+  for (const std::string_view pair : split(pairs, '&')) {
+    if (pair.empty()) continue;
+    if (!contains(pair, "=")) return fail(Code::invalid_argument, "metadata must be key=value&key=value");
+    const auto [key, value] = cut(pair, '=');
+    filter.metadata.emplace_back(decode_again(key), decode_again(value));
+  }
+  return filter;
+}
+
+Reply sandbox_page(const Registry& registry, const Filter& filter, const Paging& paging) {
+  std::map<Place, const Sandbox*> matches;
+  for (const auto& [id, sandbox] : registry.entries()) {
+    if (filter.passes(sandbox->record())) matches[{sandbox->record().started_at, id}] = sandbox.get();
+  }
+  return page_of(matches, paging, write_listed);
+}
+
+Reply snapshot_page(const Call& call, const Paging& paging) {
+  const std::string_view sandbox_id = call.query.get("sandboxID");
+  const std::string_view name = call.query.get("name");
+  std::map<Place, const SnapshotRecord*> matches;
+  for (const SnapshotRecord* record : call.services.snapshots.all()) {
+    if (!sandbox_id.empty() && sandbox_id != record->sandbox_id) continue;
+    if (name.empty() || name == record->name || name == record->id) matches[{record->taken_at, record->id}] = record;
+  }
+  return page_of(matches, paging, write_snapshot);
+}
+
+}  // namespace
+
+Task<Result<Reply>> list_sandboxes(Call& call) {
+  CO_TRY_LET(filter, read_filter(call));
+  CO_TRY_LET(paging, read_paging(call));
+  co_return sandbox_page(call.services.registry, filter, paging);
+}
+
+// The first version of the call, which has no pages.
+Task<Result<Reply>> list_running_sandboxes(Call& call) {
+  CO_TRY_LET(filter, read_filter(call));
+  filter.paused = false;
+  Paging everything;
+  everything.limit = std::numeric_limits<std::size_t>::max();
+  co_return sandbox_page(call.services.registry, filter, everything);
+}
+
+Task<Result<Reply>> list_snapshots(Call& call) {
+  CO_TRY_LET(paging, read_paging(call));
+  co_return snapshot_page(call, paging);
+}
+
+}  // namespace envd::bridge

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <memory>
+
+#include "base/result.hpp"
+#include "base/task_group.hpp"
+
+namespace envd::bridge {
+
+// Changes that must run to their end even if whoever asked for them leaves: half a create would leak a guest.
+class Operations {
+ public:
+  // Starts the work at once; it must own all that it uses. Cancelling the task that this gives only ends the waiting.
+  template <class T>
+  Task<Result<T>> start(Task<Result<T>> work) {
+    auto outcome = std::make_shared<Outcome<T>>();
+    running_.spawn(run(std::move(work), outcome));
+    return wait(std::move(outcome));
+  }
+
+  Task<> until_idle() { return running_.until_empty(); }
+  void abandon() { running_.cancel(); }
+
+ private:
+  template <class T>
+  struct Outcome {
+    std::optional<Result<T>> result;
+    Event ready;
+  };
+
+  template <class T>
+  static Task<> run(Task<Result<T>> work, std::shared_ptr<Outcome<T>> outcome) {
+    try {
+      outcome->result.emplace(co_await work);
+    } catch (const std::exception& exception) {
+      outcome->result.emplace(Error(Code::internal, exception.what()));
+    }
+    outcome->ready.notify();
+  }
+
+  template <class T>
+  static Task<Result<T>> wait(std::shared_ptr<Outcome<T>> outcome) {
+    while (!outcome->result) co_await outcome->ready.wait();
+    co_return std::move(*outcome->result);
+  }
+
+  TaskGroup running_;
+};
+
+}  // namespace envd::bridge

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+
+#include "base/result.hpp"
+#include "base/task.hpp"
+#include "base/time.hpp"
+
+namespace envd::bridge {
+
+struct ProgramOutput {
+  int wait_status = 0;
+  std::string out;
+  std::string err;  // only its end
+};
+
+// Runs a program with one argument and no shell, in a session of its own. It is done when it exits, even if a daemon
+// that it started still holds its output. At `limit`, on too much output, or when cancelled, its group is killed.
+Task<Result<ProgramOutput>> run_program(std::string program, std::string argument, std::string input, Duration limit);
+
+}  // namespace envd::bridge

@@ -1,0 +1,120 @@
+#include "bridge/api/store.hpp"
+
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#include <cstdio>
+
+#include "base/blocking.hpp"
+#include "base/log.hpp"
+#include "bridge/metrics.hpp"
+
+namespace envd::bridge {
+namespace {
+
+constexpr std::string_view sandbox_folder = "sandboxes";
+constexpr std::string_view snapshot_folder = "snapshots";
+
+Result<> make_directories(const std::string& path) {
+  for (std::size_t end = 0; end != std::string::npos;) {
+    end = path.find('/', end + 1);
+    const std::string prefix = path.substr(0, end);
+    if (::mkdir(prefix.c_str(), 0700) < 0 && errno != EEXIST) return os_error(errno, "cannot make '{}'", prefix);
+  }
+  return {};
+}
+
+Result<> remove_file(const std::string& folder, const std::string& path) {
+  if (::unlink(path.c_str()) < 0 && errno != ENOENT) return os_error(errno, "cannot remove '{}'", path);
+  if (auto directory = open_at(AT_FDCWD, folder, O_RDONLY | O_DIRECTORY)) ::fsync(directory->get());
+  return {};
+}
+
+void report_unusable(const std::string& path, const Error& error) {
+  ++metrics().unusable_state_files;
+  // What could not be read, or comes from a later release, may be sound.
+  const bool damaged = error.os_error == 0 && error.code != Code::unimplemented;
+  const std::string aside = path + ".damaged";
+  if (damaged && ::rename(path.c_str(), aside.c_str()) == 0) {
+    log::error("set a damaged state file aside", {{"path", aside}, {"error", error.message}});
+  } else {
+    log::error("skipped a state file", {{"path", path}, {"error", error.message}});
+  }
+}
+
+template <class Record>
+Result<Record> load_one(const std::string& path, std::string_view name) {
+  TRY_LET(text, read_file(path));
+  Record record;
+  TRY(from_state_file(text, record));
+  if (name != record.id + ".json") return fail(Code::data_loss, "it is not named after the id in it");
+  return record;
+}
+
+template <class Record>
+Result<std::vector<Record>> load_all(const std::string& directory, std::string_view kind) {
+  std::vector<Record> records;
+  if (directory.empty()) return records;
+  const std::string folder = fmt::format("{}/{}", directory, kind);
+  TRY_LET(names, list_names(folder));
+  for (const std::string& name : names) {
+    const std::string path = fmt::format("{}/{}", folder, name);
+    if (name.ends_with(".tmp")) ::unlink(path.c_str());  // a write that a crash cut short
+    if (!name.ends_with(".json")) continue;
+    if (Result<Record> record = load_one<Record>(path, name)) {
+      records.push_back(std::move(*record));
+    } else {
+      report_unusable(path, record.error());
+    }
+  }
+  return records;
+}
+
+}  // namespace
+
+Result<Store> Store::open(const std::string& directory) {
+  TRY(make_directories(fmt::format("{}/{}", directory, sandbox_folder)));
+  TRY(make_directories(fmt::format("{}/{}", directory, snapshot_folder)));
+  TRY_LET(lock, open_at(AT_FDCWD, directory + "/lock", O_RDWR | O_CREAT, 0600));
+  if (::flock(lock.get(), LOCK_EX | LOCK_NB) < 0) {
+    if (errno == EWOULDBLOCK) return fail(Code::already_exists, "another bridge is using '{}'", directory);
+    return os_error(errno, "cannot lock '{}'", directory);
+  }
+  Store store;
+  store.directory_ = directory;
+  store.lock_ = std::move(lock);
+  return store;
+}
+
+Result<std::vector<SandboxRecord>> Store::load_sandboxes() const {
+  return load_all<SandboxRecord>(directory_, sandbox_folder);
+}
+
+Result<std::vector<SnapshotRecord>> Store::load_snapshots() const {
+  return load_all<SnapshotRecord>(directory_, snapshot_folder);
+}
+
+Task<Result<>> Store::save(const SandboxRecord& record) const {
+  return write(sandbox_folder, record.id, to_state_file(record));
+}
+
+Task<Result<>> Store::save(const SnapshotRecord& record) const {
+  return write(snapshot_folder, record.id, to_state_file(record));
+}
+
+Task<Result<>> Store::erase(const SandboxRecord& record) const { return write(sandbox_folder, record.id, {}); }
+Task<Result<>> Store::erase(const SnapshotRecord& record) const { return write(snapshot_folder, record.id, {}); }
+
+Task<Result<>> Store::write(std::string_view folder, std::string id, std::optional<std::string> content) const {
+  if (!is_durable()) co_return {};
+  auto job = [parent = fmt::format("{}/{}", directory_, folder), id = std::move(id), text = std::move(content)] {
+    const std::string path = fmt::format("{}/{}.json", parent, id);
+    return text ? replace_file(path, *text, 0600) : remove_file(parent, path);
+  };
+  const Result<> outcome = co_await blocking(job);
+  if (outcome) co_return {};
+  log::error("cannot save state", {{"error", outcome.error().message}});
+  co_return fail(Code::internal, "cannot save state: {}", outcome.error().message);
+}
+
+}  // namespace envd::bridge

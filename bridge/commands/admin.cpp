@@ -1,0 +1,168 @@
+// ls, add and rm.
+#include <algorithm>
+#include <array>
+
+#include "base/secret.hpp"
+#include "base/text.hpp"
+#include "base/utf8.hpp"
+#include "bridge/api/state_format.hpp"
+#include "bridge/commands/commands.hpp"
+#include "bridge/commands/remote.hpp"
+#include "rpc/http/url.hpp"
+
+namespace envd::bridge {
+namespace {
+
+using Row = std::array<std::string, 5>;
+
+std::string ends_in(Timestamp end) {
+  const std::int64_t seconds = std::max<std::int64_t>(end.seconds - Timestamp::now().seconds, 0);
+  if (seconds > 200LL * 365 * 86400) return "never";
+  if (seconds >= 3600) return fmt::format("{}h{:02}m", seconds / 3600, seconds / 60 % 60);
+  return fmt::format("{}m{:02}s", seconds / 60, seconds % 60);
+}
+
+Result<> add_rows(std::string_view page, std::vector<Row>& rows) {
+  TRY_LET(sandboxes, JsonObject::parse_array(page));
+  for (JsonObject& sandbox : sandboxes) {
+    Row row;
+    auto& [id, state, template_id, ends, address] = row;
+    Timestamp end;
+    sandbox.require("sandboxID", id).read("state", state).read("templateID", template_id).read("address", address);
+    TRY(sandbox.read("endAt", end).status());
+    if (state == "running") ends = ends_in(end);
+    for (std::string& cell : row) cell = cell.empty() ? "-" : printable(cell);
+    rows.push_back(std::move(row));
+  }
+  return {};
+}
+
+void print_table(const std::vector<Row>& rows) {
+  std::array<std::size_t, std::tuple_size_v<Row>> widths{};
+  for (const Row& row : rows) {
+    for (std::size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
+  }
+  std::string table;
+  for (const Row& row : rows) {
+    for (std::size_t i = 0; i + 1 < row.size(); ++i) table += fmt::format("{:<{}}  ", row[i], widths[i]);
+    table += row.back() + "\n";
+  }
+  print(table);
+}
+
+Flags::Setter pair_into(StringMap& map) {
+  return [&map](std::string_view text) -> Result<> {
+    const auto [name, value] = cut(text, '=');
+    if (name.empty() || name == text) return fail(Code::invalid_argument, "expected NAME=VALUE");
+    map[std::string(name)] = value;
+    return {};
+  };
+}
+
+Result<> write_token(JsonWriter& json, std::string_view name, const std::string& file) {
+  if (file.empty()) return {};
+  TRY_LET(token, read_secret_file(file));
+  json.member(name, token);
+  return {};
+}
+
+std::int64_t whole_seconds(Duration duration) { return std::chrono::ceil<std::chrono::seconds>(duration).count(); }
+std::string path_of(std::string_view id) { return "/sandboxes/" + http::percent_encode(id); }
+
+}  // namespace
+
+Result<> ls_command(Arguments arguments) {
+  Remote remote;
+  bool as_json = false;
+  bool quiet = false;
+  Flags flags;
+  remote.add_flags(flags);
+  flags.add({"json", "", "print the API's objects"}, as_json);
+  flags.add({"quiet,q", "", "print only ids"}, quiet);
+  TRY_LET(operands, parse_command(flags, arguments, "ls [flags]"));
+  if (!operands) return {};
+  if (!operands->empty()) return fail(Code::invalid_argument, "ls takes no '{}'", operands->front());
+
+  std::vector<Row> rows;
+  std::vector<std::string> items;
+  std::string next;
+  do {
+    TRY_LET(page, remote.call("GET", "/v2/sandboxes?order=asc&nextToken=" + http::percent_encode(next)));
+    TRY(add_rows(page.body, rows));
+    if (const std::string_view array = trim(page.body); array.size() > 2)
+      items.emplace_back(array, 1, array.size() - 2);
+    next = page.head.headers.get("X-Next-Token");
+  } while (!next.empty());
+
+  if (as_json) {
+    print(fmt::format("[{}]\n", join(items, ",")));
+  } else if (quiet) {
+    for (const Row& row : rows) print(row[0] + "\n");
+  } else {
+    rows.insert(rows.begin(), {"ID", "STATE", "TEMPLATE", "ENDS IN", "ADDRESS"});
+    print_table(rows);
+  }
+  return {};
+}
+
+Result<> add_command(Arguments arguments) {
+  Remote remote;
+  GuestSettings settings;
+  StringMap variables;
+  StringMap metadata;
+  std::string token_file;
+  std::string previous_token_file;
+  Duration timeout{};
+  Duration idle_timeout{};
+  Duration wait = 30s;
+  bool is_public = false;
+  Flags flags;
+  remote.add_flags(flags);
+  flags.add({"token-file", "FILE", "the agent's token; without it, one is made"}, token_file);
+  flags.add({"previous-token-file", "FILE", "the token that the agent holds now, to replace it"}, previous_token_file);
+  flags.add({"env,e", "NAME=VALUE", "a variable for every command; may be repeated"}, pair_into(variables), true);
+  flags.add({"metadata", "NAME=VALUE", "a label for lists; may be repeated"}, pair_into(metadata), true);
+  flags.add({"user,u", "NAME", "the default user"}, settings.default_user);
+  flags.add({"workdir,w", "DIR", "the default directory"}, settings.default_workdir);
+  flags.add({"timeout", "TIME", "forget it after this long"}, timeout);
+  flags.add({"idle-timeout", "TIME", "forget it when unused for this long"}, idle_timeout);
+  flags.add({"public", "", "let anyone reach its ports"}, is_public);
+  flags.add({"wait", "TIME", "for the agent to answer (30s)"}, wait);
+  TRY_LET(operands, parse_command(flags, arguments, "add ID ADDRESS [flags]"));
+  if (!operands) return {};
+  if (operands->size() != 2) return fail(Code::invalid_argument, "add takes an id and the guest's address");
+
+  std::string body;
+  JsonWriter json(body);
+  json.begin_object().member("address", operands->back());
+  TRY(write_token(json, "accessToken", token_file));
+  TRY(write_token(json, "previousAccessToken", previous_token_file));
+  if (!variables.empty()) settings.env_vars = variables;
+  write_settings(json, settings);
+  write_map(json, "metadata", metadata).member("allowPublicTraffic", is_public);
+  json.member("timeout", whole_seconds(timeout)).member("idleTimeout", whole_seconds(idle_timeout));
+  json.member("readyTimeoutMs", to_millis(wait)).end_object();
+  TRY_LET(answer, remote.call("PUT", path_of(operands->front()), body));
+  print(answer.body + "\n");
+  return {};
+}
+
+Result<> rm_command(Arguments arguments) {
+  Remote remote;
+  Flags flags;
+  remote.add_flags(flags);
+  TRY_LET(ids, parse_command(flags, arguments, "rm ID... [flags]"));
+  if (!ids) return {};
+  if (ids->empty()) return fail(Code::invalid_argument, "rm takes one id or more");
+  std::vector<std::string> failures;
+  for (const std::string& id : *ids) {
+    const auto answer = remote.call("DELETE", path_of(id));
+    if (answer) continue;
+    if (answer.error().status == 0 || answer.error().status == 401) return answer.error();
+    failures.push_back(answer.error().message);
+  }
+  if (!failures.empty()) return Error(Code::unknown, join(failures, "; "));
+  return {};
+}
+
+}  // namespace envd::bridge

@@ -1,0 +1,192 @@
+// Puts the parts together, listens, and answers signals.
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/socket.h>
+
+#include <csignal>
+
+#include "base/blocking.hpp"
+#include "base/log.hpp"
+#include "base/runtime.hpp"
+#include "base/signals.hpp"
+#include "base/version.hpp"
+#include "bridge/api/api.hpp"
+#include "bridge/commands/commands.hpp"
+#include "bridge/commands/serve_options.hpp"
+#include "bridge/headers.hpp"
+#include "bridge/metrics.hpp"
+#include "bridge/proxy.hpp"
+#include "bridge/tls.hpp"
+#include "rpc/errors.hpp"
+#include "rpc/http/server.hpp"
+
+namespace envd::bridge {
+namespace {
+
+http::ServerLimits server_limits(const ServeOptions& options) {
+  http::ServerLimits limits;
+  limits.idle_time = 620s;  // longer than a load balancer's, shorter than the agent's
+  limits.connections = options.max_connections;
+  // Visitors of public ports never prove a token, so there must be room for many.
+  limits.strangers = 8192;
+  limits.stranger_memory = 128 << 20;
+  return limits;
+}
+
+// A client that vanishes without a word would otherwise hold its stream, and keep its sandbox alive, for ever.
+void detect_dead_clients(int listener) {
+  const auto set = [&](int level, int option, int value) {
+    ::setsockopt(listener, level, option, &value, sizeof value);
+  };
+  set(SOL_SOCKET, SO_KEEPALIVE, 1);
+  set(IPPROTO_TCP, TCP_KEEPIDLE, 60);
+  set(IPPROTO_TCP, TCP_KEEPINTVL, 10);
+}
+
+// Counts and logs a request when it ends, however it does.
+struct Tally {
+  explicit Tally(const http::Exchange& of) : exchange(of) {}
+  Tally(const Tally&) = delete;
+  Tally& operator=(const Tally&) = delete;
+  ~Tally() {
+    constexpr int client_left = 499;
+    const int status = exchange.status() == 0 ? client_left : std::min(exchange.status(), 599);
+    ++metrics().requests[{kind, status}];
+    log::debug("request", {{"kind", kind},
+                           {"sandboxID", sandbox_id},
+                           {"method", exchange.request().method},
+                           {"path", exchange.request().path()},
+                           {"status", status},
+                           {"ms", to_millis(Clock::now() - start)}});
+  }
+
+  const http::Exchange& exchange;
+  std::string_view kind = "api";
+  std::string_view sandbox_id;
+  TimePoint start = Clock::now();
+};
+
+class Bridge {
+ public:
+  Bridge(const ServeOptions& options, Store store)
+      : options_(options),
+        store_(std::move(store)),
+        launcher_(options.launcher, options.launcher_timeout),
+        fleet_(registry_, store_, launcher_, operations_,
+               {options.max_sandboxes, options.ready_timeout, options.guest_timeout}),
+        snapshots_(fleet_, store_, launcher_, operations_),
+        api_({registry_, fleet_, snapshots_, options.domain, options.guest_timeout}, operations_, options.api_key),
+        proxy_(registry_, {options.domain, options.api_key, !options.tls_cert.empty(), options.max_sandbox_connections,
+                           [this](std::string id) { return fleet_.wake(std::move(id)); }}) {
+    server_.emplace(server_limits(options), [this](http::Exchange& exchange) { return serve(exchange); });
+  }
+  Bridge(const Bridge&) = delete;
+  Bridge& operator=(const Bridge&) = delete;
+  ~Bridge() {
+    server_.reset();
+    operations_.abandon();
+  }
+
+  Task<Result<>> run() {
+    CO_TRY(co_await load_certificate());
+    CO_TRY(start());
+    co_await until_told_to_stop();
+    log::info("draining", {{"connections", server_->connections()}});
+    co_await unless(until_told_to_stop(), wind_down());
+    log::info("stopped");
+    co_return {};
+  }
+
+ private:
+  Result<> start() {
+    std::vector<Fd> listeners;
+    for (const Address& address : options_.listen) {
+      TRY_LET(listener, listen_on(address));
+      listeners.push_back(std::move(listener));
+    }
+    TRY(fleet_.recover());
+    TRY(snapshots_.recover());
+    for (Fd& listener : listeners) {
+      TRY_LET(address, local_address(listener.get()));
+      detect_dead_clients(listener.get());
+      http::Server::Wrapper wrap;
+      if (identity_) wrap = [this](Fd socket) { return identity_->accept(std::move(socket)); };
+      server_->serve(std::move(listener), std::move(wrap));
+      log::info(
+          "listening",
+          {{"address", address.to_string()}, {"scheme", identity_ ? "https" : "http"}, {"version", product_version()}});
+    }
+    return {};
+  }
+
+  Task<> serve(http::Exchange& exchange) {
+    const auto destination = proxy_.destination_of(exchange.request());
+    Tally tally(exchange);
+    if (!destination) {
+      const Error& error = destination.error();
+      allow_any_origin(exchange.request(), exchange.response_headers());
+      if (error.code != Code::invalid_argument) co_return exchange.respond_error(error);
+      exchange.response_headers().set("X-Content-Type-Options", "nosniff");
+      exchange.respond(400, "text/plain; charset=utf-8", error.message + "\n");
+    } else if (*destination) {
+      tally.kind = (*destination)->port == agent_port ? "agent" : "port";
+      tally.sandbox_id = (*destination)->sandbox_id;
+      co_await proxy_.serve(exchange, **destination);
+    } else {
+      co_await api_.serve(exchange);
+    }
+  }
+
+  Task<Result<>> load_certificate() {
+    if (options_.tls_cert.empty()) co_return {};
+    auto job = [cert = options_.tls_cert, key = options_.tls_key] { return TlsIdentity::load(cert, key); };
+    CO_TRY_LET(identity, co_await blocking(job));
+    identity_ = std::move(identity);
+    log::info("certificate loaded", {{"path", options_.tls_cert}});
+    co_return {};
+  }
+
+  Task<> until_told_to_stop() {
+    while (true) {
+      const int signal = co_await signals_.next();
+      if (signal != SIGHUP) co_return;
+      const Result<> loaded = co_await load_certificate();
+      if (!loaded) log::error("keeping the old certificate", {{"error", loaded.error().message}});
+    }
+  }
+
+  // Changes under way are finished, however long the launcher takes; only a second signal abandons them.
+  Task<> wind_down() {
+    co_await within(options_.drain_timeout, server_->drain());
+    server_.reset();
+    co_await fleet_.close();
+    co_await snapshots_.close();
+  }
+
+  const ServeOptions& options_;
+  Signals signals_{{SIGTERM, SIGINT, SIGHUP}};
+  std::optional<TlsIdentity> identity_;
+  Registry registry_;
+  Store store_;
+  Launcher launcher_;
+  Operations operations_;
+  Fleet fleet_;
+  Snapshots snapshots_;
+  Api api_;
+  Proxy proxy_;
+  std::optional<http::Server> server_;
+};
+
+}  // namespace
+
+Result<> serve_command(Arguments arguments) {
+  TRY_LET(options, ServeOptions::parse(arguments));
+  if (!options) return {};
+  if (options->verbose) log::set_level(log::Level::debug);
+  raise_descriptor_limit();
+  TRY_LET(store, options->state_dir.empty() ? Store() : Store::open(options->state_dir));
+  Bridge bridge(*options, std::move(store));
+  return run_loop(bridge.run());
+}
+
+}  // namespace envd::bridge

@@ -1,0 +1,92 @@
+#include "bridge/commands/serve_options.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "base/text.hpp"
+#include "base/utf8.hpp"
+#include "bridge/commands/commands.hpp"
+
+namespace envd::bridge {
+namespace {
+
+Result<> check_domain(std::string_view domain) {
+  const auto allowed = [](char c) { return (c >= 'a' && c <= 'z') || (c >= '0' && c <= '9') || c == '-' || c == '.'; };
+  const auto [name, port] = cut(domain, ':');
+  if (!name.empty() && name[0] != '.' && std::ranges::all_of(name, allowed) &&
+      (name == domain || parse_integer<std::uint16_t>(port))) {
+    return {};
+  }
+  return fail(Code::invalid_argument,
+              "--domain '{}' must be a name such as sandbox.example.com, with a port or without", printable(domain));
+}
+
+bool is_local(const Address& address) {
+  return address.kind == Address::Kind::unix_socket ||
+         (address.kind == Address::Kind::tcp && is_loopback_ip(address.host));
+}
+
+Result<> check(const ServeOptions& options, bool insecure_http) {
+  if (options.listen.empty()) return fail(Code::invalid_argument, "give --listen, such as tcp://127.0.0.1:3000");
+  if (options.tls_cert.empty() != options.tls_key.empty()) {
+    return fail(Code::invalid_argument, "--tls-cert and --tls-key go together");
+  }
+  for (const Address& address : options.listen) {
+    if (!options.tls_cert.empty() || insecure_http || is_local(address)) continue;
+    return fail(Code::invalid_argument,
+                "{} would carry keys and tokens in the clear: give --tls-cert and --tls-key, or --insecure-http",
+                address.to_string());
+  }
+  if (std::min({options.guest_timeout, options.ready_timeout, options.launcher_timeout}) <= 0s) {
+    return fail(Code::invalid_argument, "--guest-timeout, --ready-timeout and --launcher-timeout must be above 0");
+  }
+  if (contains(options.launcher, "/") && ::access(options.launcher.c_str(), X_OK) < 0) {
+    return os_error(errno, "--launcher '{}'", options.launcher);
+  }
+  return options.domain.empty() ? Result<>() : check_domain(options.domain);
+}
+
+}  // namespace
+
+Result<std::optional<ServeOptions>> ServeOptions::parse(Arguments arguments) {
+  ServeOptions options;
+  std::vector<std::string> listen;
+  std::string key_file;
+  bool insecure_http = false;
+  Flags flags;
+  flags.add({"listen", "ADDRESS", "tcp://IP:PORT or unix:///PATH; may be repeated"}, listen);
+  flags.add({"api-key-file", "FILE", "holds the API key (or set ENVD_BRIDGE_API_KEY)"}, key_file);
+  flags.add({"state-dir", "DIR", "keep sandboxes and snapshots across restarts"}, options.state_dir);
+  flags.add({"domain", "NAME[:PORT]", "sandboxes are <port>-<id>.NAME"}, options.domain);
+  flags.add({"tls-cert", "FILE", "PEM certificate chain; read again on SIGHUP"}, options.tls_cert);
+  flags.add({"tls-key", "FILE", "its PEM key"}, options.tls_key);
+  flags.add({"insecure-http", "", "allow plain HTTP beyond loopback"}, insecure_http);
+  flags.add({"launcher", "PROGRAM", "boots, kills, pauses and snapshots guests"}, options.launcher);
+  flags.add({"max-sandboxes", "N", "(4096)"}, options.max_sandboxes);
+  flags.add({"max-connections", "N", "from clients that have proved a token or key (16384)"}, options.max_connections);
+  flags.add({"max-sandbox-connections", "N", "open requests to one sandbox (512)"}, options.max_sandbox_connections);
+  flags.add({"guest-timeout", "TIME", "for a guest to accept a connection or answer /health (10s)"},
+            options.guest_timeout);
+  flags.add({"ready-timeout", "TIME", "for the agent of a launched or resumed guest (120s)"}, options.ready_timeout);
+  flags.add({"launcher-timeout", "TIME", "for one run of the launcher (120s)"}, options.launcher_timeout);
+  flags.add({"drain-timeout", "TIME", "for open requests after SIGTERM (10s)"}, options.drain_timeout);
+  flags.add({"verbose,v", "", "log every request"}, options.verbose);
+
+  TRY_LET(operands, parse_command(flags, arguments, "serve --listen ADDRESS --api-key-file FILE [flags]"));
+  if (!operands) return std::nullopt;
+  if (!operands->empty()) return fail(Code::invalid_argument, "serve takes no '{}'", printable(operands->front()));
+  for (const std::string& text : listen) {
+    TRY_LET(address, Address::parse(text));
+    options.listen.push_back(std::move(address));
+  }
+  options.domain = to_lower(trim(options.domain));
+  TRY(check(options, insecure_http));
+  TRY_LET(key, read_api_key(key_file));
+  options.api_key = std::move(key);
+  ::unsetenv(api_key_variable);  // the launcher, and what it starts, inherit the rest
+  return options;
+}
+
+}  // namespace envd::bridge

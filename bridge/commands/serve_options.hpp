@@ -1,0 +1,33 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/flags.hpp"
+#include "rpc/address.hpp"
+
+namespace envd::bridge {
+
+struct ServeOptions {
+  // Nothing, after --help.
+  static Result<std::optional<ServeOptions>> parse(Arguments arguments);
+
+  std::vector<Address> listen;
+  std::string api_key;
+  std::string state_dir;
+  std::string domain;
+  std::string tls_cert;
+  std::string tls_key;
+  std::string launcher;
+  std::size_t max_sandboxes = 4096;
+  std::size_t max_connections = 16384;
+  std::size_t max_sandbox_connections = 512;  // Firecracker allows a VM 1,023, and some may be idle or closing
+  Duration guest_timeout = 10s;
+  Duration ready_timeout = 120s;
+  Duration launcher_timeout = 120s;
+  Duration drain_timeout = 10s;
+  bool verbose = false;
+};
+
+}  // namespace envd::bridge

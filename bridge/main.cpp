@@ -1,0 +1,54 @@
+#include <string>
+#include <vector>
+
+#include "base/fd.hpp"
+#include "base/runtime.hpp"
+#include "base/utf8.hpp"
+#include "base/version.hpp"
+#include "bridge/commands/commands.hpp"
+
+namespace envd::bridge {
+namespace {
+
+constexpr std::string_view usage = R"(envd-bridge connects clients to the sandboxes of one host.
+
+Usage: envd-bridge COMMAND [flags]
+
+Commands:
+  serve            route sandbox traffic, and serve the sandbox API
+  ls               list a bridge's sandboxes
+  add ID ADDRESS   register a running guest, and print its tokens
+  rm ID...         forget sandboxes, and kill those that the launcher made
+  version          print the version
+
+`envd-bridge COMMAND --help` lists a command's flags.
+)";
+
+Result<> run(Arguments arguments) {
+  if (arguments.empty()) return fail(Code::invalid_argument, "no command was given; try --help");
+  const std::string& command = arguments.front();
+  if (command == "serve") return serve_command(arguments.subspan(1));
+  if (command == "ls") return ls_command(arguments.subspan(1));
+  if (command == "add") return add_command(arguments.subspan(1));
+  if (command == "rm") return rm_command(arguments.subspan(1));
+  if (command == "version" || command == "--version") {
+    print(fmt::format("{}\n", product_version()));
+  } else if (command == "help" || command == "--help" || command == "-h") {
+    print(usage);
+  } else {
+    return fail(Code::invalid_argument, "there is no command '{}'; try --help", command);
+  }
+  return {};
+}
+
+}  // namespace
+}  // namespace envd::bridge
+
+int main(int argc, char** argv) {
+  using namespace envd;
+  prepare_process();
+  const Result<> outcome = bridge::run(std::vector<std::string>(argv + 1, argv + argc));
+  if (outcome) return 0;
+  (void)write_all(STDERR_FILENO, fmt::format("envd-bridge: {}\n", printable(outcome.error().message)));
+  return outcome.error().code == Code::invalid_argument ? 2 : 1;
+}
