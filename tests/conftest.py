@@ -6,6 +6,8 @@ pytest.register_assert_rewrite("support")
 
 pytest_plugins = [
     "support.agent",
+    "support.bridge",
     "support.launcher",
+    "support.mock_guest",
     "support.vm",
 ]
