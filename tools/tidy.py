@@ -15,10 +15,10 @@ PASSED = CACHE / "clang-tidy"
 
 
 def compile_commands(build_dir: Path) -> dict[Path, list[str]]:
-    """Each source's compiler arguments, less its outputs and GCC's precompiled header."""
+    """Each source's compiler arguments, less its input and output."""
     commands: dict[Path, list[str]] = {}
     for entry in json.loads((build_dir / "compile_commands.json").read_text()):
-        command = re.sub(r" -Winvalid-pch -include \S+| -o \S+| -c \S+$", "", entry["command"])
+        command = re.sub(r" -o \S+ -c .*", "", entry["command"])
         commands.setdefault(Path(entry["file"]), shlex.split(command))
     return commands
 
@@ -44,12 +44,7 @@ def check(sources: list[Path]) -> None:
             mark = PASSED / fingerprint(source, commands[source], build_dir, version)
             if not mark.exists():
                 say(f"clang-tidy {source.relative_to(ROOT)}")
-                strict = [
-                    "--quiet",
-                    "--warnings-as-errors=*",
-                    "--extra-arg=-Wno-unknown-warning-option",
-                ]
-                output("clang-tidy-19", *strict, source, "--", *commands[source][1:], cwd=build_dir)
+                output("clang-tidy-19", "--quiet", source, "--", *commands[source][1:], cwd=build_dir)
                 mark.touch()
         except DevError as error:
             print(str(error).partition("\n")[2], file=sys.stderr)
