@@ -18,8 +18,6 @@ from support.agent import ROOT, clean_environment
 
 CACHE_DIR = Path(os.environ.get("ENVD_CACHE_DIR", ROOT / "build/cache")).resolve()
 PINS_DIR = ROOT / "tests/sdks"
-NODE_VERSION = "22.22.3"
-OLDEST_NODE = (22, 19)
 
 
 def run_tool(*command, **options):
@@ -55,19 +53,27 @@ def python_with(name):
     return cached(name, [pins], install) / "bin/python"
 
 
-def node():
-    """A Node.js that the newest SDK accepts: the machine's own, or else conda-forge's."""
-    if own := shutil.which("node"):
-        version = tuple(map(int, re.findall(r"\d+", run_tool(own, "--version"))))
-        if version >= OLDEST_NODE:
+def toolchain(name, version_argument, oldest, package):
+    """The machine's own program if it is new enough, or else that of a conda-forge package."""
+    if own := shutil.which(name):
+        version = tuple(map(int, re.findall(r"\d+", run_tool(own, version_argument))))
+        if version >= oldest:
             return Path(own)
 
     def install(directory):
-        assert shutil.which("micromamba"), "install Node.js 22.19 or later, or micromamba"
+        assert shutil.which("micromamba"), f"install {package}, or micromamba to fetch it"
         channel = ["--override-channels", "--channel", "conda-forge"]
-        run_tool("micromamba", "create", "-y", "-p", directory, *channel, f"nodejs={NODE_VERSION}")
+        run_tool("micromamba", "create", "--yes", "--prefix", directory, *channel, package)
 
-    return cached(f"node-{NODE_VERSION}", [], install) / "bin/node"
+    return cached(f"{name}-{package.partition('=')[2]}", [], install) / "bin" / name
+
+
+def node():
+    return toolchain("node", "--version", (22, 19), "nodejs=22.22.3")
+
+
+def go():
+    return toolchain("go", "version", (1, 26), "go-nocgo=1.26.3")
 
 
 @dataclass
