@@ -110,9 +110,9 @@ Task<> Proxy::serve(http::Exchange& exchange, const Destination& destination) co
 
   const auto outcome = co_await unless(guest->until_retired(), pass_on(exchange, destination, *sandbox, *guest));
   if (outcome && *outcome) co_return;
-  if (!outcome || sandbox->guest() != guest) co_return refuse(exchange, destination, 502, not_found);
+  if (!sandbox->guest()) co_return refuse(exchange, destination, 502, not_found);
   ++metrics().guest_failures;
-  const std::string& cause = outcome->error().message;
+  const std::string cause = outcome ? outcome->error().message : "its connections were reset";
   log::warn("a guest failed", {{"sandboxID", sandbox->id()}, {"port", destination.port}, {"error", cause}});
   refuse(exchange, destination, 502, fmt::format("{}: {}", port_closed, cause));
 }

@@ -1,7 +1,8 @@
 #include "bridge/signature.hpp"
 
+#include <openssl/crypto.h>
+
 #include "base/base64.hpp"
-#include "base/secret.hpp"
 #include "base/text.hpp"
 #include "base/time.hpp"
 #include "rpc/http/url.hpp"
@@ -40,7 +41,7 @@ bool Signature::made_with(std::string_view token) const {
   absorb(context, after_token_);
   std::string expected(SHA256_DIGEST_LENGTH, '\0');
   SHA256Final(reinterpret_cast<std::uint8_t*>(expected.data()), &context);
-  return secrets_equal(expected, digest_);
+  return CRYPTO_memcmp(expected.data(), digest_.data(), expected.size()) == 0;
 }
 
 bool Signature::expired() const { return expiration_ && *expiration_ < Timestamp::now().seconds; }

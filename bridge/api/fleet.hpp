@@ -29,6 +29,7 @@ struct Registration {
   std::string previous_token;
   Lifetime lifetime = never;
   Duration ready_timeout{};
+  bool reset_connections = false;
 };
 
 // A sandbox that nobody else may change for as long as this lives.
@@ -72,8 +73,8 @@ class Fleet {
   Task<Result<>> set_paused_retention(const Held& held, std::int64_t seconds);
   // Replaces the guest with a copy of the snapshot, under the same id and tokens. Failure ends the sandbox.
   Task<Result<>> roll_back(const Held& held, const SnapshotRecord& snapshot);
-  // After the guest stood still: sets its clock, and drops connections that may have died.
-  Task<Result<>> greet_again(const Held& held);
+  // Sets the guest's clock, and cuts the connections that the snapshot killed.
+  Task<Result<>> after_snapshot(const Held& held);
 
   static Result<> check_running(const Held& held);
   // The launcher knows only its own guests.

@@ -52,7 +52,12 @@ Task<Result<>> Fleet::resume_if_paused(std::string id) {
 
 Task<Result<>> Fleet::wake(std::string id) { return operations_.start(resume_if_paused(std::move(id))); }
 
-Task<Result<>> Fleet::greet_again(const Held& held) {
+Task<Result<>> Fleet::after_snapshot(const Held& held) {
+  // Firecracker resets the guest's end of every vsock connection and leaves ours open, to wait for ever.
+  CO_TRY_LET(address, Address::parse(held.record().address));
+  if (address.kind == Address::Kind::hvsock || address.kind == Address::Kind::vsock) {
+    held.sandbox->replace_guest(std::make_shared<Guest>(address, limits_.guest_timeout));
+  }
   CO_TRY(co_await greet(*held.sandbox->guest(), held.record(), "", limits_.ready_timeout));
   co_return {};
 }

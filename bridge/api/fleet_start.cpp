@@ -65,7 +65,7 @@ Task<Result<>> Fleet::apply_registration(const Held& held, Registration registra
     record.size = old.size;
   }
 
-  const bool same_guest = known && record.address == old.address;
+  const bool same_guest = known && record.address == old.address && !registration.reset_connections;
   CO_TRY_LET(guest, same_guest ? Result<std::shared_ptr<Guest>>(held.sandbox->guest()) : guest_at(record.address));
   CO_TRY_LET(version, co_await greet(*guest, record, registration.previous_token, registration.ready_timeout));
   record.envd_version = std::move(version);

@@ -95,6 +95,7 @@ Result<Registration> read_registration(std::string id, JsonObject& body) {
   read_common(body, record);
   read_token(body, "accessToken", record.access_token);
   read_token(body, "previousAccessToken", registration.previous_token);
+  body.read("resetConnections", registration.reset_connections);
   registration.lifetime = read_initial_lifetime(body).value_or(never);
 
   std::int64_t ready_ms = default_ready_ms;

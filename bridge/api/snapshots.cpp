@@ -89,7 +89,7 @@ Task<Result<SnapshotRecord>> Snapshots::capture(const Held& source) {
     }
     co_return taken.error();
   }
-  const Result<> greeted = co_await fleet_.greet_again(source);
+  const Result<> greeted = co_await fleet_.after_snapshot(source);
   if (!greeted) {
     log::warn("no answer after a snapshot", {{"sandboxID", record.sandbox_id}, {"error", greeted.error().message}});
   }
