@@ -1,4 +1,4 @@
-"""A guest that says whatever a test wants, and a launcher that does. Both note all that they get."""
+"""A guest and a launcher that say whatever a test wants, and note all that they get."""
 
 import contextlib
 import json

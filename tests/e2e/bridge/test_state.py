@@ -1,0 +1,157 @@
+"""What a restart, a crash and a damaged state directory leave."""
+
+import contextlib
+import json
+import shutil
+import stat
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from support.connect import wait_until
+
+
+@pytest.fixture
+def state(tmp_path):
+    return tmp_path / "var/state"
+
+
+@pytest.fixture
+def start(state, mock_launcher, start_bridge):
+    return lambda: start_bridge("--state-dir", state, launcher=mock_launcher)
+
+
+def test_kill_9_loses_nothing(start, state, mock_guest, mock_launcher):
+    bridge = start()
+    registered = bridge.register(mock_guest, timeout=600, metadata={"a": "é"}, templateID="own")
+    paused, extended = bridge.create(), bridge.create(envVars={"A": "1"})
+    snapshot = extended.post("snapshots", name="ready").json()
+    assert (paused.post("pause").status, extended.post("timeout", timeout=999).status) == (204, 204)
+    bridge.create().kill()
+    before = [each.info() for each in (registered, paused, extended)]
+    bridge.kill()
+
+    bridge = start()
+    assert [each.on(bridge).info() for each in (registered, paused, extended)] == before
+    assert len(bridge.ids()) == 3
+    assert registered.on(bridge).port(80).get("/").status == 200
+    assert paused.on(bridge).post("connect").status == 201
+    assert bridge.api.get("/snapshots").json() == [snapshot]
+    bridge.create("ready")
+    assert mock_guest.inits[-1][0] == extended.token
+    assert {stat.S_IMODE(path.stat().st_mode) for path in state.glob("*/*")} == {0o600}
+
+    bridge.stop()
+    assert len(mock_launcher.calls("kill")) == 1
+
+
+def test_a_deadline_that_passed_meanwhile_is_kept(start, state, mock_launcher):
+    bridge = start()
+    sandbox = bridge.create()
+    bridge.kill()
+    path = state / f"sandboxes/{sandbox.id}.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"endAt": "2020-01-01T00:00:00Z"}))
+    start()
+    wait_until(lambda: not path.exists())
+    assert mock_launcher.calls("kill") == [{"sandboxID": sandbox.id}]
+
+
+@pytest.mark.parametrize(
+    ("verb", "undo"), [("create", "kill"), ("kill", "kill"), ("snapshot", "forget-snapshot")]
+)
+def test_what_a_crash_interrupted_is_cleaned_up(start, state, mock_launcher, verb, undo):
+    bridge = start()
+    sandbox = bridge.create()
+    actions = {
+        "create": bridge.create,
+        "kill": sandbox.kill,
+        "snapshot": lambda: sandbox.post("snapshots"),
+    }
+    earlier, proceed = len(mock_launcher.calls(verb)), mock_launcher.waits(verb)
+    with ThreadPoolExecutor() as pool:
+        pool.submit(actions[verb])
+        [interrupted] = wait_until(lambda: mock_launcher.calls(verb)[earlier:])
+        bridge.kill()
+    proceed()
+    undone = len(mock_launcher.calls(undo))
+
+    bridge = start()
+    [cleanup] = wait_until(lambda: mock_launcher.calls(undo)[undone:])
+    assert cleanup.items() <= interrupted.items()
+    kept = [] if verb == "kill" else [sandbox.id]
+    assert bridge.ids() == kept
+    wait_until(lambda: [path.stem for path in state.glob("*/*")] == kept)
+
+
+def test_damaged_files_are_set_aside_and_the_rest_load(start, state, mock_guest):
+    bridge = start()
+    good = bridge.register(mock_guest, "good")
+    bridge.stop()
+    text = (state / "sandboxes/good.json").read_text()
+
+    def changed(name, **fields):
+        return json.dumps(json.loads(text) | {"sandboxID": name} | fields)
+
+    damaged = {
+        "cut": text[:100],
+        "empty": "",
+        "deep": "[" * 100_000,
+        "copy": text,
+        "typed": changed("typed", launched="yes"),
+        "address": changed("address", address="nowhere"),
+        "open": changed("open", trafficToken=""),
+    }
+    sound = {"later": changed("later", version=2), "bom": "\ufeff" + changed("bom") + "\r\n"}
+    for name, content in (damaged | sound).items():
+        (state / f"sandboxes/{name}.json").write_text(content)
+    (state / "snapshots/bad.json").write_text("{")
+
+    bridge = start()
+    assert sorted(bridge.ids()) == ["bom", "good"]
+    assert good.on(bridge).client.get("/health").status == 204
+    reported = {entry["path"] for entry in bridge.logged("set a damaged state file aside")}
+    assert reported == set(map(str, state.glob("*/*.damaged"))) and len(reported) == 8
+    assert (state / "sandboxes/cut.json.damaged").read_text() == damaged["cut"]
+    assert (state / "sandboxes/later.json").exists() and bridge.logged("skipped a state file")
+    assert bridge.metric("unusable_state_files_total") == 9
+    assert good.token not in bridge.log()
+
+
+def test_what_cannot_be_saved_is_not_done(start, state, mock_guest, mock_launcher):
+    bridge = start()
+    sandbox = bridge.create()
+    before = sandbox.info()
+    shutil.rmtree(state / "sandboxes")
+    for failed in (
+        bridge.put("box", mock_guest.address),
+        bridge.api.post("/sandboxes", json={"templateID": "base"}),
+        sandbox.post("timeout", timeout=9),
+        sandbox.post("pause"),
+    ):
+        assert failed.status == 500 and "cannot save state" in failed.json()["message"]
+    assert (bridge.ids(), sandbox.info()) == ([sandbox.id], before)
+    assert (len(mock_launcher.calls("create")), mock_launcher.calls("pause")) == (1, [])
+    assert sandbox.kill().status == 204
+
+
+def test_two_bridges_cannot_share_a_directory(start):
+    start()
+    with pytest.raises(AssertionError, match="another bridge"):
+        start()
+
+
+def test_with_no_state_directory_nothing_launched_outlives_the_bridge(mock_launcher, start_bridge):
+    bridge = start_bridge(launcher=mock_launcher)
+    bridge.register(mock_launcher.guest)
+    snapshot_id = bridge.create().post("snapshots").json()["snapshotID"]
+    proceed = mock_launcher.waits("create")
+    with ThreadPoolExecutor() as pool, contextlib.closing(bridge):
+        pool.submit(bridge.create)
+        wait_until(lambda: len(mock_launcher.calls("create")) == 2)
+        bridge.process.terminate()
+        wait_until(lambda: bridge.logged("draining"))
+        proceed()
+        assert bridge.process.wait(30) == 0
+    killed = {call["sandboxID"] for call in mock_launcher.calls("kill")}
+    assert killed == {call["sandboxID"] for call in mock_launcher.calls("create")}
+    assert mock_launcher.calls("forget-snapshot") == [{"snapshotID": snapshot_id}]
