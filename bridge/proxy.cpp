@@ -3,6 +3,7 @@
 #include "base/json_writer.hpp"
 #include "base/log.hpp"
 #include "base/text.hpp"
+#include "bridge/dialects/seacloud.hpp"
 #include "bridge/forward.hpp"
 #include "bridge/headers.hpp"
 #include "bridge/metrics.hpp"
@@ -37,7 +38,8 @@ void refuse(http::Exchange& exchange, const Destination& destination, int status
 
 bool proves_token(const http::RequestHead& request, const Destination& destination, const SandboxRecord& sandbox) {
   if (destination.port != agent_port && has_traffic_token(request.headers, sandbox)) return true;
-  if (destination.port != agent_port && destination.port != code_port) return false;
+  const bool by_way_of_agent = destination.by == RoutedBy::proxy_path;
+  if (destination.port != agent_port && destination.port != code_port && !by_way_of_agent) return false;
   if (has_access_token(request.headers, sandbox)) return true;
   const auto signature = Signature::of(request.method, destination.target);
   return destination.port == agent_port && signature && !signature->expired() &&
@@ -75,7 +77,11 @@ Result<std::optional<Destination>> Proxy::destination_of(const http::RequestHead
   const http::Headers& headers = request.headers;
   const Naming naming{headers.get("Host"), headers.get("E2b-Sandbox-Id"), headers.get("E2b-Sandbox-Port"),
                       request.target};
-  if (auto named = find_destination(naming, options_.domain); !named || *named) return named;
+  TRY_LET(named, find_destination(naming, options_.domain));
+  if (named) {
+    TRY(seacloud::follow_proxy_path(*named));
+    return std::move(named);
+  }
 
   const std::optional<Signature> signature = Signature::of(request.method, request.target);
   if (!signature) return std::nullopt;

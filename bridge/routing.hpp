@@ -14,7 +14,7 @@ inline constexpr std::uint16_t agent_port = 49983;
 inline constexpr std::uint16_t code_port = 49999;
 
 // Only `host` gives a sandbox's port a browser origin of its own.
-enum class RoutedBy { host, headers, path, signature };
+enum class RoutedBy { host, headers, path, signature, proxy_path };
 
 struct Destination {
   std::string sandbox_id;

@@ -4,6 +4,7 @@
 
 #include "base/text.hpp"
 #include "base/utf8.hpp"
+#include "bridge/dialects/seacloud.hpp"
 #include "bridge/headers.hpp"
 #include "bridge/metrics.hpp"
 
@@ -55,7 +56,7 @@ std::optional<std::string_view> match(std::string_view pattern, std::string_view
 Result<std::pair<Handler*, std::string>> find_route(const http::RequestHead& request) {
   bool path_is_known = false;
   for (const Route& route : routes) {
-    const std::optional<std::string_view> segment = match(route.pattern, request.path());
+    const std::optional<std::string_view> segment = match(route.pattern, seacloud::without_api_prefix(request.path()));
     path_is_known |= segment.has_value();
     if (!segment || route.method != request.method) continue;
     TRY_LET(id, http::percent_decode(*segment));
@@ -103,7 +104,8 @@ Task<Result<Reply>> Api::dispatch(http::Exchange& exchange) {
   }
   CO_TRY_LET(text, co_await exchange.read_whole_body(largest_body));
   CO_TRY_LET(body, JsonObject::parse(text));
-  auto call = std::make_unique<Call>(services_, route.second, std::move(query), std::move(body), std::move(key));
+  auto call = std::make_unique<Call>(services_, route.second, std::move(query), std::move(body), std::move(key),
+                                     seacloud::gateway_url(request, services_.encrypted));
   co_return co_await operations_.start(run(route.first, std::move(call)));
 }
 

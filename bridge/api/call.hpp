@@ -15,6 +15,7 @@ struct Services {
   Snapshots& snapshots;
   std::string domain;
   Duration guest_timeout;
+  bool encrypted;
 };
 
 struct Call {
@@ -23,6 +24,7 @@ struct Call {
   http::Query query;
   JsonObject body;
   std::string idempotency_key;
+  std::string seacloud_gateway;  // empty unless the call is in that dialect
 };
 
 struct Reply {

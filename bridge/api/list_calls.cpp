@@ -6,6 +6,7 @@
 #include "base/text.hpp"
 #include "bridge/api/call.hpp"
 #include "bridge/api/views.hpp"
+#include "bridge/dialects/seacloud.hpp"
 #include "rpc/http/url.hpp"
 
 namespace envd::bridge {
@@ -25,6 +26,7 @@ struct Paging {
   std::size_t limit = largest_page;
   bool ascending = false;
   std::optional<Place> after;
+  std::size_t skipped = 0;
 };
 
 // Text that does not decode was not encoded that often.
@@ -46,7 +48,11 @@ Result<Paging> read_paging(const Call& call) {
   paging.ascending = order == "asc";
   if (!order.empty() && order != "asc" && order != "desc") return fail(Code::invalid_argument, "order is asc or desc");
 
-  if (const std::string_view token = call.query.get("nextToken"); !token.empty()) {
+  const std::string_view token = call.query.get("nextToken");
+  if (!call.seacloud_gateway.empty()) {
+    TRY_LET(offset, seacloud::page_offset(token));
+    paging.skipped = offset;
+  } else if (!token.empty()) {
     const auto parts = split(token, '_');
     const auto seconds = parse_integer<std::int64_t>(parts[0]);
     const auto nanos = parts.size() == 3 ? parse_integer<std::int32_t>(parts[1]) : std::nullopt;
@@ -65,6 +71,7 @@ Reply page_of(const std::map<Place, const Item*>& items, const Paging& paging, v
     }
   }
   if (!paging.ascending) std::ranges::reverse(rest);
+  rest.erase(rest.begin(), rest.begin() + static_cast<std::ptrdiff_t>(std::min(paging.skipped, rest.size())));
 
   Reply reply(200);
   if (rest.size() > paging.limit) {
@@ -151,6 +158,7 @@ Task<Result<Reply>> list_sandboxes(Call& call) {
 
 // The first version of the call, which has no pages.
 Task<Result<Reply>> list_running_sandboxes(Call& call) {
+  if (!call.seacloud_gateway.empty()) co_return co_await list_sandboxes(call);
   CO_TRY_LET(filter, read_filter(call));
   filter.paused = false;
   Paging everything;

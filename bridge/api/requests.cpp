@@ -4,6 +4,7 @@
 
 #include "base/secret.hpp"
 #include "base/text.hpp"
+#include "bridge/dialects/seacloud.hpp"
 #include "bridge/routing.hpp"
 #include "rpc/address.hpp"
 
@@ -109,7 +110,7 @@ Result<Registration> read_registration(std::string id, JsonObject& body) {
   return registration;
 }
 
-Result<SandboxRecord> read_creation(JsonObject& body) {
+Result<SandboxRecord> read_creation(JsonObject& body, bool from_seacloud) {
   SandboxRecord wish;
   wish.policy.public_traffic = true;
   read_common(body, wish);
@@ -118,7 +119,11 @@ Result<SandboxRecord> read_creation(JsonObject& body) {
   if (wish.size.cpu_count < 0 || wish.size.memory_mb < 0) body.reject("cpuCount and memoryMB", "must be positive");
   bool always_secure = true;
   body.read("secure", always_secure);
-  read_lifecycle(body, wish.policy);
+  if (from_seacloud) {
+    TRY(seacloud::read_creation(body, wish.policy));
+  } else {
+    read_lifecycle(body, wish.policy);
+  }
   TRY(read_network(body.object("network"), wish.policy));
   TRY(refuse_false(body, "allow_internet_access", "network rules"));
   if (wish.policy.auto_pause) TRY(refuse_false(body, "autoPauseMemory", "a cold boot"));

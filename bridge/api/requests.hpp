@@ -20,6 +20,6 @@ Result<> refuse_false(JsonObject& body, std::string_view name, std::string_view 
 Result<> finish(const JsonObject& body);
 
 Result<Registration> read_registration(std::string id, JsonObject& body);
-Result<SandboxRecord> read_creation(JsonObject& body);
+Result<SandboxRecord> read_creation(JsonObject& body, bool from_seacloud);
 
 }  // namespace envd::bridge

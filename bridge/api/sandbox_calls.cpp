@@ -32,7 +32,7 @@ Task<Result<Reply>> put_sandbox(Call& call) {
 
 Task<Result<Reply>> create_sandbox(Call& call) {
   Services& services = call.services;
-  CO_TRY_LET(wish, read_creation(call.body));
+  CO_TRY_LET(wish, read_creation(call.body, !call.seacloud_gateway.empty()));
   const Lifetime lifetime = read_initial_lifetime(call.body).value_or(default_lifetime);
   CO_TRY(finish(call.body));
 
@@ -56,7 +56,7 @@ Task<Result<Reply>> get_sandbox(Call& call) {
   CO_TRY_LET(sandbox, call.services.fleet.find(call.id));
   Reply reply(200);
   JsonWriter json(reply.body);
-  write_detail(json, *sandbox, call.services.domain);
+  write_detail(json, *sandbox, call);
   co_return std::move(reply);
 }
 

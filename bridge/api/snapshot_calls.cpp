@@ -45,7 +45,7 @@ Task<Result<Reply>> fork_sandbox(Call& call) {
   for (const Result<SandboxPtr>& forked : forks) {
     json.begin_object();
     if (forked) {
-      write_sandbox(json.key("sandbox"), (*forked)->record(), call.services.domain);
+      write_sandbox(json.key("sandbox"), (*forked)->record(), call);
     } else {
       json.key("error").begin_object().member("code", rest_status(forked.error()));
       json.member("message", forked.error().message).end_object();

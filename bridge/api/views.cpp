@@ -1,5 +1,7 @@
 #include "bridge/api/views.hpp"
 
+#include "bridge/dialects/seacloud.hpp"
+
 namespace envd::bridge {
 namespace {
 
@@ -11,9 +13,10 @@ void write_identity(JsonWriter& json, const SandboxRecord& record) {
   json.member("clientID", "envd-bridge").member("envdVersion", record.envd_version);
 }
 
-void write_access(JsonWriter& json, const SandboxRecord& record, std::string_view domain) {
+void write_access(JsonWriter& json, const SandboxRecord& record, const Call& call) {
   json.member("envdAccessToken", record.access_token).member("trafficAccessToken", record.traffic_token);
-  if (!domain.empty()) json.member("domain", domain);
+  if (!call.services.domain.empty()) json.member("domain", call.services.domain);
+  seacloud::write_agent_url(json, call.seacloud_gateway, record.id);
 }
 
 void write_info(JsonWriter& json, const Sandbox& sandbox) {
@@ -31,16 +34,16 @@ void write_info(JsonWriter& json, const Sandbox& sandbox) {
 
 }  // namespace
 
-void write_sandbox(JsonWriter& json, const SandboxRecord& record, std::string_view domain) {
+void write_sandbox(JsonWriter& json, const SandboxRecord& record, const Call& call) {
   write_identity(json.begin_object(), record);
-  write_access(json, record, domain);
+  write_access(json, record, call);
   json.end_object();
 }
 
 Reply sandbox_reply(int status, const Call& call, const Sandbox& sandbox) {
   Reply reply(status);
   JsonWriter json(reply.body);
-  write_sandbox(json, sandbox.record(), call.services.domain);
+  write_sandbox(json, sandbox.record(), call);
   return reply;
 }
 
@@ -49,10 +52,10 @@ void write_listed(JsonWriter& json, const Sandbox& sandbox) {
   json.end_object();
 }
 
-void write_detail(JsonWriter& json, const Sandbox& sandbox, std::string_view domain) {
+void write_detail(JsonWriter& json, const Sandbox& sandbox, const Call& call) {
   const Policy& policy = sandbox.record().policy;
   write_info(json.begin_object(), sandbox);
-  write_access(json, sandbox.record(), domain);
+  write_access(json, sandbox.record(), call);
   if (policy.idle_timeout > 0) json.member("idleTimeout", policy.idle_timeout);
   json.key("network").begin_object().member("allowPublicTraffic", policy.public_traffic);
   if (!policy.masked_host.empty()) json.member("maskRequestHost", policy.masked_host);

@@ -1,18 +1,16 @@
 // The objects that the API answers with.
 #pragma once
 
-#include <string_view>
-
 #include "bridge/api/call.hpp"
 
 namespace envd::bridge {
 
 // What a client needs to use a sandbox, its tokens included.
-void write_sandbox(JsonWriter& json, const SandboxRecord& record, std::string_view domain);
+void write_sandbox(JsonWriter& json, const SandboxRecord& record, const Call& call);
 Reply sandbox_reply(int status, const Call& call, const Sandbox& sandbox);
 // An item of a list; it holds no token.
 void write_listed(JsonWriter& json, const Sandbox& sandbox);
-void write_detail(JsonWriter& json, const Sandbox& sandbox, std::string_view domain);
+void write_detail(JsonWriter& json, const Sandbox& sandbox, const Call& call);
 void write_snapshot(JsonWriter& json, const SnapshotRecord& record);
 
 }  // namespace envd::bridge

@@ -75,7 +75,8 @@ class Bridge {
         fleet_(registry_, store_, launcher_, operations_,
                {options.max_sandboxes, options.ready_timeout, options.guest_timeout}),
         snapshots_(fleet_, store_, launcher_, operations_),
-        api_({registry_, fleet_, snapshots_, options.domain, options.guest_timeout}, operations_, options.api_key),
+        api_({registry_, fleet_, snapshots_, options.domain, options.guest_timeout, !options.tls_cert.empty()},
+             operations_, options.api_key),
         proxy_(registry_, {options.domain, options.api_key, !options.tls_cert.empty(), options.max_sandbox_connections,
                            [this](std::string id) { return fleet_.wake(std::move(id)); }}) {
     server_.emplace(server_limits(options), [this](http::Exchange& exchange) { return serve(exchange); });

@@ -1,0 +1,52 @@
+#include "bridge/dialects/seacloud.hpp"
+
+#include "base/base64.hpp"
+#include "base/text.hpp"
+#include "bridge/api/requests.hpp"
+
+namespace envd::bridge::seacloud {
+
+std::string_view without_api_prefix(std::string_view path) {
+  constexpr std::string_view prefix = "/api/v1/";
+  return path.starts_with(prefix) ? path.substr(prefix.size() - 1) : path;
+}
+
+std::string gateway_url(const http::RequestHead& request, bool encrypted) {
+  if (without_api_prefix(request.path()) == request.path()) return {};
+  encrypted |= equals_ignoring_case(request.headers.get("X-Forwarded-Proto"), "https");
+  return fmt::format("{}://{}", encrypted ? "https" : "http", request.headers.get("Host"));
+}
+
+Result<> read_creation(JsonObject& body, Policy& policy) {
+  bool always_waits = true;
+  body.read("waitReady", always_waits).read("autoPause", policy.auto_pause).read("autoResume", policy.auto_resume);
+  return refuse_false(body, "allowInternetAccess", "network rules");
+}
+
+void write_agent_url(JsonWriter& json, std::string_view gateway, std::string_view sandbox_id) {
+  if (!gateway.empty()) json.member("envdUrl", fmt::format("{}/{}-{}", gateway, agent_port, sandbox_id));
+}
+
+Result<std::size_t> page_offset(std::string_view token) {
+  if (token.empty()) return std::size_t{0};
+  const auto offset = parse_integer<std::size_t>(from_base64(token).value_or(""));
+  if (!offset) return fail(Code::invalid_argument, "nextToken must be a count of items, in base64");
+  return *offset;
+}
+
+Result<> follow_proxy_path(Destination& destination) {
+  constexpr std::string_view prefix = "/proxy/";
+  if (destination.port != agent_port || !destination.target.starts_with(prefix)) return {};
+  const std::string_view tail = std::string_view(destination.target).substr(prefix.size());
+  const std::string_view number = tail.substr(0, tail.find_first_of("/?"));
+  const std::string_view rest = tail.substr(number.size());
+  const auto port = parse_integer<std::uint16_t>(number);
+  if (!port || *port == 0) return fail(Code::invalid_argument, "/proxy/ must be followed by a port");
+
+  destination.port = *port;
+  destination.by = RoutedBy::proxy_path;
+  destination.target = fmt::format("{}{}", rest.starts_with('/') ? "" : "/", rest);
+  return {};
+}
+
+}  // namespace envd::bridge::seacloud

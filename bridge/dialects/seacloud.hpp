@@ -1,0 +1,31 @@
+// What SeaCloud's SDKs expect of a gateway, where that differs from E2B's. They call the same API below /api/v1, and
+// then send all sandbox traffic, other ports' included, to the one URL that the API gave them.
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+
+#include "base/json_writer.hpp"
+#include "bridge/api/json.hpp"
+#include "bridge/routing.hpp"
+#include "rpc/http/head.hpp"
+
+namespace envd::bridge::seacloud {
+
+// "/sandboxes" from "/api/v1/sandboxes". Any other path is left as it is.
+std::string_view without_api_prefix(std::string_view path);
+// The bridge's URL as this caller reached it; empty unless the request is in this dialect.
+std::string gateway_url(const http::RequestHead& request, bool encrypted);
+
+// Takes the fields of a create call that have a spelling or shape of their own here.
+Result<> read_creation(JsonObject& body, Policy& policy);
+// Adds `envdUrl`, unless `gateway` is empty.
+void write_agent_url(JsonWriter& json, std::string_view gateway, std::string_view sandbox_id);
+// These clients make their own page tokens, from the number of items that they have seen.
+Result<std::size_t> page_offset(std::string_view token);
+
+// Turns /proxy/<port>/rest on the agent's port into /rest on that port.
+Result<> follow_proxy_path(Destination& destination);
+
+}  // namespace envd::bridge::seacloud
