@@ -1,5 +1,7 @@
 #include "rpc/http/exchange.hpp"
 
+#include <sys/ioctl.h>
+
 #include "rpc/errors.hpp"
 
 namespace envd::http {
@@ -83,6 +85,12 @@ Task<Result<>> Exchange::write_file(std::shared_ptr<const Fd> file, std::uint64_
 }
 
 void Exchange::finish() { finished_ = !sends_body_ || wire_.out.end(); }
+
+std::size_t Exchange::backlog() const {
+  int in_kernel = 0;
+  ::ioctl(wire_.stream->fd(), TIOCOUTQ, &in_kernel);
+  return wire_.out.unsent() + in_kernel;
+}
 
 Task<Result<std::unique_ptr<Stream>>> Exchange::upgrade(std::string protocol) {
   status_ = 101;

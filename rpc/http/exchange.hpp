@@ -44,6 +44,8 @@ class Exchange {
   Task<Result<>> write_file(std::shared_ptr<const Fd> file, std::uint64_t offset, std::uint64_t count);
   Task<Result<>> flush() { return wire_.out.flush(); }
   void finish();
+  // How much has been written and not yet taken by the client, the kernel's share included.
+  std::size_t backlog() const;
 
   // Sends 101 with the response headers, and hands over the connection.
   Task<Result<std::unique_ptr<Stream>>> upgrade(std::string protocol);

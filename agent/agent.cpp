@@ -1,0 +1,64 @@
+#include "agent/agent.hpp"
+
+#include <cstdlib>
+
+#include "agent/process/seccomp_files.hpp"
+#include "base/log.hpp"
+#include "base/secret.hpp"
+#include "base/text.hpp"
+#include "guest/environment.hpp"
+
+namespace envd::agent {
+namespace {
+
+Result<std::optional<std::string>> configured_token(const Options& options) {
+  const char* variable = std::getenv("ENVD_ACCESS_TOKEN");
+  if (options.token_file.empty() && (!variable || trim(variable).empty())) return std::optional<std::string>();
+  TRY_LET(token, options.token_file.empty() ? clean_secret(variable, "ENVD_ACCESS_TOKEN")
+                                            : read_secret_file(options.token_file));
+  return std::optional(std::move(token));
+}
+
+// A root that was named must work. A guest whose kernel has no cgroups runs without.
+Result<> open_cgroups(const Options& options, process::CgroupTree& cgroups) {
+  const bool named = !options.cgroup_root.empty();
+  if (options.no_cgroups || (!named && !options.guest)) return {};
+  auto tree = process::CgroupTree::open(named ? options.cgroup_root : "/sys/fs/cgroup");
+  if (tree) {
+    cgroups = std::move(*tree);
+  } else if (named && !options.e2b_profile) {
+    return tree.error().with_context("--cgroup-root");
+  } else {
+    log::warn("running without cgroups", {{"error", tree.error().message}});
+  }
+  return {};
+}
+
+}  // namespace
+
+Agent::Agent(Options chosen) : options(std::move(chosen)), commands(options.limits.commands) {}
+
+Agent::~Agent() = default;
+
+Result<std::unique_ptr<Agent>> Agent::create(Options options) {
+  auto agent = std::make_unique<Agent>(std::move(options));
+  const Options& chosen = agent->options;
+
+  TRY_LET(token, configured_token(chosen));
+  agent->sandbox.token.set(std::move(token));
+  agent->sandbox.internal_variables["E2B_SANDBOX"] = chosen.guest ? "true" : "false";
+  if (chosen.guest) agent->sandbox.image_variables = guest::image_environment();
+
+  fs::Roots roots;
+  for (const std::string& root : chosen.fs_roots) TRY(roots.add(root));
+  agent->fs_roots = std::make_shared<fs::Roots>(std::move(roots));
+
+  process::Supervisor& commands = agent->commands;
+  if (chosen.e2b_profile) commands.timeout_scope = process::Scope::process;
+  if (!chosen.seccomp_dir.empty()) TRY(load_seccomp_profiles(chosen.seccomp_dir, commands.seccomp));
+  if (!chosen.default_seccomp_profile.empty()) TRY(commands.seccomp.set_floor(chosen.default_seccomp_profile));
+  TRY(open_cgroups(chosen, commands.cgroups));
+  return agent;
+}
+
+}  // namespace envd::agent

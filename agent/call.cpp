@@ -1,0 +1,22 @@
+#include "agent/call.hpp"
+
+#include "base/text.hpp"
+
+namespace envd::agent {
+
+Result<User> Call::user() const {
+  if (named_user) return *named_user;
+  return agent.sandbox.find_user("");
+}
+
+Task<Result<>> Call::read_json(MessageRef message) { return read_json(message, agent.options.limits.message.size); }
+
+Task<Result<>> Call::read_json(MessageRef message, std::size_t limit) {
+  CO_TRY_LET(body, co_await exchange.read_whole_body(limit));
+  if (trim(strip_bom(body)).empty()) co_return {};
+  co_return decode_json(body, message, agent.options.limits.message.json_depth);
+}
+
+void Call::respond_json(MessageRef message) { exchange.respond_json(200, to_json(message, plain_json)); }
+
+}  // namespace envd::agent

@@ -1,0 +1,118 @@
+#include "agent/dispatch.hpp"
+
+#include "agent/access.hpp"
+#include "agent/dialects/style.hpp"
+#include "base/log.hpp"
+#include "base/text.hpp"
+#include "base/utf8.hpp"
+#include "rpc/errors.hpp"
+#include "rpc/http/cors.hpp"
+
+namespace envd::agent {
+namespace {
+
+// Gives what stands for the pattern's {parameter}, or is empty if it has none.
+std::optional<std::string_view> match(std::string_view pattern, std::string_view path) {
+  const auto [before, rest] = cut(pattern, '{');
+  if (rest.empty()) return pattern == path ? std::optional(std::string_view()) : std::nullopt;
+  const std::string_view after = cut(rest, '}').second;
+  if (path.size() <= before.size() + after.size() || !path.starts_with(before) || !path.ends_with(after)) {
+    return std::nullopt;
+  }
+  const std::string_view value = path.substr(before.size(), path.size() - before.size() - after.size());
+  return contains(value, "/") ? std::nullopt : std::optional(value);
+}
+
+struct Match {
+  const Route* route = nullptr;
+  std::string_view parameter;
+  std::vector<std::string> other_methods;
+};
+
+Match find_route(const http::RequestHead& request) {
+  Match found;
+  const std::string_view path = request.path();
+  for (const Route& route : routes()) {
+    const auto parameter = match(route.path, path);
+    if (parameter && route.method == request.method) return {&route, *parameter, {}};
+    if (parameter) found.other_methods.emplace_back(route.method);
+  }
+  return found;
+}
+
+void respond_with_no_route(http::Exchange& exchange, const Match& found) {
+  const std::string path = printable(exchange.request().path());
+  exchange.response_headers().set("X-Content-Type-Options", "nosniff");
+  if (found.other_methods.empty()) {
+    exchange.respond(404, "text/plain; charset=utf-8", fmt::format("there is no route {}\n", path));
+    return;
+  }
+  const std::string allowed = join(found.other_methods, ", ");
+  exchange.response_headers().set("Allow", allowed);
+  exchange.respond(405, "text/plain; charset=utf-8", fmt::format("{} takes {}\n", path, allowed));
+}
+
+Task<Result<>> until_interrupted(Call& call, Proof proof) {
+  Task<> replaced = proof == Proof::token ? call.agent.sandbox.token.until_replaced() : forever();
+  const bool expired = co_await unless(std::move(replaced), sleep_until(call.deadline));
+  if (expired) co_return fail(Code::deadline_exceeded, "the call's deadline has passed");
+  co_return fail(Code::unauthenticated, "the access token was replaced");
+}
+
+Task<Result<>> run_handler(Call& call, const Route& route, Proof proof) {
+  CO_TRY_LET(user, basic_user(call));
+  call.named_user = std::move(user);
+  co_return co_await first_of(route.handler(call), until_interrupted(call, proof));
+}
+
+Task<Result<>> run_rpc(Call& call, const Route& route, Proof proof) {
+  rpc::ServerCall rpc(call.exchange, *route.rpc, call.agent.options.limits.message, style_for(call.exchange));
+  Result<> outcome = rpc.open();
+  call.rpc = &rpc;
+  call.deadline = rpc.deadline();
+  if (outcome) outcome = co_await run_handler(call, route, proof);
+  rpc.finish(outcome);
+  co_return outcome;
+}
+
+Task<Result<>> route_and_run(Call& call) {
+  http::Exchange& exchange = call.exchange;
+  CO_TRY(refuse_web_pages(call));
+  if (http::answer_preflight(exchange)) co_return {};
+  http::allow_any_origin(exchange);
+
+  const Match found = find_route(exchange.request());
+  CO_TRY_LET(query, http::Query::parse(exchange.request().query()));
+  call.query = std::move(query);
+  CO_TRY_LET(proof, admit(call, found.route ? found.route->access : Access::token));
+  if (proof != Proof::none) exchange.trust();
+  if (!found.route) {
+    respond_with_no_route(exchange, found);
+    co_return {};
+  }
+  CO_TRY_LET(parameter, http::percent_decode(found.parameter));
+  call.parameter = std::move(parameter);
+  const auto run = found.route->rpc ? run_rpc : run_handler;
+  co_return co_await run(call, *found.route, proof);
+}
+
+// The query and the error's message stay out: they may hold a signature, or a user's text.
+void log_request(const http::Exchange& exchange, const Result<>& outcome, Duration taken) {
+  log::debug("request", {{"method", exchange.request().method},
+                         {"path", exchange.request().path()},
+                         {"status", exchange.status()},
+                         {"error_code", outcome ? "" : code_name(outcome.error().code)},
+                         {"ms", to_millis(taken)}});
+}
+
+}  // namespace
+
+Task<> dispatch(Agent& agent, http::Exchange& exchange) {
+  const TimePoint began = Clock::now();
+  Call call{agent, exchange};
+  const Result<> outcome = co_await route_and_run(call);
+  if (!outcome) exchange.respond_error(outcome.error());
+  log_request(exchange, outcome, Clock::now() - began);
+}
+
+}  // namespace envd::agent

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "agent/agent.hpp"
+#include "rpc/http/exchange.hpp"
+
+namespace envd::agent {
+
+// Takes one request through CORS, the token, the user and the route table to its handler. No body is read before
+// the token has been checked.
+Task<> dispatch(Agent& agent, http::Exchange& exchange);
+
+}  // namespace envd::agent

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/flags.hpp"
+#include "guest/boot.hpp"
+#include "process/supervisor.hpp"
+#include "rpc/connect/server_call.hpp"
+#include "rpc/http/server.hpp"
+
+namespace envd::agent {
+
+inline constexpr std::uint16_t default_port = 49983;
+// /run/envd.sock for root, and under $XDG_RUNTIME_DIR for others; empty if they have none.
+std::string default_socket_path();
+
+struct Limits {
+  http::ServerLimits server;
+  rpc::MessageLimits message;
+  process::SupervisorLimits commands;
+  std::size_t init_body = 1 << 20;
+  std::size_t watchers = 1024;
+  std::size_t watcher_events = 65536;
+  std::size_t listing_entries = 1'000'000;
+
+  // The one list of them, for the flags and for /capabilities.
+  struct Row {
+    FlagSpec flag;
+    std::size_t* count;  // one of these two
+    Duration* time;
+  };
+  std::vector<Row> rows();
+};
+
+struct Options {
+  // From the arguments, then ENVD_<FLAG>, then with --guest the kernel command line.
+  static Result<Options> read(Arguments arguments);
+  void add_to(Flags& flags);
+
+  // With --help, -version or -commit: what to print instead of serving.
+  std::optional<std::string> answer;
+
+  std::vector<Address> listen;
+  std::size_t port = default_port;
+  std::string token_file;
+  std::string token_sha512;
+  bool allow_anonymous = false;
+
+  bool guest = false;
+  bool e2b_profile = false;
+  bool not_firecracker = false;
+  guest::BootOptions boot;
+
+  std::string cgroup_root;
+  bool no_cgroups = false;
+  std::string seccomp_dir;
+  std::string default_seccomp_profile;
+  std::vector<std::string> fs_roots;
+
+  bool verbose = false;
+  Limits limits;
+};
+
+}  // namespace envd::agent

@@ -1,0 +1,56 @@
+#include "agent/sandbox.hpp"
+
+#include <cstdlib>
+
+#include "base/secret.hpp"
+
+namespace envd::agent {
+namespace {
+
+// An image may have no /etc/passwd, and a container may run under an id that is not in it.
+User own_user(const Accounts& accounts) {
+  const uid_t uid = ::geteuid();
+  if (auto known = accounts.find(uid)) return std::move(*known);
+  const char* home = std::getenv("HOME");
+  return {uid == 0 ? "root" : std::to_string(uid), uid, ::getegid(), {::getegid()}, home ? home : "/", "/bin/sh"};
+}
+
+}  // namespace
+
+bool AccessToken::matches(std::string_view offered) const { return value_ && secrets_equal(*value_, offered); }
+
+void AccessToken::set(std::optional<std::string> token) {
+  if (token ? matches(*token) : !value_) return;
+  value_ = std::move(token);
+  replaced_.notify();
+}
+
+process::Environment Sandbox::variables() const {
+  process::Environment all = internal_variables;
+  all.insert(init_variables.begin(), init_variables.end());
+  return all;
+}
+
+process::Environment Sandbox::environment_for(const User& user) const {
+  // From the strongest to the weakest, since insert() keeps what is there.
+  process::Environment env = variables();
+  env.insert({{"HOME", user.home}, {"USER", user.name}, {"LOGNAME", user.name}});
+  env.insert(image_variables.begin(), image_variables.end());
+  const char* path = std::getenv("PATH");  // the kernel gives PID 1 none
+  env.emplace("PATH", path ? path : "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin");
+  return env;
+}
+
+Result<User> Sandbox::find_user(std::string_view name) const {
+  const auto accounts = Accounts::current();
+  if (name.empty()) name = default_user;
+  std::optional<User> user = name.empty() ? std::nullopt : accounts->find(name);
+  if (!user) user = own_user(*accounts);
+  if (!name.empty() && user->name != name) return fail(Code::unauthenticated, "invalid username: '{}'", name);
+  if (::geteuid() != 0 && user->uid != ::geteuid()) {
+    return fail(Code::permission_denied, "the agent is not root, so it cannot act as '{}'", name);
+  }
+  return std::move(*user);
+}
+
+}  // namespace envd::agent

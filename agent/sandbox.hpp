@@ -1,0 +1,46 @@
+// What the control plane has said of this sandbox.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/accounts.hpp"
+#include "base/event.hpp"
+#include "base/result.hpp"
+#include "process/spec.hpp"
+
+namespace envd::agent {
+
+class AccessToken {
+ public:
+  const std::optional<std::string>& value() const { return value_; }
+  // In constant time. Nothing matches while there is no token.
+  bool matches(std::string_view offered) const;
+  void set(std::optional<std::string> token);
+  // Ends when the token next changes. So does every call that the old one let in.
+  Task<> until_replaced() { return replaced_.next(); }
+
+ private:
+  std::optional<std::string> value_;
+  Event replaced_;
+};
+
+struct Sandbox {
+  // What /envs shows: the variables of /init, under the internal ones.
+  process::Environment variables() const;
+  // What a command starts with, before its own.
+  process::Environment environment_for(const User& user) const;
+  // An empty name is the default user. An unknown one is `unauthenticated`.
+  Result<User> find_user(std::string_view name) const;
+
+  AccessToken token;
+  process::Environment image_variables;
+  process::Environment init_variables;
+  process::Environment internal_variables;  // E2B_*
+  std::string default_user;                 // if empty, the agent's own
+  std::string default_workdir;
+  std::optional<Timestamp> newest_init;
+};
+
+}  // namespace envd::agent

@@ -1,0 +1,35 @@
+// One command's cgroup (version 2).
+#pragma once
+
+#include <string>
+
+#include "base/fd.hpp"
+#include "base/task.hpp"
+#include "process/spec.hpp"
+
+namespace envd::process {
+
+class Cgroup {
+ public:
+  // Blocks, as mkdir takes a lock over the whole machine.
+  static Result<Cgroup> create(std::string path, const Limits& limits);
+
+  int directory() const { return directory_.get(); }
+  // Signals every process in it, wherever it has wandered in sessions and groups.
+  void signal_all(int signal) const;
+  // Adds what only a cgroup knows: the use by processes that nobody waited for, and whether one was killed for memory.
+  void account(Ending& ending) const;
+  // Background children may outlive the command, so this waits for the last of them.
+  static Task<> remove_when_empty(Cgroup cgroup);
+
+ private:
+  Cgroup(std::string path, Fd directory) : path_(std::move(path)), directory_(std::move(directory)) {}
+
+  std::string path_;
+  Fd directory_;
+};
+
+// Removes a cgroup and those below it. False if a process is left in any. Blocks.
+bool remove_cgroup(const std::string& path);
+
+}  // namespace envd::process

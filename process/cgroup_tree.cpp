@@ -1,0 +1,113 @@
+#include "process/cgroup_tree.hpp"
+
+#include <linux/magic.h>
+#include <sys/stat.h>
+#include <sys/sysinfo.h>
+#include <sys/vfs.h>
+
+#include <algorithm>
+#include <array>
+
+#include "base/text.hpp"
+#include "process/cgroup.hpp"
+
+namespace envd::process {
+namespace {
+
+struct Branch {
+  std::string_view name;
+  std::string_view cpu_weight;
+  std::string_view io_weight;
+  bool has_memory_cap;
+};
+constexpr std::array<Branch, 3> branches{
+    {{"user", "50", "10", true}, {"ptys", "200", "50", true}, {"system", "100", "100", false}}};
+
+// Weights and caps are a courtesy: a kernel may lack any controller.
+void try_set(const std::string& cgroup, std::string_view file, std::string_view value) {
+  std::ignore = write_control(fmt::format("{}/{}", cgroup, file), value);
+}
+
+Result<> make_cgroup(const std::string& path) {
+  if (::mkdir(path.c_str(), 0755) < 0 && errno != EEXIST) return os_error(errno, "create the cgroup '{}'", path);
+  return {};
+}
+
+// All of the memory but what the agent and the kernel need to stay well.
+std::uint64_t workload_memory() {
+  struct sysinfo machine{};
+  ::sysinfo(&machine);
+  const std::uint64_t total = std::uint64_t{machine.totalram} * machine.mem_unit;
+  return total - std::min<std::uint64_t>(total / 8, 128 << 20);
+}
+
+// A cgroup with processes of its own can pass on no controllers, and a leaf gives the agent a weight and a reserve.
+Result<> step_aside(const std::string& root) {
+  TRY_LET(members, read_file(root + "/cgroup.procs"));
+  const auto pids = lines(members);
+  if (std::find(pids.begin(), pids.end(), std::to_string(::getpid())) == pids.end()) return {};
+  TRY(make_cgroup(root + "/envd"));
+  return write_control(root + "/envd/cgroup.procs", "0");
+}
+
+}  // namespace
+
+Result<CgroupTree> CgroupTree::open(std::string root) {
+  struct statfs filesystem{};
+  if (::statfs(root.c_str(), &filesystem) < 0) return os_error(errno, "the cgroup root '{}'", root);
+  if (filesystem.f_type != CGROUP2_SUPER_MAGIC) {
+    return fail(Code::failed_precondition, "'{}' is not in a cgroup2 filesystem", root);
+  }
+  TRY(step_aside(root));
+  for (const char* controller : {"+cpu", "+memory", "+pids", "+io"})
+    try_set(root, "cgroup.subtree_control", controller);
+  try_set(root + "/envd", "cpu.weight", "1000");
+  try_set(root + "/envd", "memory.min", "32M");
+
+  for (const Branch& branch : branches) {
+    const std::string path = fmt::format("{}/{}", root, branch.name);
+    TRY(make_cgroup(path));
+    for (const char* controller : {"+cpu", "+memory", "+pids"}) try_set(path, "cgroup.subtree_control", controller);
+    try_set(path, "cpu.weight", branch.cpu_weight);
+    try_set(path, "io.weight", branch.io_weight);
+    if (branch.has_memory_cap) try_set(path, "memory.max", std::to_string(workload_memory()));
+    TRY_LET(names, list_names(path));
+    for (const std::string& name : names) {
+      if (name.starts_with("cmd-") || name.starts_with("limited-")) remove_cgroup(fmt::format("{}/{}", path, name));
+    }
+  }
+  TRY_LET(controllers, read_file(root + "/user/cgroup.subtree_control"));
+  CgroupTree tree;
+  tree.root_ = std::move(root);
+  tree.controllers_ = std::move(controllers);
+  // Background children of an earlier run may still hold its names. Not random: early in boot that could block.
+  tree.run_id_ = fmt::format("{:x}", to_millis(Clock::now().time_since_epoch()));
+  return tree;
+}
+
+bool CgroupTree::has_controller(std::string_view name) const {
+  const auto names = words(controllers_);
+  return std::find(names.begin(), names.end(), name) != names.end();
+}
+
+Result<> CgroupTree::check(const Limits& limits) const {
+  const auto need = [this](bool asked, std::string_view limit, std::string_view controller) -> Result<> {
+    if (!asked || has_controller(controller)) return {};
+    return fail(Code::failed_precondition, "limits.{} needs the {} cgroup controller, which {}", limit, controller,
+                root_.empty() ? "the agent does not use here: start it with --guest or --cgroup-root"
+                              : "is not available under " + root_);
+  };
+  TRY(need(limits.memory_bytes != 0, "memoryBytes", "memory"));
+  TRY(need(limits.cpu_millis != 0, "cpuMillis", "cpu"));
+  return need(limits.pids != 0, "pids", "pids");
+}
+
+std::string CgroupTree::place_for(const CommandSpec& spec) {
+  std::string_view branch = spec.terminal ? "ptys" : "user";
+  if (spec.tag == system_tag) branch = "system";
+  return fmt::format("{}/{}/{}-{}-{}", root_, branch, spec.limits.any() ? "limited" : "cmd", run_id_, ++created_);
+}
+
+bool CgroupTree::is_limited(std::string_view membership) { return contains(membership, "/limited-"); }
+
+}  // namespace envd::process

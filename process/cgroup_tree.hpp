@@ -1,0 +1,38 @@
+// Where commands' cgroups live:
+//
+//   <root>/envd        the agent, if it was in <root> itself
+//   <root>/user/*      commands
+//   <root>/ptys/*      terminals, with more weight so that typing stays lively
+//   <root>/system/*    commands tagged _system, which are never frozen
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "base/result.hpp"
+#include "process/spec.hpp"
+
+namespace envd::process {
+
+class CgroupTree {
+ public:
+  // Makes the branches, and clears away the empty cgroups of an earlier run.
+  static Result<CgroupTree> open(std::string root);
+
+  const std::string& root() const { return root_; }
+  bool has_controller(std::string_view name) const;
+  // Fails, naming the limit, if its controller is missing.
+  Result<> check(const Limits& limits) const;
+  // A path for the command's cgroup, not used before.
+  std::string place_for(const CommandSpec& spec);
+  // Whether the text of a /proc/<pid>/cgroup puts that process in a command with limits.
+  static bool is_limited(std::string_view membership);
+
+ private:
+  std::string root_;
+  std::string controllers_;
+  std::string run_id_;
+  std::uint64_t created_ = 0;
+};
+
+}  // namespace envd::process

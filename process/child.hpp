@@ -1,0 +1,52 @@
+// Between clone and exec. The child shares our memory and makes system calls only: the parent prepares everything.
+#pragma once
+
+#include <linux/filter.h>
+#include <sys/resource.h>
+#include <sys/types.h>
+
+#include <atomic>
+#include <cstdint>
+#include <span>
+
+namespace envd::process {
+
+// What the agent has that a command must not.
+struct Inheritance {
+  std::uint64_t ignored_signals = 0;  // bit n-1 is signal n
+  bool oom_protection = false;
+  bool priority = false;
+  rlimit descriptor_limit{};
+};
+
+enum class Step { none, cgroup, session, descriptors, terminal, user, directory, seccomp, exec };
+
+struct ChildPlan {
+  const char* const* paths;  // to try in turn; null ends each of these three
+  const char** argv;         // with a free place before it, for a script's interpreter
+  const char* const* envp;
+  const char* directory;
+  std::span<const int> descriptors;  // become 0, 1, 2 and so on; at most 8
+  bool has_terminal;
+
+  bool changes_user;
+  uid_t uid;
+  gid_t gid;
+  std::span<const gid_t> groups;
+
+  int cgroup;  // its directory, or -1
+  std::span<const sock_fprog> filters;
+  Inheritance inheritance;
+
+  // Set by a child that could not get as far as trying the program. A program that is missing or cannot run is
+  // no such failure: the child says so on its stderr and exits with 127 or 126, as a shell would.
+  Step failed_step = Step::none;
+  int failed_errno = 0;
+  bool joins_cgroup_itself = false;
+};
+
+// Blocks until the child has called exec or exited, so never on the loop thread. Signals must be blocked.
+// Gives an errno if there is no child.
+int clone_and_exec(ChildPlan& plan, std::atomic<pid_t>& pid);
+
+}  // namespace envd::process

@@ -1,0 +1,280 @@
+#include "process/command.hpp"
+
+#include <sys/ioctl.h>
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "base/blocking.hpp"
+#include "process/family.hpp"
+#include "process/spawn.hpp"
+
+namespace envd::process {
+namespace {
+
+// After the exit, output is read until end-of-file, this much silence or this long, whichever is first. A pipeline's
+// tail gets to finish, and a background child cannot keep the command open.
+constexpr Duration settle_silence = 250ms;
+constexpr Duration settle_limit = 2s;
+// How much of it is taken however slow the readers, so that they cannot use up that time.
+constexpr std::size_t settle_allowance = 1 << 20;
+
+// The bytes are valid until the next call.
+std::string_view read_piece(Stream& stream, Transfer& outcome) {
+  static std::array<char, OutputLog::largest_piece> buffer;
+  outcome = stream.try_read(buffer);
+  return {buffer.data(), outcome.bytes};
+}
+
+// Background children must neither block nor get SIGPIPE.
+Task<> discard_until_closed(std::shared_ptr<Stream> stream) {
+  for (Transfer got;;) {
+    read_piece(*stream, got);
+    if (got.would_block()) {
+      co_await stream->readable();
+    } else if (got.bytes == 0) {
+      co_return;
+    }
+    co_await share_loop();
+  }
+}
+
+Duration to_duration(timeval time) {
+  return std::chrono::seconds(time.tv_sec) + std::chrono::microseconds(time.tv_usec);
+}
+
+Ending to_ending(const Exit& exit, Duration wall) {
+  Ending ending{
+      .usage = {wall, to_duration(exit.usage.ru_utime), to_duration(exit.usage.ru_stime), exit.usage.ru_maxrss * 1024}};
+  if (WIFEXITED(exit.status)) {
+    ending.exit_code = WEXITSTATUS(exit.status);
+  } else {
+    ending.signal = WTERMSIG(exit.status);
+    ending.dumped_core = WCOREDUMP(exit.status);
+  }
+  return ending;
+}
+
+struct Launched {
+  Ends ends;
+  std::optional<Cgroup> cgroup;
+  std::optional<Error> failure;
+};
+
+Launched launch_blocking(const CommandSpec& spec, const Filters& filters, const std::string& cgroup_path,
+                         Child& child) {
+  Launched launched;
+  if (!cgroup_path.empty()) {
+    auto cgroup = Cgroup::create(cgroup_path, spec.limits);
+    if (!cgroup) return {.failure = std::move(cgroup.error())};
+    launched.cgroup = std::move(*cgroup);
+  }
+  auto ends = spawn(spec, launched.cgroup ? launched.cgroup->directory() : -1, filters, child.pid);
+  if (ends) {
+    launched.ends = std::move(*ends);
+  } else {
+    launched.failure = std::move(ends.error());
+  }
+  return launched;
+}
+
+// A child that hangs before exec, in chdir on a dead mount, is under the timeout too.
+Task<> kill_when_overdue(Child& child, TimePoint deadline) {
+  co_await sleep_until(deadline);
+  if (child.pid > 0 && !child.exit) ::kill(child.pid, SIGKILL);
+  co_await forever();
+}
+
+}  // namespace
+
+Command::Command(const CommandSpec& spec, std::shared_ptr<OutputBudget> budget)
+    : invocation_(spec.invocation),
+      tag_(spec.tag),
+      request_id_(spec.request_id),
+      user_name_(spec.user.name),
+      has_terminal_(spec.terminal.has_value()),
+      output_(std::move(budget)) {}
+
+void Command::set_state(State state) {
+  state_ = state;
+  changed_.notify();
+}
+
+Task<Result<>> Command::until_started() {
+  while (state_ == State::starting) co_await changed_.wait();
+  if (failure_) co_return *failure_;
+  co_return {};
+}
+
+Task<> Command::until_exited() {
+  while (state_ == State::running) co_await changed_.wait();
+}
+
+Task<Ending> Command::until_ended() {
+  while (!ending_) co_await changed_.wait();
+  co_return *ending_;
+}
+
+Task<> Command::until_reaped() {
+  while (!child_->exit) co_await child_->exited.wait();
+}
+
+Task<Result<>> Command::launch(CommandSpec spec, Filters filters, std::string cgroup_path,
+                               std::shared_ptr<Child> child) {
+  child_ = std::move(child);
+  since_ = Clock::now();
+  const TimePoint deadline = spec.deadline;
+  auto job = [what = std::move(spec), loaded = std::move(filters), where = std::move(cgroup_path), who = child_] {
+    return launch_blocking(what, loaded, where, *who);
+  };
+  auto launched = co_await unless(kill_when_overdue(*child_, deadline), blocking(job));
+  cgroup_ = std::move(launched->cgroup);
+  if (launched->failure) co_return std::move(*launched->failure);
+
+  const auto open = [](Fd& fd) { return fd ? std::make_shared<Stream>(std::move(fd)) : nullptr; };
+  sources_[0] = {open(launched->ends.out), has_terminal_ ? Channel::terminal : Channel::out};
+  sources_[1] = {open(launched->ends.err), Channel::err};
+  input_.open(has_terminal_ ? sources_[0].stream : open(launched->ends.in));
+  pid_ = child_->pid;
+  set_state(State::running);
+  co_return {};
+}
+
+void Command::fail_to_start(Error error) {
+  failure_ = std::move(error);
+  if (cgroup_) envd::spawn(Cgroup::remove_when_empty(*std::exchange(cgroup_, std::nullopt)));
+  output_.close();
+  set_state(State::failed);
+}
+
+Task<> Command::run(TimePoint deadline, Scope timeout_scope) {
+  TaskGroup pumps;
+  for (Source& source : sources_) pumps.spawn(pump(source));
+
+  const bool in_time = co_await unless(sleep_until(deadline), until_reaped());
+  if (!in_time) {
+    std::ignore = signal(SIGKILL, timeout_scope);
+    co_await until_reaped();
+  }
+  Ending ending = to_ending(*child_->exit, Clock::now() - since_);
+  ending.timed_out = ending.signal == SIGKILL && Clock::now() >= deadline;
+  input_.close();
+  set_state(State::exited);
+
+  co_await let_output_settle();
+  pumps.cancel();
+  for (Source& source : sources_) {
+    if (source.stream) envd::spawn(discard_until_closed(std::move(source.stream)));
+  }
+  if (cgroup_) {
+    cgroup_->account(ending);
+    envd::spawn(Cgroup::remove_when_empty(*std::exchange(cgroup_, std::nullopt)));
+  }
+  invocation_ = {};
+  child_.reset();
+  ending_ = ending;
+  since_ = Clock::now();
+  output_.close();
+  set_state(State::ended);
+}
+
+// On a terminal, EIO is the end of output.
+Transfer Command::read_from(Source& source) {
+  Transfer got;
+  const std::string_view bytes = read_piece(*source.stream, got);
+  if (!bytes.empty()) {
+    output_.append(source.channel, bytes);
+    last_output_ = Clock::now();
+  } else if (!got.would_block()) {
+    source.stream.reset();
+    changed_.notify();
+  }
+  return got;
+}
+
+Task<> Command::pump(Source& source) {
+  while (source.stream) {
+    // Also when there may be more: the wait is what lets the readers, and everyone else, have their turn.
+    co_await source.stream->readable();
+    if (!output_.has_room()) co_await output_.until_room();
+    if (source.stream) read_from(source);
+  }
+}
+
+void Command::read_pending_output() {
+  for (Source& source : sources_) {
+    if (!source.stream) continue;
+    // A terminal counts only the first of its buffers, and a background child may never stop, so neither the count
+    // nor "until it would block" will do alone.
+    int counted = 0;
+    ::ioctl(source.stream->fd(), FIONREAD, &counted);
+    const std::size_t most = counted + (has_terminal_ ? 2 * OutputLog::largest_piece : 1);
+    for (std::size_t taken = 0, got = 1; got > 0 && taken < most; taken += got) got = read_from(source).bytes;
+  }
+}
+
+Task<> Command::let_output_settle() {
+  read_pending_output();
+  output_.allow(settle_allowance);
+  last_output_ = Clock::now();
+  const TimePoint limit = last_output_ + settle_limit;
+  while (sources_[0].stream || sources_[1].stream) {
+    const TimePoint until = std::min(limit, last_output_ + settle_silence);
+    if (Clock::now() >= until) break;
+    co_await unless(sleep_until(until), changed_.next());
+    if (output_.has_room()) read_pending_output();  // on a busy machine the timer may come before the pump's turn
+  }
+}
+
+Task<Result<>> Command::write_input(std::string_view bytes, std::string_view request_id) {
+  if (state_ == State::running && !input_.stream()) {
+    co_return fail(Code::internal, "stdin of process {} is closed or was not enabled", pid_);
+  }
+  std::optional<Result<>> written;
+  if (state_ == State::running) written = co_await unless(until_exited(), input_.write(bytes, request_id));
+  if (!written) co_return fail(Code::internal, "process {} exited before it took the input", pid_);
+  if (!*written) co_return written->error().with_context(fmt::format("the input of process {}", pid_));
+  co_return {};
+}
+
+Result<> Command::close_stdin() {
+  if (has_terminal_) return fail(Code::unknown, "process {} has a terminal; send it Ctrl-D (byte 04) instead", pid_);
+  input_.close();
+  return {};
+}
+
+Result<> Command::resize(pty::Size size) {
+  if (!has_terminal_) return fail(Code::internal, "process {} has no terminal", pid_);
+  return input_.stream() ? pty::resize(input_.stream()->fd(), size) : Result<>();
+}
+
+void Command::signal_group(int number) {
+  if (has_terminal_ && (number == SIGKILL || number == SIGTERM || number == SIGHUP)) {
+    signal_session(pid_, number);  // a shell puts each job in a group of its own
+    return;
+  }
+  const bool is_keyboard_signal = has_terminal_ && (number == SIGINT || number == SIGQUIT || number == SIGTSTP);
+  const auto job = is_keyboard_signal && input_.stream() ? pty::foreground_job(input_.stream()->fd()) : std::nullopt;
+  ::kill(-job.value_or(pid_), number);
+}
+
+Result<> Command::signal(int number, Scope scope) {
+  if (!is_running()) return {};
+  if (scope == Scope::tree && cgroup_) {
+    cgroup_->signal_all(number);
+    return {};
+  }
+  // Once reaped, the number still names our group and session while they have members. If it names a process, it
+  // has been given to a stranger.
+  if (child_->exit && (scope == Scope::process || ::kill(pid_, 0) == 0 || errno != ESRCH)) return {};
+  if (!child_->exit && ::kill(pid_, 0) < 0) return os_error(errno, "signal process {}", pid_).with_code(Code::internal);
+  switch (scope) {
+    case Scope::process: ::kill(pid_, number); break;
+    case Scope::group: signal_group(number); break;
+    case Scope::tree: signal_session_and_descendants(pid_, number); break;
+  }
+  return {};
+}
+
+}  // namespace envd::process

@@ -1,0 +1,105 @@
+// The output log on the loop: who waits for whom, for how long, and within what memory.
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <list>
+#include <memory>
+
+#include "base/event.hpp"
+#include "base/result.hpp"
+#include "base/time.hpp"
+#include "process/output_log.hpp"
+
+namespace envd::process {
+
+struct OutputLimits {
+  std::size_t window = 1 << 20;  // of each command
+  std::size_t total = 16 << 20;
+  Duration slow_reader_time = 5s;    // for which one reader may keep another waiting
+  Duration dead_reader_time = 2min;  // for which one may take nothing: vsock may never report a dead peer
+};
+
+class Output;
+
+// Keeps all logs together within the total: ended commands give way first, oldest first, and then the largest log.
+class OutputBudget {
+ public:
+  explicit OutputBudget(OutputLimits limits) : limits_(limits) {}
+
+  const OutputLimits& limits() const { return limits_; }
+  // True only when readers need more than the total.
+  bool exceeded() const { return held_ > limits_.total; }
+
+ private:
+  friend class Output;
+  friend class OutputReader;
+  void enforce();
+
+  OutputLimits limits_;
+  std::size_t held_ = 0;
+  std::list<Output*> live_;
+  std::list<Output*> ended_;  // oldest first
+};
+
+class Output {
+ public:
+  explicit Output(std::shared_ptr<OutputBudget> budget);
+  Output(const Output&) = delete;
+  Output& operator=(const Output&) = delete;
+  ~Output();
+
+  bool has_room() const { return allowance_ > 0 || log_.wants_more(budget_->exceeded()); }
+  Task<> until_room();
+  // Makes room for this much more, however slow the readers.
+  void allow(std::size_t bytes);
+  void append(Channel channel, std::string_view bytes);
+  // No more will come.
+  void close();
+  std::uint64_t size() const { return log_.end(); }
+
+ private:
+  friend class OutputBudget;
+  friend class OutputReader;
+  void settle_account();
+  void shrink_by(std::size_t bytes);
+
+  std::shared_ptr<OutputBudget> budget_;
+  std::list<Output*>::iterator place_;
+  OutputLog log_;
+  std::size_t accounted_ = 0;
+  std::size_t allowance_ = 0;
+  bool closed_ = false;
+  Event grew_;
+  Event drained_;
+};
+
+// One follower of an Output, which must outlive it. While it exists, it loses nothing and may slow the command.
+class OutputReader {
+ public:
+  // `offset` is at most the output's size. Without one, it starts at what no reader has taken.
+  OutputReader(Output& output, std::optional<std::uint64_t> offset);
+  OutputReader(const OutputReader&) = delete;
+  OutputReader& operator=(const OutputReader&) = delete;
+  ~OutputReader();
+
+  // Nothing if there is nothing now. Copy a piece before suspending.
+  OutputLog::Next take();
+  // The output is closed, and all of it is taken.
+  bool finished() const { return output_.closed_ && !output_.log_.has_next(position_); }
+  // Until take() has something, or finished().
+  Task<> until_ready();
+
+  // To run while what was taken is being sent. It ends, with `aborted`, if the reader has to be given up on.
+  // `backlog` tells how much is unsent, so that a slow reader is not taken for a dead one.
+  Task<Result<>> until_overdue(std::function<std::size_t()> backlog);
+
+ private:
+  bool has_held_back_too_long();
+
+  Output& output_;
+  OutputLog::Reader position_;
+  std::optional<TimePoint> holding_back_since_;
+};
+
+}  // namespace envd::process

@@ -1,0 +1,96 @@
+#include "process/output_log.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace envd::process {
+namespace {
+
+// Small writes to one channel share a block up to this size.
+constexpr std::size_t shared_block = 16 << 10;
+// Bytes that alternate between channels cost a block each, so the window is bounded in memory too.
+std::size_t most_footprint(std::size_t window) { return 2 * window + 4 * OutputLog::largest_piece; }
+
+}  // namespace
+
+void OutputLog::append(Channel channel, std::string_view bytes) {
+  if (bytes.empty()) return;
+  if (!blocks_.empty() && blocks_.back().channel == channel &&
+      blocks_.back().bytes.size() + bytes.size() <= shared_block) {
+    footprint_ -= blocks_.back().footprint();
+    blocks_.back().bytes += bytes;
+  } else {
+    blocks_.push_back({end_, channel, std::string(bytes)});
+  }
+  footprint_ += blocks_.back().footprint();
+  end_ += bytes.size();
+  keep_to_window();
+}
+
+void OutputLog::keep_to_window() {
+  if (end_ > window_) begin_ = std::max(begin_, std::min(end_ - window_, slowest()));
+  while (!blocks_.empty() && blocks_.front().end() <= begin_) drop_first_block();
+  shrink_to(most_footprint(window_));
+}
+
+void OutputLog::shrink_to(std::size_t target) {
+  const std::uint64_t needed = slowest();
+  while (footprint_ > target && blocks_.front().end() <= needed) drop_first_block();
+}
+
+void OutputLog::drop_first_block() {
+  begin_ = std::max(begin_, blocks_.front().end());
+  footprint_ -= blocks_.front().footprint();
+  blocks_.pop_front();
+}
+
+std::uint64_t OutputLog::slowest() const {
+  std::uint64_t offset = end_;
+  for (const Position& reader : readers_) offset = std::min(offset, reader.offset);
+  return offset;
+}
+
+std::uint64_t OutputLog::fastest() const {
+  std::uint64_t offset = 0;
+  for (const Position& reader : readers_) offset = std::max(offset, reader.offset);
+  return offset;
+}
+
+bool OutputLog::wants_more(bool memory_is_short) const {
+  const std::uint64_t most_lag = end_ - slowest();
+  if (most_lag == 0) return true;
+  if (memory_is_short || most_lag >= window_ || footprint_ > most_footprint(window_)) return false;
+  // Running further ahead of everyone would only move bytes from the pipe into our memory.
+  return end_ - fastest() < largest_piece;
+}
+
+bool OutputLog::holds_back_another(Reader reader, bool memory_is_short) const {
+  return !wants_more(memory_is_short) && reader->offset == slowest() && fastest() == end_;
+}
+
+OutputLog::Reader OutputLog::attach(std::optional<std::uint64_t> offset) {
+  const std::uint64_t wanted = offset.value_or(taken_);
+  Position position{.offset = std::max(wanted, begin_)};
+  if (wanted < begin_) position.gap = Gap{wanted, begin_ - wanted};
+  return readers_.insert(readers_.end(), position);
+}
+
+void OutputLog::detach(Reader reader) {
+  readers_.erase(reader);
+  keep_to_window();
+}
+
+OutputLog::Next OutputLog::take(Reader reader) {
+  if (reader->gap) return *std::exchange(reader->gap, std::nullopt);
+  if (reader->offset == end_) return {};
+  // From the back, since most readers are near the end.
+  const auto block = std::find_if(blocks_.rbegin(), blocks_.rend(),
+                                  [&](const Block& candidate) { return candidate.offset <= reader->offset; });
+  const Piece piece{reader->offset, block->channel,
+                    std::string_view(block->bytes).substr(reader->offset - block->offset, largest_piece)};
+  reader->offset += piece.bytes.size();
+  taken_ = std::max(taken_, reader->offset);
+  return piece;
+}
+
+}  // namespace envd::process

@@ -1,0 +1,92 @@
+// All of a command's output as one sequence of bytes, of which the newest are held, and the readers who follow it.
+// A pure data structure: no I/O and no clock.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <list>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <variant>
+
+namespace envd::process {
+
+enum class Channel : std::uint8_t { out, err, terminal };
+
+struct Piece {
+  std::uint64_t offset;
+  Channel channel;
+  std::string_view bytes;  // valid until the log next changes
+};
+
+// Output that is no longer held.
+struct Gap {
+  std::uint64_t offset;
+  std::uint64_t size;
+};
+
+// A byte that is held and that some reader has yet to take is never dropped. Readers therefore meet a gap only
+// where they attach, and it is for the writer to keep the log bounded, by heeding wants_more().
+class OutputLog {
+  struct Block {
+    std::uint64_t offset;
+    Channel channel;
+    std::string bytes;
+
+    std::uint64_t end() const { return offset + bytes.size(); }
+    std::size_t footprint() const { return bytes.capacity() + sizeof(Block) + 4 * sizeof(void*); }
+  };
+  struct Position {
+    std::uint64_t offset;
+    std::optional<Gap> gap;  // to be told first
+  };
+
+ public:
+  using Reader = std::list<Position>::iterator;
+  using Next = std::variant<std::monostate, Gap, Piece>;
+  static constexpr std::size_t largest_piece = 64 << 10;
+
+  explicit OutputLog(std::size_t window) : window_(window) {}
+
+  void append(Channel channel, std::string_view bytes);
+  // False while the writer should wait for a reader. When memory is short, that is whenever one is behind.
+  bool wants_more(bool memory_is_short) const;
+  // Drops the oldest bytes that no reader needs, until the footprint is at most `target`.
+  void shrink_to(std::size_t target);
+
+  // `offset` is at most end(). Without one, the reader starts at the first byte that no reader has taken.
+  Reader attach(std::optional<std::uint64_t> offset);
+  void detach(Reader reader);
+  // Nothing if the reader has taken all that there is.
+  Next take(Reader reader);
+  bool has_next(Reader reader) const { return reader->gap || lag(reader) > 0; }
+  std::uint64_t lag(Reader reader) const { return end_ - reader->offset; }
+  // Whether this reader is why the writer waits, while another has taken everything.
+  bool holds_back_another(Reader reader, bool memory_is_short) const;
+
+  std::uint64_t begin() const { return begin_; }
+  std::uint64_t end() const { return end_; }
+  std::size_t window() const { return window_; }
+  std::size_t reader_count() const { return readers_.size(); }
+  // The memory that the held bytes take.
+  std::size_t footprint() const { return footprint_; }
+  // How many of them no reader needs.
+  std::uint64_t spare() const { return slowest() - begin_; }
+
+ private:
+  std::uint64_t slowest() const;
+  std::uint64_t fastest() const;
+  void keep_to_window();
+  void drop_first_block();
+
+  std::size_t window_;
+  std::list<Block> blocks_;
+  std::list<Position> readers_;
+  std::uint64_t begin_ = 0;  // may lie inside the first block
+  std::uint64_t end_ = 0;
+  std::uint64_t taken_ = 0;  // by anyone, ever
+  std::size_t footprint_ = 0;
+};
+
+}  // namespace envd::process

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <sys/resource.h>
+#include <sys/types.h>
+
+#include <atomic>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "base/event.hpp"
+#include "base/signals.hpp"
+
+namespace envd::process {
+
+struct Exit {
+  int status = 0;  // as from wait()
+  rusage usage{};
+};
+
+// A child that is about to exist. The kernel itself writes `pid`, before the child first runs, so even an exit that
+// comes before the spawning thread has returned finds its owner.
+struct Child {
+  std::atomic<pid_t> pid = 0;
+  std::optional<Exit> exit;
+  Event exited;
+};
+
+// Makes every wait call of this process, which as PID 1 includes those for orphans. Since only the loop thread reaps,
+// a pid whose Child has no exit yet cannot be anyone else's, and may be signalled.
+class Reaper {
+ public:
+  Reaper();
+
+  // Dropping the Child withdraws the interest.
+  std::shared_ptr<Child> expect();
+
+ private:
+  Task<> run();
+  void reap_all();
+
+  Signals child_changed_;
+  std::vector<std::weak_ptr<Child>> expected_;
+  Task<> runner_;
+};
+
+}  // namespace envd::process

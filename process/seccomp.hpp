@@ -1,0 +1,62 @@
+#pragma once
+
+#include <linux/filter.h>
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "base/result.hpp"
+
+namespace envd::process {
+
+// A profile in the terms of the OCI runtime specification.
+struct SeccompProfile {
+  struct Action {
+    std::string name;  // such as "SCMP_ACT_ERRNO"
+    int errno_value = EPERM;
+  };
+  struct Condition {
+    unsigned argument = 0;
+    std::string comparison;  // such as "SCMP_CMP_EQ"
+    std::uint64_t value = 0;
+    std::uint64_t value_two = 0;
+  };
+  struct Rule {
+    std::vector<std::string> calls;  // those that this machine lacks are passed over
+    Action action;
+    std::vector<Condition> conditions;
+  };
+
+  Action otherwise;
+  std::vector<Rule> rules;
+};
+
+using Filter = std::vector<sock_filter>;
+using Filters = std::vector<std::shared_ptr<const Filter>>;
+
+// The profiles by name: `no-network`, `restricted` and any that are added. Each is compiled once, and covers the
+// machine's 32-bit system calls too.
+class SeccompProfiles {
+ public:
+  // Whether the kernel takes filters. Loads none.
+  static bool supported();
+
+  Result<> add(const std::string& name, const SeccompProfile& profile);
+  // A profile that every command gets, beneath the one that it asks for.
+  Result<> set_floor(const std::string& name);
+  // What to load for a command that asks for this profile, or with an empty name for none.
+  Result<Filters> filters_for(const std::string& name);
+  std::vector<std::string> names() const;
+
+ private:
+  Result<std::shared_ptr<const Filter>> find(const std::string& name);
+
+  // A built-in one is null until it is first used.
+  std::map<std::string, std::shared_ptr<const Filter>> compiled_{{"no-network", nullptr}, {"restricted", nullptr}};
+  std::string floor_;
+};
+
+}  // namespace envd::process

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <functional>
+#include <list>
+#include <memory>
+#include <vector>
+
+#include "process/cgroup_tree.hpp"
+#include "process/command.hpp"
+
+namespace envd::process {
+
+struct SupervisorLimits {
+  std::size_t live_commands = 4096;
+  std::size_t ended_commands = 1024;
+  Duration ended_time = 10min;
+  OutputLimits output;
+};
+
+// Starts commands, and remembers the live ones and, for a while, the ended ones. For the loop thread.
+class Supervisor {
+ public:
+  explicit Supervisor(SupervisorLimits limits);
+
+  // Without a root, commands get no cgroups.
+  CgroupTree cgroups;
+  SeccompProfiles seccomp;
+  Scope timeout_scope = Scope::group;
+
+  // Gives the command at once; attach any reader, then await until_started(). It starts whether or not anyone waits.
+  // A held request_id gives the command that has it, and starts nothing.
+  Result<std::shared_ptr<Command>> start(CommandSpec spec);
+
+  // The newest running command that matches; failing that, with `or_ended`, the one that ended last.
+  std::shared_ptr<Command> find(const std::function<bool(const Command&)>& matches, bool or_ended) const;
+  // Oldest first.
+  std::vector<std::shared_ptr<Command>> running() const;
+
+  // While the workload's cgroups are frozen, starts wait here; a child would hang before exec with our descriptors.
+  void set_frozen(bool frozen);
+  // Whether that process is in a command with limits or a seccomp profile, or cannot be shown not to be.
+  bool is_confined(pid_t pid) const;
+  // Hangs up on every command, and kills those that are left after `grace`.
+  Task<> stop_all(Duration grace);
+
+ private:
+  Task<> supervise(std::shared_ptr<Command> command, CommandSpec spec, Filters filters);
+  Task<Result<>> launch(Command& command, CommandSpec spec, Filters filters);
+  Task<> until_thawed();
+  void remember(std::shared_ptr<Command> command);
+  Task<> forget_when_old();
+
+  SupervisorLimits limits_;
+  Reaper reaper_;
+  std::shared_ptr<OutputBudget> budget_;
+  std::list<std::shared_ptr<Command>> live_;  // oldest first, as is the next
+  std::list<std::shared_ptr<Command>> ended_;
+  bool has_confined_any_ = false;
+  bool frozen_ = false;
+  Event thawed_;
+  TaskGroup supervising_;
+  TaskGroup forgetting_;
+};
+
+}  // namespace envd::process

@@ -1,0 +1,13 @@
+// CORS for a service that tokens guard and that has no cookies: any origin, and never with credentials.
+#pragma once
+
+#include "rpc/http/exchange.hpp"
+
+namespace envd::http {
+
+// Answers the request if it is a preflight, and tells whether it was.
+bool answer_preflight(Exchange& exchange);
+// Adds to the answer what lets a page read it, if the request came from one.
+void allow_any_origin(Exchange& exchange);
+
+}  // namespace envd::http
