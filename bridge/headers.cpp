@@ -114,6 +114,8 @@ http::RequestHead head_for_guest(const http::RequestHead& request, const Destina
     head.headers.add("Upgrade", request.headers.get("Upgrade"));
   }
   if (destination.port != agent_port) describe_arrival(head.headers, destination.port, policy, arrival);
+  // An agent asks its own user for no token on a Unix socket, unless the request is known to be relayed.
+  head.headers.add("Via", "1.1 envd-bridge");
   return head;
 }
 
