@@ -1,12 +1,7 @@
-#include <string>
-#include <vector>
-
-#include "agent/serve.hpp"
 #include "base/runtime.hpp"
+#include "cli/table.hpp"
 
-int main(int argc, char** argv) {
+int main(int count, char** words) {
   envd::prepare_process();
-  std::vector<std::string> arguments(argv + 1, argv + argc);
-  if (!arguments.empty() && arguments.front() == "serve") arguments.erase(arguments.begin());
-  return envd::agent::serve(arguments);
+  return envd::cli::run(std::vector<std::string>(words + (count > 0 ? 1 : 0), words + count));
 }

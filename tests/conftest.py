@@ -7,6 +7,7 @@ pytest.register_assert_rewrite("support")
 pytest_plugins = [
     "support.agent",
     "support.bridge",
+    "support.cli",
     "support.launcher",
     "support.mock_guest",
     "support.vm",

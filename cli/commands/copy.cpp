@@ -1,0 +1,189 @@
+// `push` and `pull`.
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <array>
+#include <climits>
+#include <cstdlib>
+
+#include "cli/entries.hpp"
+#include "cli/stdio.hpp"
+#include "cli/transfer.hpp"
+#include "fs/path.hpp"
+
+namespace envd::cli {
+namespace {
+
+// Where the path leads, as the kernel sees it. The file layer would give "~" and ".." a client's meanings.
+std::string local_path(const std::string& path) {
+  std::array<char, PATH_MAX> real{};
+  if (::realpath(path.c_str(), real.data())) return real.data();
+  return path.starts_with('/') ? path : fs::join_path(fs::Caller::self().home, path);
+}
+
+struct FilePlace {
+  std::string directory;
+  std::string name;
+};
+
+FilePlace split_off_name(const std::string& path) {
+  const std::size_t slash = path.rfind('/');
+  if (slash == std::string::npos) return {".", path};
+  return {path.substr(0, std::max<std::size_t>(slash, 1)), path.substr(slash + 1)};
+}
+
+class Copy : public Command {
+ public:
+  void add_flags(Flags& flags) override {
+    flags.add({"exclude", "GLOB", "leave out what matches, as tar does; repeatable"}, excluded_);
+    flags.add({"compress,z", "", "use gzip, for a slow link"}, compresses_);
+    flags.add({"quiet,q", "", "show no progress"}, is_quiet_);
+  }
+
+  Result<> check(const std::vector<std::string>& operands) override {
+    if (operands[0].empty() || operands[1].empty()) return fail(Code::invalid_argument, "a path is empty");
+    return require_utf8({operands[remote_operand()]});
+  }
+
+ protected:
+  virtual std::size_t remote_operand() const = 0;
+
+  std::vector<std::string> excluded_;
+  bool compresses_ = false;
+  bool is_quiet_ = false;
+};
+
+class Push final : public Copy {
+ public:
+  Task<Result<int>> run(Invocation& invocation) override {
+    Remote& remote = invocation.remote;
+    const std::string& source = invocation.operands[0];
+    std::string destination = invocation.operands[1];
+    if (source == "-") co_return co_await push_stream(remote, STDIN_FILENO, destination);
+
+    struct stat status{};
+    if (::stat(source.c_str(), &status) < 0) co_return os_error(errno, "read '{}'", source);
+    if (S_ISFIFO(status.st_mode)) {
+      CO_TRY_LET(pipe, open_at(AT_FDCWD, source, O_RDONLY));
+      co_return co_await push_stream(remote, pipe.get(), destination);
+    }
+    fs::PackOptions options{.exclude = excluded_, .gzip = compresses_};
+    const bool is_file = !S_ISDIR(status.st_mode);
+    if (is_file) {
+      CO_TRY_LET(place, co_await place_file(remote, destination, std::string(fs::base_name(source))));
+      destination = place.directory;
+      options.file_name = place.name;
+    }
+    Progress progress(!is_quiet_, is_file && !compresses_ ? status.st_size : 0);
+    http::RequestHead head = remote.request("POST", "/archive", http::Query().add("path", destination));
+    CO_TRY_LET(totals, co_await upload_archive(remote, std::move(head), local_path(source), options, progress));
+    progress.finish("Pushed", totals);
+    co_return 0;
+  }
+
+ private:
+  std::size_t remote_operand() const override { return 1; }
+
+  // As cp has it: into a directory, and through a link.
+  static Task<Result<FilePlace>> place_file(Remote& remote, std::string destination, std::string own_name) {
+    CO_TRY_LET(existing, co_await find_remote(remote, destination));
+    const bool goes_inside = existing ? existing->type == msg::FileType::directory : destination.ends_with('/');
+    if (goes_inside) co_return FilePlace{destination, own_name};
+    co_return split_off_name(existing && existing->symlink_target ? *existing->symlink_target : destination);
+  }
+
+  Task<Result<int>> push_stream(Remote& remote, int fd, std::string destination) const {
+    http::RequestHead head = remote.request("POST", "/files", http::Query().add("path", destination));
+    head.headers.set("Content-Type", "application/octet-stream");
+    Progress progress(!is_quiet_ && !is_terminal(fd), 0);
+    BodySource source = [fd] { return read_from(fd); };
+    CO_TRY(co_await upload(remote, std::move(head), std::move(source), progress));
+    progress.finish("Pushed", {.files = 1, .bytes = progress.done()});
+    co_return 0;
+  }
+};
+
+class Pull final : public Copy {
+ public:
+  Task<Result<int>> run(Invocation& invocation) override {
+    Remote& remote = invocation.remote;
+    const std::string& source = invocation.operands[0];
+    const std::string& destination = invocation.operands[1];
+    if (destination == "-") {
+      CO_TRY(co_await print_remote_file(remote, source));
+      co_return 0;
+    }
+
+    CO_TRY_LET(entry, co_await stat_remote(remote, source));
+    const bool is_file = entry.type != msg::FileType::directory;
+    const FilePlace place = is_file ? place_file(source, destination) : FilePlace{local_path(destination), ""};
+    http::Query query;
+    query.add("path", source);
+    for (const std::string& pattern : excluded_) query.add("exclude", pattern);
+    if (compresses_) query.add("compress", "gzip");
+
+    Progress progress(!is_quiet_, kind_of(entry) == "file" && !compresses_ ? entry.size : 0);
+    const fs::UnpackOptions options{.file_name = place.name};
+    const auto totals =
+        co_await download_archive(remote, remote.request("GET", "/archive", query), place.directory, options, progress);
+    if (!totals) {
+      const Error& error = totals.error();
+      if (error.status == 0 && error.code == Code::invalid_argument) {
+        invocation.advice = "The files before it were kept. Leave it out with --exclude, or pull to a new place.";
+      } else if (error.status == 0 && error.code == Code::canceled) {
+        invocation.advice = "The link dropped, or the agent could not read a file: its log says which.";
+      }
+      co_return error;
+    }
+    progress.finish("Pulled", *totals);
+    co_return 0;
+  }
+
+ private:
+  std::size_t remote_operand() const override { return 0; }
+
+  // The name comes from the user's own words, never from the guest.
+  static FilePlace place_file(const std::string& source, const std::string& destination) {
+    struct stat status{};
+    const bool exists = ::stat(destination.c_str(), &status) == 0;
+    const bool goes_inside = exists ? S_ISDIR(status.st_mode) : destination.ends_with('/');
+    if (goes_inside) return {local_path(destination), std::string(fs::base_name(source))};
+    return split_off_name(local_path(destination));
+  }
+};
+
+}  // namespace
+
+extern constexpr CommandInfo push_command{
+    .name = "push",
+    .operands = "SOURCE DESTINATION",
+    .least = 2,
+    .most = 2,
+    .summary = "Copy a file or a tree into the guest",
+    .details =
+        "DESTINATION becomes a copy of SOURCE, with its modes, times and links; what else it holds stays.\n"
+        "A file that is pushed to a directory goes inside it. A SOURCE of '-' is stdin.\n",
+    .examples =
+        "envd push --exclude .git --exclude '*.o' . project\n"
+        "envd push notes.txt /tmp/\n"
+        "date | envd push - stamp.txt\n",
+    .make = make_command<Push>,
+};
+
+extern constexpr CommandInfo pull_command{
+    .name = "pull",
+    .operands = "SOURCE DESTINATION",
+    .least = 2,
+    .most = 2,
+    .summary = "Copy a file or a tree out of the guest",
+    .details =
+        "DESTINATION becomes a copy of SOURCE, with its modes, times and links; what else it holds stays.\n"
+        "A file that is pulled to a directory goes inside it. A DESTINATION of '-' is stdout.\n"
+        "Whatever the guest sends, nothing is written outside DESTINATION.\n",
+    .examples =
+        "envd pull --exclude node_modules project ./project\n"
+        "envd pull /var/log/app.log .\n",
+    .make = make_command<Pull>,
+};
+
+}  // namespace envd::cli

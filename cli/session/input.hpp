@@ -1,0 +1,37 @@
+// Carries our stdin to a command, each byte once, whatever the link does.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "cli/session/detach_key.hpp"
+#include "cli/session/event_stream.hpp"
+
+namespace envd::cli {
+
+class InputPump {
+ public:
+  InputPump(Remote& remote, EventStream& events, Duration patience)
+      : remote_(remote), events_(events), patience_(patience) {}
+
+  // To call once the command has started. It ends only when `detach_key` is typed, or input is lost.
+  Task<Result<>> run(bool to_terminal, std::optional<DetachKey> detach_key);
+
+ private:
+  Task<Result<>> read(bool to_terminal, std::optional<DetachKey> detach_key);
+  Task<Result<>> send(bool to_terminal);
+  Task<Result<>> deliver(std::string_view method, MessageRef request);
+  Task<> until_sent();
+
+  Remote& remote_;
+  EventStream& events_;
+  Duration patience_;
+
+  // Reading runs ahead of sending, up to a bound, so that the detach key works while the link is down.
+  std::string unsent_;
+  bool has_ended_ = false;
+  bool is_refused_ = false;
+  Event changed_;
+};
+
+}  // namespace envd::cli
