@@ -1,1 +1,1 @@
-envd_layer(USES base pty process fs rpc guest)
+envd_layer(USES base pty process fs rpc guest code)

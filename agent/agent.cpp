@@ -6,6 +6,7 @@
 #include "base/log.hpp"
 #include "base/secret.hpp"
 #include "base/text.hpp"
+#include "code/contexts.hpp"
 #include "guest/environment.hpp"
 
 namespace envd::agent {
@@ -58,6 +59,7 @@ Result<std::unique_ptr<Agent>> Agent::create(Options options) {
   if (!chosen.seccomp_dir.empty()) TRY(load_seccomp_profiles(chosen.seccomp_dir, commands.seccomp));
   if (!chosen.default_seccomp_profile.empty()) TRY(commands.seccomp.set_floor(chosen.default_seccomp_profile));
   TRY(open_cgroups(chosen, commands.cgroups));
+  agent->contexts = std::make_unique<code::Contexts>(commands, chosen.limits.contexts);
   return agent;
 }
 

@@ -8,6 +8,10 @@
 #include "fs/roots.hpp"
 #include "process/supervisor.hpp"
 
+namespace envd::code {
+class Contexts;
+}
+
 namespace envd::agent {
 
 // All of the daemon's state. The loop thread owns it, and it outlives every call.
@@ -24,8 +28,10 @@ struct Agent {
 
   const Options options;
   std::vector<Address> listeners;
+  std::vector<Address> code_listeners;
   Sandbox sandbox;
   process::Supervisor commands;
+  std::unique_ptr<code::Contexts> contexts;
   std::shared_ptr<const fs::Roots> fs_roots;
 };
 

@@ -13,6 +13,12 @@
 
 namespace envd::agent {
 
+// How a request got in, if not by one of the agent's own listeners.
+struct Entrance {
+  bool is_code_port = false;    // which has the code routes alone
+  bool is_vouched_for = false;  // it needs no token, and acts as the default user
+};
+
 struct Call {
   // The Basic user, or else the default one.
   Result<User> user() const;
@@ -29,6 +35,7 @@ struct Call {
   std::optional<User> named_user;
   TimePoint deadline = TimePoint::max();
   rpc::ServerCall* rpc = nullptr;
+  Entrance entrance;
 };
 
 // The messages of a server's stream.

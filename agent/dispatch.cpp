@@ -1,6 +1,7 @@
 #include "agent/dispatch.hpp"
 
 #include "agent/access.hpp"
+#include "agent/code/routes.hpp"
 #include "agent/dialects/style.hpp"
 #include "base/log.hpp"
 #include "base/text.hpp"
@@ -29,15 +30,21 @@ struct Match {
   std::vector<std::string> other_methods;
 };
 
-Match find_route(const http::RequestHead& request) {
+Match find_route(const http::RequestHead& request, std::span<const Route> table) {
   Match found;
   const std::string_view path = request.path();
-  for (const Route& route : routes()) {
+  for (const Route& route : table) {
     const auto parameter = match(route.path, path);
     if (parameter && route.method == request.method) return {&route, *parameter, {}};
     if (parameter) found.other_methods.emplace_back(route.method);
   }
   return found;
+}
+
+Match find_route(const Call& call) {
+  Match found;
+  if (!call.entrance.is_code_port) found = find_route(call.exchange.request(), routes());
+  return found.route || !found.other_methods.empty() ? found : find_route(call.exchange.request(), code_routes());
 }
 
 void respond_with_no_route(http::Exchange& exchange, const Match& found) {
@@ -81,7 +88,7 @@ Task<Result<>> route_and_run(Call& call) {
   if (http::answer_preflight(exchange)) co_return {};
   http::allow_any_origin(exchange);
 
-  const Match found = find_route(exchange.request());
+  const Match found = find_route(call);
   CO_TRY_LET(query, http::Query::parse(exchange.request().query()));
   call.query = std::move(query);
   CO_TRY_LET(proof, admit(call, found.route ? found.route->access : Access::token));
@@ -107,9 +114,9 @@ void log_request(const http::Exchange& exchange, const Result<>& outcome, Durati
 
 }  // namespace
 
-Task<> dispatch(Agent& agent, http::Exchange& exchange) {
+Task<> dispatch(Agent& agent, http::Exchange& exchange, Entrance entrance) {
   const TimePoint began = Clock::now();
-  Call call{agent, exchange};
+  Call call{.agent = agent, .exchange = exchange, .entrance = entrance};
   const Result<> outcome = co_await route_and_run(call);
   if (!outcome) exchange.respond_error(outcome.error());
   log_request(exchange, outcome, Clock::now() - began);

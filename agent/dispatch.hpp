@@ -1,12 +1,11 @@
 #pragma once
 
-#include "agent/agent.hpp"
-#include "rpc/http/exchange.hpp"
+#include "agent/call.hpp"
 
 namespace envd::agent {
 
 // Takes one request through CORS, the token, the user and the route table to its handler. No body is read before
 // the token has been checked.
-Task<> dispatch(Agent& agent, http::Exchange& exchange);
+Task<> dispatch(Agent& agent, http::Exchange& exchange, Entrance entrance = {});
 
 }  // namespace envd::agent

@@ -54,6 +54,7 @@ std::vector<Limits::Row> Limits::rows() {
       {{"max-held-output", "SIZE", "Output held of all commands (16M)"}, &output.total, nullptr},
       {{"max-slow-reader-time", "TIME", "One stream keeping another waiting (5s)"}, nullptr, &output.slow_reader_time},
       {{"max-dead-reader-time", "TIME", "A stream taking nothing (2m)"}, nullptr, &output.dead_reader_time},
+      {{"max-contexts", "N", "Code contexts (256)"}, &contexts, nullptr},
       {{"max-watchers", "N", "Watches, streamed or polled (1024)"}, &watchers, nullptr},
       {{"max-watcher-events", "N", "Events queued for one of them (65536)"}, &watcher_events, nullptr},
       {{"max-listing-entries", "N", "Entries in one listing (1000000)"}, &listing_entries, nullptr},
@@ -61,17 +62,22 @@ std::vector<Limits::Row> Limits::rows() {
 }
 
 void Options::add_to(Flags& flags) {
-  const auto add_listener = [this](std::string_view text) -> Result<> {
-    TRY_LET(address, Address::parse(text));
-    listen.push_back(std::move(address));
-    return {};
+  const auto add_to_list = [](std::vector<Address>& list) {
+    return [&list](std::string_view text) -> Result<> {
+      TRY_LET(address, Address::parse(text));
+      list.push_back(std::move(address));
+      return {};
+    };
   };
   const auto set_profile = [this](std::string_view name) -> Result<> {
     e2b_profile = equals_ignoring_case(name, "e2b");
     if (e2b_profile || equals_ignoring_case(name, "default")) return {};
     return fail(Code::invalid_argument, "there is no profile '{}', only 'default' and 'e2b'", printable(name));
   };
-  flags.add({"listen", "ADDRESS", "tcp://IP:PORT, unix:///PATH or vsock://any:PORT; repeatable"}, add_listener, true);
+  flags.add({"listen", "ADDRESS", "tcp://IP:PORT, unix:///PATH or vsock://any:PORT; repeatable"}, add_to_list(listen),
+            true);
+  flags.add({"code-listen", "ADDRESS", "Also serve the code routes here, with no token to peers outside this machine"},
+            add_to_list(code_listen), true);
   flags.add({"port", "N", "The port of the default listeners (49983)"}, port);
   flags.add({"token-file", "FILE", "Holds the access token"}, token_file);
   flags.add({"token-sha512", "HEX", "Lets any peer send the first /init, if its token has this hash"},

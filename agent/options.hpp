@@ -22,6 +22,7 @@ struct Limits {
   rpc::MessageLimits message;
   process::SupervisorLimits commands;
   std::size_t init_body = 1 << 20;
+  std::size_t contexts = 256;
   std::size_t watchers = 1024;
   std::size_t watcher_events = 65536;
   std::size_t listing_entries = 1'000'000;
@@ -44,6 +45,7 @@ struct Options {
   std::optional<std::string> answer;
 
   std::vector<Address> listen;
+  std::vector<Address> code_listen;
   std::size_t port = default_port;
   std::string token_file;
   std::string token_sha512;

@@ -2,6 +2,7 @@
 
 #include <csignal>
 
+#include "agent/code/port.hpp"
 #include "agent/dispatch.hpp"
 #include "base/log.hpp"
 #include "base/runtime.hpp"
@@ -47,6 +48,8 @@ Task<Result<>> run(Options options) {
   http::Server server(agent->options.limits.server,
                       [&agent](http::Exchange& exchange) { return dispatch(*agent, exchange); });
   CO_TRY(listen_everywhere(*agent, server));
+  auto code_server = listen_for_code(*agent);
+  CO_TRY(code_server);
   for (const Address& address : agent->listeners) log::info("listening", {{"address", address.to_string()}});
   if (agent->is_open()) log::warn("there is no access token: anyone who can connect can run commands");
 

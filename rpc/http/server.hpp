@@ -33,6 +33,8 @@ class Server {
   ~Server();
 
   void serve(Fd listener, Wrapper wrap = {});
+  // Serves a stream that came some other way, such as a tunnel, until it closes.
+  Task<> serve_one(std::unique_ptr<Stream> stream) { return run(std::move(stream), {}); }
   // Closes the listeners and idle connections, and waits for the requests under way.
   Task<> drain();
   std::size_t connections() const { return connections_.size(); }

@@ -1,0 +1,19 @@
+// The code port, where SDKs expect a server of its own that checks no token. Nothing listens there unless asked to.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "agent/agent.hpp"
+
+namespace envd::agent {
+
+inline constexpr std::uint16_t code_port = 49999;
+
+// Serves the code routes inside a tunnel, which the token has opened, until that closes.
+Task<> serve_code_tunnel(Agent& agent, std::unique_ptr<Stream> tunnel);
+// The server of --code-listen, or null. Peers inside the guest need the token there: a confined command could
+// otherwise run unconfined code.
+Result<std::unique_ptr<http::Server>> listen_for_code(Agent& agent);
+
+}  // namespace envd::agent

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <memory>
+
+#include "agent/call.hpp"
+#include "code/run.hpp"
+
+namespace envd::agent {
+
+// Answers with one JSON object a line until the run ends. If this ends sooner, or is cancelled, the run is abandoned.
+Task<Result<>> stream_run(Call& call, std::shared_ptr<code::Run> run);
+
+}  // namespace envd::agent

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "code/driver.hpp"
+
+namespace envd::code {
+
+struct ContextSpec {
+  const Language* language = nullptr;
+  std::string name;  // or empty
+  bool is_default = false;
+  std::string user;
+  std::string cwd;
+  // Called for each new interpreter, which thus gets the environment of its own time.
+  std::function<Result<process::CommandSpec>()> describe_command;
+};
+
+// State that cells share. It runs them one at a time, in the order in which they came, and starts an interpreter
+// whenever it has none. For the loop thread.
+class Context {
+ public:
+  Context(process::Supervisor& supervisor, ContextSpec spec);
+
+  const std::string& id() const { return id_; }
+  const ContextSpec& spec() const { return spec_; }
+
+  // Starts the interpreter ahead of the first cell.
+  Task<Result<>> warm_up();
+  // Does not end before the run has, and is not to be cancelled: abandon the run instead.
+  Task<> execute(Cell cell, std::shared_ptr<Run> run);
+  // Of the cell that runs now, if there is one.
+  void interrupt();
+  // Both end the cell that runs now. Those that wait run after a restart, and fail after closing.
+  Task<> restart();
+  Task<> close();
+
+ private:
+  Task<Result<std::shared_ptr<Driver>>> ready_driver();
+  Task<RunEnd> execute_in_turn(const Cell& cell, Run& run);
+  Task<> stop(RunError reason);
+
+  process::Supervisor& supervisor_;
+  ContextSpec spec_;
+  std::string id_;
+  Mutex turn_;
+  std::shared_ptr<Driver> driver_;
+  std::shared_ptr<Run> current_;
+  int count_ = 0;
+  std::string untold_loss_;  // why the state was lost, when no client was there to hear
+  bool closed_ = false;
+};
+
+}  // namespace envd::code

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "code/context.hpp"
+
+namespace envd::code {
+
+// All contexts, and the runs under way in them. For the loop thread.
+class Contexts {
+ public:
+  Contexts(process::Supervisor& supervisor, std::size_t limit) : supervisor_(supervisor), limit_(limit) {}
+
+  // Oldest first.
+  const std::vector<std::shared_ptr<Context>>& all() const { return contexts_; }
+  // By id or name; null if there is none.
+  std::shared_ptr<Context> find(std::string_view key) const;
+  // The default context of that user and language, made if there is none.
+  Result<std::shared_ptr<Context>> default_for(ContextSpec spec);
+  // Starts its interpreter too. If that fails, or the task is cancelled, no context is left.
+  Task<Result<std::shared_ptr<Context>>> create(ContextSpec spec);
+  Task<> remove(std::shared_ptr<Context> context);
+
+  // The cell runs in the background, until it ends or the run is abandoned.
+  Result<std::shared_ptr<Run>> run(std::shared_ptr<Context> context, Cell cell);
+
+ private:
+  Result<std::shared_ptr<Context>> add(ContextSpec spec);
+  static Task<> execute(std::shared_ptr<Context> context, Cell cell, std::shared_ptr<Run> run);
+
+  process::Supervisor& supervisor_;
+  std::size_t limit_;
+  std::vector<std::shared_ptr<Context>> contexts_;
+  TaskGroup background_;
+};
+
+}  // namespace envd::code

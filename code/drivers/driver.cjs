@@ -1,0 +1,190 @@
+// Runs cells for the agent, on Node.js 18 or later. language.hpp describes the messages.
+// V8's REPL mode does the hard part: top-level await, and `let` that lasts but may be declared again.
+const { createHook } = require("node:async_hooks");
+const { Session } = require("node:inspector");
+const { Socket } = require("node:net");
+const { inspect, types } = require("node:util");
+const { Script } = require("node:vm");
+
+// Cells share our globals, and may well declare these names.
+const { Buffer, Error, JSON, Object, Promise, clearTimeout, process } = globalThis;
+
+const channel = new Socket({ fd: 3 });
+const session = new Session();
+const key = Symbol.for("envd");
+const callThroughKey = new Script('globalThis[Symbol.for("envd")]()', { filename: "<envd>" });
+let interrupt = () => {};
+
+function send(message) {
+  const hex = (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`;
+  channel.write(`${JSON.stringify(message).replace(/[\u007f-\uffff]/g, hex)}\n`);
+}
+
+// The value behind one of the inspector's handles.
+function unwrap({ value, unserializableValue, objectId }) {
+  let found;
+  globalThis[key] = (given) => {
+    found = given;
+  };
+  session.post("Runtime.evaluate", { expression: "this", objectGroup: "cell" }, (_, global) =>
+    session.post("Runtime.callFunctionOn", {
+      objectId: global.result.objectId,
+      functionDeclaration: 'function (value) { this[this.Symbol.for("envd")](value) }',
+      arguments: [{ value, unserializableValue, objectId }],
+    }),
+  );
+  return found;
+}
+
+function evaluate(source, count) {
+  return new Promise((resolve, reject) => {
+    const expression = `${source}\n//# sourceURL=cell-${count}`;
+    const settle = (failure, answer) => {
+      if (failure) return;
+      const thrown = answer.exceptionDetails;
+      if (thrown) reject(unwrap(thrown.exception));
+      else resolve(unwrap(answer.result));
+    };
+    const request = { expression, replMode: true, awaitPromise: true, objectGroup: "cell" };
+    globalThis[key] = () => {
+      channel.write("began\n");
+      session.post("Runtime.evaluate", request, settle);
+    };
+    // Until the first await there is no event loop to hear a signal.
+    callThroughKey.runInThisContext({ breakOnSigint: true, displayErrors: false });
+  });
+}
+
+function compiles(source) {
+  try {
+    return Boolean(new Script(`async () => {${source}\n}`));
+  } catch {
+    return false;
+  }
+}
+
+function asImportCall(whole, names = "", from) {
+  if (!from) return "$import";
+  const [, first, all, listed] = /^([\w$]+)?[\s,]*(?:\*\s*as\s+([\w$]+)|\{(.*)\})?/s.exec(names);
+  const fields = [first && `default: ${first}`, listed?.replace(/\s+as\s+/g, ": ")];
+  const targets = [all, `{${fields.filter(Boolean).join(",").replace(/\s+/g, " ")}}`];
+  const declarations = targets.filter(Boolean).map((target) => `${target} = await $import(${from})`);
+  return `const ${declarations.join(", ")};${whole.replace(/[^\n]/g, "")}`;
+}
+
+// REPL mode has neither import statements nor import(), so both become calls of $import. V8 tells
+// which matches are code: only in a string or a comment does a stray character do no harm.
+function withImportCalls(source) {
+  const imports =
+    /(?<![\w$.])import(?:(?=\()|\s+(?:([\w$\s,*{}]+?)\s*from\s*)?(["'][^"'\n]+["']);?)/g;
+  const isCode = (offset) => {
+    const probe = (whole, _names, from, at) => `${at === offset ? "@" : ""}${from ? "0;" : whole}`;
+    return !compiles(source.replace(imports, probe));
+  };
+  return source.replace(imports, (whole, names, from, offset) =>
+    isCode(offset) ? asImportCall(whole, names, from) : whole,
+  );
+}
+
+function show(value) {
+  const text = typeof value === "string" ? value : inspect(value, { depth: 4 });
+  const result = { type: "result", is_main_result: true, text, extra: {} };
+  const isData = Array.isArray(value) || value?.constructor === Object;
+  try {
+    send(isData ? { ...result, json: value } : result);
+  } catch {
+    send(result); // a cycle or a BigInt
+  }
+}
+
+function withoutOurFrames(stack) {
+  return stack.replace(/\n +at [^\n]*(node:inspector|<envd>).*/s, "");
+}
+
+function report(error) {
+  if (error?.code === "ERR_SCRIPT_EXECUTION_INTERRUPTED") {
+    const value = "the run was interrupted";
+    send({ type: "error", name: "Interrupted", value, traceback: `Interrupted: ${value}` });
+  } else if (types.isNativeError(error) || error instanceof Error) {
+    const traceback = withoutOurFrames(`${error.stack}`);
+    send({ type: "error", name: `${error.name}`, value: `${error.message}`, traceback });
+  } else {
+    const value = typeof error === "string" ? error : inspect(error);
+    send({ type: "error", name: "Error", value, traceback: `Uncaught ${value}` });
+  }
+}
+
+async function run(count, source, variables) {
+  const previous = variables.map(([name]) => [name, process.env[name]]);
+  for (const [name, value] of variables) process.env[name] = value;
+  // A promise cannot be cancelled, but with its timers gone an interrupted cell does not wake up.
+  const timers = new Set();
+  const hook = createHook({
+    init(_id, type, _trigger, timer) {
+      if (type !== "Timeout") return;
+      if (timers.add(timer).size % 1024 > 0) return;
+      for (const old of timers) if (old._destroyed) timers.delete(old);
+    },
+  });
+  hook.enable();
+  try {
+    const value = await new Promise((resolve, reject) => {
+      interrupt = () => {
+        for (const timer of timers) if (timer.hasRef()) clearTimeout(timer);
+        reject({ code: "ERR_SCRIPT_EXECUTION_INTERRUPTED" });
+      };
+      evaluate(withImportCalls(source), count).then(resolve, reject);
+    });
+    if (value !== undefined) show(value);
+  } catch (error) {
+    report(error);
+  }
+  interrupt = () => {};
+  hook.disable();
+  session.post("Runtime.releaseObjectGroup", { objectGroup: "cell" });
+  for (const [name, value] of previous) {
+    if (value === undefined) delete process.env[name];
+    else process.env[name] = value;
+  }
+  channel.write("done 0\n");
+}
+
+let pieces = [];
+let received = 0;
+let header;
+channel.on("data", (piece) => {
+  pieces.push(piece);
+  received += piece.length;
+  if (!header) {
+    const start = Buffer.concat(pieces);
+    const end = start.indexOf("\n");
+    if (end < 0) return;
+    header = start.toString("latin1", 0, end).split(" ").map(Number);
+    pieces = [start.subarray(end + 1)];
+    received = pieces[0].length;
+  }
+  const [count, ...sizes] = header;
+  if (received < sizes.reduce((sum, size) => sum + size)) return;
+  const body = Buffer.concat(pieces);
+  [pieces, received, header] = [[], 0, undefined];
+  let offset = 0;
+  const [source, ...variables] = sizes.map((size) => {
+    offset += size;
+    return body.toString("utf8", offset - size, offset);
+  });
+  const pairs = variables.map((variable) => variable.split(/=(.*)/s));
+  run(count, source, pairs);
+});
+channel.on("close", () => process.exit());
+
+// Or what does not fit in the pipe would be written after the run has ended.
+for (const stream of [process.stdout, process.stderr]) stream._handle?.setBlocking(true);
+process.on("SIGINT", () => interrupt());
+process.on("uncaughtException", (error) => {
+  process.stderr.write(`Uncaught ${withoutOurFrames(inspect(error))}\n`);
+});
+Object.defineProperty(globalThis, "$import", { value: (name, how) => import(name, how) });
+require("node:fs").closeSync(4);
+session.connect();
+channel.write("ready\n");
+//# sourceURL=<envd>

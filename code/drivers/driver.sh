@@ -1,0 +1,42 @@
+# shellcheck shell=bash
+# Sets up an interactive bash that reads its commands from the agent; language.cpp writes them.
+# Only an interactive shell drops a whole run at SIGINT, however deep in functions and loops, and
+# outlives an unset variable.
+#
+# The shell's own output (prompts, notices, traces of these functions) goes to /dev/null. Each run
+# gets the real stdout and stderr from 61 and 62, and sees neither those nor the channel.
+exec 61>&1 62>&3 >/dev/null 3>&- 4<&-
+unset PROMPT_COMMAND HISTFILE MAILCHECK TMOUT
+set +o history +o histexpand -o errtrace
+shopt -s execfail
+
+__envd_begin() {
+  __envd_status=
+  builtin trap - INT
+  builtin echo began >&0
+}
+
+# A signal that comes too late for its run must not cut the report short.
+__envd_ran() {
+  __envd_status=$?
+  builtin trap '' INT
+}
+
+__envd_end() {
+  builtin echo "done ${__envd_status:-130}" >&0
+  builtin set +e
+  builtin unset __envd_code
+}
+
+# Under `set -e`, a failure ends the run and not the shell.
+__envd_failed() {
+  if [[ $- == *e* && $BASHPID == "$$" ]]; then
+    __envd_status=$1
+    builtin set +e
+    builtin kill -INT $$
+  fi
+}
+trap '{ __envd_failed $?; } 2>/dev/null' ERR
+trap 'exit 143' TERM # which an interactive shell would ignore
+
+echo ready >&0

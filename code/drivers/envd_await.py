@@ -1,0 +1,25 @@
+"""Top-level await. All cells share one loop, so tasks and connections outlive their cell."""
+
+from __future__ import annotations
+
+import asyncio
+from typing import Any
+
+loop = asyncio.new_event_loop()
+
+
+def run(coroutine: Any) -> Any:
+    asyncio.set_event_loop(loop)
+    task = loop.create_task(coroutine)
+    try:
+        return loop.run_until_complete(task)
+    except KeyboardInterrupt as interrupt:
+        # Or it would go on during a later cell.
+        if not task.cancel():
+            task.exception()  # asyncio complains of one that nobody has fetched
+            raise
+        try:
+            return loop.run_until_complete(task)
+        except asyncio.CancelledError as cancelled:
+            where = cancelled.__traceback__
+            raise interrupt.with_traceback(where) from None

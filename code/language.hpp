@@ -1,0 +1,43 @@
+// The languages, and what the agent and a driver say to each other. No I/O.
+//
+// A driver starts with its own source on descriptor 4 and a socket on 3. Its stdout and stderr are the code's alone, so
+// nothing printed can pass for a message. It sends lines of ASCII:
+//
+//   ready      once
+//   began      it has read a cell, and from now on SIGINT interrupts that
+//   {...}      a result or an error, as /execute answers it
+//   done CODE  all of the cell's output is written; CODE is a shell's exit code
+//
+// Python and JavaScript get "COUNT SIZE SIZE...\n", then the code and each NAME=value at those sizes. Bash gets
+// commands.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/result.hpp"
+#include "process/spec.hpp"
+
+namespace envd::code {
+
+struct Cell {
+  std::string code;
+  process::Environment env;  // for this run alone
+};
+
+struct Language {
+  std::string_view name;
+  std::vector<std::string> command;
+  std::string_view driver;
+  bool is_shell = false;
+
+  // Refuses what the interpreter could not be given.
+  Result<> check(const Cell& cell) const;
+  std::string request(const Cell& cell, int count) const;
+};
+
+// By name or short name, whatever the case. No name is Python.
+Result<const Language*> find_language(std::string_view name);
+
+}  // namespace envd::code

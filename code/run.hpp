@@ -1,0 +1,82 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/event.hpp"
+#include "base/result.hpp"
+
+namespace envd::code {
+
+struct RunEvent {
+  enum class Kind { out, err, message };  // a message is one of the driver's JSON objects
+  Kind kind;
+  std::string text;
+};
+
+// An error that comes from us and not from the code.
+struct RunError {
+  std::string name;
+  std::string value;
+};
+
+struct RunEnd {
+  std::optional<Error> refusal;  // the code never ran
+  std::optional<RunError> error;
+  std::optional<int> exit_code;  // in a shell
+};
+
+// Passes what one cell does from its context to whoever asked for it. When a little has piled up, the context waits,
+// and so in the end does the code.
+class Run {
+ public:
+  // For the one who asked.
+  int count() const { return count_; }  // 0 until its turn has come
+  const std::optional<RunEnd>& end() const { return end_; }
+  // Until there are events, or the end.
+  Task<> until_news();
+  std::vector<RunEvent> take();
+  void interrupt();
+  // Interrupts the cell, or withdraws it if it still waits, and drops whatever comes.
+  void abandon();
+
+  // For the context.
+  void begin(int count);
+  void add(RunEvent::Kind kind, std::string text);
+  void finish(RunEnd end);
+  bool interrupted() const { return interrupted_; }
+  bool abandoned() const { return abandoned_; }
+  Task<> until_interrupted();
+  Task<> until_room();
+
+ private:
+  int count_ = 0;
+  std::vector<RunEvent> events_;
+  std::size_t held_ = 0;
+  std::optional<RunEnd> end_;
+  bool has_news_ = false;
+  bool interrupted_ = false;
+  bool abandoned_ = false;
+  Event changed_;
+};
+
+// Text from one stream, given out in whole lines and whole characters where it can be. Interpreters run unbuffered, and
+// write a line and its end apart, but clients expect to get them together.
+class LineJoiner {
+ public:
+  // Gives what is ready, which may be nothing.
+  std::string add(std::string_view bytes);
+  bool holds_text() const;
+  // Gives all but the start of a character.
+  std::string take_text();
+  std::string take_all() { return std::exchange(held_, {}); }
+
+ private:
+  std::string take_first(std::size_t size);
+
+  std::string held_;
+};
+
+}  // namespace envd::code
