@@ -19,7 +19,7 @@ function(envd_layer)
   set_property(GLOBAL APPEND PROPERTY ENVD_LAYERS envd_${name})
 endfunction()
 
-# Optimises the named files of this folder for speed in a release.
+# Optimises the named files of this folder for speed, in every build: tests send megabytes through them.
 function(envd_hot_sources)
-  set_property(SOURCE ${ARGN} APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
+  set_property(SOURCE ${ARGN} APPEND PROPERTY COMPILE_OPTIONS -O2)
 endfunction()
