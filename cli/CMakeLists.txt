@@ -1,5 +1,9 @@
 envd_layer(USES base pty fs rpc agent)
 
-add_executable(envd main.cpp)
-target_link_libraries(envd PRIVATE envd_cli)
-envd_link_statically(envd)
+# envd-e2b is the drop-in for E2B's templates, which start the agent with no arguments.
+foreach(program envd envd-e2b)
+  add_executable(${program} main.cpp)
+  target_link_libraries(${program} PRIVATE envd_cli)
+  envd_link_statically(${program})
+endforeach()
+target_compile_definitions(envd-e2b PRIVATE ENVD_BUILT_IN_PROFILE="e2b")

@@ -15,7 +15,8 @@ from tools import install
 from tools.build import PRESET, build
 from tools.shell import ROOT, say
 
-SUITES = ("unit", "e2e", "clients", "vm")
+USUAL_SUITES = ("unit", "e2e", "clients", "vm")
+SUITES = (*USUAL_SUITES, "package")
 SANITIZED = PRESET.endswith("san")
 PYTEST_FOUND_NOTHING = 5
 
@@ -42,7 +43,7 @@ def run_catch2(pattern: str | None) -> Tally:
 
 def run_pytest(suite: str, pattern: str | None, extra: list[str]) -> Tally:
     install.apt("test")
-    environment = {**os.environ, "ENVD_BIN_DIR": str(build())}
+    environment = {**os.environ, "ENVD_BIN_DIR": str(build("all", "codec-probe"))}
     if SANITIZED:
         environment["ENVD_SANITIZED"] = "1"
     pytest = install.virtualenv("tests/requirements.txt") / "pytest"
@@ -78,13 +79,14 @@ def main(arguments: list[str]) -> int:
     parser = argparse.ArgumentParser(
         prog="./dev test",
         usage="./dev test [SUITE...] [FILTER] [PYTEST OPTION...]",
-        description=f"Suites: {', '.join(SUITES)}. Any other word selects tests by name. "
+        description=f"Runs {', '.join(USUAL_SUITES)}. The suite `package` builds a release "
+        "twice over, so it runs only when named. Any other word selects tests by name. "
         "With CI=true, a skipped test counts as failed.",
         epilog="example: ./dev test e2e upload -x",
     )
     parser.add_argument("words", nargs="*", help=argparse.SUPPRESS)
     options, extra = parser.parse_known_args(arguments)
-    suites = [word for word in options.words if word in SUITES] or SUITES
+    suites = [word for word in options.words if word in SUITES] or USUAL_SUITES
     filters = [word for word in options.words if word not in SUITES]
     if len(filters) > 1:
         parser.error(f"one filter at most, but neither {' nor '.join(filters)} is a suite")

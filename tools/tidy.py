@@ -44,7 +44,9 @@ def check(sources: list[Path]) -> None:
             mark = PASSED / fingerprint(source, commands[source], build_dir, version)
             if not mark.exists():
                 say(f"clang-tidy {source.relative_to(ROOT)}")
-                output("clang-tidy-19", "--quiet", source, "--", *commands[source][1:], cwd=build_dir)
+                output(
+                    "clang-tidy-19", "--quiet", source, "--", *commands[source][1:], cwd=build_dir
+                )
                 mark.touch()
         except DevError as error:
             print(str(error).partition("\n")[2], file=sys.stderr)
