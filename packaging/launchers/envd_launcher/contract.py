@@ -40,6 +40,12 @@ class Request:
             raise LaunchError(message, HTTPStatus.NOT_FOUND)
         return name
 
+    def count(self, key: str, default: int) -> int:
+        value = self._fields.get(key) or default
+        if type(value) is not int or value < 1:
+            raise LaunchError(f"{key} must be a count, not {value!r}", HTTPStatus.BAD_REQUEST)
+        return value
+
     def token_hash(self) -> str | None:
         if not self.has("tokenSha512"):
             return None

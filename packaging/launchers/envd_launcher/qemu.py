@@ -34,6 +34,8 @@ def create(request: Request) -> Json:
         template, memory = Template.load(source), source / "memory"
     else:
         template = Template.find(request)
+        template.cpuCount = request.count("cpuCount", template.cpuCount)
+        template.memoryMB = request.count("memoryMB", template.memoryMB)
     token_hash = request.token_hash()
 
     with state.new_sandbox(request.name("sandboxID"), _stop) as directory:
