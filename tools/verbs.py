@@ -4,13 +4,16 @@ import signal
 import sys
 from collections.abc import Callable
 
-from tools import build, lint, test
+from tools import build, lint, package, sandbox, test
 from tools.shell import DevError, say
 
 VERBS: dict[str, tuple[Callable[[list[str]], int], str]] = {
     "build": (build.main, "[TARGET...]  compile; the binaries land in build/bin"),
+    "run": (sandbox.on_this_machine, "[-- COMMAND]  a bridge and an agent on this machine"),
+    "vm": (sandbox.in_a_microvm, "[-- COMMAND]  a bridge and a real microVM"),
     "test": (test.main, "[SUITE...] [FILTER]  run tests: unit, e2e, clients, vm"),
     "lint": (lint.main, "[--fix] [LINTER...]  check formatting, types and style"),
+    "package": (package.main, "static binaries, Debian packages and service files in build/dist"),
 }
 
 SETTINGS = """

@@ -1,0 +1,35 @@
+# What `cmake --install` and the Debian packages hold, as the components "agent" and "bridge".
+
+# Installs a service file whose paths follow the prefix that is given at install time.
+function(envd_install_service file destination component)
+  set(staged "${CMAKE_CURRENT_BINARY_DIR}/${file}")
+  install(CODE "
+    file(READ \"${CMAKE_CURRENT_SOURCE_DIR}/${file}\" text)
+    string(REPLACE /usr/bin/envd \"\${CMAKE_INSTALL_PREFIX}/bin/envd\" text \"\${text}\")
+    file(WRITE \"${staged}\" \"\${text}\")" COMPONENT ${component})
+  if(file MATCHES "^openrc/")
+    install(PROGRAMS "${staged}" DESTINATION ${destination} COMPONENT ${component})
+  else()
+    install(FILES "${staged}" DESTINATION ${destination} COMPONENT ${component})
+  endif()
+endfunction()
+
+install(TARGETS envd DESTINATION bin COMPONENT agent)
+envd_install_service(systemd/envd.service lib/systemd/system agent)
+envd_install_service(systemd/envd.socket lib/systemd/system agent)
+envd_install_service(openrc/envd share/envd/openrc agent)
+install(FILES ../LICENSE DESTINATION share/doc/envd RENAME copyright COMPONENT agent)
+
+if(TARGET envd-bridge)
+  install(TARGETS envd-bridge DESTINATION bin COMPONENT bridge)
+  envd_install_service(systemd/envd-bridge.service lib/systemd/system bridge)
+  envd_install_service(openrc/envd-bridge share/envd/openrc bridge)
+  install(FILES systemd/envd-bridge.sysusers DESTINATION lib/sysusers.d RENAME envd-bridge.conf COMPONENT bridge)
+  install(FILES ../LICENSE DESTINATION share/doc/envd-bridge RENAME copyright COMPONENT bridge)
+  install(DIRECTORY launchers templates DESTINATION lib/envd USE_SOURCE_PERMISSIONS COMPONENT bridge
+          PATTERN __pycache__ EXCLUDE)
+  file(CREATE_LINK ../lib/envd/templates/envd-template "${CMAKE_CURRENT_BINARY_DIR}/envd-template" SYMBOLIC)
+  install(FILES "${CMAKE_CURRENT_BINARY_DIR}/envd-template" DESTINATION bin COMPONENT bridge)
+endif()
+
+include(debian/cpack.cmake)
