@@ -3,6 +3,7 @@
 #include <memory>
 #include <vector>
 
+#include "agent/files/watchers.hpp"
 #include "agent/options.hpp"
 #include "agent/sandbox.hpp"
 #include "fs/roots.hpp"
@@ -33,6 +34,7 @@ struct Agent {
   process::Supervisor commands;
   std::unique_ptr<code::Contexts> contexts;
   std::shared_ptr<const fs::Roots> fs_roots;
+  Watchers watchers;
 };
 
 }  // namespace envd::agent

@@ -78,6 +78,8 @@ class Pages {
  public:
   explicit Pages(rpc::ServerCall& call) : call_(call) {}
   Task<Result<>> send(const T& page) { return call_.send_page(page); }
+  // Instead, for an answer of one part: it then has a length, and leaves in one packet.
+  void send_only(const T& page) { call_.queue(page); }
 
  private:
   rpc::ServerCall& call_;

@@ -1,5 +1,6 @@
 #include <array>
 
+#include "agent/files/handlers.hpp"
 #include "agent/machine/handlers.hpp"
 #include "agent/process/handlers.hpp"
 #include "agent/route.hpp"
@@ -21,6 +22,21 @@ std::span<const Route> routes() {
       unary<close_stdin>("/process.Process/CloseStdin"),
       unary<send_signal>("/process.Process/SendSignal"),
       unary<resize_terminal>("/process.Process/Update"),
+
+      unary<stat_path>("/filesystem.Filesystem/Stat"),
+      unary<list_directory>("/filesystem.Filesystem/ListDir"),
+      unary<make_directory>("/filesystem.Filesystem/MakeDir"),
+      unary<move_path>("/filesystem.Filesystem/Move"),
+      unary<remove_path>("/filesystem.Filesystem/Remove"),
+      streaming<watch_directory>("/filesystem.Filesystem/WatchDir"),
+      unary<create_watcher>("/filesystem.Filesystem/CreateWatcher"),
+      unary<get_watcher_events>("/filesystem.Filesystem/GetWatcherEvents"),
+      unary<remove_watcher>("/filesystem.Filesystem/RemoveWatcher"),
+      {"GET", "/files", download_file, Access::token_or_signature},
+      {"POST", "/files", upload_files, Access::token_or_signature},
+      {"POST", "/files/compose", compose_files},
+      {"GET", "/archive", download_archive},
+      {"POST", "/archive", upload_archive},
   });
   return table;
 }

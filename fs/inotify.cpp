@@ -27,7 +27,7 @@ Result<int> add_watch(int inotify, int directory, const std::string& real_path) 
 }  // namespace
 
 Error too_many_events() {
-  return fail(Code::resource_exhausted, "the watch ended: more events were waiting than --max-watch-events allows");
+  return fail(Code::resource_exhausted, "the watch ended: more events were waiting than --max-watcher-events allows");
 }
 
 Result<int> Inotify::subscribe(const std::shared_ptr<Inbox>& inbox, int directory, const std::string& real_path) {

@@ -7,6 +7,8 @@
 #include <climits>
 #include <cstdint>
 
+#include "base/text.hpp"
+
 namespace envd::fs {
 
 Error path_error(int errno_value, std::string_view action, std::string_view path) {
@@ -44,6 +46,18 @@ Result<std::string> read_link(int directory, const std::string& name, std::strin
 }
 
 std::string descriptor_path(int fd) { return fmt::format("/proc/self/fd/{}", fd); }
+
+// umask() can only be read by changing it, under the feet of other threads.
+mode_t creation_mask() {
+  static const mode_t mask = [] {
+    const auto status = read_file("/proc/self/status");
+    for (const std::string_view line : lines(status ? std::string_view(*status) : "")) {
+      if (line.starts_with("Umask:")) return parse_integer<mode_t>(trim(cut(line, ':').second), 8).value_or(022);
+    }
+    return mode_t{022};
+  }();
+  return mask;
+}
 
 Filesystem filesystem_of(int fd) {
   constexpr std::uint32_t configfs_magic = 0x62656570;

@@ -28,6 +28,9 @@ inline bool is_same_file(const struct stat& a, const struct stat& b) {
 // A name for an open descriptor, for the calls that take only names.
 std::string descriptor_path(int fd);
 
+// The umask.
+mode_t creation_mask();
+
 enum class Filesystem {
   local,
   remote,  // NFS, SMB and FUSE: any call may hang, and changes made elsewhere raise no event

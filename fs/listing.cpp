@@ -27,7 +27,8 @@ Result<Listing> Listing::open(const Caller& caller, std::string_view path, std::
   for (std::size_t count = 1; walk.next(); ++count) {
     if (count > most_entries) {
       return fail(Code::resource_exhausted,
-                  "'{}' has more than {} entries, the limit of one listing (--max-list-entries)", full, most_entries);
+                  "'{}' has more than {} entries, the limit of one listing (--max-listing-entries)", full,
+                  most_entries);
     }
     TRY(descend(walk, depth));
   }

@@ -60,13 +60,8 @@ class Unpacker {
     TRY(may_write(relative));
     TRY(go_to(entry, parent_of(relative)));
     const std::string name(base_name(relative));
-    TRY(top_.link_owners.may_change_name(here(), name, entry.path));
-
-    struct stat old{};
-    const bool replaces = ::fstatat(here(), name.c_str(), &old, AT_SYMLINK_NOFOLLOW) == 0;
-    if (replaces && !S_ISREG(old.st_mode) && !S_ISLNK(old.st_mode)) {
-      return refuse(entry, S_ISDIR(old.st_mode) ? "would replace a directory" : "would replace a special file");
-    }
+    // A file finds out for itself if its name is taken, which in a new directory is not worth a look beforehand.
+    TRY_LET(replaces, entry.type == Type::file && here_is_new() ? Result<bool>(false) : is_taken(entry, name));
     if (entry.type == Type::file) TRY(add_file(entry, name, replaces));
     if (entry.type == Type::symlink) TRY(add_symlink(entry, name, replaces));
     if (entry.type == Type::hard_link) TRY(add_hard_link(entry, name, replaces));
@@ -107,6 +102,17 @@ class Unpacker {
   };
 
   int here() const { return held_.empty() ? top_.fd.get() : held_.back().fd.get(); }
+
+  bool here_is_new() const { return held_.empty() ? top_is_new_ : held_.back().is_new; }
+
+  // Fails if it is taken by something that may not be replaced.
+  Result<bool> is_taken(const TarEntry& entry, const std::string& name) const {
+    TRY(top_.link_owners.may_change_name(here(), name, entry.path));
+    struct stat old{};
+    if (::fstatat(here(), name.c_str(), &old, AT_SYMLINK_NOFOLLOW) < 0) return false;
+    if (S_ISREG(old.st_mode) || S_ISLNK(old.st_mode)) return true;
+    return refuse(entry, S_ISDIR(old.st_mode) ? "would replace a directory" : "would replace a special file");
+  }
 
   Result<> may_write(std::string_view relative) const {
     if (!caller_.trees().confines()) return {};
@@ -152,30 +158,26 @@ class Unpacker {
     if (relative.empty() && !top_is_new_) return {};  // "./" must not change the mode of /tmp or a home
     TRY(may_write(relative));
     TRY(go_to(entry, relative, (entry.mode & 0777) | S_IRWXU));
-    const bool is_new = held_.empty() || held_.back().is_new;
     // One that an earlier copy left read-only has to be opened up again, unless this is root.
     if (const auto status = status_of(here(), relative); status && ::geteuid() != 0 && !(status->st_mode & S_IWUSR)) {
       ::fchmodat(here(), ".", (status->st_mode & 07777) | S_IRWXU, 0);
     }
     if (unsettled_bytes_ > most_unsettled_bytes) settle_directories();
-    unsettled_.push_back({relative, entry.mode & 01777, entry.modified, is_new});
+    unsettled_.push_back({relative, entry.mode & 01777, entry.modified, here_is_new()});
     unsettled_bytes_ += sizeof(Unsettled) + relative.size();
     return {};
   }
 
-  Result<> label(int file, const TarEntry& entry) const {
-    TRY(set_owner(file, caller_.owner, entry.path));
-    ::fchmod(file, entry.mode & 0777);
-    return {};
-  }
-
   Result<> add_file(const TarEntry& entry, const std::string& name, bool replaces) {
-    TRY_LET(staged, StagedFile::create(here(), 0600, replaces, entry.path));
+    TRY_LET(staged, StagedFile::create(here(), entry.mode & 0777, replaces, entry.path));
     TRY(reader_.extract(entry, staged.fd()));
-    TRY(label(staged.fd(), entry));
+    if (!is_for_self_) TRY(set_owner(staged.fd(), caller_.owner, entry.path));
+    if (entry.mode & creation_mask()) ::fchmod(staged.fd(), entry.mode & 0777);
     auto renamed = staged.rename_to(here(), name, replaces, entry.path);
-    if (!renamed && renamed.error().os_error == EEXIST && top_.link_owners.empty()) {
-      renamed = staged.rename_to(here(), name, true, entry.path);
+    if (!renamed && renamed.error().os_error == EEXIST) {
+      TRY(is_taken(entry, name));
+      replaces = true;
+      renamed = staged.rename_to(here(), name, replaces, entry.path);
     }
     TRY(renamed);
     if (!*renamed) TRY(copy_in_place(entry, staged, name, replaces));
@@ -189,9 +191,12 @@ class Unpacker {
     TRY_LET(status, status_of(file.get(), entry.path));
     if (!S_ISREG(status.st_mode) || status.st_nlink > 1) return refuse(entry, "cannot replace what is there");
     if (replaces) TRY(top_.link_owners.must_own(status, entry.path));
-    const auto copied = staged.copy_over(file.get(), entry.path);
+    auto copied = staged.copy_over(file.get(), entry.path);
     if (!copied && !replaces) ::unlinkat(here(), name.c_str(), 0);
-    return copied ? label(file.get(), entry) : copied;
+    if (!copied) return copied;
+    TRY(set_owner(file.get(), caller_.owner, entry.path));
+    ::fchmod(file.get(), entry.mode & 0777);
+    return {};
   }
 
   // Has `make` create the name, or else another that is then renamed over it.
@@ -236,6 +241,7 @@ class Unpacker {
   TarReader& reader_;
   Directory top_;
   bool top_is_new_;
+  bool is_for_self_ = caller_.owner.uid == ::geteuid() && caller_.owner.gid == ::getegid();
   std::vector<Held> held_;  // the way from the top to here()
   std::vector<Unsettled> unsettled_;
   std::size_t unsettled_bytes_ = 0;

@@ -4,7 +4,6 @@
 
 #include <array>
 
-#include "base/text.hpp"
 #include "fs/copy.hpp"
 #include "fs/create.hpp"
 #include "fs/kernel.hpp"
@@ -13,18 +12,7 @@ namespace envd::fs {
 namespace {
 
 constexpr int pause_millis = 50;
-
-// umask() can only be read by changing it, under the feet of other threads.
-mode_t new_file_mode() {
-  static const mode_t mask = [] {
-    const auto status = read_file("/proc/self/status");
-    for (const std::string_view line : lines(status ? std::string_view(*status) : "")) {
-      if (line.starts_with("Umask:")) return parse_integer<mode_t>(trim(cut(line, ':').second), 8).value_or(022);
-    }
-    return mode_t{022};
-  }();
-  return 0666 & ~mask;
-}
+constexpr int most_pauses = 120'000 / pause_millis;
 
 // What was done to a staged file raised no event under its final name. The kernel reports a change of both times as
 // one of attributes, and a change of the second alone as a write.
@@ -96,7 +84,9 @@ Result<> Upload::open_direct(const Existing& existing) {
   }
 }
 
-Result<> Upload::pause() const {
+Result<> Upload::pause() {
+  // A client that leaves with its data unread cannot be seen to.
+  if (++pauses_ > most_pauses) return fail(Code::deadline_exceeded, "nothing has read '{}' for 2 minutes", path_);
   pollfd wanted{direct_.get(), POLLOUT};
   ::poll(&wanted, 1, pause_millis);
   if (options_.cancelled && *options_.cancelled) return fail(Code::canceled, "the upload was cancelled");
@@ -127,6 +117,7 @@ Result<> Upload::write(std::string_view data) {
     const ssize_t written = ::write(staged_ ? staged_->fd() : direct_.get(), data.data(), data.size());
     if (written > 0) {
       data.remove_prefix(written);
+      pauses_ = 0;
     } else if (written < 0 && errno == EAGAIN) {
       TRY(pause());
     } else {
@@ -184,7 +175,7 @@ Result<> Upload::label(int file, mode_t mode) {
 Result<> Upload::create() {
   const auto finish = [this](int file) -> Result<> {
     TRY(set_owner(file, caller_.owner, path_));
-    return label(file, options_.mode.value_or(new_file_mode()));
+    return label(file, options_.mode.value_or(0666 & ~creation_mask()));
   };
   const int directory = place_.directory.get();
   TRY(finish(staged_->fd()));

@@ -52,7 +52,7 @@ class Upload {
   Result<Fd> reopen(const Existing& existing, int flags) const;
   Result<> open_direct(const Existing& existing);
   Result<> stage(bool replaces);
-  Result<> pause() const;
+  Result<> pause();
 
   bool keeps_owner(const struct stat& old) const;
   mode_t mode_over(const struct stat& old) const;
@@ -67,6 +67,7 @@ class Upload {
   Place place_;
   std::optional<StagedFile> staged_;
   Fd direct_;
+  int pauses_ = 0;  // since it last took anything
   Metadata stored_metadata_;
 };
 

@@ -8,6 +8,7 @@ pytest_plugins = [
     "support.agent",
     "support.bridge",
     "support.cli",
+    "support.files",
     "support.launcher",
     "support.mock_guest",
     "support.vm",

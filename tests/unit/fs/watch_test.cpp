@@ -86,7 +86,7 @@ TEST_CASE_METHOD(Watching, "a full queue gives what it has and then fails for go
   const auto watch = start(top, 2);
   sh("mkdir a b c");
   CHECK(seen(*watch) == Names{"create a", "create b"});
-  for (int again = 0; again < 2; ++again) CHECK_THAT(seen(*watch).at(0), Catch::Contains("--max-watch-events"));
+  for (int again = 0; again < 2; ++again) CHECK_THAT(seen(*watch).at(0), Catch::Contains("--max-watcher-events"));
 }
 
 TEST_CASE("a watched tree never holds a cycle") {

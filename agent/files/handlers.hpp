@@ -1,0 +1,26 @@
+// The Filesystem service, /files and /archive.
+#pragma once
+
+#include "agent/call.hpp"
+#include "rpc/messages/filesystem.hpp"
+
+namespace envd::agent {
+
+Task<Result<msg::EntryResponse>> stat_path(Call& call, msg::PathRequest request);
+Task<Result<msg::EntryResponse>> make_directory(Call& call, msg::PathRequest request);
+Task<Result<msg::EntryResponse>> move_path(Call& call, msg::MoveRequest request);
+Task<Result<Empty>> remove_path(Call& call, msg::PathRequest request);
+Task<Result<>> list_directory(Call& call, msg::ListDirRequest request, Pages<msg::ListDirResponse> pages);
+
+Task<Result<>> watch_directory(Call& call, msg::WatchRequest request, Replies<msg::WatchDirResponse> replies);
+Task<Result<msg::WatcherId>> create_watcher(Call& call, msg::WatchRequest request);
+Task<Result<msg::GetWatcherEventsResponse>> get_watcher_events(Call& call, msg::WatcherId request);
+Task<Result<Empty>> remove_watcher(Call& call, msg::WatcherId request);
+
+Task<Result<>> download_file(Call& call);
+Task<Result<>> upload_files(Call& call);
+Task<Result<>> compose_files(Call& call);
+Task<Result<>> download_archive(Call& call);
+Task<Result<>> upload_archive(Call& call);
+
+}  // namespace envd::agent

@@ -1,0 +1,112 @@
+#include "agent/files/transfer.hpp"
+
+#include "base/text.hpp"
+#include "fs/copy.hpp"
+
+namespace envd::agent {
+namespace {
+
+// A body up to this size is read first, so that its job holds no thread while the client is slow.
+constexpr std::size_t small_body = 128 << 10;
+constexpr std::size_t splice_size = 1 << 20;
+constexpr std::size_t read_size = 256 << 10;
+
+struct Progress {
+  std::atomic<bool> body_is_whole = false;
+  std::atomic<bool> cancelled = false;
+};
+
+class CancelOnExit {
+ public:
+  explicit CancelOnExit(Progress& progress) : progress_(progress) {}
+  ~CancelOnExit() { progress_.cancelled = true; }
+
+ private:
+  Progress& progress_;
+};
+
+Result<bool> is_gzip(const http::Headers& headers) {
+  const std::string encoding = to_lower(headers.get("Content-Encoding"));
+  if (encoding.empty() || encoding == "identity") return false;
+  if (encoding == "gzip" || encoding == "x-gzip") return true;
+  return fail(Code::invalid_argument, "unsupported Content-Encoding '{}'; use gzip or identity", encoding);
+}
+
+// Ends only if the body fails. Otherwise the last word is the job's.
+Task<Result<std::string>> feed(http::Exchange& exchange, Fd write_end, Progress& progress) {
+  {
+    Stream pipe(std::move(write_end));
+    while (!progress.body_is_whole) {
+      auto moved = co_await exchange.splice_body(pipe, splice_size);
+      if (!moved && moved.error().os_error == EPIPE && moved.error().code != Code::canceled) break;
+      CO_TRY(moved);
+      progress.body_is_whole = *moved == 0;
+    }
+  }
+  co_await forever();
+  co_return std::string();
+}
+
+Task<Result<std::string>> run_on_body(http::Exchange& exchange, BodyJob job) {
+  CO_TRY_LET(gzip, is_gzip(exchange.request().headers));
+  const auto progress = std::make_shared<Progress>();
+  const CancelOnExit cancel(*progress);
+  auto consume = [job = std::move(job), gzip = gzip, progress](fs::Input& raw) {
+    if (!gzip) return job(raw, progress->cancelled);
+    fs::GunzipInput plain(raw);
+    return job(plain, progress->cancelled);
+  };
+
+  if (exchange.body_size().value_or(small_body + 1) <= small_body) {
+    CO_TRY_LET(body, co_await exchange.read_whole_body(small_body));
+    auto from_memory = [consume = std::move(consume), data = std::move(body)] {
+      fs::MemoryInput input(data);
+      return consume(input);
+    };
+    co_return co_await blocking(from_memory);
+  }
+  CO_TRY_LET(pipe, fs::make_wide_pipe());
+  auto from_pipe = [consume = std::move(consume), read_end = std::move(pipe.read), progress] {
+    fs::DescriptorInput input(read_end.get(), &progress->body_is_whole);
+    return consume(input);
+  };
+  auto feeding = feed(exchange, std::move(pipe.write), *progress);
+  co_return co_await first_of(blocking(from_pipe, Lane::own_thread), std::move(feeding));
+}
+
+}  // namespace
+
+void begin_streaming(http::Exchange& exchange, const http::Headers& headers) {
+  if (exchange.status() != 0) return;
+  for (const auto& [name, value] : headers) exchange.response_headers().add(name, value);
+  exchange.begin(200);
+}
+
+Task<Result<>> answer_from_body(http::Exchange& exchange, BodyJob job) {
+  CO_TRY_LET(answer, co_await run_on_body(exchange, std::move(job)));
+  exchange.respond_json(200, answer);
+  co_return {};
+}
+
+Task<Result<>> answer_from_pipe(http::Exchange& exchange, http::Headers headers, PipeJob job) {
+  CO_TRY_LET(ends, fs::make_wide_pipe());
+  Stream pipe(std::move(ends.read));
+  auto produce = [job = std::move(job), write_end = std::move(ends.write)] { return job(write_end.get()); };
+  auto producing = blocking(produce, Lane::own_thread);
+  producing.start();
+
+  const auto buffer = std::make_unique_for_overwrite<char[]>(read_size);  // NOLINT(modernize-avoid-c-arrays)
+  const std::span<char> space(buffer.get(), read_size);
+  while (true) {
+    CO_TRY_LET(size, co_await pipe.read(space));
+    if (size == 0) break;
+    begin_streaming(exchange, headers);
+    CO_TRY(co_await exchange.write(std::string_view(buffer.get(), size)));
+  }
+  CO_TRY(co_await producing);
+  begin_streaming(exchange, headers);
+  exchange.finish();
+  co_return {};
+}
+
+}  // namespace envd::agent

@@ -1,0 +1,36 @@
+// Joins an HTTP body, on the loop, to file work, on the pool. A pipe lies between them: it bounds the memory, and
+// closing it is how either side stops the other. Each job must own all that it uses.
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "base/blocking.hpp"
+#include "base/loop.hpp"
+#include "fs/input.hpp"
+#include "rpc/http/exchange.hpp"
+
+namespace envd::agent {
+
+// Runs a job on the request's body, decoded, and answers with the JSON that it gives. `cancelled` is set once nobody
+// waits for that.
+using BodyJob = std::function<Result<std::string>(fs::Input& body, const std::atomic<bool>& cancelled)>;
+Task<Result<>> answer_from_body(http::Exchange& exchange, BodyJob job);
+
+// Answers 200 with what a job writes to a pipe. The answer begins, with `headers`, at the first byte, so an earlier
+// failure still gets its status; a later one cuts it.
+using PipeJob = std::function<Result<>(int pipe)>;
+Task<Result<>> answer_from_pipe(http::Exchange& exchange, http::Headers headers, PipeJob job);
+// Begins such an answer sooner.
+void begin_streaming(http::Exchange& exchange, const http::Headers& headers);
+
+// Shares something that holds descriptors, and destroys it on the pool whoever lets go last: close() can hang too.
+template <class T>
+std::shared_ptr<T> share_off_loop(T value) {
+  return {new T(std::move(value)),
+          [](T* unused) { post_to_loop([unused] { in_background([unused] { delete unused; }); }); }};
+}
+
+}  // namespace envd::agent

@@ -1,0 +1,88 @@
+// WatchDir, and the watchers that clients poll
+#include "agent/files/watchers.hpp"
+
+#include "agent/files/convert.hpp"
+#include "agent/files/handlers.hpp"
+#include "base/loop.hpp"
+#include "base/secret.hpp"
+#include "fs/watch.hpp"
+
+namespace envd::agent {
+
+// A watch, which counts against the limit from before it is armed.
+class Watcher {
+ public:
+  explicit Watcher(Watchers& all) : all_(all) { ++all_.count; }
+  Watcher(const Watcher&) = delete;
+  Watcher& operator=(const Watcher&) = delete;
+  ~Watcher() { --all_.count; }
+
+  std::unique_ptr<fs::Watch> watch;
+
+ private:
+  Watchers& all_;
+};
+
+namespace {
+
+constexpr std::size_t events_per_write = 256;
+// A poll waits this long for the events that the kernel has already, so that a client sees what it has just done.
+constexpr Duration longest_catch_up = 2s;
+
+Task<Result<std::shared_ptr<Watcher>>> start_watcher(Call& call, msg::WatchRequest request) {
+  const Limits& limits = call.agent.options.limits;
+  CO_TRY_LET(caller, caller_of(call));
+  if (call.agent.watchers.count >= limits.watchers) {
+    co_return fail(Code::resource_exhausted, "the limit of {} watchers is reached (--max-watchers)", limits.watchers);
+  }
+  auto watcher = std::make_shared<Watcher>(call.agent.watchers);
+  const fs::WatchOptions options{request.recursive, request.include_entry, request.allow_network_mounts};
+  CO_TRY_LET(watch,
+             co_await fs::Watch::start(std::move(caller), std::move(request.path), options, limits.watcher_events));
+  watcher->watch = std::move(watch);
+  co_return watcher;
+}
+
+Error no_such_watcher(const msg::WatcherId& id) {
+  return fail(Code::not_found, "watcher '{}' not found", id.watcher_id);
+}
+
+}  // namespace
+
+Task<Result<>> watch_directory(Call& call, msg::WatchRequest request, Replies<msg::WatchDirResponse> replies) {
+  CO_TRY_LET(watcher, co_await start_watcher(call, std::move(request)));
+  replies.queue({.start = Empty()});
+  while (true) {
+    CO_TRY(co_await replies.flush());
+    const bool is_ready = co_await within(replies.keepalive_interval(), watcher->watch->until_ready());
+    if (!is_ready) replies.queue({.keepalive = Empty()});
+    CO_TRY_LET(events, watcher->watch->take(events_per_write));
+    for (fs::WatchEvent& event : events) replies.queue({.filesystem = to_message(std::move(event))});
+    co_await share_loop();
+  }
+}
+
+Task<Result<msg::WatcherId>> create_watcher(Call& call, msg::WatchRequest request) {
+  CO_TRY_LET(watcher, co_await start_watcher(call, std::move(request)));
+  msg::WatcherId id{"w" + random_id(20)};
+  call.agent.watchers.polled.emplace(id.watcher_id, std::move(watcher));
+  co_return id;
+}
+
+Task<Result<msg::GetWatcherEventsResponse>> get_watcher_events(Call& call, msg::WatcherId request) {
+  const auto found = call.agent.watchers.polled.find(request.watcher_id);
+  if (found == call.agent.watchers.polled.end()) co_return no_such_watcher(request);
+  const std::shared_ptr<Watcher> watcher = found->second;  // it may be removed during the wait
+  co_await within(longest_catch_up, watcher->watch->until_current());
+  CO_TRY_LET(events, watcher->watch->take());
+  msg::GetWatcherEventsResponse response;
+  for (fs::WatchEvent& event : events) response.events.push_back(to_message(std::move(event)));
+  co_return response;
+}
+
+Task<Result<Empty>> remove_watcher(Call& call, msg::WatcherId request) {
+  if (call.agent.watchers.polled.erase(request.watcher_id) == 0) co_return no_such_watcher(request);
+  co_return Empty();
+}
+
+}  // namespace envd::agent
