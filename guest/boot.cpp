@@ -1,11 +1,9 @@
 #include "guest/boot.hpp"
 
-#include <linux/magic.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/reboot.h>
 #include <sys/stat.h>
-#include <sys/statfs.h>
 #include <sys/syscall.h>
 
 #include <algorithm>
@@ -111,12 +109,6 @@ Result<> load_module(const std::string& path) {
   if (::syscall(SYS_finit_module, file.get(), "", 0) == 0 || errno == EEXIST) return {};
   if (errno == ENOENT) return fail(Code::not_found, "load '{}': a module that it needs must come before it", path);
   return os_error(errno, "load '{}'", path);
-}
-
-bool is_in_memory(const std::string& path) {
-  struct statfs filesystem{};
-  if (::statfs(path.c_str(), &filesystem) < 0) return false;
-  return filesystem.f_type == RAMFS_MAGIC || filesystem.f_type == TMPFS_MAGIC;
 }
 
 // Keeps the running binary in reach once the initramfs is not. A bind mount shares its pages.

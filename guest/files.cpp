@@ -1,6 +1,8 @@
 #include "guest/files.hpp"
 
+#include <linux/magic.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 
 #include <array>
 #include <climits>
@@ -58,6 +60,12 @@ Result<> put_file(const std::string& path, std::string_view content, mode_t mode
 std::string resolved(const std::string& path) {
   std::array<char, PATH_MAX> real;
   return ::realpath(path.c_str(), real.data()) ? real.data() : path;
+}
+
+bool is_in_memory(const std::string& path) {
+  struct statfs filesystem{};
+  if (::statfs(path.c_str(), &filesystem) < 0) return false;
+  return filesystem.f_type == RAMFS_MAGIC || filesystem.f_type == TMPFS_MAGIC;
 }
 
 }  // namespace envd::guest

@@ -22,5 +22,6 @@ Result<std::string> read_if_present(const std::string& path);
 Result<> put_file(const std::string& path, std::string_view content, mode_t mode = 0644);
 // With every symlink followed; unchanged if it does not exist.
 std::string resolved(const std::string& path);
+bool is_in_memory(const std::string& path);
 
 }  // namespace envd::guest

@@ -90,25 +90,28 @@ Task<Result<>> control_root(unsigned long request, int done_already, const char*
 
 }  // namespace
 
-WorkloadFreezer::WorkloadFreezer(std::string root) : root_(std::move(root)), deadline_(Clock::now() + longest_freeze) {
+WorkloadFreezer::WorkloadFreezer(std::string root, std::function<void(bool)> announce) : root_(std::move(root)), announce_(std::move(announce)), deadline_(Clock::now() + longest_freeze) {
   if (root_.empty()) return;
   if (const auto record = read_file(record_file())) {
     for (const std::string_view cgroup : split(*record, '\n')) {
       if (!cgroup.empty()) frozen_.emplace_back(cgroup);
     }
   }
+  announce_(!frozen_.empty());
   watchdog_.spawn(thaw_when_forgotten());
 }
 
-Task<FreezeOutcome> WorkloadFreezer::freeze(FreezeMode mode, std::size_t limit) {
+Task<Result<FreezeOutcome>> WorkloadFreezer::freeze(FreezeMode mode, std::size_t limit) {
   if (root_.empty()) co_return FreezeOutcome();
   const auto turn = co_await turn_.lock();
+  announce_(true);
   auto job = [root = root_, held = frozen_, mode, limit] { return freeze_cgroups(root, held, mode, limit); };
   FreezeOutcome outcome = co_await blocking(job, Lane::own_thread);
   for (const std::string& cgroup : outcome.requested) {
     if (std::find(frozen_.begin(), frozen_.end(), cgroup) == frozen_.end()) frozen_.push_back(cgroup);
   }
   deadline_ = Clock::now() + longest_freeze;
+  announce_(!frozen_.empty());
   changed_.notify();
   log::info("froze the workload", {{"cgroups", outcome.requested.size()}});
   co_return std::move(outcome);
@@ -132,12 +135,14 @@ Task<FreezeProgress> WorkloadFreezer::wait(std::vector<std::string> cgroups, Dur
 
 Task<Result<>> WorkloadFreezer::thaw() {
   const auto turn = co_await turn_.lock();
-  if (frozen_.empty()) co_return {};
+  if (!frozen_.empty()) {
   auto job = [root = root_, cgroups = frozen_] { return thaw_cgroups(root, cgroups); };
   CO_TRY(co_await blocking(job, Lane::own_thread));
   frozen_.clear();
   changed_.notify();
   log::info("thawed the workload");
+}
+  announce_(false);
   co_return {};
 }
 

@@ -2,6 +2,7 @@
 // None may be cancelled, or it could leave frozen what is not on record.
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -29,10 +30,11 @@ class WorkloadFreezer {
  public:
   // `root` is the cgroup that holds the commands' branches; if empty, there is nothing to freeze.
   // What an earlier run of the agent left frozen is taken over.
-  explicit WorkloadFreezer(std::string root);
+  // `announce` hears of a freeze before it begins, and of a thaw once it is done.
+  WorkloadFreezer(std::string root, std::function<void(bool frozen)> announce);
 
   // Asks, and does not wait. A freeze that nobody thaws is undone after 10 minutes.
-  Task<FreezeOutcome> freeze(FreezeMode mode, std::size_t limit);
+  Task<Result<FreezeOutcome>> freeze(FreezeMode mode, std::size_t limit);
   // Ends when all have stopped, on a thaw, or at the limit. This one may be cancelled.
   Task<FreezeProgress> wait(std::vector<std::string> cgroups, Duration limit);
   Task<Result<>> thaw();
@@ -41,6 +43,7 @@ class WorkloadFreezer {
   Task<> thaw_when_forgotten();
 
   std::string root_;
+  std::function<void(bool)> announce_;
   std::vector<std::string> frozen_;
   TimePoint deadline_;
   Event changed_;
