@@ -2,6 +2,7 @@
 
 #include <cstdlib>
 
+#include "agent/machine/machine.hpp"
 #include "agent/process/seccomp_files.hpp"
 #include "base/log.hpp"
 #include "base/secret.hpp"
@@ -60,7 +61,19 @@ Result<std::unique_ptr<Agent>> Agent::create(Options options) {
   if (!chosen.default_seccomp_profile.empty()) TRY(commands.seccomp.set_floor(chosen.default_seccomp_profile));
   TRY(open_cgroups(chosen, commands.cgroups));
   agent->contexts = std::make_unique<code::Contexts>(commands, chosen.limits.contexts);
+  if (chosen.guest) {
+    agent->machine = std::make_unique<Machine>(*agent);
+    TRY(agent->machine->restore());
+  }
   return agent;
+}
+
+std::set<std::uint16_t> Agent::tcp_ports() const {
+  std::set<std::uint16_t> ports;
+  for (const Address& address : listeners) {
+    if (address.kind == Address::Kind::tcp) ports.insert(address.port);
+  }
+  return ports;
 }
 
 }  // namespace envd::agent

@@ -9,6 +9,8 @@
 namespace envd::agent {
 namespace {
 
+constexpr std::string_view e2b_guest_ip = "169.254.0.21";
+
 constexpr std::string_view usage = R"(Usage: envd serve [FLAGS]
 
 Runs the agent. Each flag is also the variable ENVD_<FLAG>, and with --guest envd.<flag>= on the kernel command line.
@@ -87,6 +89,11 @@ void Options::add_to(Flags& flags) {
   flags.add({"profile", "NAME", "'e2b' takes the defaults of E2B's envd"}, set_profile);
   flags.add({"isnotfc", "", "With --profile e2b: this is not a Firecracker guest"}, not_firecracker);
   boot.add_to(flags);
+  flags.add({"start-command", "CMD", "With --guest, run this shell line as root once per boot"}, start_command);
+  flags.add({"shutdown-grace", "TIME", "As PID 1, from SIGTERM to SIGKILL at shutdown (10s)"}, shutdown_grace);
+  flags.add({"mmds", "", "With --guest, follow Firecracker's metadata service as E2B fills it"}, mmds);
+  flags.add({"forward-ports", "ADDRESS", "With --guest, relay this address's ports to servers on loopback"},
+            forward_ports);
   flags.add({"cgroup-root", "DIR", "Give each command a cgroup under DIR (/sys/fs/cgroup with --guest)"}, cgroup_root);
   flags.add({"no-cgroups", "", "Use no cgroups"}, no_cgroups);
   flags.add({"seccomp-dir", "DIR", "More seccomp profiles: each NAME.json, in OCI format"}, seccomp_dir);
@@ -117,12 +124,23 @@ Result<Options> Options::read(Arguments arguments) {
     return fail(Code::invalid_argument, "serve takes only flags, not '{}'; --help lists them", printable(operands[0]));
   }
   TRY(flags.parse_environment("ENVD_"));
-  if (options.e2b_profile && !options.not_firecracker) options.guest = true;
+  if (options.e2b_profile && !options.not_firecracker) {
+    options.guest = true;
+    options.mmds = true;
+    if (options.forward_ports.empty()) options.forward_ports = e2b_guest_ip;
+  }
   if (options.guest) {
     TRY_LET(line, guest::read_kernel_command_line());
     TRY(flags.parse_kernel_command_line(line, "envd."));
   }
   options.answer.reset();
+  if (!options.guest && (options.mmds || !options.start_command.empty() || !options.forward_ports.empty())) {
+    return fail(Code::invalid_argument, "--mmds, --start-command and --forward-ports need --guest");
+  }
+  if (!options.forward_ports.empty() &&
+      (!is_ip_address(options.forward_ports) || is_loopback_ip(options.forward_ports))) {
+    return fail(Code::invalid_argument, "--forward-ports takes an IP address of the guest other than loopback");
+  }
   if (options.port > 65535) return fail(Code::invalid_argument, "--port is at most 65535");
   for (const Limits::Row& row : options.limits.rows()) {
     if (row.count ? *row.count == 0 : *row.time <= 0s) {

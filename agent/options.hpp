@@ -55,6 +55,10 @@ struct Options {
   bool e2b_profile = false;
   bool not_firecracker = false;
   guest::BootOptions boot;
+  std::string start_command;
+  Duration shutdown_grace = 10s;
+  bool mmds = false;
+  std::string forward_ports;  // the address to forward them to
 
   std::string cgroup_root;
   bool no_cgroups = false;

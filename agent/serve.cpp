@@ -4,9 +4,13 @@
 
 #include "agent/code/port.hpp"
 #include "agent/dispatch.hpp"
+#include "agent/listeners.hpp"
+#include "agent/machine/machine.hpp"
 #include "base/log.hpp"
 #include "base/runtime.hpp"
 #include "base/signals.hpp"
+#include "guest/shutdown.hpp"
+#include "guest/systemd.hpp"
 #include "process/shield.hpp"
 
 namespace envd::agent {
@@ -14,59 +18,46 @@ namespace {
 
 constexpr Duration stop_grace = 2s;
 
-Result<> listen(Agent& agent, http::Server& server, const Address& address) {
-  TRY_LET(socket, listen_on(address));
-  TRY_LET(bound, local_address(socket.get()));
-  server.serve(std::move(socket));
-  agent.listeners.push_back(std::move(bound));
-  return {};
+bool is_init(const Options& options) { return options.guest && ::getpid() == 1; }
+
+Task<> stop_commands(Agent& agent) {
+  // E2B's template builder restarts the agent from one of its own commands.
+  if (agent.options.e2b_profile && !is_init(agent.options)) co_return;
+  if (agent.machine) {
+    std::ignore = co_await agent.machine->thaw_root();
+    std::ignore = co_await agent.machine->thaw_workload();
+  }
+  if (is_init(agent.options)) co_await agent.machine->stop_workload();
+  co_await agent.commands.stop_all(stop_grace);
 }
 
-Result<> listen_everywhere(Agent& agent, http::Server& server) {
-  const Options& options = agent.options;
-  for (const Address& address : options.listen) TRY(listen(agent, server, address));
-  if (!options.listen.empty()) return {};
-
-  const auto port = static_cast<std::uint32_t>(options.port);
-  TRY(listen(agent, server, {.host = options.e2b_profile ? "0.0.0.0" : "127.0.0.1", .port = port}));
-  // A machine may have no place for the one, and no device for the other.
-  std::vector<Address> extras;
-  if (const std::string path = default_socket_path(); !path.empty()) {
-    extras.push_back({.kind = Address::Kind::unix_socket, .host = path});
-  }
-  if (options.guest) extras.push_back({.kind = Address::Kind::vsock, .cid = Address::any_cid, .port = port});
-  for (const Address& address : extras) {
-    if (const Result<> done = listen(agent, server, address); !done)
-      log::warn("not listening", {{"error", done.error().message}});
-  }
-  return {};
-}
-
-Task<Result<>> run(Options options) {
-  Signals stop({SIGTERM, SIGINT});
+// Gives the signal that ended it.
+Task<Result<int>> run(Options options) {
+  Signals stop(is_init(options) ? guest::shutdown_signals() : std::vector{SIGTERM, SIGINT});
+  CO_TRY_LET(activated, guest::take_activated_sockets());
   CO_TRY_LET(agent, Agent::create(std::move(options)));
   http::Server server(agent->options.limits.server,
                       [&agent](http::Exchange& exchange) { return dispatch(*agent, exchange); });
-  CO_TRY(listen_everywhere(*agent, server));
+  CO_TRY_LET(socket_files, listen_everywhere(*agent, server, std::move(activated)));
   auto code_server = listen_for_code(*agent);
   CO_TRY(code_server);
   for (const Address& address : agent->listeners) log::info("listening", {{"address", address.to_string()}});
   if (agent->is_open()) log::warn("there is no access token: anyone who can connect can run commands");
+  if (agent->machine) agent->machine->start();
+  guest::notify_service_manager("READY=1");
 
   const int signal = co_await stop.next();
   log::info("stopping", {{"signal", signal_name(signal)}});
-  // E2B's template builder restarts the agent from one of its own commands.
-  if (!agent->options.e2b_profile) co_await agent->commands.stop_all(stop_grace);
-  for (const Address& address : agent->listeners) {
-    if (address.kind == Address::Kind::unix_socket) ::unlink(address.host.c_str());
-  }
+  guest::notify_service_manager("STOPPING=1");
+  co_await stop_commands(*agent);
+  for (const std::string& path : socket_files) ::unlink(path.c_str());
   co_await within(100ms, server.drain());  // for the `end` events
-  co_return {};
+  co_return signal;
 }
 
-Result<> boot_and_run(Options options) {
+Result<int> boot_and_run(Options options) {
   if (options.verbose) log::set_level(log::Level::debug);
-  if (options.guest && ::getpid() == 1) TRY(guest::boot(options.boot));
+  if (is_init(options)) TRY(guest::boot(options.boot));
   if (options.guest) process::shield_agent();
   raise_descriptor_limit();
   return run_loop(run(std::move(options)));
@@ -81,8 +72,10 @@ int serve(Arguments arguments) {
     return 2;
   }
   if (options->answer) return write_all(STDOUT_FILENO, *options->answer) ? 0 : 1;
-  const Result<> outcome = boot_and_run(std::move(*options));
+  const bool ends_the_machine = is_init(*options);
+  const Result<int> outcome = boot_and_run(std::move(*options));
   if (!outcome) log::error("cannot serve", {{"error", outcome.error().message}});
+  if (ends_the_machine) guest::power_off(outcome ? *outcome : 0);
   return outcome ? 0 : 1;
 }
 

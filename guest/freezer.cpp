@@ -90,7 +90,8 @@ Task<Result<>> control_root(unsigned long request, int done_already, const char*
 
 }  // namespace
 
-WorkloadFreezer::WorkloadFreezer(std::string root, std::function<void(bool)> announce) : root_(std::move(root)), announce_(std::move(announce)), deadline_(Clock::now() + longest_freeze) {
+WorkloadFreezer::WorkloadFreezer(std::string root, std::function<void(bool)> announce)
+    : root_(std::move(root)), announce_(std::move(announce)), deadline_(Clock::now() + longest_freeze) {
   if (root_.empty()) return;
   if (const auto record = read_file(record_file())) {
     for (const std::string_view cgroup : split(*record, '\n')) {
@@ -136,12 +137,12 @@ Task<FreezeProgress> WorkloadFreezer::wait(std::vector<std::string> cgroups, Dur
 Task<Result<>> WorkloadFreezer::thaw() {
   const auto turn = co_await turn_.lock();
   if (!frozen_.empty()) {
-  auto job = [root = root_, cgroups = frozen_] { return thaw_cgroups(root, cgroups); };
-  CO_TRY(co_await blocking(job, Lane::own_thread));
-  frozen_.clear();
-  changed_.notify();
-  log::info("thawed the workload");
-}
+    auto job = [root = root_, cgroups = frozen_] { return thaw_cgroups(root, cgroups); };
+    CO_TRY(co_await blocking(job, Lane::own_thread));
+    frozen_.clear();
+    changed_.notify();
+    log::info("thawed the workload");
+  }
   announce_(false);
   co_return {};
 }

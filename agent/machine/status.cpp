@@ -7,8 +7,6 @@
 namespace envd::agent {
 namespace {
 
-void forbid_caching(Call& call) { call.exchange.response_headers().set("Cache-Control", "no-store"); }
-
 void write_features(JsonWriter& json, const Agent& agent) {
   const process::CgroupTree& cgroups = agent.commands.cgroups;
   json.begin_object();

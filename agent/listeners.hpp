@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "agent/agent.hpp"
+
+namespace envd::agent {
+
+// Serves a socket unit's listeners and those of --listen. With no --listen it adds the default one of each kind that
+// the unit lacks. Fills `agent.listeners`, and gives the socket files that it made.
+Result<std::vector<std::string>> listen_everywhere(Agent& agent, http::Server& server, std::vector<Fd> activated);
+
+}  // namespace envd::agent
