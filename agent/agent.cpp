@@ -70,8 +70,10 @@ Result<std::unique_ptr<Agent>> Agent::create(Options options) {
 
 std::set<std::uint16_t> Agent::tcp_ports() const {
   std::set<std::uint16_t> ports;
-  for (const Address& address : listeners) {
-    if (address.kind == Address::Kind::tcp) ports.insert(address.port);
+  for (const auto* addresses : {&listeners, &code_listeners}) {
+    for (const Address& address : *addresses) {
+      if (address.kind == Address::Kind::tcp) ports.insert(address.port);
+    }
   }
   return ports;
 }
