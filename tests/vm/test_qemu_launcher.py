@@ -1,0 +1,80 @@
+"""The qemu launcher against real guests."""
+
+import json
+import subprocess
+
+import pytest
+
+from support.agent import clean_environment
+from support.connect import wait_until
+from support.launcher import LauncherError
+from support.processes import processes_in
+
+
+def test_a_stream_survives_a_pause_and_kill_leaves_nothing(start_vm, qemu_launcher):
+    vm = start_vm()
+    with vm.client.start("cat", stdin=True) as cat, vm.client.dial() as waiting:
+        pid = cat.pid
+        vm.pause()
+        waiting.sendall(vm.client.head("GET", "/health"))
+        vm.resume()
+        assert waiting.recv(12) == b"HTTP/1.1 204"
+        vm.client.send_input(pid, "awake")
+        cat.read_until(lambda output: output.stdout == b"awake")
+
+    with pytest.raises(LauncherError, match="501: .*vsock"):
+        vm.snapshot()
+    vm.pause()
+    vm.close()
+    assert processes_in(qemu_launcher.state) == []
+    assert qemu_launcher.sandboxes() == qemu_launcher.snapshots() == []
+
+
+def test_a_snapshot_outlives_its_source_and_its_copies_outlive_it(start_vm, qemu_launcher):
+    source = start_vm(transport="tcp")
+    source.sh("echo disk > /saved; sync; echo memory > /run/saved")
+    sleeper = source.client.start(["sleep", "300"]).pid
+    snapshot = source.snapshot()
+    source.sh("echo later > /saved; sync")
+    source.pause()
+    with pytest.raises(LauncherError, match="409: .*paused"):
+        source.snapshot()
+    source.close()
+
+    first, second = (start_vm(snapshot=snapshot, token=source.token) for _ in range(2))
+    for _ in range(2):
+        qemu_launcher.call("forget-snapshot", snapshotID=snapshot)
+    first.sh("echo mine > /saved; sync")
+    look = f"echo 3 > /proc/sys/vm/drop_caches; cat /saved /run/saved /proc/{sleeper}/comm"
+    assert first.sh(look) == "mine\nmemory\nsleep\n"
+    assert second.sh(look) == "disk\nmemory\nsleep\n"
+    with pytest.raises(LauncherError, match="404: template"):
+        start_vm(snapshot=snapshot)
+
+
+def test_qemus_own_complaint_is_passed_on(start_vm, qemu_launcher):
+    with pytest.raises(LauncherError, match="no-such-device"):
+        start_vm(qemuArgs=["-device", "no-such-device"])
+    assert processes_in(qemu_launcher.state) == []
+    assert qemu_launcher.sandboxes() == []
+
+
+@pytest.mark.parametrize("reached", ["vhost-device-vsock.log", "qemu.log", "qemu.pid"])
+def test_kill_cleans_up_after_a_create_that_was_cut_short(qemu_launcher, reached):
+    with subprocess.Popen(
+        [qemu_launcher.program, "create"],
+        env=clean_environment(qemu_launcher.env),
+        stdin=subprocess.PIPE,
+    ) as create:
+        create.stdin.write(json.dumps({"sandboxID": "box", "templateID": "base"}).encode())
+        create.stdin.close()
+        wait_until((qemu_launcher.directory("box") / reached).exists)
+        create.kill()
+    qemu_launcher.call("kill", sandboxID="box")
+    assert processes_in(qemu_launcher.state) == []
+
+
+def test_a_request_may_choose_the_guests_size(qemu_launcher):
+    made = qemu_launcher.call("create", sandboxID="a", templateID="base", cpuCount=2, memoryMB=192)
+    assert (made["cpuCount"], made["memoryMB"]) == (2, 192)
+    assert any("-smp 2 -m 192M" in command for command in processes_in(qemu_launcher.state))
