@@ -26,11 +26,11 @@ class Pool {
   void submit(std::shared_ptr<PoolJob> job, Lane lane) {
     std::unique_lock lock(mutex_);
     const bool nobody_free = queue_.size() >= threads_ - busy_;
-    if (nobody_free && (lane == Lane::own_thread || threads_ < usual_threads)) {
+    if (nobody_free && (lane == Lane::own_thread || shared_threads() < usual_threads)) {
       const int error = add_thread();
       if (threads_ == 0) throw std::runtime_error(os_error(error, "start a thread").message);
     }
-    queue_.insert(lane == Lane::own_thread ? queue_.begin() : queue_.end(), std::move(job));
+    queue_.insert(lane == Lane::own_thread ? queue_.begin() : queue_.end(), {std::move(job), lane});
     const bool backlog = queue_.size() > threads_ - busy_;
     lock.unlock();
     work_.notify_one();
@@ -38,6 +38,14 @@ class Pool {
   }
 
  private:
+  struct Queued {
+    std::shared_ptr<PoolJob> job;
+    Lane lane;
+  };
+
+  // Threads that a job has to itself count against no bound, or enough long transfers would starve everything else.
+  std::size_t shared_threads() const { return threads_ - dedicated_; }
+
   // Returns an errno.
   int add_thread() {
     pthread_attr_t attributes;
@@ -61,9 +69,10 @@ class Pool {
   void work() {
     std::unique_lock lock(mutex_);
     while (work_.wait_for(lock, idle_life, [this] { return !queue_.empty(); })) {
-      std::shared_ptr<PoolJob> job = std::move(queue_.front());
+      auto [job, lane] = std::move(queue_.front());
       queue_.pop_front();
       ++busy_;
+      if (lane == Lane::own_thread) ++dedicated_;
       lock.unlock();
       try {
         job->run();
@@ -73,6 +82,7 @@ class Pool {
       // Counted as free before the loop hears of it, or the caller's next job would start another thread.
       lock.lock();
       --busy_;
+      if (lane == Lane::own_thread) --dedicated_;
       ++finished_;
       lock.unlock();
       post_to_loop([done = std::move(job)] { done->finished.notify(); });
@@ -87,16 +97,17 @@ class Pool {
       co_await sleep_for(stall);
       const std::lock_guard lock(mutex_);
       watching_ = !queue_.empty();
-      if (watching_ && finished_ == seen && busy_ == threads_ && threads_ < most_threads) add_thread();
+      if (watching_ && finished_ == seen && busy_ == threads_ && shared_threads() < most_threads) add_thread();
       seen = finished_;
     }
   }
 
   std::mutex mutex_;
   std::condition_variable work_;
-  std::deque<std::shared_ptr<PoolJob>> queue_;
+  std::deque<Queued> queue_;
   std::size_t threads_ = 0;
   std::size_t busy_ = 0;
+  std::size_t dedicated_ = 0;
   std::uint64_t finished_ = 0;
   bool watching_ = false;  // the loop thread's alone
 };
