@@ -115,11 +115,12 @@ class Walk {
   Result<> follow(int link, uid_t owner, const std::string& name, std::string real) {
     if (++links_ > most_links) return path_error(ELOOP, "resolve", path_);
     place_.through_link = true;
+    const bool is_unrestricted = place_.link_owners.empty() && !caller_.trees().confines();
     if (caller_.distrusts_links) place_.link_owners.add(owner);
     TRY_LET(target, read_link(link, "", path_));
     if (!target.starts_with('/')) {
       put_ahead(target);
-    } else if (filesystem_of(here()) == Filesystem::proc && !caller_.trees().confines() && !ahead_.empty()) {
+    } else if (is_unrestricted && !ahead_.empty() && filesystem_of(here()) == Filesystem::proc) {
       // /proc/PID/root and its kind lead into another mount namespace, where their text does not.
       Fd directory(::openat(here(), name.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
       if (!directory) return path_error(errno, "resolve", path_);

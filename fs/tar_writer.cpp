@@ -45,7 +45,8 @@ std::vector<Extent> data_extents(int file, const struct stat& status) {
     const std::int64_t end = begin < 0 || extents.size() == most_extents ? -1 : ::lseek(file, begin, SEEK_HOLE);
     extents.push_back({std::max(begin, at), end <= begin ? size : std::min(end, size)});
   }
-  if (extents.empty()) extents.push_back({0, 0});
+  // libarchive 3.6 writes a broken map for a file that is one hole.
+  if (extents.empty()) extents.push_back({0, std::min<std::int64_t>(size, 512)});
   return extents;
 }
 
