@@ -36,7 +36,7 @@ def check(sources: list[Path]) -> None:
     build_dir = configure()
     output("cmake", build_dir)  # The list of sources may have changed.
     commands = compile_commands(build_dir)
-    version = output("clang-tidy-19", "--version").partition("Host CPU")[0]
+    version = output("clang-tidy-22", "--version").partition("Host CPU")[0]
     PASSED.mkdir(parents=True, exist_ok=True)
 
     def passes(source: Path) -> bool:
@@ -45,7 +45,7 @@ def check(sources: list[Path]) -> None:
             if not mark.exists():
                 say(f"clang-tidy {source.relative_to(ROOT)}")
                 output(
-                    "clang-tidy-19", "--quiet", source, "--", *commands[source][1:], cwd=build_dir
+                    "clang-tidy-22", "--quiet", source, "--", *commands[source][1:], cwd=build_dir
                 )
                 mark.touch()
         except DevError as error:
