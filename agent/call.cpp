@@ -1,12 +1,13 @@
 #include "agent/call.hpp"
 
+#include "agent/dialects/seacloud.hpp"
 #include "base/text.hpp"
 
 namespace envd::agent {
 
 Result<User> Call::user() const {
   if (named_user) return *named_user;
-  return agent.sandbox.find_user("");
+  return agent.sandbox.find_user(seacloud::implied_user(*this));
 }
 
 Task<Result<>> Call::read_json(MessageRef message) { return read_json(message, agent.options.limits.message.size); }

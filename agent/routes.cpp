@@ -1,5 +1,6 @@
 #include <array>
 
+#include "agent/dialects/seacloud.hpp"
 #include "agent/files/handlers.hpp"
 #include "agent/machine/handlers.hpp"
 #include "agent/process/handlers.hpp"
@@ -46,6 +47,12 @@ std::span<const Route> routes() {
       {"POST", "/files/compose", compose_files},
       {"GET", "/archive", download_archive},
       {"POST", "/archive", upload_archive},
+
+      {"POST", "/run", seacloud::run_command},
+      unary<seacloud::get_result>("/process.Process/GetResult"),
+      {"GET", "/file", download_file},
+      {"POST", "/file", seacloud::write_file},
+      {"POST", "/files/batch", seacloud::write_batch},
   });
   return table;
 }

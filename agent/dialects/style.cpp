@@ -1,5 +1,7 @@
 #include "agent/dialects/style.hpp"
 
+#include "agent/dialects/seacloud.hpp"
+
 namespace envd::agent {
 namespace {
 
@@ -12,6 +14,7 @@ bool is_newer_than_legacy_python(std::string_view message, std::uint32_t number)
 
 Style style_for(http::Exchange& exchange) {
   const http::RequestHead& request = exchange.request();
+  if (seacloud::is_client(request)) return seacloud::style;
   Style style{.extensions = request.headers.get("X-Envd-Extensions") == "1"};
   if (request.headers.get("User-Agent") == "connect-python" && request.target.starts_with("/filesystem.")) {
     style.omits = is_newer_than_legacy_python;

@@ -1,5 +1,6 @@
 #include "agent/files/convert.hpp"
 
+#include "agent/dialects/seacloud.hpp"
 #include "fs/path.hpp"
 
 namespace envd::agent {
@@ -38,7 +39,8 @@ msg::EventType to_message(fs::Change change) {
 Result<fs::Caller> caller_of(const Call& call) { return caller_for(call.agent, call.user()); }
 
 Result<fs::Caller> caller_named(const Call& call, std::string_view username) {
-  return caller_for(call.agent, call.agent.sandbox.find_user(username));
+  return caller_for(call.agent,
+                    call.agent.sandbox.find_user(username.empty() ? seacloud::implied_user(call) : username));
 }
 
 msg::EntryInfo to_message(fs::Entry entry) {

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "agent/dialects/seacloud.hpp"
 #include "agent/files/convert.hpp"
 #include "agent/files/handlers.hpp"
 #include "agent/files/transfer.hpp"
@@ -50,6 +51,7 @@ Task<Result<>> list_directory(Call& call, msg::ListDirRequest request, Pages<msg
   auto open = [caller = std::move(caller), request = std::move(request),
                most = call.agent.options.limits.listing_entries] { return first_page(caller, request, most); };
   CO_TRY_LET(page, co_await blocking(open));
+  if (page.message.entries.empty() && seacloud::answer_empty_listing(call)) co_return {};
   if (!page.rest) {
     pages.send_only(page.message);
     co_return {};

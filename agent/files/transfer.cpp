@@ -84,7 +84,7 @@ void begin_streaming(http::Exchange& exchange, const http::Headers& headers) {
 
 Task<Result<>> answer_from_body(http::Exchange& exchange, BodyJob job) {
   CO_TRY_LET(answer, co_await run_on_body(exchange, std::move(job)));
-  exchange.respond_json(200, answer);
+  exchange.respond(answer.empty() ? 204 : 200, answer.empty() ? "" : "application/json", answer);
   co_return {};
 }
 

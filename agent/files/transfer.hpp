@@ -14,8 +14,8 @@
 
 namespace envd::agent {
 
-// Runs a job on the request's body, decoded, and answers with the JSON that it gives. `cancelled` is set once nobody
-// waits for that.
+// Runs a job on the request's body, decoded, and answers with the JSON that it gives, or 204 for none. `cancelled` is
+// set once nobody waits for that.
 using BodyJob = std::function<Result<std::string>(fs::Input& body, const std::atomic<bool>& cancelled)>;
 Task<Result<>> answer_from_body(http::Exchange& exchange, BodyJob job);
 

@@ -1,4 +1,5 @@
 // Start and Connect: a command's life as a stream of events.
+#include "agent/dialects/seacloud.hpp"
 #include "agent/process/convert.hpp"
 #include "agent/process/handlers.hpp"
 
@@ -7,10 +8,11 @@ namespace {
 
 using Events = Replies<msg::EventResponse>;
 
-msg::EventResponse start_event(process::Command& command) {
+msg::EventResponse start_event(const Call& call, process::Command& command) {
   return {msg::ProcessEvent{.start = msg::StartEvent{.pid = static_cast<std::uint32_t>(command.pid()),
                                                      .output_bytes = static_cast<std::int64_t>(command.output().size()),
-                                                     .terminal = command.has_terminal()}}};
+                                                     .terminal = command.has_terminal(),
+                                                     .cmd_id = seacloud::command_id(call, command)}}};
 }
 
 msg::EventResponse data_event(const process::Piece& piece) {
@@ -35,7 +37,7 @@ msg::EventResponse end_event(const process::Ending& ending) { return {msg::Proce
 // Sends `start`, then output until there is no more.
 Task<Result<>> follow(Call& call, process::Command& command, process::OutputReader& reader, Events events) {
   const std::function<std::size_t()> backlog = [&call] { return call.exchange.backlog(); };
-  events.queue(start_event(command));
+  events.queue(start_event(call, command));
   for (bool idle = false; !reader.finished();) {
     const process::OutputLog::Next next = reader.take();
     Task<Result<>> sending;

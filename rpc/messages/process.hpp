@@ -60,8 +60,12 @@ struct StartEvent {
   std::uint32_t pid = 0;
   std::int64_t output_bytes = 0;
   bool terminal = false;
+  std::string cmd_id;
   void describe(Fields& f) {
-    f.add(1, "pid", pid).add(100, "output_bytes", output_bytes).add(101, "terminal", terminal);
+    f.add(1, "pid", pid)
+        .add(100, "output_bytes", output_bytes)
+        .add(101, "terminal", terminal)
+        .add(102, "cmd_id", cmd_id);
   }
 };
 

@@ -6,6 +6,7 @@
 #include <iostream>
 #include <map>
 
+#include "agent/code/routes.hpp"
 #include "agent/route.hpp"
 #include "base/base64.hpp"
 #include "base/text.hpp"
@@ -79,7 +80,9 @@ int main(int argc, char** argv) {
   if (mode == "--messages") {
     for (const auto& [name, recoder] : messages) std::cout << name << '\n';
   } else if (mode == "--routes") {
-    for (const agent::Route& route : agent::routes()) std::cout << route.method << ' ' << route.path << '\n';
+    for (const auto table : {agent::routes(), agent::code_routes()}) {
+      for (const agent::Route& route : table) std::cout << route.method << ' ' << route.path << '\n';
+    }
   } else {
     for (std::string line; std::getline(std::cin, line);) {
       const auto output = answer(line);

@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import hashlib
 import http.client
 import json as jsonlib
 import socket
@@ -32,6 +33,12 @@ def wait_until(condition, timeout=TIMEOUT, what=None):
 
 def b64(data):
     return base64.b64encode(data.encode() if isinstance(data, str) else data).decode()
+
+
+def signature(path, token, operation="read"):
+    """Of a /files URL that names no user and never expires."""
+    digest = hashlib.sha256(f"{path}:{operation}::{token}".encode()).digest()
+    return "v1_" + b64(digest).rstrip("=")
 
 
 def frame(payload, flags=0):

@@ -1,0 +1,131 @@
+#include <csignal>
+#include <limits>
+
+#include "agent/dialects/seacloud.hpp"
+#include "agent/process/convert.hpp"
+#include "base/loop.hpp"
+#include "base/text.hpp"
+#include "base/utf8.hpp"
+
+namespace envd::agent::seacloud {
+namespace {
+
+struct RunRequest {
+  std::string cmd;
+  std::vector<std::string> args;
+  std::optional<std::string> cwd;
+  StringMap env;
+  std::int64_t timeout_ms = 0;
+  std::string input;
+  void describe(Fields& f) {
+    f.add(1, "cmd", cmd).add(2, "args", args).add(3, "cwd", cwd).add(4, "env", env);
+    f.add(5, "timeoutMs", timeout_ms).add(6, "stdin", input);
+  }
+};
+
+struct RunResponse {
+  std::string out;
+  std::string err;
+  std::int32_t exit_code = 0;
+  std::int64_t duration_ms = 0;
+  std::optional<std::string> error;
+  void describe(Fields& f) {
+    f.add(1, "stdout", out).add(2, "stderr", err).add(3, "exit_code", exit_code);
+    f.add(4, "duration_ms", duration_ms).add(5, "error", error);
+  }
+};
+
+struct Transcript {
+  std::string out;
+  std::string err;
+  std::uint64_t lost = 0;
+};
+
+// Reads to the end. What is past the limit is only counted, so that the command is not held up.
+Task<Transcript> transcribe(process::OutputReader& reader, std::size_t limit) {
+  Transcript text;
+  while (!reader.finished()) {
+    const process::OutputLog::Next next = reader.take();
+    if (const auto* gap = std::get_if<process::Gap>(&next)) {
+      text.lost += gap->size;
+    } else if (const auto* piece = std::get_if<process::Piece>(&next)) {
+      const std::string_view kept = piece->bytes.substr(0, limit - text.out.size() - text.err.size());
+      (piece->channel == process::Channel::err ? text.err : text.out).append(kept);
+      text.lost += piece->bytes.size() - kept.size();
+    }
+    co_await reader.until_ready();
+    co_await share_loop();
+  }
+  co_return std::move(text);
+}
+
+// A command need not read its input, so neither failure matters.
+Task<> feed(process::Command& command, std::string input) {
+  (void)co_await command.write_input(input);
+  (void)command.close_stdin();
+}
+
+class KillUnlessEnded {
+ public:
+  explicit KillUnlessEnded(process::Command& command) : command_(command) {}
+  ~KillUnlessEnded() {
+    if (command_.is_running()) (void)command_.signal(SIGKILL, process::Scope::group);
+  }
+
+ private:
+  process::Command& command_;
+};
+
+Result<process::CommandSpec> spec_of(const Call& call, RunRequest& request) {
+  if (request.cmd.empty()) return fail(Code::invalid_argument, R"(cmd is required, as in {{"cmd":"ls","args":["/"]}})");
+  return to_spec(call, {.process = msg::ProcessConfig{std::move(request.cmd), std::move(request.args),
+                                                      std::move(request.env), std::move(request.cwd)},
+                        .has_stdin = !request.input.empty(),
+                        .timeout_ms = request.timeout_ms});
+}
+
+// What the exit code does not tell.
+std::optional<std::string> trouble_of(const process::Ending& ending, std::uint64_t lost) {
+  std::vector<std::string> causes;
+  if (ending.timed_out) causes.emplace_back("timed out");
+  if (ending.signal != 0) causes.push_back(ending.status());
+  if (lost > 0) causes.push_back(fmt::format("the last {} bytes of output are over --max-message-size", lost));
+  return causes.empty() ? std::nullopt : std::optional(join(causes, "; "));
+}
+
+}  // namespace
+
+Task<Result<>> run_command(Call& call) {
+  RunRequest request;
+  CO_TRY(co_await call.read_json(request));
+  CO_TRY_LET(spec, spec_of(call, request));
+  CO_TRY_LET(command, call.agent.commands.start(std::move(spec)));
+  const KillUnlessEnded guard(*command);
+  process::OutputReader reader(command->output(), 0);
+  CO_TRY(co_await command->until_started());
+
+  Task<> feeding = feed(*command, std::move(request.input));
+  feeding.start();
+  Transcript text = co_await transcribe(reader, call.agent.options.limits.message.size);
+  const process::Ending ending = co_await command->until_ended();
+  call.respond_json(RunResponse{std::move(text.out), std::move(text.err), ending.exit_code,
+                                to_millis(ending.usage.wall), trouble_of(ending, text.lost)});
+  co_return {};
+}
+
+Task<Result<GetResultResponse>> get_result(Call& call, GetResultRequest request) {
+  const auto pid = parse_integer<pid_t>(request.cmd_id);
+  const auto command = call.agent.commands.find([pid](const auto& held) { return held.pid() == pid; }, true);
+  // The clients try again on either wording.
+  if (!command) co_return fail(Code::not_found, "process not found: cmdId '{}'", printable(request.cmd_id));
+  if (!command->ending()) co_return fail(Code::not_found, "process {} has not finished", command->pid());
+
+  process::OutputReader reader(command->output(), 0);
+  Transcript text = co_await transcribe(reader, std::numeric_limits<std::size_t>::max());
+  // The clients show this answer in place of what they streamed, and it has no field for a loss.
+  if (text.lost > 0)
+    text.err.insert(0, fmt::format("envd: the first {} bytes of output are no longer held\n", text.lost));
+  co_return GetResultResponse{command->ending()->exit_code, std::move(text.out), std::move(text.err)};
+}
+
+}  // namespace envd::agent::seacloud
