@@ -23,7 +23,9 @@ def run(client, line, **fields):
 
 
 def test_run(client, tmp_path):
-    answer = run(client, "pwd; printf $A; cat >&2; exit 3", cwd=str(tmp_path), env={"A": "雪"}, stdin="in")
+    answer = run(
+        client, "pwd; printf $A; cat >&2; exit 3", cwd=str(tmp_path), env={"A": "雪"}, stdin="in"
+    )
     assert answer == {"stdout": f"{tmp_path}\n雪", "stderr": "in", "exit_code": 3}
     answer = run(client, r"cat; printf '\377'", cwd=None, env=None, stdin=None, timeoutMs=None)
     assert answer == {"stdout": "\ufffd", "stderr": "", "exit_code": 0}
@@ -119,7 +121,9 @@ def test_root_is_implied_but_only_with_the_token(client, seacloud, tmp_path):
 
 def test_file(client, tmp_path):
     query = {"path": f"{tmp_path}/new/雪"}
-    response = client.post("/file", gzip.compress(b"\xff\0"), query=query, headers={"Content-Encoding": "gzip"})
+    response = client.post(
+        "/file", gzip.compress(b"\xff\0"), query=query, headers={"Content-Encoding": "gzip"}
+    )
     assert response.status == 204
     assert client.get("/file", query=query).body == (tmp_path / "new/雪").read_bytes() == b"\xff\0"
     assert client.post("/file", b"x").status == 400
@@ -128,11 +132,21 @@ def test_file(client, tmp_path):
 
 def test_batch(client, tmp_path):
     text, binary = tmp_path / "a", tmp_path / "new/b"
-    files = [{"path": str(text), "content": "雪"}, {"path": str(binary), "data": b64(b"\xff"), "mode": 0o700}]
+    files = [
+        {"path": str(text), "content": "雪"},
+        {"path": str(binary), "data": b64(b"\xff"), "mode": 0o700},
+    ]
     assert client.post("/files/batch", json={"files": [*files, {"content": ""}]}).status == 400
     assert list(tmp_path.iterdir()) == []
 
     assert client.post("/files/batch", json={"files": files}).json() == {
-        "files": [{"path": str(text), "bytes_written": 3}, {"path": str(binary), "bytes_written": 1}]
+        "files": [
+            {"path": str(text), "bytes_written": 3},
+            {"path": str(binary), "bytes_written": 1},
+        ]
     }
-    assert (text.read_text(), binary.read_bytes(), binary.stat().st_mode & 0o777) == ("雪", b"\xff", 0o700)
+    assert (text.read_text(), binary.read_bytes(), binary.stat().st_mode & 0o777) == (
+        "雪",
+        b"\xff",
+        0o700,
+    )
