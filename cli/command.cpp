@@ -23,6 +23,8 @@ std::string_view advice_for_answer(const Error& error, const Remote& remote) {
   if (mentions("API key") && !remote.uses_bridge()) return "This is a bridge: name a guest with --sandbox ID.";
   if (error.status == 502 && remote.uses_bridge()) return "See which sandboxes are running with 'envd-bridge ls'.";
   if (error.status == 507) return "Free some space in the guest, then try again.";
+  if (error.message.starts_with("cwd")) return "Give -w a directory of the guest; 'envd mkdir' makes one.";
+  if (mentions("a directory")) return "See what is there with 'envd ls -l'.";
   switch (error.code) {
     case Code::unauthenticated:
       if (mentions("username")) return "Give --user a name from the guest's /etc/passwd.";

@@ -56,7 +56,10 @@ std::string mode_letters(const msg::EntryInfo& entry) {
 std::string mode_digits(const msg::EntryInfo& entry) {
   const std::string_view marks = marks_of(entry);
   const int special = (contains(marks, "u") ? 4 : 0) + (contains(marks, "g") ? 2 : 0) + (contains(marks, "t") ? 1 : 0);
-  return fmt::format("{}{:03o}", special, entry.mode & 0777);
+  // Not `entry.mode`, which for a link is that of its target.
+  int bits = 0;
+  for (const char place : entry.permissions.substr(marks.size())) bits = bits * 2 + (place == '-' ? 0 : 1);
+  return fmt::format("{}{:03o}", special, bits);
 }
 
 void write_entry(JsonWriter& json, const msg::EntryInfo& entry) {

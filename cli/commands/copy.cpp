@@ -1,7 +1,6 @@
 // `push` and `pull`.
 #include <sys/stat.h>
 
-#include <algorithm>
 #include <array>
 #include <climits>
 #include <cstdlib>
@@ -29,7 +28,7 @@ struct FilePlace {
 FilePlace split_off_name(const std::string& path) {
   const std::size_t slash = path.rfind('/');
   if (slash == std::string::npos) return {".", path};
-  return {path.substr(0, std::max<std::size_t>(slash, 1)), path.substr(slash + 1)};
+  return {path.substr(0, slash + 1), path.substr(slash + 1)};
 }
 
 class Copy : public Command {
@@ -58,24 +57,27 @@ class Push final : public Copy {
   Task<Result<int>> run(Invocation& invocation) override {
     Remote& remote = invocation.remote;
     const std::string& source = invocation.operands[0];
-    std::string destination = invocation.operands[1];
-    if (source == "-") co_return co_await push_stream(remote, STDIN_FILENO, destination);
+    const std::string& destination = invocation.operands[1];
+    if (source == "-") co_return co_await push_content(remote, STDIN_FILENO, destination);
 
     struct stat status{};
     if (::stat(source.c_str(), &status) < 0) co_return os_error(errno, "read '{}'", source);
-    if (S_ISFIFO(status.st_mode)) {
-      CO_TRY_LET(pipe, open_at(AT_FDCWD, source, O_RDONLY));
-      co_return co_await push_stream(remote, pipe.get(), destination);
-    }
-    fs::PackOptions options{.exclude = excluded_, .gzip = compresses_};
+    FilePlace place{destination, ""};
     const bool is_file = !S_ISDIR(status.st_mode);
     if (is_file) {
-      CO_TRY_LET(place, co_await place_file(remote, destination, std::string(fs::base_name(source))));
-      destination = place.directory;
-      options.file_name = place.name;
+      CO_TRY_LET(existing, co_await find_remote(remote, destination));
+      const bool goes_inside = existing ? existing->type == msg::FileType::directory : destination.ends_with('/');
+      place = goes_inside ? FilePlace{destination, std::string(fs::base_name(source))} : split_off_name(destination);
+      // An archive would replace a link, and cannot fill a device or be made of a pipe. Whether a link may be followed
+      // is for the agent to judge, since the workload may have planted it.
+      if (!S_ISREG(status.st_mode) || (existing && !goes_inside && kind_of(*existing) != "file")) {
+        CO_TRY_LET(content, open_at(AT_FDCWD, source, O_RDONLY));
+        co_return co_await push_content(remote, content.get(), fs::join_path(place.directory, place.name));
+      }
     }
+    const fs::PackOptions options{.exclude = excluded_, .gzip = compresses_, .file_name = place.name};
     Progress progress(!is_quiet_, is_file && !compresses_ ? status.st_size : 0);
-    http::RequestHead head = remote.request("POST", "/archive", http::Query().add("path", destination));
+    http::RequestHead head = remote.request("POST", "/archive", http::Query().add("path", place.directory));
     CO_TRY_LET(totals, co_await upload_archive(remote, std::move(head), local_path(source), options, progress));
     progress.finish("Pushed", totals);
     co_return 0;
@@ -84,15 +86,8 @@ class Push final : public Copy {
  private:
   std::size_t remote_operand() const override { return 1; }
 
-  // As cp has it: into a directory, and through a link.
-  static Task<Result<FilePlace>> place_file(Remote& remote, std::string destination, std::string own_name) {
-    CO_TRY_LET(existing, co_await find_remote(remote, destination));
-    const bool goes_inside = existing ? existing->type == msg::FileType::directory : destination.ends_with('/');
-    if (goes_inside) co_return FilePlace{destination, own_name};
-    co_return split_off_name(existing && existing->symlink_target ? *existing->symlink_target : destination);
-  }
-
-  Task<Result<int>> push_stream(Remote& remote, int fd, std::string destination) const {
+  // As a shell's ">" would: a file that is there keeps its mode.
+  Task<Result<int>> push_content(Remote& remote, int fd, std::string destination) const {
     http::RequestHead head = remote.request("POST", "/files", http::Query().add("path", destination));
     head.headers.set("Content-Type", "application/octet-stream");
     Progress progress(!is_quiet_ && !is_terminal(fd), 0);
@@ -117,6 +112,10 @@ class Pull final : public Copy {
     CO_TRY_LET(entry, co_await stat_remote(remote, source));
     const bool is_file = entry.type != msg::FileType::directory;
     const FilePlace place = is_file ? place_file(source, destination) : FilePlace{local_path(destination), ""};
+    if (!is_file && would_spill(source, destination)) {
+      invocation.advice = fmt::format("Name a directory for it, or write '{}/' to put its contents there.", source);
+      co_return fail(Code::invalid_argument, "'{}' is a directory, and '{}' has files of its own", source, destination);
+    }
     http::Query query;
     query.add("path", source);
     for (const std::string& pattern : excluded_) query.add("exclude", pattern);
@@ -141,6 +140,17 @@ class Pull final : public Copy {
 
  private:
   std::size_t remote_operand() const override { return 0; }
+
+  // In `pull report .` it is the guest that says whether "report" is a directory, whose files would replace ours.
+  static bool would_spill(const std::string& source, const std::string& destination) {
+    if (source.ends_with('/') || fs::base_name(source) == ".") return false;
+    const std::string real = local_path(destination);
+    const char* home = std::getenv("HOME");
+    const std::string_view last = fs::base_name(destination);
+    if (last != "." && last != ".." && !(home && real == local_path(home))) return false;
+    const auto names = list_names(real);
+    return names && !names->empty();
+  }
 
   // The name comes from the user's own words, never from the guest.
   static FilePlace place_file(const std::string& source, const std::string& destination) {

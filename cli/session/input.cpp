@@ -1,5 +1,7 @@
 #include "cli/session/input.hpp"
 
+#include <csignal>
+
 #include "base/secret.hpp"
 #include "cli/stdio.hpp"
 
@@ -21,12 +23,21 @@ Task<Result<>> InputPump::run(bool to_terminal, std::optional<DetachKey> detach_
 }
 
 Task<Result<>> InputPump::read(bool to_terminal, std::optional<DetachKey> detach_key) {
+  const bool from_keyboard = is_terminal(STDIN_FILENO);
   bool is_mid_line = false;
   while (!is_refused_ || detach_key) {
     auto piece = co_await read_from(STDIN_FILENO);
-    // A terminal gives EIO once it has hung up, and to a job in the background. nohup leaves stdin unreadable.
     const int failure = piece ? 0 : piece.error().os_error;
-    if (failure == EBADF || (failure == EIO && is_terminal(STDIN_FILENO))) co_await forever();
+    // A raw keyboard ends only with its window. Our parent may or may not pass that news on.
+    if (detach_key && (!piece || piece->empty())) {
+      ::kill(::getpid(), SIGHUP);
+      co_await forever();
+    }
+    if (failure == EBADF) break;  // nohup leaves stdin unreadable
+    if (failure == EIO && from_keyboard) {
+      co_await sleep_for(200ms);  // we are a job in the background, for now
+      continue;
+    }
     if (!piece) co_return piece.error().with_context("input was lost");
     if (piece->empty()) break;
 
@@ -41,7 +52,7 @@ Task<Result<>> InputPump::read(bool to_terminal, std::optional<DetachKey> detach
     while (unsent_.size() >= most_unsent) co_await changed_.wait();
   }
   // A terminal has no end but Ctrl-D, which in the middle of a line only passes that line on.
-  if (to_terminal && !detach_key) unsent_.append(is_mid_line ? 2 : 1, '\x04');
+  if (to_terminal && !is_refused_) unsent_.append(is_mid_line ? 2 : 1, '\x04');
   has_ended_ = true;
   changed_.notify();
   co_await forever();

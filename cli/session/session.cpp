@@ -40,6 +40,7 @@ class Session {
     if (has_terminal_) co_await within(1s, until_written());
     terminal_.restore();
     if (!farewell_.empty()) say(farewell_);
+    if (hung_up_by_ != 0) co_return exit_by_signal(hung_up_by_);  // even if the command's end came first
     co_return code;
   }
 
@@ -145,7 +146,10 @@ class Session {
         resized_.notify();
         continue;
       }
-      if (options_.on_signal == OnSignal::hang_up) co_await send_signal(SIGHUP);
+      if (options_.on_signal == OnSignal::hang_up) {
+        hung_up_by_ = *number;
+        co_await send_signal(SIGHUP);
+      }
       if (options_.on_signal != OnSignal::forward || (has_terminal_ && !is_ours_)) co_return exit_by_signal(*number);
       const bool was_sent = co_await send_signal(*number);
       if (!was_sent) {
@@ -230,6 +234,7 @@ class Session {
   std::int64_t lost_bytes_ = 0;
   TimePoint writing_since_ = TimePoint::max();
   int last_forwarded_ = 0;
+  int hung_up_by_ = 0;
   std::string farewell_;
   Event resized_;
   TaskGroup chores_;
