@@ -3,6 +3,7 @@
 #include <climits>
 #include <cstdio>
 #include <functional>
+#include <map>
 
 #include "fs/archive.hpp"
 #include "fs/create.hpp"
@@ -19,6 +20,7 @@ namespace {
 using Type = TarEntry::Type;
 
 constexpr std::size_t most_unsettled_bytes = 8 << 20;
+constexpr std::size_t bytes_per_unsettled = 128;
 
 Error refuse(const TarEntry& entry, std::string_view reason) {
   return fail(Code::invalid_argument, "archive entry '{}' {}", entry.path, reason);
@@ -71,9 +73,8 @@ class Unpacker {
 
   // A directory gets its mode and time last: the mode may forbid what is still to come, which would change the time.
   void settle_directories() {
-    std::stable_sort(unsettled_.begin(), unsettled_.end(), [](auto& a, auto& b) { return a.relative > b.relative; });
-    for (const Unsettled& wanted : unsettled_) {
-      const auto found = open_below(top_, wanted.relative);
+    for (const auto& [relative, wanted] : unsettled_) {
+      const auto found = open_below(top_, relative);
       const auto directory = found ? open_name(found->get(), ".", O_RDONLY | O_DIRECTORY, "") : found.error();
       if (!directory) continue;
       const auto status = status_of(directory->get(), "");
@@ -95,7 +96,6 @@ class Unpacker {
     bool is_new;
   };
   struct Unsettled {
-    std::string relative;
     mode_t mode;
     timespec modified;
     bool is_new;
@@ -128,7 +128,7 @@ class Unpacker {
     held_.resize(shared);
     while (held_.size() < parts.size()) {
       const std::string_view part = parts[held_.size()];
-      const std::string_view so_far(relative.data(), part.data() + part.size());
+      const std::string_view so_far(relative.begin(), part.end());
       TRY(step(entry, std::string(part), so_far, so_far == relative ? last_mode : 0755));
     }
     return {};
@@ -160,11 +160,11 @@ class Unpacker {
     TRY(go_to(entry, relative, (entry.mode & 0777) | S_IRWXU));
     // One that an earlier copy left read-only has to be opened up again, unless this is root.
     if (const auto status = status_of(here(), relative); status && ::geteuid() != 0 && !(status->st_mode & S_IWUSR)) {
-      ::fchmodat(here(), ".", (status->st_mode & 07777) | S_IRWXU, 0);
+      if (::fchmodat(here(), ".", (status->st_mode & 07777) | S_IRWXU, 0) < 0) return {};  // it is someone else's
     }
     if (unsettled_bytes_ > most_unsettled_bytes) settle_directories();
-    unsettled_.push_back({relative, entry.mode & 01777, entry.modified, here_is_new()});
-    unsettled_bytes_ += sizeof(Unsettled) + relative.size();
+    unsettled_[relative] = {entry.mode & 01777, entry.modified, here_is_new()};
+    unsettled_bytes_ += bytes_per_unsettled + relative.size();
     return {};
   }
 
@@ -242,8 +242,8 @@ class Unpacker {
   Directory top_;
   bool top_is_new_;
   bool is_for_self_ = caller_.owner.uid == ::geteuid() && caller_.owner.gid == ::getegid();
-  std::vector<Held> held_;  // the way from the top to here()
-  std::vector<Unsettled> unsettled_;
+  std::vector<Held> held_;                                      // the way from the top to here()
+  std::map<std::string, Unsettled, std::greater<>> unsettled_;  // each before its parent
   std::size_t unsettled_bytes_ = 0;
   ArchiveTotals totals_;
 };

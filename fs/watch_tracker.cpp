@@ -183,10 +183,10 @@ std::unique_ptr<Entry> WatchTracker::entry_of(const std::string& relative) {
   return entry ? std::make_unique<Entry>(std::move(*entry)) : nullptr;
 }
 
-void WatchTracker::report(std::string relative, Change change) {
+void WatchTracker::report(const std::string& relative, Change change) {
   const bool has_entry = options_.include_entry && change != Change::remove && change != Change::rename;
-  auto entry = has_entry ? entry_of(relative) : nullptr;
-  events_.push_back({relative.empty() ? "." : std::move(relative), change, std::move(entry)});
+  events_.push_back({relative.empty() ? "." : relative, change});
+  if (has_entry) events_.back().entry = entry_of(relative);
 }
 
 }  // namespace envd::fs

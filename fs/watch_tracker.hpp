@@ -48,7 +48,7 @@ class WatchTracker {
 
   Result<Fd> open_parent(std::string_view relative);
   std::unique_ptr<Entry> entry_of(const std::string& relative);
-  void report(std::string relative, Change change);
+  void report(const std::string& relative, Change change);
 
   Inotify& inotify_;
   std::shared_ptr<Inbox> inbox_;
