@@ -133,21 +133,4 @@ http::Headers headers_for_client(const http::Headers& answer, RoutedBy routed_by
   return headers;
 }
 
-bool is_preflight(const http::RequestHead& request) {
-  return request.method == "OPTIONS" && request.headers.find("Access-Control-Request-Method");
-}
-
-void allow_any_origin(const http::RequestHead& request, http::Headers& answer) {
-  answer.set("Access-Control-Allow-Origin", "*");
-  if (!is_preflight(request)) {
-    answer.set("Access-Control-Expose-Headers", "X-Next-Token, Should-Retry");
-    return;
-  }
-  answer.set("Access-Control-Allow-Methods", request.headers.get("Access-Control-Request-Method"));
-  if (const auto names = request.headers.find("Access-Control-Request-Headers")) {
-    answer.set("Access-Control-Allow-Headers", *names);
-  }
-  answer.set("Access-Control-Max-Age", "7200");
-}
-
 }  // namespace envd::bridge

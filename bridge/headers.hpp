@@ -27,8 +27,4 @@ http::RequestHead head_for_guest(const http::RequestHead& request, const Destina
 // Drops what belongs to the guest's connection, and whatever would let a guest act on an origin that it shares.
 http::Headers headers_for_client(const http::Headers& answer, RoutedBy routed_by);
 
-// For the bridge's own answers.
-bool is_preflight(const http::RequestHead& request);
-void allow_any_origin(const http::RequestHead& request, http::Headers& answer);
-
 }  // namespace envd::bridge

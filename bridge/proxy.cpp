@@ -7,8 +7,7 @@
 #include "bridge/forward.hpp"
 #include "bridge/headers.hpp"
 #include "bridge/metrics.hpp"
-#include "bridge/signature.hpp"
-#include "rpc/errors.hpp"
+#include "rpc/http/cors.hpp"
 
 namespace envd::bridge {
 namespace {
@@ -32,8 +31,17 @@ void refuse(http::Exchange& exchange, const Destination& destination, int status
 
   exchange.response_headers() = {};
   exchange.response_headers().set("X-Content-Type-Options", "nosniff");
-  allow_any_origin(exchange.request(), exchange.response_headers());
+  http::allow_any_origin(exchange);
   exchange.respond(status, "application/json; charset=utf-8", body);
+}
+
+std::optional<SignedUrl> signed_url(std::string_view method, std::string_view target) {
+  const auto [path, query_text] = cut(target, '?');
+  if (path != "/files") return std::nullopt;
+  const auto query = http::Query::parse(query_text);
+  if (!query || !query->find("signature")) return std::nullopt;
+  auto url = SignedUrl::parse(method, *query);
+  return url ? std::move(*url) : SignedUrl();  // which no token signed
 }
 
 bool proves_token(const http::RequestHead& request, const Destination& destination, const SandboxRecord& sandbox) {
@@ -41,9 +49,8 @@ bool proves_token(const http::RequestHead& request, const Destination& destinati
   const bool by_way_of_agent = destination.by == RoutedBy::proxy_path;
   if (destination.port != agent_port && destination.port != code_port && !by_way_of_agent) return false;
   if (has_access_token(request.headers, sandbox)) return true;
-  const auto signature = Signature::of(request.method, destination.target);
-  return destination.port == agent_port && signature && !signature->expired() &&
-         signature->made_with(sandbox.access_token);
+  const auto url = signed_url(request.method, destination.target);
+  return destination.port == agent_port && url && !url->has_expired() && url->was_signed_with(sandbox.access_token);
 }
 
 bool is_public(std::uint16_t port, const Policy& policy) {
@@ -52,12 +59,8 @@ bool is_public(std::uint16_t port, const Policy& policy) {
 
 void refuse_stranger(http::Exchange& exchange, const Destination& destination) {
   // A preflight cannot carry the token that the request after it will.
-  if (is_preflight(exchange.request())) {
-    allow_any_origin(exchange.request(), exchange.response_headers());
-    exchange.respond(204);
-  } else {
-    refuse(exchange, destination, 403, "This port needs the sandbox's traffic token, in E2B-Traffic-Access-Token");
-  }
+  if (http::answer_preflight(exchange)) return;
+  refuse(exchange, destination, 403, "This port needs the sandbox's traffic token, in E2B-Traffic-Access-Token");
 }
 
 void report_declined_tunnel(http::Exchange& exchange, const Destination& destination, int status) {
@@ -83,9 +86,10 @@ Result<std::optional<Destination>> Proxy::destination_of(const http::RequestHead
     return std::move(named);
   }
 
-  const std::optional<Signature> signature = Signature::of(request.method, request.target);
-  if (!signature) return std::nullopt;
-  const SandboxPtr signer = registry_.find_signer(*signature);
+  // A preflight for a signed upload has another method than the one that was signed.
+  const auto url = request.method == "OPTIONS" ? std::nullopt : signed_url(request.method, request.target);
+  if (!url) return std::nullopt;
+  const SandboxPtr signer = registry_.find_signer(*url);
   if (!signer) return fail(Code::unauthenticated, "invalid signature");
   return Destination{signer->id(), agent_port, RoutedBy::signature, request.target};
 }

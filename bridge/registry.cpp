@@ -1,7 +1,5 @@
 #include "bridge/registry.hpp"
 
-#include "bridge/signature.hpp"
-
 namespace envd::bridge {
 
 SandboxPtr Registry::entry(std::string_view id) const {
@@ -14,9 +12,10 @@ SandboxPtr Registry::find(std::string_view id) const {
   return sandbox && sandbox->visible() ? sandbox : nullptr;
 }
 
-SandboxPtr Registry::find_signer(const Signature& signature) const {
+SandboxPtr Registry::find_signer(const SignedUrl& url) const {
+  const auto was_signed_with = url.token_test();
   for (const auto& [id, sandbox] : entries_) {
-    if (sandbox->visible() && signature.made_with(sandbox->record().access_token)) return sandbox;
+    if (sandbox->visible() && was_signed_with(sandbox->record().access_token)) return sandbox;
   }
   return nullptr;
 }

@@ -5,10 +5,9 @@
 #include <string_view>
 
 #include "bridge/sandbox.hpp"
+#include "rpc/signature.hpp"
 
 namespace envd::bridge {
-
-class Signature;
 
 // The sandboxes of this host, by id. The proxy reads it; the API writes it.
 class Registry {
@@ -17,7 +16,7 @@ class Registry {
 
   // These two see only what is running or paused, and otherwise give null.
   SandboxPtr find(std::string_view id) const;
-  SandboxPtr find_signer(const Signature& signature) const;
+  SandboxPtr find_signer(const SignedUrl& url) const;
 
   // In any state: an id is taken from the start of a launch to the end of the kill.
   SandboxPtr entry(std::string_view id) const;

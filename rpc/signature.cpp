@@ -1,13 +1,22 @@
 #include "rpc/signature.hpp"
 
+#include <sha2.h>
+
 #include <algorithm>
+#include <array>
 
 #include "base/base64.hpp"
-#include "base/secret.hpp"
 #include "base/text.hpp"
 #include "base/time.hpp"
 
 namespace envd {
+namespace {
+
+void absorb(SHA2_CTX& context, std::string_view text) {
+  SHA256Update(&context, reinterpret_cast<const std::uint8_t*>(text.data()), text.size());
+}
+
+}  // namespace
 
 Result<SignedUrl> SignedUrl::parse(std::string_view method, const http::Query& query) {
   SignedUrl url{.signature = std::string(query.get("signature")),
@@ -22,10 +31,23 @@ Result<SignedUrl> SignedUrl::parse(std::string_view method, const http::Query& q
   return url;
 }
 
-bool SignedUrl::was_signed_with(std::string_view token) const {
-  const std::string until = expiration ? fmt::format(":{}", *expiration) : "";
-  const std::string digest = to_base64(sha256(fmt::format("{}:{}{}", subject, token, until)));
-  return secrets_equal(signature, fmt::format("v1_{}", cut(digest, '=').first));
+std::function<bool(std::string_view)> SignedUrl::token_test() const {
+  const auto [version, encoded] = cut(signature, '_');
+  const std::string given = version == "v1" ? from_base64(encoded).value_or("") : "";
+  if (given.size() != SHA256_DIGEST_LENGTH) return [](std::string_view) { return false; };
+  SHA2_CTX before_token;
+  SHA256Init(&before_token);
+  absorb(before_token, subject + ":");
+  return [given, before_token, until = expiration ? fmt::format(":{}", *expiration) : ""](std::string_view token) {
+    SHA2_CTX context = before_token;
+    absorb(context, token);
+    absorb(context, until);
+    std::array<std::uint8_t, SHA256_DIGEST_LENGTH> expected{};
+    SHA256Final(expected.data(), &context);
+    int difference = 0;
+    for (std::size_t i = 0; i < expected.size(); ++i) difference |= expected[i] ^ static_cast<std::uint8_t>(given[i]);
+    return difference == 0;
+  };
 }
 
 bool SignedUrl::has_expired() const { return expiration && *expiration < Timestamp::now().seconds; }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -13,7 +14,9 @@ namespace envd {
 struct SignedUrl {
   static Result<SignedUrl> parse(std::string_view method, const http::Query& query);
 
-  bool was_signed_with(std::string_view token) const;
+  bool was_signed_with(std::string_view token) const { return token_test()(token); }
+  // The same, for trying many tokens: each costs no more for a long path.
+  std::function<bool(std::string_view token)> token_test() const;
   bool has_expired() const;
 
   std::string signature;  // empty if there is none

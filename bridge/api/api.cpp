@@ -7,6 +7,7 @@
 #include "bridge/dialects/seacloud.hpp"
 #include "bridge/headers.hpp"
 #include "bridge/metrics.hpp"
+#include "rpc/http/cors.hpp"
 
 namespace envd::bridge {
 namespace {
@@ -72,9 +73,9 @@ Task<Result<Reply>> run(Handler* handler, std::unique_ptr<Call> call) { co_retur
 
 Task<> Api::serve(http::Exchange& exchange) {
   const http::RequestHead& request = exchange.request();
-  allow_any_origin(request, exchange.response_headers());
+  if (http::answer_preflight(exchange)) co_return;
+  http::allow_any_origin(exchange);
   exchange.response_headers().set("Cache-Control", "no-store");
-  if (is_preflight(request)) co_return exchange.respond(204);
   if (request.path() == "/health") co_return exchange.respond_json(200, R"({"status":"ok"})");
   if (!has_api_key(request.headers, key_)) {
     co_return exchange.respond_error(fail(Code::unauthenticated, "the API key is missing or wrong; send X-API-Key"));

@@ -13,11 +13,10 @@
 #include "bridge/api/api.hpp"
 #include "bridge/commands/commands.hpp"
 #include "bridge/commands/serve_options.hpp"
-#include "bridge/headers.hpp"
 #include "bridge/metrics.hpp"
 #include "bridge/proxy.hpp"
 #include "bridge/tls.hpp"
-#include "rpc/errors.hpp"
+#include "rpc/http/cors.hpp"
 #include "rpc/http/server.hpp"
 
 namespace envd::bridge {
@@ -125,7 +124,7 @@ class Bridge {
     Tally tally(exchange);
     if (!destination) {
       const Error& error = destination.error();
-      allow_any_origin(exchange.request(), exchange.response_headers());
+      http::allow_any_origin(exchange);
       if (error.code != Code::invalid_argument) co_return exchange.respond_error(error);
       exchange.response_headers().set("X-Content-Type-Options", "nosniff");
       exchange.respond(400, "text/plain; charset=utf-8", error.message + "\n");

@@ -26,7 +26,8 @@ void allow_any_origin(Exchange& exchange) {
   exchange.response_headers().set(
       "Access-Control-Expose-Headers",
       "Grpc-Status, Grpc-Message, Grpc-Status-Details-Bin, Location, Cache-Control, X-Content-Type-Options, "
-      "Content-Encoding, Connect-Content-Encoding, Content-Disposition, Content-Range, Accept-Ranges, X-Next-Token");
+      "Content-Encoding, Connect-Content-Encoding, Content-Disposition, Content-Range, Accept-Ranges, X-Next-Token, "
+      "Should-Retry");
 }
 
 }  // namespace envd::http
