@@ -5,8 +5,6 @@ import shutil
 import time
 from pathlib import Path
 
-import pytest
-
 
 def test_metrics_describe_this_machine(client):
     answer = client.get("/metrics")
