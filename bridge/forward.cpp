@@ -1,5 +1,7 @@
 #include "bridge/forward.hpp"
 
+#include <fcntl.h>
+
 #include "base/text.hpp"
 #include "bridge/headers.hpp"
 #include "bridge/metrics.hpp"
@@ -9,6 +11,7 @@ namespace envd::bridge {
 namespace {
 
 constexpr std::size_t small_piece = 16 << 10;
+constexpr int pipe_size = 1 << 20;
 // How long a guest may go on after an upgraded client's end-of-file, which cannot be told from its leaving.
 constexpr Duration longest_goodbye = 30s;
 
@@ -37,9 +40,44 @@ Task<Result<bool>> pump(From& from, To& to, std::uint64_t& counter) {
   }
 }
 
+// For a large body of known size between plain sockets. An account may have only so many wide pipes.
+std::optional<Pipe> pipe_for(std::optional<std::uint64_t> size, http::Exchange& exchange, http::Client& client) {
+  if (size < pipe_size || !exchange.can_splice() || !client.wire().stream->is_plain()) return std::nullopt;
+  Result<Pipe> pipe = make_pipe();
+  if (!pipe || ::fcntl(pipe->write.get(), F_SETPIPE_SZ, pipe_size) < 0) return std::nullopt;
+  return std::move(*pipe);
+}
+
+// As pump, but the bytes stay in the kernel.
+template <class From, class To>
+Task<Result<bool>> splice_through(Pipe pipe, From& from, To& to, std::uint64_t& counter) {
+  Stream inlet(std::move(pipe.write));
+  for (Result<> written = co_await to.flush(); written;) {
+    CO_TRY_LET(size, co_await from.splice_body(inlet, pipe_size));
+    if (size == 0) co_return true;
+    counter += size;
+    written = co_await to.write_from_pipe(pipe.read.get(), size);
+  }
+  co_return false;
+}
+
+Task<Result<bool>> move_request_body(http::Exchange& exchange, http::Client& client) {
+  std::uint64_t& counter = metrics().bytes_to_guests;
+  std::optional<Pipe> pipe = pipe_for(exchange.body_size(), exchange, client);
+  if (pipe) return splice_through(std::move(*pipe), exchange, client.wire().out, counter);
+  return pump(exchange, client, counter);
+}
+
+Task<Result<bool>> move_answer_body(http::Exchange& exchange, http::Client& client) {
+  std::uint64_t& counter = metrics().bytes_from_guests;
+  std::optional<Pipe> pipe = pipe_for(client.body_size(), exchange, client);
+  if (pipe) return splice_through(std::move(*pipe), client.wire().in, exchange, counter);
+  return pump(client, exchange, counter);
+}
+
 // Ends only if the client's body is bad. A guest that stops reading may still have an answer to give.
 Task<Result<>> send_request_body(http::Exchange& exchange, http::Client& client) {
-  const Result<bool> sent = co_await pump(exchange, client, metrics().bytes_to_guests);
+  const Result<bool> sent = co_await move_request_body(exchange, client);
   if (!sent) {
     exchange.respond_error(sent.error());
     co_return {};
@@ -110,7 +148,7 @@ Task<Result<>> relay_answer(http::Exchange& exchange, bool may_upgrade, RoutedBy
     co_return {};
   }
   exchange.begin(status, length);
-  const Result<bool> sent = co_await pump(client, exchange, metrics().bytes_from_guests);
+  const Result<bool> sent = co_await move_answer_body(exchange, client);
   if (!sent) co_return sent.error().with_context("reading the answer");
   if (*sent) exchange.finish();
   co_return {};

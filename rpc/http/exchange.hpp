@@ -42,6 +42,9 @@ class Exchange {
   void queue(std::string_view data);
   Task<Result<>> write(std::string_view data);
   Task<Result<>> write_file(std::shared_ptr<const Fd> file, std::uint64_t offset, std::uint64_t count);
+  // Whether the connection is plain enough for write_file and write_from_pipe.
+  bool can_splice() const { return wire_.stream->is_plain(); }
+  Task<Result<>> write_from_pipe(int pipe, std::size_t count) { return wire_.out.write_from_pipe(pipe, count); }
   Task<Result<>> flush() { return wire_.out.flush(); }
   void finish();
   // How much has been written and not yet taken by the client, the kernel's share included.

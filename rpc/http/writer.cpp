@@ -1,5 +1,6 @@
 #include "rpc/http/writer.hpp"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <sys/sendfile.h>
 
@@ -118,6 +119,25 @@ Task<Result<>> Writer::write_file(std::shared_ptr<const Fd> file, std::uint64_t 
     offset += sent;
     count -= sent;
     if (count > 0) co_await stream_.writable();
+  }
+  co_return {};
+}
+
+Task<Result<>> Writer::write_from_pipe(int pipe, std::size_t count) {
+  CO_TRY(co_await flush());
+  while (count > 0) {
+    const ssize_t moved = ::splice(pipe, nullptr, stream_.fd(), nullptr, count, SPLICE_F_MOVE | SPLICE_F_NONBLOCK);
+    if (moved > 0) {
+      body_size_ += moved;
+      count -= moved;
+    } else if (moved < 0 && errno == EAGAIN) {
+      co_await stream_.writable();
+    } else {
+      // Not every kernel splices to every socket; copying will tell of any real failure.
+      std::string piece(count, '\0');
+      if (::read(pipe, piece.data(), count) != std::ssize(piece)) co_return fail(Code::internal, "the pipe ran dry");
+      co_return co_await write(piece);
+    }
   }
   co_return {};
 }

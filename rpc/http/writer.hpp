@@ -24,6 +24,8 @@ class Writer {
   Task<Result<>> write(std::string_view data);
   // The same from a file, without a copy, on the pool. For a plain stream and a body that is not chunked.
   Task<Result<>> write_file(std::shared_ptr<const Fd> file, std::uint64_t offset, std::uint64_t count);
+  // The same for `count` bytes that are waiting in a pipe, and under the same conditions.
+  Task<Result<>> write_from_pipe(int pipe, std::size_t count);
   // Queues the end of the body. False if the body is not of the announced length.
   bool end();
 
