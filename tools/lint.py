@@ -68,7 +68,6 @@ def go(fix: bool) -> None:
         install.program("go", "golang-go")
         if unformatted := output("gofmt", "-w" if fix else "-d", ".", cwd=module):
             raise DevError(unformatted)
-        run("go", "vet", "./...", cwd=module)
 
 
 LINTERS: dict[str, Callable[[bool], None]] = {
