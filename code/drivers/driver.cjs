@@ -1,4 +1,4 @@
-// Runs cells for the agent, on Node.js 18 or later. language.hpp describes the messages.
+// Runs cells for the agent, on Node.js 20 or later. language.hpp describes the messages.
 // V8's REPL mode does the hard part: top-level await, and `let` that lasts but may be declared again.
 const { createHook } = require("node:async_hooks");
 const { Session } = require("node:inspector");
@@ -6,7 +6,7 @@ const { Socket } = require("node:net");
 const { inspect, types } = require("node:util");
 const { Script } = require("node:vm");
 
-// Cells share our globals, and may well declare these names.
+// biome-ignore lint/suspicious/noShadowRestrictedNames: a cell may declare these names for itself
 const { Buffer, Error, JSON, Object, Promise, clearTimeout, process } = globalThis;
 
 const channel = new Socket({ fd: 3 });
@@ -68,7 +68,9 @@ function asImportCall(whole, names = "", from) {
   const [, first, all, listed] = /^([\w$]+)?[\s,]*(?:\*\s*as\s+([\w$]+)|\{(.*)\})?/s.exec(names);
   const fields = [first && `default: ${first}`, listed?.replace(/\s+as\s+/g, ": ")];
   const targets = [all, `{${fields.filter(Boolean).join(",").replace(/\s+/g, " ")}}`];
-  const declarations = targets.filter(Boolean).map((target) => `${target} = await $import(${from})`);
+  const declarations = targets
+    .filter(Boolean)
+    .map((target) => `${target} = await $import(${from})`);
   return `const ${declarations.join(", ")};${whole.replace(/[^\n]/g, "")}`;
 }
 

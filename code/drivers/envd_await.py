@@ -3,14 +3,25 @@
 from __future__ import annotations
 
 import asyncio
+from types import CodeType
 from typing import Any
+
+from envd_driver import CO_COROUTINE, namespace
 
 loop = asyncio.new_event_loop()
 
 
-def run(coroutine: Any) -> Any:
+async def evaluate(codes: list[CodeType]) -> Any:
+    for code in codes:
+        value = eval(code, namespace)
+        if code.co_flags & CO_COROUTINE:
+            value = await value
+    return value
+
+
+def run(codes: list[CodeType]) -> Any:
     asyncio.set_event_loop(loop)
-    task = loop.create_task(coroutine)
+    task = loop.create_task(evaluate(codes))
     try:
         return loop.run_until_complete(task)
     except KeyboardInterrupt as interrupt:

@@ -83,8 +83,6 @@ def bundle_of(value: Any) -> dict[str, Any]:
         image = io.BytesIO()
         value.savefig(image, format="png", bbox_inches="tight")
         bundle["image/png"] = image.getvalue()
-        with contextlib.suppress(Exception):  # optional, and it knows only some kinds of chart
-            bundle["e2b/chart"] = __import__("e2b_charts").chart_figure_to_dict(value)
         if pyplot := sys.modules.get("matplotlib.pyplot"):
             pyplot.close(value)
     return bundle

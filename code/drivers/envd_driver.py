@@ -122,10 +122,11 @@ def run_cell(source: str, name: str) -> None:
     if "linecache" in sys.modules:
         ours("errors").adapt(sys.modules["linecache"])
     value = None
-    for code in codes:
-        value = eval(code, namespace)
-        if code.co_flags & CO_COROUTINE:
-            value = ours("await").run(value)
+    if (codes[0].co_flags | codes[-1].co_flags) & CO_COROUTINE:
+        value = ours("await").run(codes)
+    else:
+        for code in codes:
+            value = eval(code, namespace)
     if value is None:
         return
     namespace["_"] = value

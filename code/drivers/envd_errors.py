@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import sys
+from _json import encode_basestring_ascii as quote
 
-from envd_driver import cells, channel, compile_cell, ours, quote
+from envd_driver import cells, channel, compile_cell, ours
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -1,0 +1,86 @@
+#!/usr/bin/env python3
+"""Times `1+1` through /execute: warm, and as the first run of a new interpreter.
+
+Usage: bench/run_code.py [ENVD]. Figures are medians, in milliseconds, over loopback TCP.
+"""
+
+import json
+import os
+import secrets
+import shutil
+import socket
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+# The system's interpreter: behind a version manager's shim, any driver would look quick.
+PATH = "/usr/local/bin:/usr/bin:/bin"
+
+
+def timed(work: Callable[[], object]) -> float:
+    began = time.perf_counter()
+    work()
+    return (time.perf_counter() - began) * 1000
+
+
+def post(link: socket.socket, token: str, path: str, body: str, last_bytes: bytes) -> bytes:
+    head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nX-Access-Token: {token}\r\n"
+    link.sendall(f"{head}Content-Length: {len(body)}\r\n\r\n{body}".encode())
+    answer = b""
+    while not answer.endswith(last_bytes):
+        piece = link.recv(1 << 16)
+        answer += piece
+        if not piece or not answer.startswith(b"HTTP/1.1 200"):
+            raise RuntimeError(f"{path} answered {answer!r}")
+    return answer
+
+
+def measure_on(link: socket.socket, token: str, starts: int, runs: int) -> dict[str, float]:
+    python = shutil.which("python3", path=PATH)
+    if not python:
+        raise RuntimeError(f"python3 is not in {PATH}")
+
+    def start_python() -> None:
+        os.waitpid(os.posix_spawn(python, [python, "-c", "1+1"], {"PATH": PATH}), 0)
+
+    def run() -> None:
+        body = '{"code":"1+1","context_id":"bench"}'
+        if b'"text":"2"' not in (answer := post(link, token, "/execute", body, b"\r\n0\r\n\r\n")):
+            raise RuntimeError(f"1+1 gave {answer!r}")
+
+    post(link, token, "/contexts", '{"name":"bench"}', b"}")
+    own, first = [], []
+    for _ in range(starts):  # in turns, so that both meet the same load
+        post(link, token, "/contexts/bench/restart", "", b"null")  # ends it; a run starts the next
+        own.append(timed(start_python))
+        first.append(timed(run))
+    return {
+        "warm_run_ms": statistics.median(timed(run) for _ in range(runs)),
+        "first_run_ms": statistics.median(first),
+        "interpreter_start_ms": statistics.median(own),
+        "first_run_ratio": statistics.median(first) / statistics.median(own),
+    }
+
+
+def measure(envd: Path, starts: int = 50, runs: int = 2000) -> dict[str, float]:
+    token = secrets.token_hex(16)
+    command = [str(envd), "serve", "--listen", "tcp://127.0.0.1:0"]
+    environment = {"PATH": PATH, "ENVD_ACCESS_TOKEN": token}
+    with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE) as agent:
+        try:
+            entries = map(json.loads, agent.stderr or ())
+            address = next(entry["address"] for entry in entries if entry["message"] == "listening")
+            with socket.create_connection(("127.0.0.1", int(address.split(":")[-1])), 30) as link:
+                link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                return measure_on(link, token, starts, runs)
+        finally:
+            agent.terminate()
+
+
+if __name__ == "__main__":
+    default = Path(__file__).resolve().parents[1] / "build/bin/envd"
+    for name, figure in measure(Path(sys.argv[1]) if sys.argv[1:] else default).items():
+        print(f"{name:22}{figure:8.2f}")

@@ -1,0 +1,195 @@
+#include <array>
+
+#include "base/json_writer.hpp"
+#include "base/text.hpp"
+#include "base/utf8.hpp"
+#include "cli/command.hpp"
+#include "cli/stdio.hpp"
+#include "rpc/codec/codec.hpp"
+
+namespace envd::cli {
+namespace {
+
+constexpr std::size_t largest_code = 32 << 20;
+constexpr std::size_t longest_line = 64 << 20;
+constexpr Duration longest_silence = 45s;  // the agent sends a line every 5 s
+
+// A line of /execute's answer.
+struct Line {
+  std::string type, text, name, traceback, png, jpeg, svg, pdf;
+  std::optional<std::int32_t> exit_code;
+  void describe(Fields& f) {
+    f.add(1, "type", type).add(2, "text", text).add(3, "name", name).add(4, "traceback", traceback);
+    f.bytes(5, "png", png)
+        .bytes(6, "jpeg", jpeg)
+        .add(7, "svg", svg)
+        .bytes(8, "pdf", pdf)
+        .add(9, "exit_code", exit_code);
+  }
+};
+
+std::string_view language_of_file(const std::string& path) {
+  const std::string name = to_lower(path);
+  if (name.ends_with(".js") || name.ends_with(".mjs") || name.ends_with(".cjs")) return "javascript";
+  return name.ends_with(".sh") || name.ends_with(".bash") ? "bash" : "";
+}
+
+std::string as_line(std::string text) { return text.ends_with('\n') ? text : text + '\n'; }
+
+class RunCode final : public Command {
+ public:
+  void add_flags(Flags& flags) override {
+    flags.add({"language,l", "NAME", "python (the default), javascript or bash"}, language_);
+    flags.add({"context,c", "NAME", "run in this context, which is made if there is none"}, context_);
+    flags.add({"file,f", "FILE", "read the code from this local file, whose suffix tells the language"}, file_);
+    flags.add({"env,e", "NAME=VALUE", "set a variable for this run; repeatable"}, variables_);
+    flags.add({"timeout", "TIME", "interrupt the code after this long"}, timeout_);
+    flags.add({"save", "DIR", "write images and PDFs into this local directory"}, save_to_);
+    flags.add({"json", "", "print the agent's answer as it is, one JSON object a line"}, wants_json_);
+  }
+
+  Result<> check(const std::vector<std::string>& operands) override {
+    if (!file_.empty() && !operands.empty()) return fail(Code::invalid_argument, "give CODE or --file, not both");
+    for (const std::string& variable : variables_) {
+      if (!contains(variable, "=")) return fail(Code::invalid_argument, "--env takes NAME=VALUE");
+    }
+    if (language_.empty()) language_ = language_of_file(file_);
+    return require_utf8(variables_);
+  }
+
+  Task<Result<int>> run(Invocation& invocation) override {
+    CO_TRY_LET(code, read_code(invocation.operands));
+    if (!is_utf8(code)) co_return fail(Code::invalid_argument, "the code is not UTF-8");
+    if (!save_to_.empty()) {
+      CO_TRY_LET(directory, open_at(AT_FDCWD, save_to_, O_PATH | O_DIRECTORY));
+      directory_ = std::move(directory);
+    }
+    // Leaving is what interrupts the code, here as after Ctrl-C.
+    const TimePoint deadline = timeout_ > 0s ? Clock::now() + timeout_ : TimePoint::max();
+    auto outcome = co_await unless(sleep_until(deadline), execute(invocation.remote, code));
+    if (outcome) co_return std::move(*outcome);
+    note("envd run-code: the time is up, and the code was interrupted");
+    co_return exit_timed_out;
+  }
+
+ private:
+  Result<std::string> read_code(const std::vector<std::string>& operands) const {
+    if (!operands.empty() && operands[0] != "-") return operands[0];
+    if (file_.empty() || file_ == "-") return read_all(STDIN_FILENO, largest_code);
+    TRY_LET(file, open_at(AT_FDCWD, file_, O_RDONLY));
+    return read_all(file.get(), largest_code);
+  }
+
+  static Task<Result<Connection>> post(Remote& remote, std::string_view path, std::string_view body) {
+    http::RequestHead head = remote.request("POST", path);
+    head.headers.add("Content-Type", "application/json");
+    return remote.open(std::move(head), body);
+  }
+
+  Task<Result<Connection>> start(Remote& remote, std::string_view code) {
+    std::string body;
+    JsonWriter json(body);
+    json.begin_object().member("code", code);
+    json.member(context_.empty() ? "language" : "context_id", context_.empty() ? language_ : context_);
+    json.key("env_vars").begin_object();
+    for (const std::string& variable : variables_) json.member(cut(variable, '=').first, cut(variable, '=').second);
+    json.end_object().end_object();
+    auto answer = co_await post(remote, "/execute", body);
+    if (answer || context_.empty() || answer.error().status != 404) co_return answer;
+
+    std::string creation;
+    JsonWriter(creation).begin_object().member("name", context_).member("language", language_).end_object();
+    auto created = co_await post(remote, "/contexts", creation);
+    if (!created && created.error().status != 409) co_return created;  // 409: someone else was quicker
+    co_return co_await post(remote, "/execute", body);
+  }
+
+  Task<Result<int>> execute(Remote& remote, std::string_view code) {
+    CO_TRY_LET(connection, co_await start(remote, code));
+    for (std::string held; !ended_;) {
+      auto piece = co_await within(longest_silence, connection->read_body());
+      if (!piece) co_return fail(Code::deadline_exceeded, "the agent has stopped answering");
+      CO_TRY_LET(bytes, std::move(*piece));
+      if (bytes.empty()) co_return fail(Code::data_loss, "the answer ended before the run did");
+      for (std::size_t end = 0; (end = bytes.find('\n')) != std::string_view::npos; bytes.remove_prefix(end + 1)) {
+        CO_TRY(show(std::exchange(held, {}).append(bytes.substr(0, end + 1))));
+      }
+      held += bytes;
+      if (held.size() > longest_line) co_return fail(Code::data_loss, "the agent sent a line with no end");
+    }
+    co_return exit_code_;
+  }
+
+  Result<> show(std::string_view text) {
+    Line line;
+    TRY(decode_json(text, line, 1024));
+    if (line.type == "error") exit_code_ = 1;
+    if (line.type == "end_of_execution") {
+      ended_ = true;
+      exit_code_ = line.exit_code.value_or(exit_code_);
+    }
+    if (wants_json_) {
+      print(text);
+    } else if (line.type == "stdout") {
+      print(line.text);
+    } else if (line.type == "stderr") {
+      TRY(write_now(STDERR_FILENO, line.text));
+    } else if (line.type == "result") {
+      print(as_line(line.text));
+    } else if (line.type == "error" && line.name != "ExitStatus") {
+      TRY(write_now(STDERR_FILENO, as_line(line.traceback)));
+    }
+    return save(line);
+  }
+
+  // Under a name of ours that is still free: the guest has no say in it.
+  Result<> save(const Line& line) {
+    const std::array<std::pair<std::string_view, std::string_view>, 4> formats{
+        {{"png", line.png}, {"jpg", line.jpeg}, {"svg", line.svg}, {"pdf", line.pdf}}};
+    for (const auto& [suffix, content] : formats) {
+      while (directory_ && !content.empty()) {
+        const std::string name = fmt::format("result-{}.{}", ++last_number_, suffix);
+        auto file = open_at(directory_.get(), name, O_WRONLY | O_CREAT | O_EXCL, 0666);
+        if (!file && file.error().os_error == EEXIST) continue;
+        TRY(file);
+        note(fmt::format("Saving {}/{}", save_to_, name));
+        return write_all(file->get(), content);
+      }
+    }
+    return {};
+  }
+
+  std::string language_;
+  std::string context_;
+  std::string file_;
+  std::vector<std::string> variables_;
+  Duration timeout_{};
+  std::string save_to_;
+  bool wants_json_ = false;
+
+  Fd directory_;
+  int last_number_ = 0;
+  bool ended_ = false;
+  int exit_code_ = 0;
+};
+
+}  // namespace
+
+extern constexpr CommandInfo run_code_command{
+    .name = "run-code",
+    .operands = "[CODE]",
+    .most = 1,
+    .kind = CommandInfo::Kind::runs_command,
+    .summary = "Run Python, JavaScript or bash in a context that keeps its state",
+    .details =
+        "Without CODE or --file, the code is read from stdin. The last expression's value is printed. The exit code\n"
+        "is the shell's, or 1 after an error in the code. Ctrl-C interrupts the code, and its variables survive.\n"
+        "With --context, --language matters only when the context is made.\n",
+    .examples =
+        "envd run-code 'x = 6'; envd run-code 'x * 7'\n"
+        "envd run-code -l bash -c build 'cd /src && make'\n"
+        "envd run-code -f plot.py --save .\n",
+    .make = make_command<RunCode>,
+};
+
+}  // namespace envd::cli

@@ -1,0 +1,47 @@
+"""A CSV goes in, pandas runs, and a chart comes back.
+
+    pip install e2b-code-interpreter
+    ./dev run -- python3 examples/csv_chart.py examples/sales.csv chart.png
+
+The sandbox needs pandas and matplotlib. The SDK finds the bridge through E2B_API_URL,
+E2B_SANDBOX_URL and E2B_API_KEY.
+"""
+
+import base64
+import sys
+from pathlib import Path
+
+from e2b_code_interpreter import Execution, Sandbox
+
+LOAD = """
+import pandas as pd
+sales = pd.read_csv("sales.csv")
+sales.groupby("region", as_index=False).revenue.sum()
+"""
+
+# `sales` is still there from the run before.
+PLOT = """
+sales.pivot(index="month", columns="region", values="revenue").plot.bar(title="Revenue");
+"""
+
+
+def run(sandbox: Sandbox, code: str) -> Execution:
+    execution = sandbox.run_code(code)
+    if execution.error:
+        sys.exit(execution.error.traceback)
+    return execution
+
+
+def main(table: Path, chart: Path) -> None:
+    with Sandbox.create() as sandbox:
+        sandbox.files.write("sales.csv", table.read_bytes())
+        totals = run(sandbox, LOAD).results[0].data
+        for region, revenue in zip(totals["region"], totals["revenue"], strict=True):
+            print(f"{region}: {revenue}")
+        chart.write_bytes(base64.b64decode(run(sandbox, PLOT).results[0].png))
+
+
+if __name__ == "__main__":
+    if len(sys.argv) != 3:
+        sys.exit(__doc__)
+    main(Path(sys.argv[1]), Path(sys.argv[2]))
