@@ -154,7 +154,7 @@ Task<> Server::converse(Connection& connection) {
       head.emplace(fail(Code::deadline_exceeded, "the head did not arrive within the limit of {} ms",
                         to_millis(limits_.head_time))
                        .with_status(408));
-    } else if (*head && first && connections_.size() - strangers_.size() >= limits_.connections &&
+    } else if (*head && first && connections_.size() >= strangers_.size() + limits_.connections &&
                (*head)->path() != "/health") {
       head.emplace(fail(Code::resource_exhausted, "the limit of {} connections is reached", limits_.connections));
     }

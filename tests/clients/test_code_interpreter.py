@@ -50,6 +50,7 @@ def test_javascript_sdk(sdk_js, bridge, tmp_path):
     assert output_of(command, sdk_environment(bridge.url, bridge.api_key), tmp_path) == "passed\n"
 
 
+@pytest.mark.timeout(600)  # importing CrewAI alone takes over a minute on a busy machine
 def test_crewai_tools(crewai_python, local_launcher, start_bridge, certificates, tmp_path):
     bridge = start_bridge(launcher=local_launcher, tls=certificates, env=path_with())
     environment = sdk_environment(

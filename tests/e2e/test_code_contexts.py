@@ -9,7 +9,7 @@ import pytest
 from support.agent import ENVD, SANITIZED, clean_environment
 from support.code import Context, path_with
 from support.connect import Client, wait_until
-from support.namespaces import needs_root, private_users
+from support.namespaces import needs_root, private_network, private_users
 from support.processes import state_of
 
 
@@ -206,6 +206,20 @@ def test_contexts_belong_to_users_and_the_code_port_to_the_default_one(
     of_root, of_ann = root.get("/contexts").json()
     assert port.get("/contexts").json() == [of_ann]
     assert port.post("/execute", json={"code": "", "context_id": of_root["id"]}).status == 404
+
+
+@needs_root
+@pytest.mark.parametrize(("uid", "status"), [(0, 501), (4321, 200)])
+def test_only_a_server_of_the_agents_uid_takes_the_code_port(start_agent, bridge, uid, status):
+    agent = start_agent(prefix=private_network(), tcp=False, env=path_with())
+    server = (
+        f"import os, http.server as h; os.setuid({uid})\n"
+        "server = h.socketserver.TCPServer(('127.0.0.1', 49999), h.BaseHTTPRequestHandler)\n"
+        "print('up', flush=True); server.serve_forever()"
+    )
+    with agent.client.start(["python3", "-c", server]) as stream:
+        stream.read_until(lambda output: output.stdout)
+        assert bridge.register(agent).port(49999).get("/contexts").status == status
 
 
 def test_code_listen_asks_peers_on_this_machine_for_the_token(start_agent):
