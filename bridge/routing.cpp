@@ -69,6 +69,9 @@ Found by_headers(const Naming& request) {
     return fail(Code::invalid_argument, "E2b-Sandbox-Id and E2b-Sandbox-Port must be sent together");
   }
   TRY_LET(named, destination(request.id_header, request.port_header, RoutedBy::headers, std::string(request.target)));
+  // Some releases of E2B's Python SDK send the headers with this API call too.
+  const std::string_view path = cut(request.target, '?').first;
+  if (named->port == agent_port && path == fmt::format("/sandboxes/{}/connect", named->sandbox_id)) return std::nullopt;
   // An SDK whose base URL holds the path prefix sends the headers as well.
   Found prefix = by_path(request.target);
   if (prefix && *prefix && (*prefix)->sandbox_id == named->sandbox_id) named->target = std::move((*prefix)->target);
