@@ -15,7 +15,7 @@ from e2b_code_interpreter import Execution, Sandbox
 
 LOAD = """
 import pandas as pd
-sales = pd.read_csv("sales.csv")
+sales = pd.read_csv(os.environ["TABLE"])
 sales.groupby("region", as_index=False).revenue.sum()
 """
 
@@ -25,8 +25,8 @@ sales.pivot(index="month", columns="region", values="revenue").plot.bar(title="R
 """
 
 
-def run(sandbox: Sandbox, code: str) -> Execution:
-    execution = sandbox.run_code(code)
+def run(sandbox: Sandbox, code: str, **variables: str) -> Execution:
+    execution = sandbox.run_code(code, envs=variables)
     if execution.error:
         sys.exit(execution.error.traceback)
     return execution
@@ -34,8 +34,9 @@ def run(sandbox: Sandbox, code: str) -> Execution:
 
 def main(table: Path, chart: Path) -> None:
     with Sandbox.create() as sandbox:
-        sandbox.files.write("sales.csv", table.read_bytes())
-        totals = run(sandbox, LOAD).results[0].data
+        directory = run(sandbox, "import os; os.getcwd()").text
+        uploaded = sandbox.files.write(f"{directory}/sales.csv", table.read_bytes())
+        totals = run(sandbox, LOAD, TABLE=uploaded.path).results[0].data
         for region, revenue in zip(totals["region"], totals["revenue"], strict=True):
             print(f"{region}: {revenue}")
         chart.write_bytes(base64.b64decode(run(sandbox, PLOT).results[0].png))

@@ -65,6 +65,7 @@ def test_crewai_tools(crewai_python, local_launcher, start_bridge, certificates,
         CREWAI_TRACING_ENABLED="false",
         OTEL_SDK_DISABLED="true",
     )
+    del environment["E2B_SANDBOX_URL"]  # after connect(), this SDK names the sandbox by host alone
     command = [crewai_python, SCRIPTS / "crewai_tools_check.py"]
     assert output_of(command, environment, tmp_path).endswith("passed\n")
     assert bridge.ids() == []

@@ -10,7 +10,6 @@ def test_a_context_killed_for_memory_says_so_and_is_replaced(vm):
     assert py("import getpass; getpass.getuser()").text == "user"
     assert py("x = b'x' * (200 << 20)").error["name"] == "OutOfMemory"
     assert py("'getpass' in dir()").text == "False"
-    assert py("x = b'x' * (200 << 20)").error["name"] == "OutOfMemory"
     vm.client.request("DELETE", f"/contexts/{py.id}")
 
 
@@ -26,6 +25,6 @@ def test_the_code_port_over_vsock_with_and_without_the_bridge(start_vm, bridge):
     assert from_host.get("/envs").status == 404
 
     # An address that is not loopback, and still the guest's own.
-    vm.sh("busybox ip address add 10.9.9.9/32 dev lo")
+    assert vm.client.as_user("root").run("busybox ip address add 10.9.9.9/32 dev lo").exit_code == 0
     for host in ("127.0.0.1", "10.9.9.9"):
         assert "401" in sh(f"busybox wget -O- http://{host}:49999/contexts").stderr

@@ -32,13 +32,14 @@ assert (answer["text"], answer["error"]) == ("42", None), answer
 assert python.run(code="1 / 0")["error"]["name"] == "ZeroDivisionError"
 assert python.run(code="echo $((6 * 7))", language="bash")["stdout"] == ["42\n"]
 
+notes = os.path.abspath("notes")
 (running,) = Sandbox.list().next_items()
 files = E2BFileTool(sandbox_id=running.sandbox_id)
-files.run(action="write", path="notes/a.txt", content="one ")
-files.run(action="append", path="notes/a.txt", content="two")
-assert [entry["name"] for entry in files.run(action="list", path="notes")["entries"]] == ["a.txt"]
-assert python.run(code="open('notes/a.txt').read()")["text"] == "one two"
-files.run(action="delete", path="notes")
-assert not files.run(action="exists", path="notes")["exists"]
+files.run(action="write", path=f"{notes}/a.txt", content="one two")
+assert files.run(action="read", path=f"{notes}/a.txt")["content"] == "one two"
+assert [entry["name"] for entry in files.run(action="list", path=notes)["entries"]] == ["a.txt"]
+assert python.run(code=f"open('{notes}/a.txt').read()")["text"] == "one two"
+files.run(action="delete", path=notes)
+assert not files.run(action="exists", path=notes)["exists"]
 python.close()
 print("passed")

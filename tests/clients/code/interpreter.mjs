@@ -2,11 +2,12 @@
 import assert from "node:assert/strict";
 import { NotFoundError, Sandbox, TimeoutError } from "@e2b/code-interpreter";
 
+const heard = `${process.cwd()}/heard`;
 // It ends only if the callback fires while it runs.
 const waitsForCallback = `
 import os, sys, time
 print("é😀" * 20000)
-while not os.path.exists("heard"): time.sleep(0.01)
+while not os.path.exists("${heard}"): time.sleep(0.01)
 print("err", file=sys.stderr)
 display({"a": 1})
 raise ValueError("bad")
@@ -19,7 +20,7 @@ try {
 
   const calls = [];
   const execution = await sandbox.runCode(waitsForCallback, {
-    onStdout: () => sandbox.files.write("heard", ""),
+    onStdout: () => sandbox.files.write(heard, ""),
     onResult: (result) => calls.push(result.json),
     onError: (error) => calls.push(error.name),
   });
@@ -43,3 +44,5 @@ try {
   await sandbox.kill();
 }
 console.log("passed");
+// After an error status the SDK leaves its 60 s request timer running.
+process.exit(0);

@@ -1,6 +1,7 @@
 """Runs in a virtualenv with e2b-code-interpreter, which the environment points at a bridge."""
 
 import asyncio
+import os
 
 from e2b import NotFoundException, SandboxException, TimeoutException
 from e2b_code_interpreter import AsyncSandbox, Sandbox
@@ -9,7 +10,7 @@ from e2b_code_interpreter import AsyncSandbox, Sandbox
 WAITS_FOR_CALLBACK = """
 import os, sys, time
 print("out é")
-while not os.path.exists("heard"): time.sleep(0.01)
+while not os.path.exists(os.environ["HEARD"]): time.sleep(0.01)
 print("err", file=sys.stderr)
 display({"a": 1})
 raise ValueError("bad")
@@ -25,6 +26,7 @@ def raised(kind, call):
 
 
 with Sandbox.create(envs={"WIDE": "w"}) as sandbox:
+    heard = os.path.abspath("heard")
     sandbox.run_code("x = 6")
     execution = sandbox.run_code("x * 7")
     assert (execution.text, execution.execution_count) == ("42", 2), execution
@@ -32,7 +34,8 @@ with Sandbox.create(envs={"WIDE": "w"}) as sandbox:
     calls = []
     execution = sandbox.run_code(
         WAITS_FOR_CALLBACK,
-        on_stdout=lambda out: (calls.append(out.line), sandbox.files.write("heard", "")),
+        envs={"HEARD": heard},
+        on_stdout=lambda out: (calls.append(out.line), sandbox.files.write(heard, "")),
         on_stderr=lambda err: calls.append(err.line),
         on_result=lambda result: calls.append(result.json),
         on_error=lambda error: calls.append(error.name),
