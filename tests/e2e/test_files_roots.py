@@ -91,7 +91,7 @@ def test_a_directory_swapped_for_a_link_lets_nothing_out(client, tmp_path):
     swapper.start()
     statuses, seen = set(), b""
     try:
-        while len(statuses) < 2 or len(seen) < 500_000:
+        while not {200, 403} <= statuses or len(seen) < 500_000:
             statuses.add(client.upload(swapped / "file", b"inside").status)
             push(client, arena, tar(("swapped/pushed", b"x")))
             code_of(client, "MakeDir", path=swapped / "made/deep")
@@ -104,7 +104,6 @@ def test_a_directory_swapped_for_a_link_lets_nothing_out(client, tmp_path):
     finally:
         done.set()
         swapper.join()
-    assert {200, 403} <= statuses
     assert b"SECRET" not in seen
 
 
