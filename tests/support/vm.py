@@ -21,7 +21,7 @@ from support.launcher import Launcher
 from support.processes import state_of
 from tools import guest
 
-BOOT_TIMEOUT = 110
+PATIENCE = 300  # Enough for an emulated systemd on a busy machine. Most boots take seconds.
 
 
 def sha512(token):
@@ -73,7 +73,7 @@ class Vm:
             assert self.is_running(), "the guest has stopped"
             return is_serving(self.address)
 
-        wait_until(serving, BOOT_TIMEOUT, "the guest's agent")
+        wait_until(serving, PATIENCE, "the guest's agent")
 
     def is_running(self):
         """False once the guest has powered off, rebooted or panicked."""
@@ -85,7 +85,9 @@ class Vm:
 
     def sh(self, command, **fields):
         """Runs a shell line or an argument list that must succeed, and returns its stdout."""
-        output = self.client.run(command, **fields)
+        stream = self.client.start(command, **fields)
+        stream.sock.settimeout(PATIENCE)
+        output = stream.wait()
         assert output.exit_code == 0, f"{command}: {output.end}\n{output.stderr.decode()}"
         return output.stdout.decode()
 
