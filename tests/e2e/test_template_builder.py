@@ -137,6 +137,26 @@ def test_variables_come_from_the_image_config(image, tmp_path, wrap, encoding):
     assert template.description["defaultWorkdir"] == "/app"
 
 
+def test_a_rebuild_keeps_what_was_tuned_by_hand(image, tmp_path):
+    tuned = build(image, tmp_path / "out").description | {"memoryMB": 2048, "qemuArgs": ["-S"]}
+    (tmp_path / "out/template.json").write_text(json.dumps(tuned))
+    rebuilt = build(image, tmp_path / "out", "--transport=tcp")
+    assert rebuilt.description == tuned | {"transport": "tcp"}
+
+
+def test_a_kernel_that_could_not_mount_the_disk_is_refused(image, tmp_path):
+    modules = tmp_path / "modules"
+    modules.mkdir()
+    (modules / "modules.builtin").write_text("virtio_mmio.ko vmw_vsock_virtio_transport.ko")
+    for name in ("virtio_blk", "virtio_net", "ext4"):
+        (modules / f"{name}.ko").touch()
+    (tmp_path / "agent").write_bytes(b"\x7fELF\x02".ljust(64, b"\0"))
+    flags = [image, tmp_path / "out", "--agent", tmp_path / "agent", "--modules", modules]
+    assert "--load ext4" in run_builder(*flags).stderr
+    assert run_builder(*flags, "--load=ext4").returncode == 0
+    assert b"002-ext4.ko" in (tmp_path / "out/initrd").read_bytes()
+
+
 def test_links_in_the_image_never_lead_out_of_it(tmp_path):
     outside = tmp_path / "outside"
     outside.mkdir()
@@ -159,6 +179,8 @@ def test_links_in_the_image_never_lead_out_of_it(tmp_path):
         (IMAGE, ["--no-agent", "--size=0M"], "more than the size"),
         (IMAGE, ["--no-agent", "--user=a:b"], "not a valid account name"),
         (IMAGE, ["--no-agent", "--config=/dev/null"], "not JSON"),
+        (IMAGE, ["--no-agent", "--load=fuse"], "needs --modules"),
+        (IMAGE, ["--no-agent", "--kernel=/dev/null"], "nothing would bring the agent"),
         (IMAGE, ["--agent=/bin/sh"], "linked dynamically"),
         (IMAGE, ["--agent=/etc/passwd"], "not a 64-bit Linux program"),
     ],

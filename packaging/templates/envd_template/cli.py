@@ -12,6 +12,8 @@ from envd_template import TemplateError, disk, initramfs, prepare
 from envd_template.settings import Settings, read_image_config
 from envd_template.tree import Tree
 
+TUNING = ("cpuCount", "memoryMB", "envVars", "consoleLog", "qemuArgs")
+
 EXAMPLE = """example:
   docker export "$(docker create python:3.13)" > python.tar
   docker inspect python:3.13 > python.json
@@ -73,6 +75,9 @@ def build_template(options: argparse.Namespace) -> None:
         if not shutil.which("fakeroot"):
             raise TemplateError("install fakeroot, or run this as root")
         os.execvp("fakeroot", ["fakeroot", "--", sys.executable, *sys.argv])
+    if options.load and not options.modules:
+        raise TemplateError("--load needs --modules")
+    tuning = read_tuning(options.output / "template.json")
     settings = read_image_config(options.config) if options.config else Settings()
     for assignment in options.env:
         settings.set(assignment)
@@ -85,13 +90,15 @@ def build_template(options: argparse.Namespace) -> None:
     with tempfile.TemporaryDirectory(dir=options.output.absolute(), prefix=".build-") as scratch:
         staged = Path(scratch, "template")
         staged.mkdir()
-        description = stage_boot_files(options, staged)
+        description = tuning | stage_boot_files(options, staged)
         tree = Tree.unpack(options.source, Path(scratch, "root"))
         prepare.add_system_files(tree)
         home = prepare.add_account(tree, options.user)
         prepare.add_variables(tree, settings.variables)
         if agent:
             prepare.add_agent(tree, agent)
+        elif options.kernel and not options.modules and not tree.has("/usr/bin/envd"):
+            raise TemplateError("with --no-agent and no --modules, nothing would bring the agent")
         if not tree.has("/bin/bash"):
             warn("the image has no /bin/bash, which E2B's SDKs run every command with")
         tree.make_directory(settings.workdir or home)
@@ -100,6 +107,17 @@ def build_template(options: argparse.Namespace) -> None:
         (staged / "template.json").write_text(json.dumps(description, indent=2) + "\n")
         for file in sorted(staged.iterdir()):
             file.replace(options.output / file.name)
+
+
+def read_tuning(path: Path) -> dict[str, object]:
+    """What was added to an earlier template.json by hand, and no flag can say."""
+    try:
+        old = json.loads(path.read_bytes())
+    except FileNotFoundError:
+        return {}
+    except ValueError as error:
+        raise TemplateError(f"{path} is not JSON; mend or remove it: {error}") from None
+    return {key: old[key] for key in TUNING if isinstance(old, dict) and key in old}
 
 
 def stage_boot_files(options: argparse.Namespace, staged: Path) -> dict[str, object]:

@@ -17,12 +17,18 @@ INIT_ARGUMENTS = ["serve", "--guest", "--module", "/modules", "--root", "/dev/vd
 
 def write_initramfs(agent: bytes, modules: Path, extra: list[str], output: Path) -> None:
     """Holds /init and /modules, whose names sort in the order that they must load in."""
+    ordered = load_order(modules, [*DRIVERS, *extra])
+    if "ext4" not in ordered and any(modules.rglob("ext4.ko*")):
+        raise TemplateError(
+            "this kernel has ext4 as a module: add --load ext4, and before it --load crc32c_generic"
+            " if that is one too"
+        )
     with tempfile.TemporaryDirectory() as scratch:
         root = Path(scratch)
         (root / "init").write_bytes(agent)
         (root / "init").chmod(0o755)
         (root / "modules").mkdir()
-        for index, (name, code) in enumerate(load_order(modules, [*DRIVERS, *extra]).items()):
+        for index, (name, code) in enumerate(ordered.items()):
             (root / "modules" / f"{index:03}-{name}.ko").write_bytes(code)
         names = "\n".join(str(path.relative_to(root)) for path in sorted(root.rglob("*")))
         cpio = ["cpio", "--create", "--format=newc", "--owner=+0:+0", "--quiet"]
