@@ -22,7 +22,9 @@ Error no_answer(std::string_view stage, Duration limit) {
   return fail(Code::deadline_exceeded, "{}: nothing came in {} ms", stage, to_millis(limit));
 }
 
-Task<> close_later(std::shared_ptr<Guest>, std::unique_ptr<Stream> layers, Stream& socket, std::size_t& closing) {
+// `owner` keeps the count alive.
+Task<> close_later([[maybe_unused]] std::shared_ptr<Guest> owner, std::unique_ptr<Stream> layers, Stream& socket,
+                   std::size_t& closing) {
   ++closing;
   co_await close_gently(socket, linger);
   layers.reset();

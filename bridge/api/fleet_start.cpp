@@ -61,6 +61,10 @@ Task<Result<>> Fleet::apply_registration(const Held& held, Registration registra
   if (known) {
     if (registration.previous_token.empty()) registration.previous_token = old.access_token;
     if (record.template_id.empty()) record.template_id = old.template_id;
+    // Variables that are given replace the old ones, and are not added to them.
+    GuestSettings kept = old.settings;
+    if (record.settings.env_vars) kept.env_vars.reset();
+    inherit(record.settings, kept);
     record.launched = old.launched;
     record.size = old.size;
   }

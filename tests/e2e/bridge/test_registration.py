@@ -49,9 +49,12 @@ def test_init_carries_token_settings_time_and_entropy(bridge, mock_guest):
 
 def test_registering_again_keeps_the_tokens_and_may_move_the_guest(bridge, start_mock_guest):
     old, new = start_mock_guest(), start_mock_guest()
-    first, second = bridge.put("box", old.address), bridge.put("box", new.address)
+    first, second = (
+        bridge.put("box", old.address, envVars={"A": "1"}),
+        bridge.put("box", new.address),
+    )
     assert (first.status, second.status) == (201, 200)
-    assert first.json() == second.json()
+    assert first.json() == second.json() and new.inits[0][1]["envVars"] == {"A": "1"}
     assert bridge.anonymous.get("/49983-box/where").status == 200
     assert (len(old.requests), len(new.requests)) == (0, 1)
 
