@@ -166,6 +166,12 @@ void add_usual_paths() {
   }
 }
 
+// The kernel's default lets any user hard-link a file that only root may read into their home, for the agent to serve.
+Result<> protect_links() {
+  TRY(write_control("/proc/sys/fs/protected_hardlinks", "1"));
+  return write_control("/proc/sys/fs/protected_symlinks", "1");
+}
+
 Result<> set_hostname(std::string name) {
   if (name.empty()) {
     TRY_LET(file, read_if_present("/etc/hostname"));
@@ -215,6 +221,7 @@ Result<> boot(const BootOptions& options) {
   if (!options.root.empty()) TRY(switch_root(options.root));
   add_usual_paths();
 
+  warn_if_failed(protect_links());
   warn_if_failed(set_hostname(options.hostname));
   warn_if_failed(bring_up("lo"));
   if (options.ip) TRY(once_the_device_appears([&] { return bring_up("eth0", options.ip); }));

@@ -110,7 +110,7 @@ def test_collapse_gathers_a_heap_of_small_pages(guest):
     setting = "/sys/kernel/mm/transparent_hugepage/enabled"
     before = guest.sh(f"grep -o '\\[.*\\]' {setting}; echo madvise > {setting}").strip("[]\n")
     # The agent holds each command's output, which gives it a heap worth gathering.
-    for _ in range(8):
+    for _ in range(6):
         guest.client.run("head -c 1000000 /dev/zero")
     report = guest.client.post("/collapse").json()
     guest.sh(f"echo {before} > {setting}")

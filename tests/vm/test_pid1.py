@@ -29,6 +29,10 @@ def test_the_machine_is_set_up_for_ordinary_programs(vm):
     assert "127.0.0.1/8" in vm.sh("busybox ip address show lo")
 
 
+def test_links_are_protected(vm):
+    assert vm.sh("cat /proc/sys/fs/protected_*links") == "1\n1\n"
+
+
 def test_orphans_are_reaped(vm):
     pid = vm.sh("setsid sleep 0.2 >/dev/null 2>&1 & echo $!").strip()
     wait_until(lambda: vm.client.run(f"test -e /proc/{pid}").exit_code == 1)
