@@ -1,6 +1,7 @@
 // Runs cells for the agent, on Node.js 20 or later. language.hpp describes the messages.
 // V8's REPL mode does the hard part: top-level await, and `let` that lasts but may be declared again.
 const { createHook } = require("node:async_hooks");
+const { closeSync, writeSync } = require("node:fs");
 const { Session } = require("node:inspector");
 const { Socket } = require("node:net");
 const { inspect, types } = require("node:util");
@@ -14,6 +15,17 @@ const session = new Session();
 const key = Symbol.for("envd");
 const callThroughKey = new Script('globalThis[Symbol.for("envd")]()', { filename: "<envd>" });
 let interrupt = () => {};
+
+// For where an interrupt may strike: a stream that is cut short in a write never writes again.
+function writeAll(fd, bytes) {
+  for (let done = 0; done < bytes.length; ) {
+    try {
+      done += writeSync(fd, bytes, done);
+    } catch (error) {
+      if (error.code !== "EAGAIN") throw error;
+    }
+  }
+}
 
 function send(message) {
   const hex = (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`;
@@ -47,7 +59,7 @@ function evaluate(source, count) {
     };
     const request = { expression, replMode: true, awaitPromise: true, objectGroup: "cell" };
     globalThis[key] = () => {
-      channel.write("began\n");
+      writeAll(3, Buffer.from("began\n"));
       session.post("Runtime.evaluate", request, settle);
     };
     // Until the first await there is no event loop to hear a signal.
@@ -139,7 +151,11 @@ async function run(count, source, variables) {
     });
     if (value !== undefined) show(value);
   } catch (error) {
-    report(error);
+    try {
+      report(error);
+    } catch {
+      report("a value that throws when it is looked at");
+    }
   }
   interrupt = () => {};
   hook.disable();
@@ -179,14 +195,20 @@ channel.on("data", (piece) => {
 });
 channel.on("close", () => process.exit());
 
-// Or what does not fit in the pipe would be written after the run has ended.
-for (const stream of [process.stdout, process.stderr]) stream._handle?.setBlocking(true);
+for (const stream of [process.stdout, process.stderr]) {
+  stream._handle?.setBlocking(true);
+  stream.write = (chunk, ...rest) => {
+    writeAll(stream.fd, Buffer.from(chunk, typeof rest[0] === "string" ? rest[0] : undefined));
+    if (typeof rest.at(-1) === "function") process.nextTick(rest.at(-1), null);
+    return true;
+  };
+}
 process.on("SIGINT", () => interrupt());
 process.on("uncaughtException", (error) => {
   process.stderr.write(`Uncaught ${withoutOurFrames(inspect(error))}\n`);
 });
 Object.defineProperty(globalThis, "$import", { value: (name, how) => import(name, how) });
-require("node:fs").closeSync(4);
+closeSync(4);
 session.connect();
 channel.write("ready\n");
 //# sourceURL=<envd>

@@ -49,6 +49,7 @@ def test_errors(js):
     assert run.error["traceback"] == "TypeError: bad\n    at f (cell-1:2:9)\n    at cell-2:1:43"
     assert js("1 +* 2").error["name"] == "SyntaxError"
     assert js("await Promise.reject('why')").error["value"] == "why"
+    assert js("throw { get code() { throw 1 } }").error["name"] == "Error"
 
 
 def test_an_error_in_a_callback_does_not_end_the_context(js):
@@ -85,6 +86,12 @@ def test_a_client_that_leaves_interrupts_and_the_variables_survive(js, waiting):
     js.start(waiting).until_printed("waiting").leave()
     after = js("await pause(50); x")
     assert (after.text, after.stdout, after.stderr) == ("kept", "", "")
+
+
+def test_an_interrupt_in_the_middle_of_printing_spoils_nothing(js):
+    for _ in range(5):
+        js.start("while (true) console.log('again')").until_printed("again").leave()
+        assert js("console.log('next')").stdout == "next\n"
 
 
 def test_exit_gives_a_clear_error_and_the_next_run_works(js):
