@@ -52,6 +52,25 @@ def test_a_snapshot_outlives_its_source_and_its_copies_outlive_it(start_vm, qemu
         start_vm(snapshot=snapshot)
 
 
+def test_resume_mends_a_snapshot_that_was_cut_short(start_vm, qemu_launcher, tmp_path):
+    vm = start_vm(transport="tcp", memoryMB=256)
+    # The launcher dies as it begins to copy the disk, while the guest is stopped.
+    (tmp_path / "cp").write_text("#!/bin/sh\nkill -KILL $PPID\n")
+    (tmp_path / "cp").chmod(0o755)
+    path = f"{tmp_path}:{qemu_launcher.env['PATH']}"
+    killed = subprocess.run(
+        [qemu_launcher.program, "snapshot"],
+        input=json.dumps({"sandboxID": vm.id, "snapshotID": "half"}).encode(),
+        env=clean_environment(qemu_launcher.env | {"PATH": path}),
+    )
+    assert killed.returncode == -9
+    vm.resume()
+    assert vm.sh("echo awake") == "awake\n"
+    assert qemu_launcher.snapshots() == []
+    qemu_launcher.call("forget-snapshot", snapshotID=vm.snapshot())
+    assert vm.sh("echo awake") == "awake\n"
+
+
 def test_qemus_own_complaint_is_passed_on(start_vm, qemu_launcher):
     with pytest.raises(LauncherError, match="no-such-device"):
         start_vm(qemuArgs=["-device", "no-such-device"])

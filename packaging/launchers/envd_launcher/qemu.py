@@ -21,6 +21,7 @@ from envd_launcher.qmp import Qmp
 from envd_launcher.template import FILES, Template
 
 UNTHROTTLED = 1 << 40  # Bytes a second. QEMU's default is meant for a shared network.
+STAGED = "snapshot"  # Inside the sandbox, so that an unfinished one is removed with it.
 
 
 def create(request: Request) -> Json:
@@ -69,6 +70,10 @@ def pause(request: Request) -> None:
 def resume(request: Request) -> None:
     with state.sandbox(request.name("sandboxID")) as directory:
         os.kill(Daemon(directory, "qemu").running_pid(), signal.SIGCONT)
+        if (directory / STAGED).exists():  # A snapshot was cut short, with the guest stopped.
+            with Qmp(directory / "qmp.sock") as qmp:
+                _run_again(Daemon(directory, "qemu"), qmp)
+            shutil.rmtree(directory / STAGED)
 
 
 def snapshot(request: Request) -> None:
@@ -85,8 +90,7 @@ def snapshot(request: Request) -> None:
             raise LaunchError(f"sandbox {directory.name} is paused", HTTPStatus.CONFLICT)
         if target.exists():
             raise LaunchError(f"snapshot {target.name} already exists", HTTPStatus.CONFLICT)
-        # Staged inside the sandbox, so that an unfinished one is removed with it.
-        staged = directory / "snapshot"
+        staged = directory / STAGED
         shutil.rmtree(staged, ignore_errors=True)
         staged.mkdir()
         with Qmp(directory / "qmp.sock") as qmp:
@@ -95,7 +99,7 @@ def snapshot(request: Request) -> None:
                 _save_memory(qemu, qmp, staged / "memory")
                 _copy(template, staged)
             finally:
-                qmp.call("cont")
+                _run_again(qemu, qmp)
         staged.rename(target)
 
 
@@ -175,6 +179,15 @@ def _save_memory(qemu: Daemon, qmp: Qmp, path: Path) -> None:
         return bool(progress.get("status") == "completed")
 
     qemu.wait_until(saved, "save the guest")
+
+
+def _run_again(qemu: Daemon, qmp: Qmp) -> None:
+    """A save that was left to finish would stop the guest once more."""
+    qmp.call("migrate_cancel")
+    over = (None, "completed", "cancelled", "failed")
+    qemu.wait_until(lambda: qmp.call("query-migrate").get("status") in over, "give up the save")
+    qemu.wait_until(lambda: qmp.call("query-status")["status"] != "finish-migrate", "end the save")
+    qmp.call("cont")
 
 
 def _is_paused(qemu: Daemon) -> bool:
