@@ -21,6 +21,22 @@ void inherit(GuestSettings& settings, const GuestSettings& defaults) {
   settings.env_vars->insert(defaults.env_vars->begin(), defaults.env_vars->end());
 }
 
+// What a second registration left empty, or cannot say.
+void carry_over(SandboxRecord& record, const SandboxRecord& old) {
+  if (record.template_id.empty()) record.template_id = old.template_id;
+  GuestSettings settings = old.settings;
+  if (record.settings.env_vars) settings.env_vars.reset();
+  inherit(record.settings, settings);
+  Policy policy = old.policy;
+  policy.public_traffic = record.policy.public_traffic;
+  policy.idle_timeout = record.policy.idle_timeout;
+  record.policy = std::move(policy);
+  record.launched = old.launched;
+  record.idempotency_key = old.idempotency_key;
+  record.size = old.size;
+  record.end_at = old.end_at;
+}
+
 Result<> check_granted(std::string_view field, std::int64_t wanted, std::int64_t granted) {
   if (wanted == 0 || wanted == granted) return {};
   return fail(Code::unimplemented, "{} is {}, but the launcher gives this template {}", field, wanted, granted);
@@ -60,13 +76,7 @@ Task<Result<>> Fleet::apply_registration(const Held& held, Registration registra
   record.started_at = known ? old.started_at : Timestamp::now();
   if (known) {
     if (registration.previous_token.empty()) registration.previous_token = old.access_token;
-    if (record.template_id.empty()) record.template_id = old.template_id;
-    // Variables that are given replace the old ones, and are not added to them.
-    GuestSettings kept = old.settings;
-    if (record.settings.env_vars) kept.env_vars.reset();
-    inherit(record.settings, kept);
-    record.launched = old.launched;
-    record.size = old.size;
+    carry_over(record, old);
   }
 
   const bool same_guest = known && record.address == old.address && !registration.reset_connections;
@@ -74,7 +84,7 @@ Task<Result<>> Fleet::apply_registration(const Held& held, Registration registra
   CO_TRY_LET(version, co_await greet(*guest, record, registration.previous_token, registration.ready_timeout));
   record.envd_version = std::move(version);
   record.state = State::running;
-  record.end_at = end_after(registration.lifetime);
+  if (registration.lifetime != 0) record.end_at = end_after(registration.lifetime);
 
   Result<> saved = co_await store_.save(record);
   // The agent has taken the new token whether or not that worked.

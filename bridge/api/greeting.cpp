@@ -35,7 +35,10 @@ std::string usable_version(std::string_view version) {
 Error refusal(const http::Response& answer) {
   std::string reason(trim(answer.body));
   if (auto error = JsonObject::parse(answer.body)) error->read("message", reason);
-  const std::string_view hint = answer.head.status == 401 ? " (it holds another token; give previousAccessToken)" : "";
+  constexpr std::string_view unauthorised =
+      " (give its token as accessToken or previousAccessToken; with no token or hash, it obeys only vsock or its own "
+      "user's Unix socket)";
+  const std::string_view hint = answer.head.status == 401 ? unauthorised : "";
   return fail(Code::internal, "the agent refused /init with {}{}: {}", answer.head.status, hint,
               printable(reason.substr(0, 200)))
       .with_status(502);

@@ -29,9 +29,18 @@ void read_token(JsonObject& body, std::string_view name, std::string& target) {
   }
 }
 
+bool is_variable(const StringMap::value_type& variable) {
+  const auto& [name, value] = variable;
+  return !name.empty() && !contains(name, "=") && (name + value).find('\0') == std::string::npos;
+}
+
 void read_common(JsonObject& body, SandboxRecord& record) {
   body.read("templateID", record.template_id).read("metadata", record.metadata);
   read_settings(body, record.settings);
+  // The agent would refuse them too, but only once a guest has been booted.
+  if (record.settings.env_vars && !std::ranges::all_of(*record.settings.env_vars, is_variable)) {
+    body.reject("envVars", "needs names that are not empty and have no '=', and no NUL byte anywhere");
+  }
   read_seconds(body, "idleTimeout", record.policy.idle_timeout);
 }
 
@@ -97,7 +106,7 @@ Result<Registration> read_registration(std::string id, JsonObject& body) {
   read_token(body, "accessToken", record.access_token);
   read_token(body, "previousAccessToken", registration.previous_token);
   body.read("resetConnections", registration.reset_connections);
-  registration.lifetime = read_initial_lifetime(body).value_or(never);
+  registration.lifetime = read_lifetime(body).value_or(0);  // 0 leaves the deadline as it is
 
   std::int64_t ready_ms = default_ready_ms;
   body.read("readyTimeoutMs", ready_ms);

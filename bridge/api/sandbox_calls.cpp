@@ -14,6 +14,13 @@ SandboxPtr made_with_key(const Registry& registry, std::string_view key) {
   return nullptr;
 }
 
+// For these an empty value is a choice too, so only the body shows that they were left out.
+void keep_unnamed(SandboxRecord& record, const SandboxRecord& old, const JsonObject& body) {
+  if (!body.has("metadata")) record.metadata = old.metadata;
+  if (!body.has("idleTimeout")) record.policy.idle_timeout = old.policy.idle_timeout;
+  if (!body.has("allowPublicTraffic")) record.policy.public_traffic = old.policy.public_traffic;
+}
+
 Result<std::optional<Lifetime>> read_resumption(JsonObject& body) {
   const std::optional<Lifetime> lifetime = read_initial_lifetime(body);
   TRY(refuse_false(body, "memory", "a cold boot"));
@@ -25,6 +32,9 @@ Result<std::optional<Lifetime>> read_resumption(JsonObject& body) {
 
 Task<Result<Reply>> put_sandbox(Call& call) {
   CO_TRY_LET(registration, read_registration(call.id, call.body));
+  if (const SandboxPtr known = call.services.registry.find(call.id)) {
+    keep_unnamed(registration.record, known->record(), call.body);
+  }
   CO_TRY_LET(is_new, co_await call.services.fleet.put(std::move(registration)));
   CO_TRY_LET(sandbox, call.services.fleet.find(call.id));
   co_return sandbox_reply(is_new ? 201 : 200, call, *sandbox);

@@ -85,6 +85,8 @@ Task<Result<SnapshotRecord>> Snapshots::capture(const Held& source) {
     if (taken.error().status == 501) {
       (void)co_await store_.erase(record);
     } else {
+      // One that was killed for taking too long has left the guest stopped.
+      (void)co_await launcher_.resume(record.sandbox_id);
       (void)co_await discard(record);
     }
     co_return taken.error();

@@ -139,8 +139,10 @@ Result<> add_command(Arguments arguments) {
   TRY(write_token(json, "previousAccessToken", previous_token_file));
   if (!variables.empty()) settings.env_vars = variables;
   write_settings(json, settings);
-  write_map(json, "metadata", metadata).member("allowPublicTraffic", is_public);
-  json.member("timeout", whole_seconds(timeout)).member("idleTimeout", whole_seconds(idle_timeout));
+  if (!metadata.empty()) write_map(json, "metadata", metadata);
+  if (timeout > 0s) json.member("timeout", whole_seconds(timeout));
+  if (idle_timeout > 0s) json.member("idleTimeout", whole_seconds(idle_timeout));
+  json.member("allowPublicTraffic", is_public);
   json.member("readyTimeoutMs", to_millis(wait)).end_object();
   TRY_LET(answer, remote.call("PUT", path_of(operands->front()), body));
   print(answer.body + "\n");

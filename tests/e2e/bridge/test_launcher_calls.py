@@ -167,6 +167,21 @@ def test_a_verb_that_the_launcher_lacks_disturbs_nothing(bridge, mock_launcher):
     assert bridge.api.get("/snapshots").json() == []
 
 
+def test_a_guest_is_resumed_after_a_snapshot_that_was_cut_short(bridge, mock_launcher):
+    sandbox = bridge.create()
+    mock_launcher.script("snapshot", "kill -KILL $$")
+    assert sandbox.post("snapshots").status == 500
+    assert mock_launcher.calls("resume") == [{"sandboxID": sandbox.id}]
+    assert len(mock_launcher.calls("forget-snapshot")) == 1
+
+
+def test_registering_a_launched_sandbox_keeps_its_lifecycle(bridge, mock_guest):
+    sandbox = bridge.create(autoPause=True, network={"maskRequestHost": "inner"})
+    before = sandbox.info()
+    assert bridge.put(sandbox.id, mock_guest.address, resetConnections=True).status == 200
+    assert sandbox.info() == before
+
+
 def test_pause_and_resume(bridge, mock_launcher, start_mock_guest):
     sandbox = bridge.create()
     assert sandbox.post("resume").status == 409

@@ -22,6 +22,7 @@ def test_a_registered_agent_runs_commands_with_its_settings(bridge, agent, tmp_p
 
 def test_an_agent_with_no_token_is_given_one(bridge, start_agent):
     agent = start_agent(token=None)
+    assert "Unix socket" in bridge.put("box", agent.address).json()["message"]
     token = bridge.put("box", agent.unix_address).json()["envdAccessToken"]
     assert agent.client.with_token(token).run("true").exit_code == 0
 
@@ -59,6 +60,22 @@ def test_registering_again_keeps_the_tokens_and_may_move_the_guest(bridge, start
     assert (len(old.requests), len(new.requests)) == (0, 1)
 
 
+def test_registering_again_changes_only_what_it_names(bridge, mock_guest):
+    fields = {"metadata": {"k": "v"}, "idleTimeout": 9000, "allowPublicTraffic": True}
+    sandbox = bridge.register(mock_guest, timeout=600, envVars={"A": "1"}, **fields)
+    before = sandbox.info()
+    bridge.register(mock_guest, sandbox.id, resetConnections=True)
+    assert sandbox.info() == before
+    assert mock_guest.inits[-1][1]["envVars"] == {"A": "1"}
+
+    fields = {"metadata": {}, "idleTimeout": 0, "allowPublicTraffic": False}
+    bridge.register(mock_guest, sandbox.id, timeout=-1, envVars={"B": "2"}, **fields)
+    info = sandbox.info()
+    assert (info["endAt"][:4], info["metadata"]) == ("9999", {})
+    assert sandbox.port(80, token=None).get("/").status == 403
+    assert mock_guest.inits[-1][1]["envVars"] == {"B": "2"}
+
+
 def test_a_failed_second_registration_leaves_the_first(bridge, mock_guest):
     sandbox = bridge.register(mock_guest)
     assert bridge.put(sandbox.id, mock_guest.address + ".absent", readyTimeoutMs=50).status == 504
@@ -89,6 +106,9 @@ def test_bad_registrations_name_the_cause_and_reach_no_guest(bridge, mock_guest)
         ("box", {"timeout": 1e300}, "timeout"),
         ("box", {"idleTimeout": -1}, "idleTimeout"),
         ("box", {"envVars": {"A": 1}}, "envVars"),
+        ("box", {"envVars": {"A=B": ""}}, "envVars"),
+        ("box", {"envVars": {"": "x"}}, "envVars"),
+        ("box", {"envVars": {"A": "\0"}}, "envVars"),
         ("box", {"idleTimout": 5}, "idleTimout"),
     ]
     for sandbox_id, fields, cause in cases:
