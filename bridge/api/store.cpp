@@ -15,11 +15,11 @@ namespace {
 constexpr std::string_view sandbox_folder = "sandboxes";
 constexpr std::string_view snapshot_folder = "snapshots";
 
-Result<> make_directories(const std::string& path) {
+Result<> make_directories(const std::string& path, mode_t mode) {
   for (std::size_t end = 0; end != std::string::npos;) {
     end = path.find('/', end + 1);
     const std::string prefix = path.substr(0, end);
-    if (::mkdir(prefix.c_str(), 0700) < 0 && errno != EEXIST) return os_error(errno, "cannot make '{}'", prefix);
+    if (::mkdir(prefix.c_str(), mode) < 0 && errno != EEXIST) return os_error(errno, "cannot make '{}'", prefix);
   }
   return {};
 }
@@ -73,8 +73,10 @@ Result<std::vector<Record>> load_all(const std::string& directory, std::string_v
 }  // namespace
 
 Result<Store> Store::open(const std::string& directory) {
-  TRY(make_directories(fmt::format("{}/{}", directory, sandbox_folder)));
-  TRY(make_directories(fmt::format("{}/{}", directory, snapshot_folder)));
+  // The directories above may come to hold what other accounts need, as /var/lib/envd holds templates.
+  TRY(make_directories(directory, 0755));
+  TRY(make_directories(fmt::format("{}/{}", directory, sandbox_folder), 0700));
+  TRY(make_directories(fmt::format("{}/{}", directory, snapshot_folder), 0700));
   TRY_LET(lock, open_at(AT_FDCWD, directory + "/lock", O_RDWR | O_CREAT, 0600));
   if (::flock(lock.get(), LOCK_EX | LOCK_NB) < 0) {
     if (errno == EWOULDBLOCK) return fail(Code::already_exists, "another bridge is using '{}'", directory);

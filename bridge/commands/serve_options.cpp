@@ -1,5 +1,6 @@
 #include "bridge/commands/serve_options.hpp"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -28,6 +29,25 @@ bool is_local(const Address& address) {
          (address.kind == Address::Kind::tcp && is_loopback_ip(address.host));
 }
 
+Result<> check_program(const std::string& path) {
+  struct stat file{};
+  if (::access(path.c_str(), X_OK) < 0 || ::stat(path.c_str(), &file) < 0) {
+    return os_error(errno, "--launcher '{}'", path);
+  }
+  if (S_ISDIR(file.st_mode)) return os_error(EISDIR, "--launcher '{}'", path);
+  return {};
+}
+
+Result<> check_launcher(const std::string& program) {
+  if (contains(program, "/")) return check_program(program);
+  const char* path = std::getenv("PATH");
+  for (const std::string_view folder : split(path ? path : "/bin:/usr/bin", ':')) {
+    if (check_program(fmt::format("{}/{}", folder.empty() ? "." : folder, program))) return {};
+  }
+  return fail(Code::not_found, "--launcher '{}' is not on PATH; give its path, such as /usr/lib/envd/launchers/qemu",
+              program);
+}
+
 Result<> check(const ServeOptions& options, bool insecure_http) {
   if (options.listen.empty()) return fail(Code::invalid_argument, "give --listen, such as tcp://127.0.0.1:3000");
   if (options.tls_cert.empty() != options.tls_key.empty()) {
@@ -42,9 +62,7 @@ Result<> check(const ServeOptions& options, bool insecure_http) {
   if (std::min({options.guest_timeout, options.ready_timeout, options.launcher_timeout}) <= 0s) {
     return fail(Code::invalid_argument, "--guest-timeout, --ready-timeout and --launcher-timeout must be above 0");
   }
-  if (contains(options.launcher, "/") && ::access(options.launcher.c_str(), X_OK) < 0) {
-    return os_error(errno, "--launcher '{}'", options.launcher);
-  }
+  if (!options.launcher.empty()) TRY(check_launcher(options.launcher));
   return options.domain.empty() ? Result<>() : check_domain(options.domain);
 }
 

@@ -32,6 +32,8 @@ def common_name(bridge):
         (["--listen", "tcp://127.0.0.1:0", "--tls-cert", "cert.pem"], "--tls-key"),
         (["--listen", "tcp://127.0.0.1:0", "--domain", "https://x"], "--domain"),
         (["--listen", "tcp://127.0.0.1:0", "--launcher", "/absent/launcher"], "/absent/launcher"),
+        (["--listen", "tcp://127.0.0.1:0", "--launcher", "absent-launcher"], "not on PATH"),
+        (["--listen", "tcp://127.0.0.1:0", "--launcher", "/usr"], "directory"),
         (["--lisen", "x"], "lisen"),
     ],
 )

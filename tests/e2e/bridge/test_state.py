@@ -21,6 +21,12 @@ def start(state, mock_launcher, start_bridge):
     return lambda: start_bridge("--state-dir", state, launcher=mock_launcher)
 
 
+def test_only_the_folders_of_records_are_private(start_bridge, state):
+    start_bridge("--state-dir", state, umask=0o022)
+    folders = (state.parent, state / "sandboxes", state / "snapshots")
+    assert [stat.S_IMODE(path.stat().st_mode) for path in folders] == [0o755, 0o700, 0o700]
+
+
 def test_kill_9_loses_nothing(start, state, mock_guest, mock_launcher):
     bridge = start()
     registered = bridge.register(mock_guest, timeout=600, metadata={"a": "é"}, templateID="own")
