@@ -20,6 +20,14 @@ constexpr Duration stop_grace = 2s;
 
 bool is_init(const Options& options) { return options.guest && ::getpid() == 1; }
 
+// A closed terminal must leave no commands behind either, but nohup keeps its meaning.
+std::vector<int> stop_signals() {
+  struct sigaction hangup{};
+  ::sigaction(SIGHUP, nullptr, &hangup);
+  if (hangup.sa_handler == SIG_IGN) return {SIGTERM, SIGINT};
+  return {SIGTERM, SIGINT, SIGHUP};
+}
+
 Task<> stop_commands(Agent& agent) {
   // E2B's template builder restarts the agent from one of its own commands.
   if (agent.options.e2b_profile && !is_init(agent.options)) co_return;
@@ -33,7 +41,7 @@ Task<> stop_commands(Agent& agent) {
 
 // Gives the signal that ended it.
 Task<Result<int>> run(Options options) {
-  Signals stop(is_init(options) ? guest::shutdown_signals() : std::vector{SIGTERM, SIGINT});
+  Signals stop(is_init(options) ? guest::shutdown_signals() : stop_signals());
   CO_TRY_LET(activated, guest::take_activated_sockets());
   CO_TRY_LET(agent, Agent::create(std::move(options)));
   http::Server server(agent->options.limits.server,

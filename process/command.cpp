@@ -86,6 +86,9 @@ Task<> kill_when_overdue(Child& child, TimePoint deadline) {
   co_await forever();
 }
 
+// A terminal that nobody has open reads as ended, though its command may yet write to /dev/tty.
+Fd hold_open(const Stream& terminal) { return Fd(::ioctl(terminal.fd(), TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC)); }
+
 }  // namespace
 
 Command::Command(const CommandSpec& spec, std::shared_ptr<OutputBudget> budget)
@@ -149,6 +152,7 @@ void Command::fail_to_start(Error error) {
 }
 
 Task<> Command::run(TimePoint deadline, Scope timeout_scope) {
+  Fd held_terminal = has_terminal_ ? hold_open(*sources_[0].stream) : Fd();
   TaskGroup pumps;
   for (Source& source : sources_) pumps.spawn(pump(source));
 
@@ -160,6 +164,7 @@ Task<> Command::run(TimePoint deadline, Scope timeout_scope) {
   Ending ending = to_ending(*child_->exit, Clock::now() - since_);
   ending.timed_out = ending.signal == SIGKILL && Clock::now() >= deadline;
   input_.close();
+  held_terminal = Fd();
   set_state(State::exited);
 
   co_await let_output_settle();

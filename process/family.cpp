@@ -16,7 +16,8 @@ struct Relative {
   pid_t session;
 };
 
-std::vector<Relative> read_process_table() {
+// Reading a parent costs a file for each process, on the loop thread, while a session costs one call.
+std::vector<Relative> read_process_table(bool with_parents) {
   std::vector<Relative> table;
   // A /proc of another pid namespace would name strangers.
   const auto own = read_file("/proc/self/stat");
@@ -25,6 +26,10 @@ std::vector<Relative> read_process_table() {
   for (const std::string& name : *names) {
     const auto pid = parse_integer<pid_t>(name);
     if (!pid) continue;
+    if (!with_parents) {
+      table.push_back({*pid, 0, ::getsid(*pid)});
+      continue;
+    }
     const auto stat = read_file(fmt::format("/proc/{}/stat", name));
     if (!stat) continue;
     // "pid (any name at all) state parent group session ..."
@@ -37,7 +42,7 @@ std::vector<Relative> read_process_table() {
 
 // Adds to `members`, and tells whether there was anyone to add.
 bool find_members(pid_t session, bool with_descendants, std::set<pid_t>& members) {
-  const std::vector<Relative> table = read_process_table();
+  const std::vector<Relative> table = read_process_table(with_descendants);
   const std::size_t known = members.size();
   for (std::size_t before = -1; std::exchange(before, members.size()) != members.size();) {
     for (const Relative& one : table) {

@@ -56,6 +56,7 @@ Result<std::shared_ptr<Command>> Supervisor::start(CommandSpec spec) {
       }
     }
   }
+  if (limits_.live_commands == 0) return fail(Code::aborted, "the agent is stopping");  // see stop_all
   if (live_.size() >= limits_.live_commands) {
     return fail(Code::resource_exhausted, "the limit of {} live commands is reached", limits_.live_commands);
   }

@@ -120,6 +120,33 @@ def test_stopping_the_agent_ends_its_commands_and_tells_their_clients(agent):
     assert stubborn.wait().end["status"] == "signal: killed"
 
 
+def test_a_start_while_the_agent_stops_is_told_so(agent):
+    stubborn = agent.client.start("trap '' TERM; echo up; sleep 300")
+    stubborn.read_until(lambda output: output.stdout)
+    os.kill(agent.pid, signal.SIGTERM)
+    wait_until(lambda: agent.logged("stopping"))
+    with pytest.raises(RpcError, match="aborted: the agent is stopping"):
+        agent.client.run(["true"])
+    stubborn.wait()
+
+
+def test_a_hangup_stops_the_agent_with_its_commands(start_agent):
+    agent = start_agent(prefix=["env", "--default-signal=HUP"])
+    stream = agent.client.start(["sleep", "300"])
+    assert stream.pid
+    os.kill(agent.pid, signal.SIGHUP)
+    assert stream.wait().end["status"] == "signal: terminated"
+    assert agent.process.wait(timeout=30) == 0
+    assert not agent.socket_path.exists()
+
+
+def test_under_nohup_the_agent_outlives_a_hangup(start_agent):
+    agent = start_agent(prefix=["nohup"])
+    os.kill(agent.pid, signal.SIGHUP)
+    assert agent.client.run("echo alive").stdout == b"alive\n"
+    assert not agent.logged("stopping")
+
+
 class Terminal:
     def __init__(self, client):
         self.client = client
@@ -139,6 +166,13 @@ class Terminal:
         pid = int(self.expect(rb"pid=(\d+)\.")[1])
         wait_until(lambda: is_sleep(pid))
         return pid
+
+
+def test_a_terminal_that_its_command_closes_and_opens_again_loses_nothing(client):
+    script = "exec </dev/null >/dev/null 2>&1; sleep .3; seq 20000 >/dev/tty"
+    output = client.run(script, pty={}, timeoutMs=20_000)
+    assert output.exit_code == 0
+    assert output.pty.split() == [b"%d" % number for number in range(1, 20001)]
 
 
 def test_a_terminal_has_its_first_size_and_follows_resizes(client):
