@@ -124,6 +124,16 @@ CHILD_CODE int try_each_path(const ChildPlan& plan) {
   return reason;
 }
 
+// Exec also says ENOENT of a file that is there, if its interpreter or loader is not.
+CHILD_CODE const char* why_missing(const ChildPlan& plan) {
+  for (const char* const* path = plan.paths; *path; ++path) {
+    if (::syscall(SYS_faccessat, AT_FDCWD, *path, F_OK) != 0) continue;
+    return looks_like_text(*path) ? "the interpreter on its #! line is not found, or that line ends in CRLF"
+                                  : "its dynamic loader is not found; was it built for another libc?";
+  }
+  return "not found";
+}
+
 CHILD_CODE void complain(const char* program, const char* reason) {
   const auto text = [](const char* part) { return iovec{const_cast<char*>(part), std::strlen(part)}; };
   // Cut short so that it fits the pipe: nobody reads that until we are gone.
@@ -151,7 +161,7 @@ CHILD_CODE int run_child(void* argument) {
   require(errno != E2BIG, plan, Step::exec);
   const bool missing = errno == ENOENT;
   const char* reason = ::strerrordesc_np(errno);
-  complain(program, missing || !reason ? "not found" : reason);
+  complain(program, missing || !reason ? why_missing(plan) : reason);
   leave(missing ? 127 : 126);
 }
 

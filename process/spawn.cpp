@@ -88,9 +88,16 @@ std::vector<const char*> pointers(const std::vector<std::string>& strings, std::
 Error explain(Step step, int error, const CommandSpec& spec) {
   switch (step) {
     case Step::directory:
+      if (error == ENOENT && spec.invocation.cwd.value_or("").empty()) {
+        return fail(Code::invalid_argument, "cwd '{}' does not exist; it is the default for '{}', so give another",
+                    spec.directory, spec.user.name);
+      }
       if (error == ENOENT) return fail(Code::invalid_argument, "cwd '{}' does not exist", spec.directory);
       return os_error(error, "cwd '{}'", spec.directory).with_code(Code::invalid_argument);
-    case Step::exec: return os_error(error, "run '{}'", spec.invocation.program).with_code(Code::invalid_argument);
+    case Step::exec:
+      return fail(Code::invalid_argument,
+                  "run '{}': argument list too long; Linux takes {} KiB in one argument or variable, and {} KiB in all",
+                  spec.invocation.program, 32 * ::getpagesize() / 1024, ::sysconf(_SC_ARG_MAX) / 1024);
     case Step::user: return os_error(error, "become the user '{}'", spec.user.name);
     case Step::seccomp: return os_error(error, "load the seccomp profile").with_code(Code::failed_precondition);
     case Step::cgroup: return os_error(error, "join the command's cgroup").with_code(Code::internal);

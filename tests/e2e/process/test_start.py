@@ -75,6 +75,22 @@ def test_a_program_that_cannot_run_ends_as_in_a_shell(client, tmp_path):
         assert reason in output.stderr
 
 
+@pytest.mark.parametrize("first_line", [b"#!/no/such/shell\n", b"#!/bin/sh\r\n"])
+def test_a_script_whose_interpreter_is_missing_is_not_called_missing(client, tmp_path, first_line):
+    (tmp_path / "script").write_bytes(first_line)
+    (tmp_path / "script").chmod(0o755)
+    for name in ("script", tmp_path / "script"):
+        output = client.run([name], envs={"PATH": f"/no/such:{tmp_path}"})
+        assert output.exit_code == 127
+        assert b"script: the interpreter on its #! line is not found" in output.stderr
+
+
+def test_a_missing_directory_that_nobody_asked_for_is_called_the_default(agent, tmp_path):
+    assert agent.client.post("/init", json={"defaultWorkdir": f"{tmp_path}/gone"}).status == 204
+    with pytest.raises(RpcError, match="gone' does not exist; it is the default for"):
+        agent.client.run(["true"])
+
+
 def test_a_script_with_no_shebang_is_found_on_the_requests_path(client, tmp_path):
     (tmp_path / "greet").write_text('echo "hello $1"')
     (tmp_path / "greet").chmod(0o755)
@@ -109,7 +125,7 @@ def test_the_directory_is_the_requests_then_the_default_then_home(client, tmp_pa
         ([""], {}, "invalid_argument", "cmd is empty"),
         (["echo", "a\0b"], {}, "invalid_argument", "NUL"),
         (["true"], {"envs": {"A=B": "c"}}, "invalid_argument", "variable 'A'"),
-        (["true", "x" * 200_000], {}, "invalid_argument", "argument list too long"),
+        (["true", "x" * 200_000], {}, "invalid_argument", "128 KiB in one argument"),
         (["true"], {"timeoutMs": -1}, "invalid_argument", "timeoutMs"),
         (["true"], {"limits": {"memoryBytes": 1 << 26}}, "failed_precondition", "memoryBytes"),
         (["true"], {"limits": {"cpuMillis": 250}}, "failed_precondition", "cpuMillis"),
