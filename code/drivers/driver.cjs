@@ -14,6 +14,7 @@ const channel = new Socket({ fd: 3 });
 const session = new Session();
 const key = Symbol.for("envd");
 const callThroughKey = new Script('globalThis[Symbol.for("envd")]()', { filename: "<envd>" });
+const interruption = { code: "ERR_SCRIPT_EXECUTION_INTERRUPTED" };
 let interrupt = () => {};
 
 // For where an interrupt may strike: a stream that is cut short in a write never writes again.
@@ -116,7 +117,7 @@ function withoutOurFrames(stack) {
 }
 
 function report(error) {
-  if (error?.code === "ERR_SCRIPT_EXECUTION_INTERRUPTED") {
+  if (error?.code === interruption.code) {
     const value = "the run was interrupted";
     send({ type: "error", name: "Interrupted", value, traceback: `Interrupted: ${value}` });
   } else if (types.isNativeError(error) || error instanceof Error) {
@@ -126,6 +127,14 @@ function report(error) {
     const value = typeof error === "string" ? error : inspect(error);
     send({ type: "error", name: "Error", value, traceback: `Uncaught ${value}` });
   }
+}
+
+// Node keeps a SIGINT that comes just as breakOnSigint ends, and would break a later cell with it.
+function absorbStaleSignal() {
+  globalThis[key] = () => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 200);
+  try {
+    callThroughKey.runInThisContext({ breakOnSigint: true });
+  } catch {}
 }
 
 async function run(count, source, variables) {
@@ -145,12 +154,13 @@ async function run(count, source, variables) {
     const value = await new Promise((resolve, reject) => {
       interrupt = () => {
         for (const timer of timers) if (timer.hasRef()) clearTimeout(timer);
-        reject({ code: "ERR_SCRIPT_EXECUTION_INTERRUPTED" });
+        reject(interruption);
       };
       evaluate(withImportCalls(source), count).then(resolve, reject);
     });
     if (value !== undefined) show(value);
   } catch (error) {
+    if (error === interruption) absorbStaleSignal();
     try {
       report(error);
     } catch {
