@@ -31,7 +31,10 @@ Result<Place> locate(std::string_view url) {
   Place place;
   const std::string scheme = to_lower(cut(url, ':').first);
   place.encrypted = scheme == "https";
-  if ((!place.encrypted && scheme != "http") || !contains(url, "://")) {
+  if (!contains(url, "://")) {
+    return fail(Code::invalid_argument, "the bridge's URL '{}' needs http://, https:// or unix:// in front", url);
+  }
+  if (!place.encrypted && scheme != "http") {
     TRY_LET(address, Address::parse(url));
     place.addresses.push_back(std::move(address));
     return place;

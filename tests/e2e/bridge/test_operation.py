@@ -188,3 +188,8 @@ def test_client_commands_check_the_certificate(start_bridge, certificates):
         assert trusting.returncode == 0, trusting.stderr
     doubting = bridge.command("ls")
     assert doubting.returncode == 1 and "certificate" in doubting.stderr
+
+
+def test_a_url_with_no_scheme_is_explained(bridge):
+    refused = bridge.command("ls", "--url", f"127.0.0.1:{bridge.port}")
+    assert refused.returncode != 0 and "http://" in refused.stderr
