@@ -24,6 +24,9 @@ std::string_view advice_for_answer(const Error& error, const Remote& remote) {
   if (error.status == 502 && remote.uses_bridge()) return "See which sandboxes are running with 'envd-bridge ls'.";
   if (error.status == 507) return "Free some space in the guest, then try again.";
   if (error.message.starts_with("cwd")) return "Give -w a directory of the guest; 'envd mkdir' makes one.";
+  if (mentions("allow_network_mounts")) return "Here that is --network-mounts.";
+  if (mentions("cross-device")) return "To move between filesystems, use 'envd exec mv'.";
+  if (mentions("shrank while")) return "Try again once nothing is writing to it.";
   if (mentions("a directory")) return "See what is there with 'envd ls -l'.";
   switch (error.code) {
     case Code::unauthenticated:

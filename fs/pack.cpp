@@ -1,4 +1,5 @@
 #include <fnmatch.h>
+#include <sys/mman.h>
 
 #include <algorithm>
 #include <map>
@@ -14,6 +15,8 @@
 namespace envd::fs {
 namespace {
 
+constexpr std::size_t largest_kernel_file = 16 << 20;
+
 bool matches(std::string pattern, const std::string& path) {
   while (pattern.ends_with('/')) pattern.pop_back();
   if (pattern.starts_with('/') || pattern.starts_with("./")) {
@@ -28,12 +31,25 @@ bool matches(std::string pattern, const std::string& path) {
   return false;
 }
 
+// The size of a file in /proc or /sys says nothing of its content, and tar needs the size first.
+Result<Fd> snapshot(int file, struct stat& status, std::string_view path) {
+  const auto content = read_all(file, largest_kernel_file);
+  if (!content) return content.error().with_context(fmt::format("cannot archive '{}'", path));
+  Fd copy(::memfd_create("snapshot", MFD_CLOEXEC));
+  if (!copy) return path_error(errno, "read", path);
+  TRY(write_all(copy.get(), *content));
+  TRY_LET(copied, status_of(copy.get(), path));
+  status.st_size = copied.st_size;
+  status.st_blocks = copied.st_blocks;
+  return copy;
+}
+
 class Packer {
  public:
   Packer(int output, const PackOptions& options) : options_(options), writer_(output, options.gzip) {}
 
   Result<> add_file(int directory, const std::string& name, const LinkOwners& link_owners, std::string entry_path,
-                    std::string_view path) {
+                    std::string_view path, bool is_alone = false) {
     TRY_LET(file, open_name(directory, name, O_RDONLY | O_NONBLOCK, path));
     TRY(link_owners.may_access(file.get(), R_OK, path));
     TRY_LET(status, status_of(file.get(), path));
@@ -43,11 +59,21 @@ class Packer {
       const auto [first, is_new] = first_names_.try_emplace({status.st_dev, status.st_ino}, entry_path);
       if (!is_new) return writer_.add({TarEntry::Type::hard_link, std::move(entry_path), first->second}, status);
     }
+    // Not in a tree, where some of the kernel's files cannot be read, and reading others uses them up.
+    const Filesystem filesystem = is_alone ? filesystem_of(file.get()) : Filesystem::local;
+    if (filesystem == Filesystem::proc || filesystem == Filesystem::control) {
+      TRY_LET(copy, snapshot(file.get(), status, path));
+      file = std::move(copy);
+    }
     totals_.bytes += status.st_size;
     return writer_.add({TarEntry::Type::file, std::move(entry_path)}, status, file.get());
   }
 
   Result<> add_contents(const Directory& top, const std::string& path) {
+    if (!options_.file_name.empty()) {
+      TRY_LET(status, status_of(top.fd.get(), path));
+      TRY(writer_.add({TarEntry::Type::directory, "."}, status));
+    }
     TRY_LET(walk, TreeWalk::open(top.fd.get(), path, top.link_owners));
     while (walk.next()) {
       const auto excludes = [&walk](const std::string& pattern) { return matches(pattern, walk.relative_path()); };
@@ -99,7 +125,7 @@ Result<ArchiveTotals> pack(const Caller& caller, std::string_view path, int outp
     TRY(packer.add_contents(top, full));
   } else if (S_ISREG(status.st_mode)) {
     const std::string_view name = options.file_name.empty() ? base_name(full) : options.file_name;
-    TRY(packer.add_file(place.directory.get(), place.name, place.link_owners, std::string(name), full));
+    TRY(packer.add_file(place.directory.get(), place.name, place.link_owners, std::string(name), full, true));
   } else {
     return fail(Code::invalid_argument, "path '{}' is neither a regular file nor a directory", full);
   }

@@ -75,7 +75,7 @@ class Push final : public Copy {
         co_return co_await push_content(remote, content.get(), fs::join_path(place.directory, place.name));
       }
     }
-    const fs::PackOptions options{.exclude = excluded_, .gzip = compresses_, .file_name = place.name};
+    const fs::PackOptions options{.exclude = excluded_, .gzip = compresses_, .file_name = is_file ? place.name : "."};
     Progress progress(!is_quiet_, is_file && !compresses_ ? status.st_size : 0);
     http::RequestHead head = remote.request("POST", "/archive", http::Query().add("path", place.directory));
     CO_TRY_LET(totals, co_await upload_archive(remote, std::move(head), local_path(source), options, progress));
@@ -111,6 +111,19 @@ class Pull final : public Copy {
 
     CO_TRY_LET(entry, co_await stat_remote(remote, source));
     const bool is_file = entry.type != msg::FileType::directory;
+    struct stat status{};
+    const bool exists = ::stat(destination.c_str(), &status) == 0;
+    if (!exists && ::lstat(destination.c_str(), &status) == 0) {
+      invocation.advice = "Remove the link, or name what it should lead to.";
+      co_return fail(Code::invalid_argument, "'{}' is a link to nothing", destination);
+    }
+    if (exists && !S_ISDIR(status.st_mode)) {
+      if (!is_file) {
+        invocation.advice = "Name a directory for it.";
+        co_return fail(Code::invalid_argument, "'{}' is a directory, and '{}' is not", source, destination);
+      }
+      if (!S_ISREG(status.st_mode) || is_stdout(status)) co_return co_await pour(remote, source, destination, status);
+    }
     const FilePlace place = is_file ? place_file(source, destination) : FilePlace{local_path(destination), ""};
     if (!is_file && would_spill(source, destination)) {
       invocation.advice = fmt::format("Name a directory for it, or write '{}/' to put its contents there.", source);
@@ -134,12 +147,31 @@ class Pull final : public Copy {
       }
       co_return error;
     }
+    // The archive has no entry for the directory itself.
+    if (!is_file && !exists && ::chmod(place.directory.c_str(), entry.mode & 0777) < 0 && errno != EPERM) {
+      co_return os_error(errno, "set the mode of '{}'", destination);
+    }
     progress.finish("Pulled", *totals);
     co_return 0;
   }
 
  private:
   std::size_t remote_operand() const override { return 0; }
+
+  static bool is_stdout(const struct stat& status) {
+    struct stat out{};
+    return ::fstat(STDOUT_FILENO, &out) == 0 && out.st_dev == status.st_dev && out.st_ino == status.st_ino;
+  }
+
+  // For what must be written to and never replaced: a device, a FIFO, /dev/stdout, a shell's >(command).
+  static Task<Result<int>> pour(Remote& remote, std::string source, std::string destination, struct stat status) {
+    if (!is_stdout(status)) {
+      CO_TRY_LET(sink, open_at(AT_FDCWD, destination, O_WRONLY | O_NOCTTY));
+      if (::dup2(sink.get(), STDOUT_FILENO) < 0) co_return os_error(errno, "write '{}'", destination);
+    }
+    CO_TRY(co_await print_remote_file(remote, source));
+    co_return 0;
+  }
 
   // In `pull report .` it is the guest that says whether "report" is a directory, whose files would replace ours.
   static bool would_spill(const std::string& source, const std::string& destination) {

@@ -39,6 +39,10 @@ class Mv final : public PathCommand {
     invocation.operands.pop_back();
     CO_TRY_LET(existing, co_await find_remote(invocation.remote, destination_));
     goes_inside_ = existing ? existing->type == msg::FileType::directory : destination_.ends_with('/');
+    if (!goes_inside_ && destination_.ends_with('/')) {
+      invocation.advice = "Leave out the '/' to replace it.";
+      co_return fail(Code::invalid_argument, "'{}' is not a directory", destination_);
+    }
     if (!goes_inside_ && invocation.operands.size() > 1) {
       invocation.advice = "Several paths can only go into a directory. End a new one's name with '/'.";
       co_return fail(Code::invalid_argument, "'{}' is not a directory", destination_);
@@ -76,6 +80,10 @@ class Rm final : public PathCommand {
     const auto entry = co_await stat_remote(invocation.remote, path);
     if (!entry && accepts_missing_ && entry.error().code == Code::not_found) co_return {};
     if (!entry) co_return entry.error();
+    if (path.ends_with('/') && entry->type != msg::FileType::directory) {
+      invocation.advice = "Leave out the '/' to remove it all the same.";
+      co_return fail(Code::invalid_argument, "'{}' is not a directory", path);
+    }
     if (kind_of(*entry) == "directory" && !is_recursive_) {
       invocation.advice = "Add -r to remove it with all that is in it.";
       co_return fail(Code::invalid_argument, "'{}' is a directory", path);

@@ -29,6 +29,11 @@ std::string modified(const msg::EntryInfo& entry) {
   return to_rfc3339({.seconds = entry.modified_time.value_or(Timestamp()).seconds});
 }
 
+// The protocol gives a link that leads nowhere as its own target.
+std::string target_of(const msg::EntryInfo& entry) {
+  return entry.symlink_target == entry.path ? "(nothing)" : entry.symlink_target.value_or("");
+}
+
 class Ls final : public EntryCommand {
  public:
   void add_flags(Flags& flags) override {
@@ -78,7 +83,7 @@ class Ls final : public EntryCommand {
   Row describe(const msg::EntryInfo& entry, const std::string& name) const {
     if (!is_long_) return {name};
     const std::string size = rounds_sizes_ ? format_size(entry.size) : std::to_string(entry.size);
-    const std::string target = entry.symlink_target ? " -> " + *entry.symlink_target : "";
+    const std::string target = entry.symlink_target ? " -> " + target_of(entry) : "";
     return {mode_letters(entry), entry.owner, entry.group, size, modified(entry), name + target};
   }
 
@@ -107,7 +112,7 @@ class Stat final : public EntryCommand {
       co_return {};
     }
     std::vector<Row> rows{{"Path:", entry.path}, {"Type:", std::string(kind_of(entry))}};
-    if (entry.symlink_target) rows.push_back({"Target:", *entry.symlink_target});
+    if (entry.symlink_target) rows.push_back({"Target:", target_of(entry)});
     rows.push_back({"Size:", std::to_string(entry.size)});
     rows.push_back({"Mode:", fmt::format("{} ({})", mode_digits(entry), mode_letters(entry))});
     rows.push_back({"Owner:", fmt::format("{}:{}", entry.owner, entry.group)});

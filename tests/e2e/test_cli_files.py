@@ -175,6 +175,56 @@ def test_one_file_lands_where_cp_would_put_it(cli, tree, tmp_path, command):
     assert (tmp_path / "renamed").read_text() == "#!/bin/sh\n"
 
 
+@pytest.mark.parametrize("command", ["push", "pull"])
+def test_a_new_directory_gets_its_sources_mode_and_an_old_one_keeps_its_own(cli, tree, command):
+    copy = tree.parent / "copy"
+    tree.chmod(0o700)
+    cli(command, tree, copy)
+    assert stat.S_IMODE(copy.stat().st_mode) == 0o700
+    copy.chmod(0o751)
+    cli(command, tree, copy)
+    assert stat.S_IMODE(copy.stat().st_mode) == 0o751
+
+
+@pytest.mark.parametrize("command", ["push", "pull"])
+@pytest.mark.parametrize("source", ["/proc/version", "/sys/devices/system/cpu/possible"])
+def test_a_file_of_the_kernels_comes_whole(cli, tmp_path, command, source):
+    cli(command, source, tmp_path / "copy")
+    with open(source) as original:
+        assert (tmp_path / "copy").read_text() == original.read() != ""
+
+
+def test_pull_replaces_no_stream_and_no_link(cli, tree):
+    (tree / "stdout").symlink_to("/proc/self/fd/1")  # as /dev/stdout is
+    assert cli("pull", tree / "a.txt", tree / "stdout") == "alpha\n"
+    (tree / "log").write_text("before\n")
+    with (tree / "log").open("a") as log:
+        cli.run("pull", tree / "a.txt", tree / "stdout", stdout=log)
+    assert (tree / "log").read_text() == "before\nalpha\n"
+
+    reading, writing = os.pipe()
+    cli("pull", tree / "a.txt", f"/proc/self/fd/{writing}", pass_fds=[writing])
+    os.close(writing)
+    with open(reading) as pipe:
+        assert pipe.read() == "alpha\n"
+
+    (tree / "dangling").symlink_to("missing")
+    assert "link to nothing" in cli.fails("pull", tree / "a.txt", tree / "dangling")
+    assert (tree / "stdout").is_symlink() and (tree / "dangling").is_symlink()
+
+
+def test_a_dangling_link_is_not_shown_as_a_loop(cli, tree):
+    (tree / "a.txt").unlink()
+    assert "link -> (nothing)" in cli("ls", "-l", tree)
+
+
+@pytest.mark.parametrize("command", ["rm -r", "mv .hidden", "push .hidden", "pull .hidden"])
+def test_a_final_slash_means_a_directory_and_costs_no_file(cli, tree, command):
+    words = [tree / word if word == ".hidden" else word for word in command.split()]
+    assert "not a directory" in cli.fails(*words, f"{tree}/a.txt/")
+    assert (tree / "a.txt").read_text() == "alpha\n"
+
+
 @needs_root
 def test_push_does_not_follow_a_planted_link(cli, tree):
     os.lchown(tree / "link", pwd.getpwnam("nobody").pw_uid, -1)
