@@ -168,3 +168,15 @@ def test_a_watcher_that_overflows_says_so_and_spares_the_others(start_agent, tmp
     for _ in range(2):
         with pytest.raises(RpcError, match="resource_exhausted.*--max-watcher-events"):
             neglected.seen()
+
+
+def test_a_mount_that_may_be_remote_is_watched_only_on_request(start_agent, cli, tmp_path):
+    agent = start_agent(prefix=without("fstatfs"))  # a filesystem of unknown kind counts as remote
+    with pytest.raises(RpcError, match="allow_network_mounts") as refusal:
+        Watcher(agent.client, tmp_path)
+    assert refusal.value.code == "invalid_argument"
+    where = {"ENVD_ADDRESS": agent.address, "ENVD_ACCESS_TOKEN": agent.token}
+    assert "--network-mounts" in cli.fails("watch", tmp_path, env=where)
+    watcher = Watcher(agent.client, tmp_path, allowNetworkMounts=True)
+    (tmp_path / "new").mkdir()
+    assert watcher.seen() == ["create new"]

@@ -110,3 +110,17 @@ def test_a_dead_mount_stalls_only_the_file_calls_that_touch_it(vm, stalls_at):
                 sock.close()
             client.send_signal(server.pid)
     vm.sh(f"umount -l {mount}; rmdir {mount}")
+
+
+def test_a_fuse_mount_is_watched_only_on_request(vm):
+    client, mount = vm.client, "/tmp/watched-fuse"
+    vm.insmod("fuse")
+    with client.start(["python3", "-c", STALLING_FUSE, mount, "WRITE"]) as server:
+        server.read_until(lambda output: b"mounted" in output.stdout)
+        try:
+            assert code_of(client, "CreateWatcher", path=mount) == "invalid_argument"
+            watcher = client.call("CreateWatcher", {"path": mount, "allowNetworkMounts": True})
+            client.call("RemoveWatcher", watcher)
+        finally:
+            client.send_signal(server.pid)
+    vm.sh(f"umount -l {mount}; rmdir {mount}")
