@@ -8,7 +8,7 @@ const { inspect, types } = require("node:util");
 const { Script } = require("node:vm");
 
 // biome-ignore lint/suspicious/noShadowRestrictedNames: a cell may declare these names for itself
-const { Buffer, Error, JSON, Object, Promise, clearTimeout, process } = globalThis;
+const { Buffer, Error, JSON, Object, Promise, clearTimeout, process, setImmediate } = globalThis;
 
 const channel = new Socket({ fd: 3 });
 const session = new Session();
@@ -49,13 +49,22 @@ function unwrap({ value, unserializableValue, objectId }) {
   return found;
 }
 
+// The stack of code that did not compile has no frames, and so does not say where.
+function withPlace(error, { lineNumber, columnNumber }, count) {
+  const bare = types.isNativeError(error) && withoutOurFrames(`${error.stack}`);
+  if (bare && bare === `SyntaxError: ${error.message}`) {
+    error.stack = `${bare}\n    at cell-${count}:${lineNumber + 1}:${columnNumber + 1}`;
+  }
+  return error;
+}
+
 function evaluate(source, count) {
   return new Promise((resolve, reject) => {
     const expression = `${source}\n//# sourceURL=cell-${count}`;
     const settle = (failure, answer) => {
       if (failure) return;
       const thrown = answer.exceptionDetails;
-      if (thrown) reject(unwrap(thrown.exception));
+      if (thrown) reject(withPlace(unwrap(thrown.exception), thrown, count));
       else resolve(unwrap(answer.result));
     };
     const request = { expression, replMode: true, awaitPromise: true, objectGroup: "cell" };
@@ -169,6 +178,7 @@ async function run(count, source, variables) {
   }
   interrupt = () => {};
   hook.disable();
+  await new Promise(setImmediate); // so that a rejection that nobody handled is told in this run
   session.post("Runtime.releaseObjectGroup", { objectGroup: "cell" });
   for (const [name, value] of previous) {
     if (value === undefined) delete process.env[name];
@@ -218,6 +228,10 @@ process.on("uncaughtException", (error) => {
   process.stderr.write(`Uncaught ${withoutOurFrames(inspect(error))}\n`);
 });
 Object.defineProperty(globalThis, "$import", { value: (name, how) => import(name, how) });
+// A cell is the main module, as scripts ask before they act. Node sets `module` again after this file.
+process.nextTick(() => {
+  require.main = globalThis.module;
+});
 closeSync(4);
 session.connect();
 channel.write("ready\n");

@@ -12,6 +12,7 @@ shopt -s execfail
 
 __envd_begin() {
   __envd_status=
+  builtin export -n __envd_code __envd_status # under `set -a`, a long run would fail every exec
   builtin trap - INT
   builtin echo began >&0
 }

@@ -27,6 +27,9 @@ FORMATS = {
     "e2b/data": "data",
     "e2b/chart": "chart",
 }
+# A larger frame or collection would take long to convert, and then be too large to send.
+MOST_VALUES = 1_000_000
+LARGEST_RESULT = 32 << 20
 
 
 def is_a(value: object, module: str, name: str) -> bool:
@@ -76,8 +79,8 @@ def bundle_of(value: Any) -> dict[str, Any]:
     bundle.setdefault("text/plain", repr(value))
     if isinstance(value, (dict, list)) and bundle["application/json"] is None:
         with contextlib.suppress(RecursionError):  # it holds itself
-            bundle["application/json"] = plain(value)
-    elif is_a(value, "pandas", "DataFrame"):
+            bundle["application/json"] = plain(value) if len(value) <= MOST_VALUES else None
+    elif is_a(value, "pandas", "DataFrame") and value.size <= MOST_VALUES:
         bundle["e2b/data"] = {name: column.tolist() for name, column in value.items()}
     elif is_a(value, "matplotlib.figure", "Figure"):
         image = io.BytesIO()
@@ -102,7 +105,11 @@ def publish(bundle: dict[str, Any], main: bool = False) -> None:
             result[FORMATS[mime]] = plain(content)
         else:
             extra[mime] = plain(content)
-    channel.send(json.dumps(result, separators=(",", ":")))
+    line = json.dumps(result, separators=(",", ":"))
+    if len(line) >= LARGEST_RESULT and "text" in result:  # the other formats may still fit
+        result = {key: content for key, content in result.items() if key not in ("data", "json")}
+        line = json.dumps(result, separators=(",", ":"))
+    channel.send(line)
 
 
 def show(value: Any, main: bool = False) -> None:

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 CO_COROUTINE = 0x80
+CO_FUTURE_ANNOTATIONS = 0x1000000
 # Modules to adapt once the user's code has imported them, and which of ours does it.
 ADAPTERS = {
     "IPython": "envd_ipython",
@@ -29,6 +30,7 @@ ADAPTERS = {
 }
 
 cells: dict[str, str] = {}
+flags = _ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
 namespace = vars(sys.modules["__main__"])
 
 
@@ -100,16 +102,24 @@ def ours(name: str) -> Any:
     return __import__(f"envd_{name}")
 
 
+def ends_in_semicolon(source: str, last: _ast.stmt) -> bool:
+    lines = source.encode().splitlines()  # as the parser counts lines and columns
+    rest = b"".join(lines[(last.end_lineno or 1) - 1 :])[last.end_col_offset :]
+    return rest.lstrip().startswith(b";")
+
+
 def compile_cell(source: str, name: str) -> list[CodeType]:
     """The statements, and apart from them the last expression, if its value is wanted."""
-    flags = _ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+    global flags
     tree: Any = compile(source, name, "exec", flags | _ast.PyCF_ONLY_AST, dont_inherit=True)
     parts = [(tree, "exec")]
-    if tree.body and isinstance(tree.body[-1], _ast.Expr) and not source.rstrip().endswith(";"):
+    last = tree.body[-1] if tree.body else None
+    if isinstance(last, _ast.Expr) and not ends_in_semicolon(source, last):
         parts.append((_ast.Expression(tree.body.pop().value), "eval"))
     codes = []
     for part, mode in parts:
         codes.append(compile(part, name, mode, flags, dont_inherit=True))
+    flags |= codes[0].co_flags & CO_FUTURE_ANNOTATIONS  # it lasts, as in a notebook
     return codes
 
 

@@ -17,6 +17,12 @@ def test_directory_variables_and_functions_persist(sh, tmp_path):
     assert (tmp_path / "sub/log").read_text() == "5\n"
 
 
+def test_allexport_does_not_export_the_code(sh):
+    sh("set -a")
+    run = sh(f"# {'x' * 200_000}\nenv")
+    assert (run.exit_code, "__envd" in run.stdout) == (0, False)
+
+
 def test_each_run_has_an_exit_code(sh):
     assert (sh("true").exit_code, sh("true").error) == (0, None)
     run = sh("(exit 42)")
@@ -80,10 +86,12 @@ def test_exit_ends_the_shell_and_the_next_run_gets_a_new_one(sh, tmp_path, code,
 @pytest.mark.parametrize("waiting", ["sleep 300", "while :; do :; done", "wait"])
 def test_leaving_drops_the_whole_run_and_spares_background_jobs(sh, waiting):
     sh(f"sleep 300 & job=$!; state=kept; f() {{ echo waiting; {waiting}; state=f; }}")
+    sh('until [ "$(</proc/$job/comm)" = sleep ]; do sleep 0.01; done')  # it ignores SIGINT by then
     sh.start("for i in 1 2; do f; done\nstate=after", env_vars={"A": "a"}).until_printed(
         "wait"
     ).leave()
-    assert sh("kill $job && echo $state$A").stdout == "kept\n"
+    run = sh("kill $job && echo $state$A")
+    assert (run.stdout, run.stderr) == ("kept\n", "")
 
 
 def test_an_interrupted_run_exits_with_130(sh):

@@ -19,6 +19,18 @@ def test_state_lasts_and_may_be_declared_again(js):
     assert js("'é😀'").text == "é😀"
 
 
+def test_a_script_finds_that_it_is_the_main_module(js):
+    assert js("if (require.main === module) console.log('main')").stdout == "main\n"
+
+
+def test_a_syntax_error_says_where(js):
+    assert js("1\nlet x = ;").error["traceback"].endswith("at cell-1:2:9")
+
+
+def test_a_rejection_that_nobody_handled_is_told_in_its_run(js):
+    assert "Error: lost" in js("(async () => { throw new Error('lost') })(); 1").stderr
+
+
 def test_values(js):
     assert js("({ a: [1, 'é'] })").result["json"] == {"a": [1, "é"]}
     assert js("const loop = {}; loop.loop = loop; loop").text == "<ref *1> { loop: [Circular *1] }"

@@ -44,6 +44,18 @@ def test_code_as_people_paste_it(py, code):
     assert py(code).text == "2"
 
 
+def test_only_a_semicolon_in_the_code_hides_the_result(py):
+    assert [py(code).text for code in ("'é'; # quiet", "(1\n) ;\n# end", "1 + \\\r\n1;")] == [
+        None
+    ] * 3
+    assert [py(code).text for code in ("1 # a;", "0; 1\n#;")] == ["1", "1"]
+
+
+def test_postponed_annotations_last(py):
+    py("from __future__ import annotations")
+    assert py("def f(x: Later): pass\nf.__annotations__['x']").text == "Later"
+
+
 def test_a_first_run_imports_nothing_heavy(py):
     py("1 + 1")
     heavy = "{'asyncio', 'json', 'traceback', 'IPython', 'envd_display', 'envd_errors'}"
@@ -247,6 +259,13 @@ def test_data_frames_come_as_html_and_data(rich):
     assert "<table" in result["html"]
     assert "1.5" in result["text"]
     assert rich("{'a': np.arange(2), 'b': np.int8(1)}").result["json"] == {"a": [0, 1], "b": 1}
+
+
+@pytest.mark.parametrize("column", ["range(5_000_000)", "['x' * 1000] * 40_000"])
+def test_a_large_data_frame_still_shows(rich, column):
+    run = rich(f"import pandas as pd; pd.DataFrame({{'a': {column}}})")
+    assert "rows x 1 columns" in run.text
+    assert "<table" in run.result["html"] and "data" not in run.result
 
 
 @pytest.mark.parametrize(
