@@ -12,11 +12,6 @@ set(CMAKE_CXX_FLAGS_DEBUG "-O0 -g1 -D_GLIBCXX_ASSERTIONS")
 set(CMAKE_CXX_FLAGS_RELEASE "-Os -DNDEBUG -D_FORTIFY_SOURCE=2")
 set(CMAKE_EXE_LINKER_FLAGS_RELEASE "-s")
 
-find_program(CCACHE ccache)
-if(CCACHE)
-  set(CMAKE_CXX_COMPILER_LAUNCHER "${CCACHE}")
-endif()
-
 add_compile_options(
   -Wall -Wextra -Wshadow -Wno-missing-field-initializers
   -fPIE -fstack-protector-strong -fstack-clash-protection -ffunction-sections -fdata-sections)

@@ -19,6 +19,8 @@ def compile_commands(build_dir: Path) -> dict[Path, list[str]]:
     commands: dict[Path, list[str]] = {}
     for entry in json.loads((build_dir / "compile_commands.json").read_text()):
         command = re.sub(r" -o \S+ -c .*", "", entry["command"])
+        # Clang cannot read GCC's precompiled header, and without it a missing #include shows.
+        command = re.sub(r" -Winvalid-pch -include \S+", "", command)
         commands.setdefault(Path(entry["file"]), shlex.split(command))
     return commands
 

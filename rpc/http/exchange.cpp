@@ -101,11 +101,9 @@ Task<Result<std::unique_ptr<Stream>>> Exchange::upgrade(std::string protocol) {
   co_return wire_.release();
 }
 
-Task<> Exchange::until_client_leaves() {
+Task<> Exchange::until_client_leaves(Duration patience) {
   co_await wire_.in.until_peer_closes();
-  // End-of-file during a streamed answer means that the client left. Before one, it may only have half-closed, as
-  // `nc` does, so it keeps its answer if that comes soon, or for as long as it goes on taking it.
-  constexpr Duration patience = 1s;
+  // During a streamed answer, end-of-file can only mean that the client left.
   for (std::uint64_t taken = -1; !streamed_ && std::exchange(taken, wire_.out.body_size()) != wire_.out.body_size();) {
     co_await sleep_for(patience);
   }

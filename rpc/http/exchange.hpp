@@ -60,7 +60,7 @@ class Exchange {
  private:
   friend class Server;
   Task<Result<>> invite_body();
-  Task<> until_client_leaves();
+  Task<> until_client_leaves(Duration patience);
 
   Wire& wire_;
   const Peer& peer_;

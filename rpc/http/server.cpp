@@ -178,7 +178,7 @@ Task<bool> Server::answer(Connection& connection, RequestHead head) {
   exchange.on_trust_ = [&connection] { connection.leave_strangers(); };
   if (draining_) exchange.keep_alive_ = false;
 
-  const bool stayed = co_await unless(exchange.until_client_leaves(), call_handler(exchange));
+  const bool stayed = co_await unless(exchange.until_client_leaves(limits_.half_close_time), call_handler(exchange));
   if (!stayed || !wire.stream) co_return false;
   const bool flushed = co_await flush_patiently(wire.out);
   if (!exchange.finished() && exchange.streamed_ && exchange.request().version == 10) {

@@ -14,6 +14,8 @@ struct ServerLimits {
   std::size_t head_size = 64 << 10;
   Duration head_time = 30s;
   Duration idle_time = 640s;  // longer than that of any proxy in front
+  // End-of-file before an answer may only be a half-close, as from `nc`. The answer has this long to make progress.
+  Duration half_close_time = 1s;
   std::size_t connections = 8192;
   // Strangers are connections that have proved no token. Past either limit, the oldest one is dropped.
   std::size_t strangers = 1024;
