@@ -1,4 +1,4 @@
-"""clang-tidy on every core, skipping each file that it has already passed as it is now."""
+"""clang-tidy on every core, skipping what it has already passed as it is now."""
 
 import json
 import re
@@ -12,6 +12,7 @@ from tools.cache import CACHE, digest
 from tools.shell import ROOT, DevError, output, say
 
 PASSED = CACHE / "clang-tidy"
+BATCH_SIZE = 10
 
 
 def compile_commands(build_dir: Path) -> dict[Path, list[str]]:
@@ -25,13 +26,30 @@ def compile_commands(build_dir: Path) -> dict[Path, list[str]]:
     return commands
 
 
-def fingerprint(source: Path, command: list[str], build_dir: Path, version: str) -> str:
+def fingerprint(batch: list[Path], command: list[str], build_dir: Path, version: str) -> str:
     """Covers all that the verdict depends on, and is the same in every checkout."""
-    rule = output(*command, "-MM", "-MG", source, cwd=build_dir)
-    inputs = [build_dir / name for name in shlex.split(rule.replace("\\\n", " "))[1:]]
-    inputs += [folder / ".clang-tidy" for folder in source.parents if folder.is_relative_to(ROOT)]
+    rules = output(*command, "-MM", "-MG", *as_one_file(batch), cwd=build_dir)
+    inputs = [build_dir / name for name in shlex.split(rules.replace("\\\n", " "))[1:]]
+    inputs += [top / ".clang-tidy" for top in batch[0].parents if top.is_relative_to(ROOT)]
     flags = " ".join(command).replace(str(ROOT), "")
     return digest(version, flags, *(path for path in inputs if path.exists()))
+
+
+def as_one_file(batch: list[Path]) -> list[str | Path]:
+    return [*(word for source in batch[:-1] for word in ("-include", source)), batch[-1]]
+
+
+def into_batches(sources: list[Path], commands: dict[Path, list[str]]) -> list[list[Path]]:
+    """Most of the time goes to headers, so neighbours are checked as one translation unit."""
+    groups: dict[tuple[Path, str], list[Path]] = {}
+    for source in sources:
+        flags = " ".join(word for word in commands[source] if word != "-O2")
+        groups.setdefault((source.parent, flags), []).append(source)
+    return [
+        group[start : start + BATCH_SIZE]
+        for group in groups.values()
+        for start in range(0, len(group), BATCH_SIZE)
+    ]
 
 
 def check(sources: list[Path]) -> None:
@@ -41,21 +59,30 @@ def check(sources: list[Path]) -> None:
     version = output("clang-tidy-22", "--version").partition("Host CPU")[0]
     PASSED.mkdir(parents=True, exist_ok=True)
 
-    def passes(source: Path) -> bool:
+    def findings(batch: list[Path]) -> str:
+        *includes, last = as_one_file(batch)
         try:
-            mark = PASSED / fingerprint(source, commands[source], build_dir, version)
-            if not mark.exists():
-                say(f"clang-tidy {source.relative_to(ROOT)}")
-                output(
-                    "clang-tidy-22", "--quiet", source, "--", *commands[source][1:], cwd=build_dir
-                )
-                mark.touch()
+            flags = [*commands[batch[0]][1:], *includes]
+            output("clang-tidy-22", "--quiet", last, "--", *flags, cwd=build_dir)
         except DevError as error:
-            print(str(error).partition("\n")[2], file=sys.stderr)
-            return False
+            # Private names of two files may clash.
+            if len(batch) > 1 and "[clang-diagnostic-" in str(error):
+                return findings(batch[::2]) + findings(batch[1::2])
+            return str(error).partition("\n")[2] + "\n"
+        return ""
+
+    def passes(batch: list[Path]) -> bool:
+        mark = PASSED / fingerprint(batch, commands[batch[0]], build_dir, version)
+        if not mark.exists():
+            say(f"clang-tidy {batch[0].relative_to(ROOT)} and {len(batch) - 1} more")
+            if found := findings(batch):
+                print(found, file=sys.stderr)
+                return False
+            mark.touch()
         return True
 
+    batches = into_batches([source for source in sources if source in commands], commands)
     with ThreadPoolExecutor(CORES) as pool:
-        verdicts = list(pool.map(passes, [source for source in sources if source in commands]))
+        verdicts = list(pool.map(passes, batches))
     if not all(verdicts):
-        raise DevError(f"clang-tidy faults {verdicts.count(False)} files")
+        raise DevError("clang-tidy found faults")

@@ -24,7 +24,7 @@ namespace {
 
 http::ServerLimits server_limits(const ServeOptions& options) {
   http::ServerLimits limits;
-  limits.idle_time = 620s;  // longer than a load balancer's, shorter than the agent's
+  limits.idle_time = 620s;      // longer than a load balancer's, shorter than the agent's
   limits.half_close_time = 0s;  // leaving is how a client interrupts code, so it is passed on at once
   limits.connections = options.max_connections;
   // Visitors of public ports never prove a token, so there must be room for many.
