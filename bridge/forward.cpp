@@ -30,7 +30,8 @@ Task<Result<bool>> pump(From& from, To& to, std::uint64_t& counter) {
     CO_TRY_LET(piece, co_await next);
     if (piece.empty()) co_return true;
     counter += piece.size();
-    if ((queued += piece.size()) <= small_piece) {
+    queued += piece.size();
+    if (queued <= small_piece) {
       to.queue(piece);
       continue;
     }

@@ -46,7 +46,10 @@ std::string format_size(std::int64_t bytes) {
   if (bytes < 1024) return fmt::format("{} B", bytes);
   std::string_view units = "KMGTPE";
   double scaled = static_cast<double>(bytes) / 1024;
-  for (; scaled >= 1023.95; scaled /= 1024) units.remove_prefix(1);
+  while (scaled >= 1023.95) {
+    scaled /= 1024;
+    units.remove_prefix(1);
+  }
   const auto tenths = static_cast<int>((scaled * 20 + 1) / 2);
   return fmt::format("{}.{} {}iB", tenths / 10, tenths % 10, units.front());
 }

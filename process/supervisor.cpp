@@ -1,5 +1,6 @@
 #include "process/supervisor.hpp"
 
+#include <algorithm>
 #include <csignal>
 
 #include "base/json_writer.hpp"
@@ -121,13 +122,13 @@ Task<> Supervisor::forget_when_old() {
 }
 
 std::shared_ptr<Command> Supervisor::find(const std::function<bool(const Command&)>& matches, bool or_ended) const {
-  for (auto place = live_.rbegin(); place != live_.rend(); ++place) {
-    if ((*place)->is_running() && matches(**place)) return *place;
-  }
-  for (auto place = ended_.rbegin(); or_ended && place != ended_.rend(); ++place) {
-    if (matches(**place)) return *place;
-  }
-  return nullptr;
+  const auto live = std::find_if(live_.rbegin(), live_.rend(),
+                                 [&](const auto& command) { return command->is_running() && matches(*command); });
+  if (live != live_.rend()) return *live;
+  if (!or_ended) return nullptr;
+  const auto ended =
+      std::find_if(ended_.rbegin(), ended_.rend(), [&](const auto& command) { return matches(*command); });
+  return ended == ended_.rend() ? nullptr : *ended;
 }
 
 std::vector<std::shared_ptr<Command>> Supervisor::running() const {

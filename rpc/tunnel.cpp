@@ -46,7 +46,8 @@ Transfer TunnelStream::try_read(std::span<char> into) {
     if (headers == 64) return {0, EPROTO};
     const Transfer got = unless_cut(inner().try_read(std::span(header_in_).subspan(header_in_size_)));
     if (got.error != 0) return got;
-    if ((header_in_size_ += got.bytes) < header_in_.size()) continue;
+    header_in_size_ += got.bytes;
+    if (header_in_size_ < header_in_.size()) continue;
     header_in_size_ = 0;
     const auto header = rpc::FrameHeader::parse(header_in_);
     if (header.flags == rpc::end_flag) {

@@ -67,7 +67,7 @@ void Machine::start() {
   }
 }
 
-void Machine::save() {
+void Machine::save() const {
   if (!keeps_state_) return;
   const Result<> saved = save_state(agent_.sandbox, start_command_ran_);
   if (!saved) log::error("cannot keep the token for a restart of the agent", {{"error", saved.error().message}});

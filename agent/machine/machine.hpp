@@ -34,7 +34,7 @@ class Machine {
   // Once the agent listens: the metadata service, the port forwarder and the start command.
   void start();
   // Keeps the token and /init's settings for the next run.
-  void save();
+  void save() const;
 
   // Provides, and then thaws whatever has come of that.
   Task<Result<>> wake(Provisions provisions);

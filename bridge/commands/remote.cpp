@@ -42,7 +42,8 @@ Result<Place> locate(std::string_view url) {
   place.authority = cut(url.substr(scheme.size() + 3), '/').first;
   const std::string host(http::host_without_port(place.authority));
   const std::string_view port_text = cut(std::string_view(place.authority).substr(host.size()), ':').second;
-  const auto port = parse_integer<std::uint16_t>(port_text.empty() ? (place.encrypted ? "443" : "80") : port_text);
+  const std::string_view usual_port = place.encrypted ? "443" : "80";
+  const auto port = parse_integer<std::uint16_t>(port_text.empty() ? usual_port : port_text);
   if (!port) return fail(Code::invalid_argument, "'{}' has a bad port", url);
 
   const addrinfo hints{.ai_socktype = SOCK_STREAM};

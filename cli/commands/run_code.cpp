@@ -34,7 +34,7 @@ std::string_view language_of_file(const std::string& path) {
   return name.ends_with(".sh") || name.ends_with(".bash") ? "bash" : "";
 }
 
-std::string as_line(std::string text) { return text.ends_with('\n') ? text : text + '\n'; }
+std::string as_line(const std::string& text) { return text.ends_with('\n') ? text : text + '\n'; }
 
 class RunCode final : public Command {
  public:
