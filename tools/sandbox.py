@@ -31,7 +31,7 @@ class Bridge:
     def __init__(self, programs: Path, directory: Path, launcher: str, env: dict[str, str]) -> None:
         self.api_key = f"e2b_{secrets.token_hex(20)}"  # The SDKs check a key's form.
         self.port = 0
-        self._directory = directory
+        self.directory = directory
         self._launcher = guest.LAUNCHERS / launcher
         self._env = unconfigured_environment() | env | {"ENVD_LAUNCHER_STATE": str(directory)}
         self._log = directory / "bridge.log"
@@ -75,7 +75,7 @@ class Bridge:
         """Sandboxes outlive a bridge by design, so they are ended here, those of SDKs included."""
         self.process.kill()
         self.process.wait()
-        for sandbox in self._directory.glob("sandboxes/*"):
+        for sandbox in self.directory.glob("sandboxes/*"):
             request = json.dumps({"sandboxID": sandbox.name}).encode()
             command = [str(self._launcher), "kill"]
             subprocess.run(command, input=request, env=self._env, stdout=subprocess.DEVNULL)

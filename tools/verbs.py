@@ -4,7 +4,7 @@ import signal
 import sys
 from collections.abc import Callable
 
-from tools import build, lint, package, sandbox, test
+from tools import bench, build, lint, package, sandbox, test
 from tools.shell import DevError, say
 
 VERBS: dict[str, tuple[Callable[[list[str]], int], str]] = {
@@ -13,6 +13,7 @@ VERBS: dict[str, tuple[Callable[[list[str]], int], str]] = {
     "vm": (sandbox.in_a_microvm, "[-- COMMAND]  a bridge and a real microVM"),
     "test": (test.main, "[SUITE...] [FILTER]  run tests: unit, e2e, clients, vm"),
     "lint": (lint.main, "[--fix] [LINTER...]  check formatting, types and style"),
+    "bench": (bench.main, "[PART...] [--peer PATH]  measure speed and memory"),
     "package": (package.main, "static binaries, Debian packages and service files in build/dist"),
 }
 
@@ -36,12 +37,10 @@ def main(arguments: list[str]) -> int:
         print(f"dev: no verb {arguments[0]!r}\n\n{usage()}", file=sys.stderr)
         return 2
     # Unwind instead of dying, so that whatever a verb started is stopped.
-    for fatal in (signal.SIGTERM, signal.SIGHUP):
+    for fatal in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(fatal, lambda number, _: sys.exit(128 + number))
     try:
         return VERBS[arguments[0]][0](arguments[1:])
     except DevError as error:
         say(str(error))
         return 1
-    except KeyboardInterrupt:
-        return 128 + signal.SIGINT
