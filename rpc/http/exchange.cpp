@@ -69,6 +69,8 @@ void Exchange::begin(int status, std::optional<std::uint64_t> length) {
     framing = Framing{request_.version == 11 ? Framing::Kind::chunked : Framing::Kind::until_close};
     if (request_.version == 10) keep_alive_ = false;
   }
+  // The server reads a short rest of the body after the answer. Of any other, the client must be told now.
+  if (!wire_.in.body_done() && (awaits_invitation_ || body_size() > Reader::largest_piece)) keep_alive_ = false;
   if (!keep_alive_ || request_.version == 10) response_headers_.set("Connection", keep_alive_ ? "keep-alive" : "close");
   wire_.out.begin(fmt::format("HTTP/1.1 {} {}", status, reason_phrase(status)), response_headers_, framing);
   response_headers_ = {};  // a stream may stay open for days

@@ -109,7 +109,9 @@ void Reader::end_body() {
 }
 
 void Reader::count_body(std::size_t bytes) {
-  if (framing_.kind == Framing::Kind::length && (remaining_ -= bytes) == 0) end_body();
+  if (framing_.kind != Framing::Kind::length) return;
+  remaining_ -= bytes;
+  if (remaining_ == 0) end_body();
 }
 
 Result<std::string_view> Reader::take_buffered_body(std::size_t most) {

@@ -185,7 +185,11 @@ Task<bool> Server::answer(Connection& connection, RequestHead head) {
     connection.resets = true;
     reset_on_close(*wire.stream);
   }
-  co_return flushed&& exchange.finished() && exchange.keep_alive_&& wire.in.skip_buffered_body();
+  if (!flushed || !exchange.finished() || !exchange.keep_alive_) co_return false;
+  if (wire.in.skip_buffered_body()) co_return true;
+  // An answer that came before the end of the request has promised to keep the connection all the same.
+  const auto rest = co_await within(linger, wire.in.read_whole_body(Reader::largest_piece));
+  co_return rest.has_value() && static_cast<bool>(*rest);
 }
 
 Task<> Server::call_handler(Exchange& exchange) {

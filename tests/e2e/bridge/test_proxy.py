@@ -279,6 +279,18 @@ def test_a_client_that_leaves_is_passed_on(bridge, mock_guest, sandbox, port, sa
     wait_until(lambda: bridge.metric("open_requests") == 0)
 
 
+@pytest.mark.parametrize(("size", "kept"), [(2, True), (1 << 20, False)])
+def test_an_early_answer_tells_the_truth_about_its_connection(bridge, agent, size, kept):
+    stranger = bridge.register(agent).client.with_token("wrong")
+    with stranger.dial() as sock:
+        sock.sendall(stranger.head("POST", "/process.Process/List", {"Content-Length": size}))
+        refusal = read_response(sock)
+        assert (refusal.status, refusal.headers["Connection"]) == (401, None if kept else "close")
+        if kept:
+            sock.sendall(bytes(size) + stranger.head("GET", "/health"))
+            assert read_response(sock).status == 204
+
+
 def test_ending_a_sandbox_cuts_its_streams(mock_guest, sandbox):
     mock_guest.handler = lambda peer, request: peer.send(CHUNKED) or peer.wait_for_close()
     with sandbox.client.open("GET", "/") as stream:
