@@ -24,7 +24,8 @@ struct PackOptions {
   // on the whole path alone. A directory is left out with all that is in it.
   std::vector<std::string> exclude;
   bool gzip = false;
-  // If `path` is a file, what to call its entry; by default its own name.
+  // If `path` is a file, what to call its entry; by default its own name. For a directory, any name adds an entry
+  // "./", which carries the directory's own mode.
   std::string file_name;
 };
 
