@@ -1,0 +1,91 @@
+"""What `./dev package` makes, and the other ways to install, each tried outside the checkout."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from support.agent import ROOT, Agent
+from tools import package
+
+pytestmark = pytest.mark.timeout(3600)
+
+MAX_AGENT_SIZE = 3 << 20
+
+# qemu-user loads no seccomp filter, keeps two signals for itself, and runs vfork as fork, which
+# hides why a command could not start. These parts of tests/e2e need none of that.
+UNDER_QEMU_USER = [
+    "process/test_output.py",
+    "process/test_signals.py",
+    "test_connect.py",
+    *(f"test_files_{part}.py" for part in ("archive", "calls", "download", "upload", "watch")),
+]
+
+
+def output(*command, **options):
+    return subprocess.check_output(command, text=True, **options)
+
+
+def assert_serves(binary, **options):
+    with Agent(binary=binary, **options) as agent:
+        assert agent.client.run("echo hello").stdout == b"hello\n"
+
+
+@pytest.fixture(scope="module")
+def dist(tmp_path_factory):
+    return shutil.copytree(package.package(), tmp_path_factory.mktemp("release") / "dist")
+
+
+def test_checksums_cover_every_file(dist):
+    checked = output("sha256sum", "--check", "--strict", "SHA256SUMS", cwd=dist).splitlines()
+    assert len(checked) == sum(path.is_file() for path in dist.rglob("*")) - 1
+
+
+@pytest.mark.parametrize("name", ["envd", "envd-e2b"])
+@pytest.mark.parametrize(("architecture", "machine"), [("amd64", "x86-64"), ("arm64", "aarch64")])
+def test_agents_are_static_stripped_and_small(dist, name, architecture, machine):
+    agent = dist / f"{name}-linux-{architecture}"
+    kind = output("file", "--brief", agent)
+    assert machine in kind and "static-pie linked" in kind and ", stripped" in kind, kind
+    assert agent.stat().st_size < MAX_AGENT_SIZE
+
+
+def test_the_agent_serves_from_wherever_it_is_put(dist):
+    assert_serves(dist / "envd-linux-amd64", cwd="/")
+
+
+def test_the_arm64_package_holds_the_arm64_agent(dist, tmp_path):
+    (deb,) = dist.glob("envd_*_arm64.deb")
+    assert output("dpkg-deb", "--field", deb, "Architecture") == "arm64\n"
+    output("dpkg-deb", "--extract", deb, tmp_path)
+    assert_serves(tmp_path / "usr/bin/envd", prefix=["qemu-aarch64"])
+
+
+def test_arm64_passes_end_to_end_tests(dist, tmp_path):
+    (tmp_path / "envd").write_text(f'#!/bin/sh\nexec qemu-aarch64 {dist}/envd-linux-arm64 "$@"\n')
+    (tmp_path / "envd").chmod(0o755)
+    files = [f"tests/e2e/{name}" for name in UNDER_QEMU_USER]
+    command = [sys.executable, "-m", "pytest", "-q", "-k", "not every_signal", *files]
+    subprocess.run(command, cwd=ROOT, env=os.environ | {"ENVD_BIN_DIR": tmp_path}, check=True)
+
+
+def test_cmake_installs_under_any_prefix(dist, tmp_path):
+    output("cmake", "--install", ROOT / "build/release", "--prefix", tmp_path)
+    assert_serves(tmp_path / "bin/envd")
+    assert "serve" in output(tmp_path / "bin/envd-bridge", "--help")
+    assert "initramfs" in output(tmp_path / "bin/envd-template", "--help")
+    unit = (tmp_path / "lib/systemd/system/envd.service").read_text()
+    assert f"ExecStart={tmp_path}/bin/envd serve" in unit
+    launcher = tmp_path / "lib/envd/launchers/qemu"
+    state = {"ENVD_LAUNCHER_STATE": tmp_path / "state"}
+    assert output(launcher, "kill", input='{"sandboxID": "a"}', env=os.environ | state) == "{}\n"
+
+
+def test_a_fresh_clone_builds_and_runs(tmp_path):
+    clone = tmp_path / "a clone"
+    output("git", "clone", "--quiet", ROOT.as_uri(), clone)
+    environment = {k: v for k, v in os.environ.items() if not k.startswith("ENVD_")}
+    assert output(clone / "dev", "run", "--", "uname", env=environment, input="") == "Linux\n"
+    assert output("git", "status", "--porcelain", cwd=clone) == ""
