@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from support.agent import clean_environment
-from support.connect import wait_until
+from support.connect import dial, wait_until
 from support.launcher import LauncherError
 from support.processes import processes_in
 
@@ -28,6 +28,20 @@ def test_a_stream_survives_a_pause_and_kill_leaves_nothing(start_vm, qemu_launch
     vm.close()
     assert processes_in(qemu_launcher.state) == []
     assert qemu_launcher.sandboxes() == qemu_launcher.snapshots() == []
+
+
+def test_a_guest_is_not_offered_before_its_vsock_device_is_safe_to_dial(qemu_launcher):
+    qemu_launcher.call("create", sandboxID="early", templateID="base", tokenSha512="0" * 128)
+    control = dial(f"unix://{qemu_launcher.directory('early')}/qmp.sock")
+    with control, control.makefile() as lines:
+
+        def ask(command, **arguments):
+            control.sendall(json.dumps({"execute": command, "arguments": arguments}).encode())
+            return next(reply for reply in map(json.loads, lines) if "return" in reply)["return"]
+
+        ask("qmp_capabilities")
+        (device,) = (one for one in ask("x-query-virtio") if one["name"] == "vhost-vsock")
+        assert ask("x-query-virtio-status", path=device["path"])["vhost-started"]
 
 
 def test_a_snapshot_outlives_its_source_and_its_copies_outlive_it(start_vm, qemu_launcher):

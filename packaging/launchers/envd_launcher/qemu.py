@@ -10,6 +10,7 @@ import re
 import shutil
 import signal
 import subprocess
+import time
 from contextlib import ExitStack, suppress
 from http import HTTPStatus
 from pathlib import Path
@@ -18,6 +19,8 @@ from envd_launcher import machine, state
 from envd_launcher.contract import Json, LaunchError, Request, Verb
 from envd_launcher.daemon import Daemon, status
 from envd_launcher.qmp import Qmp
+
+BOOT_SECONDS = 90
 from envd_launcher.template import FILES, Template
 
 UNTHROTTLED = 1 << 40  # Bytes a second. QEMU's default is meant for a shared network.
@@ -150,11 +153,26 @@ def _boot(template: Template, directory: Path, token_hash: str | None, memory: P
                 qemu.wait_until(lambda: qmp.call("query-status")["status"] != "inmigrate", "load")
                 qmp.call("cont")
             if template.transport == "vsock":
+                _wait_for_vsock_driver(qmp)
                 return f"hvsock://{dial_in}:{machine.AGENT_PORT}"
             return f"tcp://127.0.0.1:{_forwarded_port(qmp)}"
     except ConnectionError:
         qemu.wait_until(lambda: False, "exit")  # Raises with QEMU's own explanation.
         raise
+
+
+def _wait_for_vsock_driver(qmp: Qmp) -> None:
+    """A dial while the guest is setting up its queues stops vhost-device-vsock 0.3.0 for good.
+
+    A guest that never gets that far is for the bridge to report, as an agent that does not answer.
+    """
+    deadline = time.monotonic() + BOOT_SECONDS
+    with suppress(ConnectionError, LaunchError):  # It has powered off, or QEMU is before 7.2.
+        (path,) = (one["path"] for one in qmp.call("x-query-virtio") if "vsock" in one["name"])
+        while time.monotonic() < deadline:
+            if qmp.call("x-query-virtio-status", {"path": path})["vhost-started"]:
+                return
+            time.sleep(0.05)
 
 
 def _forwarded_port(qmp: Qmp) -> int:
