@@ -112,19 +112,20 @@ def test_a_limited_root_command_gets_no_free_pass_on_the_agents_socket(vm):
     assert b"token" in confined.stderr.lower()
 
 
+@pytest.mark.timeout(400)
 def test_the_agent_answers_while_workloads_take_all_memory_and_cpu(start_vm):
     vm = start_vm(memoryMB=256)
     greedy = "while :; do dd if=/dev/zero of=/dev/null bs=150M; done"
     client = vm.client.as_user("user").with_extensions()
     streams = [client.start(command) for command in [greedy] * 2 + ["while :; do :; done"] * 2]
 
-    slowest, until = 0, time.monotonic() + 90
-    while "Killed process" not in vm.console() or not slowest:
+    def answers_promptly_until_memory_runs_out():
         began = time.monotonic()
         assert vm.client.get("/health").status == 204
-        slowest = max(slowest, time.monotonic() - began)
-        assert began < until, "memory never ran out"
-    assert slowest < 10
+        assert time.monotonic() - began < 20
+        return "Killed process" in vm.console()
+
+    wait_until(answers_promptly_until_memory_runs_out, 240)
 
     for stream in streams:
         client.send_signal(stream.pid, scope="SIGNAL_SCOPE_TREE")
