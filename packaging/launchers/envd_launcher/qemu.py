@@ -19,10 +19,9 @@ from envd_launcher import machine, state
 from envd_launcher.contract import Json, LaunchError, Request, Verb
 from envd_launcher.daemon import Daemon, status
 from envd_launcher.qmp import Qmp
-
-BOOT_SECONDS = 90
 from envd_launcher.template import FILES, Template
 
+BOOT_SECONDS = 90
 UNTHROTTLED = 1 << 40  # Bytes a second. QEMU's default is meant for a shared network.
 STAGED = "snapshot"  # Inside the sandbox, so that an unfinished one is removed with it.
 
