@@ -7,40 +7,17 @@ One real agent stands for every guest, and each stream follows the same command 
 
 import http.client
 import json
-import os
-import re
 import resource
-import secrets
 import struct
-import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
+from bench.servers import Daemon, free_port, mib, running_bridge, serving
+
 GOAL_MIB = 64
-
-
-@contextmanager
-def _serving(program: Path, *flags: str | Path, **env: str) -> Iterator[tuple[int, str]]:
-    """Yields the pid and address of a server, which logs to a pipe that is then left to fill."""
-    command = [str(word) for word in (program, "serve", *flags)]
-    env["PATH"] = os.environ["PATH"]
-    with subprocess.Popen(command, env=env, stderr=subprocess.PIPE, text=True) as server:
-        try:
-            assert server.stderr
-            line = next(line for line in server.stderr if '"listening"' in line)
-            yield server.pid, json.loads(line)["address"]
-        finally:
-            server.terminate()
-
-
-def _mib(pid: int, field: str) -> float:
-    found = re.search(rf"{field}:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
-    assert found
-    return int(found[1]) / 1024
 
 
 def _stream(connection: http.client.HTTPConnection, path: str, token: str, request: Any) -> Any:
@@ -58,28 +35,28 @@ def measure(bin_dir: Path, count: int = 1000) -> dict[str, float]:
     """Resident MiB of the bridge: idle, with `count` sandboxes, with their streams, and at peak."""
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
-    token, key = secrets.token_hex(16), secrets.token_hex(16)
+    agent, port = Daemon.ours(bin_dir), free_port()
+    command, env = agent.invocation(port)
+    token = agent.token
     with ExitStack() as stack:
         directory = stack.enter_context(tempfile.TemporaryDirectory())
         guest = f"unix://{directory}/agent.sock"
-        stack.enter_context(_serving(bin_dir / "envd", "--listen", guest, ENVD_ACCESS_TOKEN=token))
-        flags = ["--listen", "tcp://127.0.0.1:0", "--state-dir", directory, "--drain-timeout", "0"]
-        pid, address = stack.enter_context(
-            _serving(bin_dir / "envd-bridge", *flags, ENVD_BRIDGE_API_KEY=key)
-        )
+        stack.enter_context(serving(port, [*command, "--listen", guest], env))
+        bridge = stack.enter_context(running_bridge(bin_dir, "--state-dir", directory))
+        pid, address, key = bridge.pid, bridge.address, bridge.key
 
         def connect() -> http.client.HTTPConnection:
             connection = http.client.HTTPConnection(address.removeprefix("tcp://"), timeout=60)
             return stack.enter_context(closing(connection))
 
-        figures = {"idle_mib": _mib(pid, "VmRSS")}
+        figures = {"idle_mib": mib(pid, "VmRSS")}
         api, body = connect(), json.dumps({"address": guest, "accessToken": token})
         for number in range(count):
             api.request("PUT", f"/sandboxes/box{number}", body, {"X-API-Key": key})
             with api.getresponse() as response:
                 assert response.status == 201, response.read()
                 response.read()
-        figures["registered_mib"] = _mib(pid, "VmRSS")
+        figures["registered_mib"] = mib(pid, "VmRSS")
 
         # cat ends with its input, and so with the agent.
         method, request = "Start", {"process": {"cmd": "cat"}, "stdin": True}
@@ -90,7 +67,7 @@ def measure(bin_dir: Path, count: int = 1000) -> dict[str, float]:
 
         api.request("GET", "/metrics", headers={"X-API-Key": key})
         assert f"envd_bridge_open_requests {count}\n".encode() in api.getresponse().read()
-        return figures | {"streaming_mib": _mib(pid, "VmRSS"), "peak_mib": _mib(pid, "VmHWM")}
+        return figures | {"streaming_mib": mib(pid, "VmRSS"), "peak_mib": mib(pid, "VmHWM")}
 
 
 def main(arguments: list[str]) -> int:

@@ -1,20 +1,19 @@
-#!/usr/bin/env python3
 """Times `1+1` through /execute: warm, and as the first run of a new interpreter.
 
-Usage: bench/run_code.py [ENVD]. Figures are medians, in milliseconds, over loopback TCP.
+Usage: python3 -m bench.run_code [ENVD]. Figures are medians, in milliseconds, over loopback TCP.
 """
 
-import json
 import os
 import secrets
 import shutil
 import socket
 import statistics
-import subprocess
 import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
+
+from bench.servers import Daemon, free_port, serving
 
 # The system's interpreter: behind a version manager's shim, any driver would look quick.
 PATH = "/usr/local/bin:/usr/bin:/bin"
@@ -66,18 +65,14 @@ def measure_on(link: socket.socket, token: str, starts: int, runs: int) -> dict[
 
 
 def measure(envd: Path, starts: int = 50, runs: int = 2000) -> dict[str, float]:
-    token = secrets.token_hex(16)
-    command = [str(envd), "serve", "--listen", "tcp://127.0.0.1:0"]
-    environment = {"PATH": PATH, "ENVD_ACCESS_TOKEN": token}
-    with subprocess.Popen(command, env=environment, stderr=subprocess.PIPE) as agent:
-        try:
-            entries = map(json.loads, agent.stderr or ())
-            address = next(entry["address"] for entry in entries if entry["message"] == "listening")
-            with socket.create_connection(("127.0.0.1", int(address.split(":")[-1])), 30) as link:
-                link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                return measure_on(link, token, starts, runs)
-        finally:
-            agent.terminate()
+    agent, port = Daemon("envd", envd, envd.parent, secrets.token_hex(16)), free_port()
+    command, env = agent.invocation(port)
+    with (
+        serving(port, command, env | {"PATH": PATH}),
+        socket.create_connection(("127.0.0.1", port), 30) as link,
+    ):
+        link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        return measure_on(link, agent.token, starts, runs)
 
 
 if __name__ == "__main__":
