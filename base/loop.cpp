@@ -2,13 +2,10 @@
 
 #include <sys/ioctl.h>
 
-#include <array>
-
 #include <boost/asio/executor_work_guard.hpp>
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/posix/basic_stream_descriptor.hpp>
 #include <boost/asio/post.hpp>
-#include <boost/asio/steady_timer.hpp>
 
 namespace envd {
 namespace {
@@ -16,7 +13,6 @@ namespace {
 namespace asio = boost::asio;
 using Executor = asio::io_context::executor_type;
 using Descriptor = asio::posix::basic_stream_descriptor<Executor>;
-using Timer = asio::basic_waitable_timer<Clock, asio::wait_traits<Clock>, Executor>;
 
 // How long one coroutine may keep the thread: short beside a keystroke's round trip.
 constexpr Duration time_slice = 50us;
@@ -77,6 +73,7 @@ void detail::make_ready(Link& ring) {
 void detail::run_until_done(Task<> task) {
   const auto keep_running = asio::make_work_guard(loop().context);
   loop().context.restart();
+  open_timers();
   Task<> main = run_then_stop(std::move(task));
   main.start();
   loop().context.run();
@@ -84,19 +81,6 @@ void detail::run_until_done(Task<> task) {
 }
 
 void post_to_loop(std::function<void()> function) { asio::post(loop().context, std::move(function)); }
-
-Task<> sleep_until(TimePoint deadline) {
-  if (deadline == TimePoint::max()) co_await forever();
-  // Shared, because Asio calls the handler even after this frame has been destroyed.
-  const auto expired = std::make_shared<Event>();
-  Timer timer(loop().context.get_executor(), deadline);
-  timer.async_wait([expired](boost::system::error_code error) {
-    if (!error) loop().notify_now(*expired);
-  });
-  co_await expired->wait();
-}
-
-Task<> sleep_for(Duration duration) { return sleep_until(Clock::now() + duration); }
 
 Task<> share_loop() {
   if (Clock::now() - loop().slice_began < time_slice) co_return;

@@ -14,6 +14,8 @@ namespace envd {
 namespace detail {
 void make_ready(Link& ring);
 void run_until_done(Task<> task);
+// Takes their descriptor while there is still one to be had.
+void open_timers();
 
 template <class T>
 Task<> store_result(Task<T> task, std::optional<T>& result) {

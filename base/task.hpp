@@ -12,6 +12,7 @@
 #pragma once
 
 #include <coroutine>
+#include <cstddef>
 #include <exception>
 #include <optional>
 #include <type_traits>
@@ -29,6 +30,10 @@ struct PromiseBase {
     std::coroutine_handle<> waiter;
     std::coroutine_handle<> await_suspend(std::coroutine_handle<>) const noexcept { return waiter; }
   };
+
+  // In task_memory.cpp.
+  static void* operator new(std::size_t size);  // NOLINT(misc-new-delete-overloads)
+  static void operator delete(void* frame, std::size_t size);
 
   std::suspend_always initial_suspend() noexcept { return {}; }
   WakeWaiter final_suspend() noexcept { return {{}, waiter}; }

@@ -11,6 +11,15 @@ set(CMAKE_CXX_FLAGS_DEBUG "-O0 -g1 -D_GLIBCXX_ASSERTIONS")
 # The time goes to the kernel, and every page of code is paid for in each sandbox. Hot files ask for -O2 themselves.
 set(CMAKE_CXX_FLAGS_RELEASE "-Os -DNDEBUG -D_FORTIFY_SOURCE=2")
 set(CMAKE_EXE_LINKER_FLAGS_RELEASE "-s")
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  # At -Os every memcpy would be `rep movsb`, which on AMD is many times slower than libc's.
+  string(APPEND CMAKE_CXX_FLAGS_RELEASE " -mstringop-strategy=libcall")
+  include(CheckCXXSymbolExists)
+  check_cxx_symbol_exists(DT_RELR elf.h ENVD_LIBC_HAS_RELR)
+  if(ENVD_LIBC_HAS_RELR)  # 100 KiB less to read at each start
+    string(APPEND CMAKE_EXE_LINKER_FLAGS_RELEASE " -Wl,-z,pack-relative-relocs")
+  endif()
+endif()
 
 add_compile_options(
   -Wall -Wextra -Wshadow -Wno-missing-field-initializers
