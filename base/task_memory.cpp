@@ -2,8 +2,10 @@
 //
 // Frames are most of what a connection costs. Straight from malloc they would lie between the small things that outlast
 // a burst, such as remembered commands, and none of their pages could go back to the system.
+#include <sys/mman.h>
+
 #include <array>
-#include <cstdint>
+#include <cstddef>
 #include <new>
 
 #include "base/event.hpp"
@@ -21,30 +23,40 @@ constexpr bool uses_slabs = false;  // they would hide a use after free
 constexpr bool uses_slabs = true;
 #endif
 
-constexpr std::size_t slab_pitch = 32 << 10;
-constexpr std::align_val_t slab_alignment{slab_pitch};  // so that a frame's address tells its slab
-constexpr std::size_t slab_size = slab_pitch - 16;      // malloc's header of the next slab takes the rest
+constexpr std::size_t slab_size = 32 << 10;
 constexpr std::size_t size_step = 64;
 constexpr std::size_t largest_frame = 2560;
 
-struct FreeFrame {
-  FreeFrame* next;
+struct Slab;
+
+// What precedes a frame.
+struct alignas(std::max_align_t) Slot {
+  Slab* slab;
+  Slot* next_free;
 };
 
-// The head of a slab; its frames follow.
+// The head of a slab; its slots follow.
 struct alignas(std::max_align_t) Slab : Link {
-  bool has_room(std::size_t size) const { return freed || carved + size <= slab_size; }
+  bool has_room(std::size_t size) const { return first_free || carved + size <= slab_size; }
 
-  FreeFrame* freed = nullptr;
+  Slot* first_free = nullptr;
   std::size_t carved = sizeof(Slab);  // the rest has never been touched
   std::size_t in_use = 0;
 };
 
-std::size_t rounded(std::size_t size) { return (size + size_step - 1) / size_step * size_step; }
+constexpr std::size_t slot_size(std::size_t frame) {
+  return (sizeof(Slot) + frame + size_step - 1) / size_step * size_step;
+}
+
+Slab& map_slab() {
+  void* memory = ::mmap(nullptr, slab_size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (memory == MAP_FAILED) throw std::bad_alloc();
+  return *new (memory) Slab;
+}
 
 // Never destroyed: tasks may outlast static objects.
 Link& slabs_with_room(std::size_t size) {
-  static auto* const rings = new std::array<Link, largest_frame / size_step + 1>;
+  static auto* const rings = new std::array<Link, slot_size(largest_frame) / size_step + 1>;
   return (*rings)[size / size_step];
 }
 
@@ -52,19 +64,19 @@ Link& slabs_with_room(std::size_t size) {
 
 void* PromiseBase::operator new(std::size_t size) {  // NOLINT(misc-new-delete-overloads)
   if (!uses_slabs || size > largest_frame) return ::operator new(size);
-  size = rounded(size);
+  size = slot_size(size);
   Link& ring = slabs_with_room(size);
-  if (ring.alone()) ring.push_back(*new (::operator new(slab_size, slab_alignment)) Slab);
+  if (ring.alone()) ring.push_back(map_slab());
   auto& slab = static_cast<Slab&>(*ring.next);
-  void* frame = slab.freed;
-  if (frame) {
-    slab.freed = slab.freed->next;
+  Slot* slot = slab.first_free;
+  if (slot) {
+    slab.first_free = slot->next_free;
   } else {
-    frame = reinterpret_cast<char*>(&slab) + std::exchange(slab.carved, slab.carved + size);
+    slot = new (reinterpret_cast<char*>(&slab) + std::exchange(slab.carved, slab.carved + size)) Slot{&slab};
   }
   ++slab.in_use;
   if (!slab.has_room(size)) slab.unlink();
-  return frame;
+  return slot + 1;
 }
 
 void PromiseBase::operator delete(void* frame, std::size_t size) {
@@ -72,15 +84,15 @@ void PromiseBase::operator delete(void* frame, std::size_t size) {
     ::operator delete(frame);
     return;
   }
-  Link& ring = slabs_with_room(rounded(size));
-  const std::size_t offset = reinterpret_cast<std::uintptr_t>(frame) % slab_pitch;
-  auto& slab = *reinterpret_cast<Slab*>(static_cast<char*>(frame) - offset);
-  slab.freed = new (frame) FreeFrame{slab.freed};
+  Link& ring = slabs_with_room(slot_size(size));
+  Slot* slot = static_cast<Slot*>(frame) - 1;
+  Slab& slab = *slot->slab;
+  slot->next_free = std::exchange(slab.first_free, slot);
   if (slab.alone()) ring.push_back(slab);
   // The only one with room stays, or each request would take a slab and give it back.
   if (--slab.in_use > 0 || ring.next == ring.previous) return;
   slab.~Slab();
-  ::operator delete(&slab, slab_alignment);
+  ::munmap(&slab, slab_size);
 }
 
 }  // namespace envd::detail
