@@ -20,11 +20,18 @@ constexpr Duration settle_limit = 2s;
 // How much of it is taken however slow the readers, so that they cannot use up that time.
 constexpr std::size_t settle_allowance = 1 << 20;
 
-// The bytes are valid until the next call.
-std::string_view read_piece(Stream& stream, Transfer& outcome) {
-  static std::array<char, OutputLog::largest_piece> buffer;
-  outcome = stream.try_read(buffer);
-  return {buffer.data(), outcome.bytes};
+std::size_t bytes_waiting(const Stream& stream) {
+  int count = 0;
+  ::ioctl(stream.fd(), FIONREAD, &count);
+  return count;
+}
+
+// Sized beforehand, so that the log can keep a large piece as it is.
+std::string read_piece(Stream& stream, Transfer& outcome) {
+  std::string piece(std::clamp<std::size_t>(bytes_waiting(stream), 4096, OutputLog::largest_piece), '\0');
+  outcome = stream.try_read(piece);
+  piece.resize(outcome.bytes);
+  return piece;
 }
 
 // Background children must neither block nor get SIGPIPE.
@@ -187,9 +194,9 @@ Task<> Command::run(TimePoint deadline, Scope timeout_scope) {
 // On a terminal, EIO is the end of output.
 Transfer Command::read_from(Source& source) {
   Transfer got;
-  const std::string_view bytes = read_piece(*source.stream, got);
+  std::string bytes = read_piece(*source.stream, got);
   if (!bytes.empty()) {
-    output_.append(source.channel, bytes);
+    output_.append(source.channel, std::move(bytes));
     last_output_ = Clock::now();
   } else if (!got.would_block()) {
     source.stream.reset();
@@ -212,9 +219,7 @@ void Command::read_pending_output() {
     if (!source.stream) continue;
     // A terminal counts only the first of its buffers, and a background child may never stop, so neither the count
     // nor "until it would block" will do alone.
-    int counted = 0;
-    ::ioctl(source.stream->fd(), FIONREAD, &counted);
-    const std::size_t most = counted + (has_terminal_ ? 2 * OutputLog::largest_piece : 1);
+    const std::size_t most = bytes_waiting(*source.stream) + (has_terminal_ ? 2 * OutputLog::largest_piece : 1);
     for (std::size_t taken = 0, got = 1; got > 0 && taken < most; taken += got) got = read_from(source).bytes;
   }
 }

@@ -41,9 +41,9 @@ void Output::allow(std::size_t bytes) {
   drained_.notify();
 }
 
-void Output::append(Channel channel, std::string_view bytes) {
+void Output::append(Channel channel, std::string bytes) {
   allowance_ -= std::min(allowance_, bytes.size());
-  log_.append(channel, bytes);
+  log_.append(channel, std::move(bytes));
   settle_account();
   budget_->enforce();
   grew_.notify();

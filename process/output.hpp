@@ -53,7 +53,7 @@ class Output {
   Task<> until_room();
   // Makes room for this much more, however slow the readers.
   void allow(std::size_t bytes);
-  void append(Channel channel, std::string_view bytes);
+  void append(Channel channel, std::string bytes);
   // No more will come.
   void close();
   std::uint64_t size() const { return log_.end(); }

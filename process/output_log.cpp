@@ -13,17 +13,18 @@ std::size_t most_footprint(std::size_t window) { return 2 * window + 4 * OutputL
 
 }  // namespace
 
-void OutputLog::append(Channel channel, std::string_view bytes) {
+void OutputLog::append(Channel channel, std::string bytes) {
   if (bytes.empty()) return;
+  const std::uint64_t offset = std::exchange(end_, end_ + bytes.size());
   if (!blocks_.empty() && blocks_.back().channel == channel &&
       blocks_.back().bytes.size() + bytes.size() <= shared_block) {
     footprint_ -= blocks_.back().footprint();
     blocks_.back().bytes += bytes;
   } else {
-    blocks_.push_back({end_, channel, std::string(bytes)});
+    bytes.shrink_to_fit();
+    blocks_.push_back({offset, channel, std::move(bytes)});
   }
   footprint_ += blocks_.back().footprint();
-  end_ += bytes.size();
   keep_to_window();
 }
 

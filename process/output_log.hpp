@@ -49,7 +49,7 @@ class OutputLog {
 
   explicit OutputLog(std::size_t window) : window_(window) {}
 
-  void append(Channel channel, std::string_view bytes);
+  void append(Channel channel, std::string bytes);
   // False while the writer should wait for a reader. When memory is short, that is whenever one is behind.
   bool wants_more(bool memory_is_short) const;
   // Drops the oldest bytes that no reader needs, until the footprint is at most `target`.

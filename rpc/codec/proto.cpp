@@ -23,25 +23,31 @@ struct MapEntry {
 };
 
 // protozero's own nesting would drop an empty message, and a keepalive is one.
-void write_nested(protozero::pbf_writer& writer, std::uint32_t number, MessageRef message, const Style& style) {
-  std::string nested;
-  encode_proto(message, nested, style);
-  writer.add_message(number, nested);
+void write_nested(std::string& out, std::uint32_t number, MessageRef message, const Style& style) {
+  constexpr std::size_t length_size = 3;  // right from 16 KiB to 2 MiB, so that a piece of output need not move
+  protozero::add_varint_to_buffer(&out, number << 3 | static_cast<std::uint32_t>(pbf_wire_type::length_delimited));
+  const std::size_t start = out.append(length_size, '\0').size();
+  encode_proto(message, out, style);
+  std::string length;
+  protozero::add_varint_to_buffer(&length, out.size() - start);
+  out.replace(start - length_size, length_size, length);
 }
 
-void write_value(protozero::pbf_writer& writer, const Field& field, void* value, const Style& style) {
+void write_value(std::string& out, const Field& field, void* value, const Style& style) {
+  protozero::pbf_writer writer(out);
   const Kind kind = field.type->kind;
   switch (kind) {
     case Kind::real: writer.add_double(field.number, *static_cast<double*>(value)); break;
-    case Kind::bytes: writer.add_bytes(field.number, *static_cast<std::string*>(value)); break;
-    case Kind::string: writer.add_string(field.number, to_valid_utf8(*static_cast<std::string*>(value))); break;
-    case Kind::message: write_nested(writer, field.number, MessageRef(value, *field.type), style); break;
-    case Kind::timestamp:
-      write_nested(writer, field.number, TimestampMessage{*static_cast<Timestamp*>(value)}, {});
+    case Kind::bytes:
+      writer.reserve(static_cast<std::string*>(value)->size() + 64);  // what follows must not move it all again
+      writer.add_bytes(field.number, *static_cast<std::string*>(value));
       break;
+    case Kind::string: writer.add_string(field.number, to_valid_utf8(*static_cast<std::string*>(value))); break;
+    case Kind::message: write_nested(out, field.number, MessageRef(value, *field.type), style); break;
+    case Kind::timestamp: write_nested(out, field.number, TimestampMessage{*static_cast<Timestamp*>(value)}, {}); break;
     case Kind::map:
       for (const auto& [key, text] : *static_cast<StringMap*>(value)) {
-        write_nested(writer, field.number, MapEntry{key, text}, {});
+        write_nested(out, field.number, MapEntry{key, text}, {});
       }
       break;
     case Kind::sint32: writer.add_sint64(field.number, detail::load_integer(kind, value)); break;
@@ -119,11 +125,10 @@ Result<> read_message(std::string_view bytes, MessageRef message) {
 }  // namespace
 
 void encode_proto(MessageRef message, std::string& out, const Style& style) {
-  protozero::pbf_writer writer(out);
   const Fields fields = message.fields();
   for (const Field& field : fields) {
     const std::size_t count = detail::values_to_write(fields, field, style);
-    for (std::size_t i = 0; i < count; ++i) write_value(writer, field, field.at(i), style);
+    for (std::size_t i = 0; i < count; ++i) write_value(out, field, field.at(i), style);
   }
 }
 
