@@ -127,9 +127,19 @@ def call_latency(agent: Target, count: int = 5000) -> Reading:
     return reading(agent.time("call", "--count", count))
 
 
+def middle_of_three(write: Callable[[Path], Reading], scratch: Scratch) -> Reading:
+    """In a virtual machine the first write also pays the host for memory that lay unused."""
+    readings = []
+    for _ in range(3):
+        with scratch.output() as directory:
+            readings.append(write(directory / "bulk"))
+    return sorted(readings, key=lambda one: one.value)[1]
+
+
 def upload(agent: Target, scratch: Scratch) -> Reading:
-    with scratch.output() as directory:
-        return reading(agent.time("upload", "--size", BULK, directory / "bulk"))
+    return middle_of_three(
+        lambda path: reading(agent.time("upload", "--size", BULK, path)), scratch
+    )
 
 
 def download(agent: Target, scratch: Scratch) -> Reading:
@@ -159,9 +169,8 @@ def locally(*command: Word) -> Reading:
 
 
 def write_floor(scratch: Scratch) -> Reading:
-    with scratch.output() as directory:
-        blocks = ("bs=256K", f"count={BULK >> 18}", "status=none")
-        return locally("dd", "if=/dev/zero", f"of={directory}/bulk", *blocks)
+    dd = ("dd", "if=/dev/zero", "bs=256K", f"count={BULK >> 18}", "status=none")
+    return middle_of_three(lambda path: locally(*dd, f"of={path}"), scratch)
 
 
 def read_floor(scratch: Scratch) -> Reading:

@@ -92,10 +92,10 @@ class Packer {
  private:
   Result<> add_current(TreeWalk& walk) {
     const std::string path = walk.path();
-    TRY_LET(status, status_at(walk.directory(), walk.name(), path));
-    if (S_ISREG(status.st_mode)) {
+    if (walk.is_regular_file()) {
       return add_file(walk.directory(), walk.name(), walk.link_owners(), walk.relative_path(), path);
     }
+    TRY_LET(status, status_at(walk.directory(), walk.name(), path));
     if (S_ISDIR(status.st_mode)) {
       TRY(walk.enter());
       return writer_.add({TarEntry::Type::directory, walk.relative_path()}, status);

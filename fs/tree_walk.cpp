@@ -75,10 +75,10 @@ void TreeWalk::show_current() {
 
 std::string TreeWalk::path() const { return join_path(top_path_, relative_path_); }
 
-bool TreeWalk::is_directory() const {
-  if (type_ != DT_UNKNOWN) return type_ == DT_DIR;
+bool TreeWalk::has_type(mode_t type) const {
+  if (type_ != DT_UNKNOWN) return type_ == IFTODT(type);
   const auto status = status_at(directory(), name_, name_);
-  return status && S_ISDIR(status->st_mode);
+  return status && (status->st_mode & S_IFMT) == type;
 }
 
 bool has_vanished(const Error& error) {

@@ -34,7 +34,8 @@ class TreeWalk {
   const std::string& relative_path() const { return relative_path_; }
   std::string path() const;
   std::size_t depth() const { return levels_.size(); }
-  bool is_directory() const;
+  bool is_directory() const { return has_type(S_IFDIR); }
+  bool is_regular_file() const { return has_type(S_IFREG); }
   bool is_revisit() const { return is_revisit_; }
   const LinkOwners& link_owners() const { return link_owners_; }
 
@@ -50,6 +51,7 @@ class TreeWalk {
   TreeWalk() = default;
   Result<> push(int parent, const std::string& name);
   void show_current();
+  bool has_type(mode_t type) const;
 
   std::string top_path_;
   LinkOwners link_owners_;
