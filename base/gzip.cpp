@@ -9,8 +9,32 @@
 
 namespace envd {
 
+constexpr int gzip_wrapper = MAX_WBITS + 16;
+
+Gzip::Gzip() : stream_(std::make_unique<z_stream>()) {
+  if (deflateInit2(stream_.get(), Z_BEST_SPEED, Z_DEFLATED, gzip_wrapper, 8, Z_DEFAULT_STRATEGY) != Z_OK) {
+    throw std::bad_alloc();
+  }
+}
+
+Gzip::~Gzip() { ::deflateEnd(stream_.get()); }
+
+std::string Gzip::step(std::string_view input, bool is_last) {
+  stream_->next_in = reinterpret_cast<const Bytef*>(input.data());
+  stream_->avail_in = input.size();
+  std::string output;
+  std::array<char, 32768> piece;
+  do {
+    stream_->next_out = reinterpret_cast<Bytef*>(piece.data());
+    stream_->avail_out = piece.size();
+    ::deflate(stream_.get(), is_last ? Z_FINISH : Z_NO_FLUSH);
+    output.append(piece.data(), piece.size() - stream_->avail_out);
+  } while (stream_->avail_out == 0);
+  return output;
+}
+
 Gunzip::Gunzip() : stream_(std::make_unique<z_stream>()) {
-  if (inflateInit2(stream_.get(), MAX_WBITS + 16) != Z_OK) throw std::bad_alloc();  // +16 asks for the gzip wrapper
+  if (inflateInit2(stream_.get(), gzip_wrapper) != Z_OK) throw std::bad_alloc();
 }
 
 Gunzip::~Gunzip() { ::inflateEnd(stream_.get()); }

@@ -11,6 +11,21 @@ struct z_stream_s;
 
 namespace envd {
 
+// Compresses piece by piece, at the fastest level, since the processor is the workload's.
+class Gzip {
+ public:
+  Gzip();
+  Gzip(const Gzip&) = delete;
+  Gzip& operator=(const Gzip&) = delete;
+  ~Gzip();
+
+  // Gives what is ready of the output. Without a last piece, that has no end.
+  std::string step(std::string_view input, bool is_last);
+
+ private:
+  std::unique_ptr<z_stream_s> stream_;
+};
+
 // Decompresses gzip piece by piece. Members that follow one another are one stream.
 class Gunzip {
  public:

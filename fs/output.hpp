@@ -1,31 +1,29 @@
 #pragma once
 
-#include <memory>
+#include <optional>
 #include <string_view>
 
-#include "base/result.hpp"
-
-struct z_stream_s;
+#include "base/fd.hpp"
+#include "base/gzip.hpp"
 
 namespace envd::fs {
 
 // Writes to a blocking descriptor, as it is or through gzip.
 class Output {
  public:
-  Output(int fd, bool gzip);
-  Output(const Output&) = delete;
-  Output& operator=(const Output&) = delete;
-  ~Output();
+  Output(int fd, bool gzip) : fd_(fd) {
+    if (gzip) gzip_.emplace();
+  }
 
-  Result<> write(std::string_view data);
+  Result<> write(std::string_view data) {
+    return gzip_ ? write_all(fd_, gzip_->step(data, false)) : write_all(fd_, data);
+  }
   // Without this, gzip data has no end.
-  Result<> finish();
+  Result<> finish() { return gzip_ ? write_all(fd_, gzip_->step({}, true)) : Result<>(); }
 
  private:
-  Result<> compress(std::string_view data, int flush);
-
   int fd_;
-  std::unique_ptr<z_stream_s> stream_;
+  std::optional<Gzip> gzip_;
 };
 
 }  // namespace envd::fs

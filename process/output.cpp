@@ -2,7 +2,10 @@
 
 #include <algorithm>
 
+#include "base/blocking.hpp"
+#include "base/gzip.hpp"
 #include "base/loop.hpp"
+#include "base/runtime.hpp"
 
 namespace envd::process {
 
@@ -53,6 +56,20 @@ void Output::close() {
   if (std::exchange(closed_, true)) return;
   budget_->ended_.splice(budget_->ended_.end(), budget_->live_, place_);
   grew_.notify();
+  // A sandbox that holds little pays nothing for this.
+  if (budget_->held_ > budget_->limits().window && log_.next_to_pack(0)) packing_.spawn(pack());
+}
+
+// An ended command's output is kept for minutes and seldom read again, and most of it is text.
+Task<> Output::pack() {
+  while (log_.reader_count() > 0) co_await drained_.wait();
+  const auto turn = co_await budget_->packing_turn_.lock();
+  for (std::uint64_t offset = 0; const auto block = log_.next_to_pack(offset); offset = block->offset + 1) {
+    auto job = [bytes = std::string(block->bytes)] { return Gzip().step(bytes, true); };
+    std::string gzipped = co_await blocking(job);
+    log_.pack(block->offset, block->bytes.size(), std::move(gzipped));
+  }
+  release_memory_soon();
 }
 
 void Output::settle_account() { budget_->held_ += log_.footprint() - std::exchange(accounted_, log_.footprint()); }

@@ -8,6 +8,7 @@
 
 #include "base/event.hpp"
 #include "base/result.hpp"
+#include "base/task_group.hpp"
 #include "base/time.hpp"
 #include "process/output_log.hpp"
 
@@ -40,6 +41,7 @@ class OutputBudget {
   std::size_t held_ = 0;
   std::list<Output*> live_;
   std::list<Output*> ended_;  // oldest first
+  Mutex packing_turn_;        // so that packing takes one pool thread, however many commands end
 };
 
 class Output {
@@ -63,6 +65,7 @@ class Output {
   friend class OutputReader;
   void settle_account();
   void shrink_by(std::size_t bytes);
+  Task<> pack();
 
   std::shared_ptr<OutputBudget> budget_;
   std::list<Output*>::iterator place_;
@@ -72,6 +75,7 @@ class Output {
   bool closed_ = false;
   Event grew_;
   Event drained_;
+  TaskGroup packing_;
 };
 
 // One follower of an Output, which must outlive it. While it exists, it loses nothing and may slow the command.

@@ -3,11 +3,14 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/gzip.hpp"
+
 namespace envd::process {
 namespace {
 
 // Small writes to one channel share a block up to this size.
 constexpr std::size_t shared_block = 16 << 10;
+constexpr std::size_t smallest_to_pack = 2 << 10;
 // Bytes that alternate between channels cost a block each, so the window is bounded in memory too.
 std::size_t most_footprint(std::size_t window) { return 2 * window + 4 * OutputLog::largest_piece; }
 
@@ -16,13 +19,13 @@ std::size_t most_footprint(std::size_t window) { return 2 * window + 4 * OutputL
 void OutputLog::append(Channel channel, std::string bytes) {
   if (bytes.empty()) return;
   const std::uint64_t offset = std::exchange(end_, end_ + bytes.size());
-  if (!blocks_.empty() && blocks_.back().channel == channel &&
+  if (!blocks_.empty() && blocks_.back().channel == channel && !blocks_.back().packed_from &&
       blocks_.back().bytes.size() + bytes.size() <= shared_block) {
     footprint_ -= blocks_.back().footprint();
     blocks_.back().bytes += bytes;
   } else {
     bytes.shrink_to_fit();
-    blocks_.push_back({offset, channel, std::move(bytes)});
+    blocks_.push_back({.offset = offset, .channel = channel, .bytes = std::move(bytes)});
   }
   footprint_ += blocks_.back().footprint();
   keep_to_window();
@@ -43,6 +46,26 @@ void OutputLog::drop_first_block() {
   begin_ = std::max(begin_, blocks_.front().end());
   footprint_ -= blocks_.front().footprint();
   blocks_.pop_front();
+}
+
+std::optional<Piece> OutputLog::next_to_pack(std::uint64_t offset) const {
+  for (const Block& block : blocks_) {
+    if (block.offset >= offset && !block.packed_from && block.bytes.size() >= smallest_to_pack) {
+      return Piece{block.offset, block.channel, block.bytes};
+    }
+  }
+  return std::nullopt;
+}
+
+void OutputLog::pack(std::uint64_t offset, std::size_t size, std::string gzipped) {
+  const auto block =
+      std::find_if(blocks_.begin(), blocks_.end(), [&](const Block& one) { return one.offset == offset; });
+  if (block == blocks_.end() || block->end() != offset + size || gzipped.size() >= size) return;
+  footprint_ -= block->footprint();
+  gzipped.shrink_to_fit();
+  block->bytes.swap(gzipped);
+  block->packed_from = size;
+  footprint_ += block->footprint();
 }
 
 std::uint64_t OutputLog::slowest() const {
@@ -87,8 +110,9 @@ OutputLog::Next OutputLog::take(Reader reader) {
   // From the back, since most readers are near the end.
   const auto block = std::find_if(blocks_.rbegin(), blocks_.rend(),
                                   [&](const Block& candidate) { return candidate.offset <= reader->offset; });
-  const Piece piece{reader->offset, block->channel,
-                    std::string_view(block->bytes).substr(reader->offset - block->offset, largest_piece)};
+  if (block->packed_from) reader->unpacked = std::move(*gunzip(block->bytes, block->packed_from));
+  const std::string_view bytes = block->packed_from ? reader->unpacked : block->bytes;
+  const Piece piece{reader->offset, block->channel, bytes.substr(reader->offset - block->offset, largest_piece)};
   reader->offset += piece.bytes.size();
   taken_ = std::max(taken_, reader->offset);
   return piece;

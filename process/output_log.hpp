@@ -17,7 +17,7 @@ enum class Channel : std::uint8_t { out, err, terminal };
 struct Piece {
   std::uint64_t offset;
   Channel channel;
-  std::string_view bytes;  // valid until the log next changes
+  std::string_view bytes;  // valid until the next call on the log
 };
 
 // Output that is no longer held.
@@ -32,14 +32,18 @@ class OutputLog {
   struct Block {
     std::uint64_t offset;
     Channel channel;
+    std::uint32_t packed_from = 0;  // if not 0, `bytes` is the gzip of this many
     std::string bytes;
 
-    std::uint64_t end() const { return offset + bytes.size(); }
-    std::size_t footprint() const { return bytes.capacity() + sizeof(Block) + 4 * sizeof(void*); }
+    std::uint64_t end() const { return offset + (packed_from ? packed_from : bytes.size()); }
+    std::size_t footprint() const {
+      return (packed_from ? packed_from : bytes.capacity()) + sizeof(Block) + 4 * sizeof(void*);
+    }
   };
   struct Position {
     std::uint64_t offset;
     std::optional<Gap> gap;  // to be told first
+    std::string unpacked;    // the last piece, if it came from a packed block
   };
 
  public:
@@ -55,6 +59,11 @@ class OutputLog {
   // Drops the oldest bytes that no reader needs, until the footprint is at most `target`.
   void shrink_to(std::size_t target);
 
+  // The first block from `offset` on that is worth compressing. pack() holds its gzip instead, if it is still there as
+  // it was. Readers cannot tell.
+  std::optional<Piece> next_to_pack(std::uint64_t offset) const;
+  void pack(std::uint64_t offset, std::size_t size, std::string gzipped);
+
   // `offset` is at most end(). Without one, the reader starts at the first byte that no reader has taken.
   Reader attach(std::optional<std::uint64_t> offset);
   void detach(Reader reader);
@@ -69,7 +78,7 @@ class OutputLog {
   std::uint64_t end() const { return end_; }
   std::size_t window() const { return window_; }
   std::size_t reader_count() const { return readers_.size(); }
-  // The memory that the held bytes take.
+  // The memory that the held bytes take, as if none were packed: what is held must not depend on what it says.
   std::size_t footprint() const { return footprint_; }
   // How many of them no reader needs.
   std::uint64_t spare() const { return slowest() - begin_; }

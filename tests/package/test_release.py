@@ -71,6 +71,13 @@ def test_arm64_passes_end_to_end_tests(dist, tmp_path):
     subprocess.run(command, cwd=ROOT, env=os.environ | {"ENVD_BIN_DIR": tmp_path}, check=True)
 
 
+def test_vector_base64_equals_the_plain_one_on_arm64(dist, tmp_path):
+    sources = ["base/base64.cpp", "base/base64_vector.cpp", "tests/unit/base/base64_test.cpp"]
+    compiler = ["aarch64-linux-gnu-g++", "-std=c++20", "-static", "-I.", "-idirafter/usr/include"]
+    output(*compiler, "-O2", "-DCATCH_CONFIG_MAIN", *sources, "-o", tmp_path / "test", cwd=ROOT)
+    assert "All tests passed" in output("qemu-aarch64", tmp_path / "test")
+
+
 def test_cmake_installs_under_any_prefix(dist, tmp_path):
     output("cmake", "--install", ROOT / "build/release", "--prefix", tmp_path)
     assert_serves(tmp_path / "bin/envd")

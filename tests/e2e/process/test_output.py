@@ -158,6 +158,21 @@ def test_unattended_floods_never_block_and_do_not_grow_the_agent(start_agent):
     assert_flat(agent, before)
 
 
+def test_ended_output_is_replayed_exactly_once_it_is_compressed(start_agent, tmp_path):
+    agent = start_agent()
+    noise = random.Random(1).randbytes(200_000)
+    (tmp_path / "noise").write_bytes(noise)
+    expected = b"".join(b"%d\n" % n for n in range(1, 30_001)) + noise + bytes(600_000)
+    agent.client.run("true")
+    before = agent.rss()
+    script = "seq 30000; cat noise; head -c 600000 /dev/zero"
+    pids = [agent.client.run(script, cwd=tmp_path).pid for _ in range(16)]
+    if not SANITIZED:
+        wait_until(lambda: agent.rss() < before + 11 * MIB, 60, "15 MiB of output to shrink")
+    for pid, offset in zip(pids, range(0, len(expected), 61_001), strict=False):
+        assert connect(agent.client, pid, offset=offset).wait().stdout == expected[offset:]
+
+
 def test_a_background_child_delays_nothing_and_lives_on(client, tmp_path):
     script = "(until [ -e go ]; do sleep .02; done; seq 100000 && touch ok) & echo hi"
     output = client.run(script, cwd=tmp_path)

@@ -1,9 +1,6 @@
-#include <random>
-
 #include <catch2/catch.hpp>
 
 #include "base/accounts.hpp"
-#include "base/base64.hpp"
 #include "base/flags.hpp"
 #include "base/json_writer.hpp"
 #include "base/secret.hpp"
@@ -11,32 +8,6 @@
 #include "base/utf8.hpp"
 
 using namespace envd;
-
-TEST_CASE("vector base64 equals the plain one at every length and alignment", "[base64]") {
-  std::mt19937 random(1);
-  std::string bytes(400, '\0');
-  for (char& byte : bytes) byte = static_cast<char>(random());
-  for (std::size_t start = 0; start < 64; ++start) {
-    for (std::size_t length = 0; length <= 300; ++length) {
-      const std::string_view data = std::string_view(bytes).substr(start, length);
-      std::string plain(start + (length + 2) / 3 * 4, '.');
-      detail::encode_base64_plain(data, plain.data() + start);
-      std::string fast(start, '.');
-      append_base64(fast, data);
-      if (fast != plain || from_base64(plain.substr(start)) != data) FAIL("start " << start << ", length " << length);
-    }
-  }
-  std::string out(64, '\0');
-  CHECK(detail::encode_base64_vector(std::string_view(bytes).substr(0, 48), out.data()) % 3 == 0);
-}
-
-TEST_CASE("base64 reads both alphabets, padded or not", "[base64]") {
-  CHECK(to_base64("foobar!") == "Zm9vYmFyIQ==");
-  CHECK(from_base64("+/8=") == "\xFB\xFF");
-  CHECK(from_base64("-_8") == "\xFB\xFF");
-  CHECK(from_base64("Zm9v\r\nYmFy\n") == "foobar");
-  for (const char* bad : {"A", "Zm9 v", "Zg==Zg==", "*"}) CHECK_FALSE(from_base64(bad));
-}
 
 TEST_CASE("UTF-8 is repaired, and shown safely") {
   CHECK(is_utf8("雪😀"));

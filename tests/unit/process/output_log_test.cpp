@@ -6,6 +6,7 @@
 
 #include <catch2/catch.hpp>
 
+#include "base/gzip.hpp"
 #include "process/output.hpp"
 
 using namespace envd::process;
@@ -18,10 +19,11 @@ class Comparison {
   explicit Comparison(unsigned seed) : random_(seed), log_(1 + below(seed % 2 ? 300 : 200'000)) {}
 
   void step() {
-    switch (below(10)) {
+    switch (below(11)) {
       case 0: attach(); break;
       case 1: cut(); break;
       case 2: squeeze(); break;
+      case 10: pack(); break;
       case 3:
       case 4:
       case 5: write(); break;
@@ -36,6 +38,7 @@ class Comparison {
   std::size_t failures = 0;
   std::size_t gaps = 0;
   std::size_t pieces = 0;
+  std::size_t packs = 0;
 
  private:
   struct Follower {
@@ -80,6 +83,15 @@ class Comparison {
     given_up_ = log_.begin();
   }
 
+  void pack() {
+    const auto block = log_.next_to_pack(below(bytes_.size() + 1));
+    if (!block) return;
+    std::string gzipped = envd::Gzip().step(block->bytes, true);
+    if (below(2)) step();  // the log goes on while a block is with the pool
+    log_.pack(block->offset, block->bytes.size(), std::move(gzipped));
+    ++packs;
+  }
+
   void read() {
     if (followers_.empty()) return;
     Follower& one = followers_[below(followers_.size())];
@@ -119,9 +131,10 @@ void fill(Output& output, int kibibytes) {
 
 }  // namespace
 
-TEST_CASE("the output log agrees with a model under random writers, readers and cuts") {
+TEST_CASE("the output log agrees with a model under random writers, readers, cuts and packing") {
   std::size_t gaps = 0;
   std::size_t pieces = 0;
+  std::size_t packs = 0;
   for (unsigned seed = 0; seed < 40; ++seed) {
     Comparison comparison(seed);
     for (int i = 0; i < 2000; ++i) comparison.step();
@@ -129,8 +142,9 @@ TEST_CASE("the output log agrees with a model under random writers, readers and 
     CHECK(comparison.failures == 0);
     gaps += comparison.gaps;
     pieces += comparison.pieces;
+    packs += comparison.packs;
   }
-  CHECK((gaps > 1000 && pieces > 1000));
+  CHECK((gaps > 1000 && pieces > 1000 && packs > 50));
 }
 
 TEST_CASE("single bytes on alternating channels cannot grow the log") {
