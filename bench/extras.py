@@ -1,6 +1,8 @@
 """Figures that have no peer: the bridge's cost, the agent at rest, and a guest over vsock."""
 
 import json
+import os
+import tempfile
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -12,8 +14,10 @@ from bench.measures import Reading, Scratch
 from bench.servers import Daemon, Target, mib, running_bridge
 from bench.table import Row
 from tools import sandbox
+from tools.shell import ROOT
 
-GUEST_BULK = 32 << 20
+MIB = 1 << 20
+GUEST_BULK = 32 * MIB
 
 
 def through_bridge(programs: Path, scratch: Scratch, rounds: int) -> list[Row]:
@@ -57,7 +61,20 @@ def at_rest(programs: Path, scratch: Scratch) -> dict[str, float]:
             figures["RSS in a burst (MiB)"] = mib(agent.pid)
             m.kill_children(agent, "sleep")
         time.sleep(4)
-        return figures | {"RSS 4 s after it (MiB)": mib(agent.pid)}
+        figures["RSS 4 s after it (MiB)"] = mib(agent.pid)
+    sources = b"".join(path.read_bytes() for path in sorted(ROOT.glob("[a-z]*/*.[ch]pp")))
+    for kind, content in {"source code": sources * 2, "random bytes": os.urandom(MIB)}.items():
+        figures[f"RSS with 16 MiB of {kind} held (MiB)"] = holding_output(programs, content[:MIB])
+    return figures
+
+
+def holding_output(programs: Path, content: bytes) -> float:
+    """The floods of the other measures compress to nothing, unlike real output."""
+    with Daemon.ours(programs).running() as agent, tempfile.NamedTemporaryFile() as file:
+        Path(file.name).write_bytes(content)
+        agent.time("run", "--count", 20, "--size", MIB, "--", "cat", file.name)
+        time.sleep(4)
+        return mib(agent.pid)
 
 
 def in_guests(programs: Path, rounds: int) -> list[Row]:

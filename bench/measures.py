@@ -142,8 +142,13 @@ def upload(agent: Target, scratch: Scratch) -> Reading:
     )
 
 
-def download(agent: Target, scratch: Scratch) -> Reading:
-    return reading(agent.time("download", "--count", 3, "--size", BULK, scratch.root / "bulk"))
+def download(agent: Target, scratch: Scratch, *flags: Word) -> Reading:
+    path = scratch.root / "bulk"
+    return reading(agent.time("download", "--count", 5, "--size", BULK, *flags, path))
+
+
+def download_unread(agent: Target, scratch: Scratch) -> Reading:
+    return download(agent, scratch, "--splice")
 
 
 def listing(agent: Target, scratch: Scratch) -> Reading:
