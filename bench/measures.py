@@ -186,6 +186,12 @@ def listing_floor(scratch: Scratch) -> Reading:
     return locally("ls", "-ln", scratch.root / "flat")
 
 
+def tar_pipe_floor(scratch: Scratch) -> Reading:
+    with scratch.output() as directory:
+        script = 'tar --format=pax -cf - -C "$1" . | tar -xf - -C "$2"'
+        return locally("sh", "-c", script, "sh", scratch.root / "tree", directory)
+
+
 def untar_floor(scratch: Scratch) -> Reading:
     with scratch.output() as directory:
         return locally("tar", "-xf", scratch.root / "tree.tar", "-C", directory)

@@ -80,6 +80,11 @@ def compare(daemons: list[Daemon], scratch: Scratch, rounds: int, only: str) -> 
             (Row("Push of 10,000 small files", "ms", 10), m.push, m.untar_floor),
         ]:
             add(row, each(measure, scratch), partial(floor, scratch) if floor else None)
+        add(
+            Row("Push, beside a pipe from tar to tar", "ms"),
+            {"envd": partial(m.push, agents["envd"], scratch)},
+            partial(m.tar_pipe_floor, scratch),
+        )
         peak = each(lambda agent: Reading(mib(agent.pid, "VmHWM")))
         add(Row("Peak RSS over all of those", "MiB", 5), peak, times=1)
 

@@ -26,7 +26,7 @@ extern "C" char* __wrap_nl_langinfo(nl_item item) {
 namespace envd::fs {
 namespace {
 
-constexpr int block_size = 64 << 10;
+constexpr int block_size = 256 << 10;
 constexpr std::size_t most_extents = 65536;
 
 struct Extent {

@@ -20,24 +20,10 @@ constexpr Duration settle_limit = 2s;
 // How much of it is taken however slow the readers, so that they cannot use up that time.
 constexpr std::size_t settle_allowance = 1 << 20;
 
-std::size_t bytes_waiting(const Stream& stream) {
-  int count = 0;
-  ::ioctl(stream.fd(), FIONREAD, &count);
-  return count;
-}
-
-// Sized beforehand, so that the log can keep a large piece as it is.
-std::string read_piece(Stream& stream, Transfer& outcome) {
-  std::string piece(std::clamp<std::size_t>(bytes_waiting(stream), 4096, OutputLog::largest_piece), '\0');
-  outcome = stream.try_read(piece);
-  piece.resize(outcome.bytes);
-  return piece;
-}
-
 // Background children must neither block nor get SIGPIPE.
-Task<> discard_until_closed(std::shared_ptr<Stream> stream) {
+Task<> discard_until_closed(std::shared_ptr<OutputPipe> stream) {
   for (Transfer got;;) {
-    read_piece(*stream, got);
+    stream->read_piece(got);
     if (got.would_block()) {
       co_await stream->readable();
     } else if (got.bytes == 0) {
@@ -142,10 +128,11 @@ Task<Result<>> Command::launch(CommandSpec spec, Filters filters, std::string cg
   cgroup_ = std::move(launched->cgroup);
   if (launched->failure) co_return std::move(*launched->failure);
 
-  const auto open = [](Fd& fd) { return fd ? std::make_shared<Stream>(std::move(fd)) : nullptr; };
+  const auto open = [](Fd& fd) { return fd ? std::make_shared<OutputPipe>(std::move(fd)) : nullptr; };
   sources_[0] = {open(launched->ends.out), has_terminal_ ? Channel::terminal : Channel::out};
   sources_[1] = {open(launched->ends.err), Channel::err};
-  input_.open(has_terminal_ ? sources_[0].stream : open(launched->ends.in));
+  if (has_terminal_) input_.open(sources_[0].stream);
+  if (launched->ends.in) input_.open(std::make_shared<Stream>(std::move(launched->ends.in)));
   pid_ = child_->pid;
   set_state(State::running);
   co_return {};
@@ -194,7 +181,7 @@ Task<> Command::run(TimePoint deadline, Scope timeout_scope) {
 // On a terminal, EIO is the end of output.
 Transfer Command::read_from(Source& source) {
   Transfer got;
-  std::string bytes = read_piece(*source.stream, got);
+  std::string bytes = source.stream->read_piece(got);
   if (!bytes.empty()) {
     output_.append(source.channel, std::move(bytes));
     last_output_ = Clock::now();
@@ -219,7 +206,7 @@ void Command::read_pending_output() {
     if (!source.stream) continue;
     // A terminal counts only the first of its buffers, and a background child may never stop, so neither the count
     // nor "until it would block" will do alone.
-    const std::size_t most = bytes_waiting(*source.stream) + (has_terminal_ ? 2 * OutputLog::largest_piece : 1);
+    const std::size_t most = source.stream->bytes_waiting() + (has_terminal_ ? 2 * OutputLog::usual_piece : 1);
     for (std::size_t taken = 0, got = 1; got > 0 && taken < most; taken += got) got = read_from(source).bytes;
   }
 }

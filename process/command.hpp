@@ -10,6 +10,7 @@
 #include "process/cgroup.hpp"
 #include "process/input.hpp"
 #include "process/output.hpp"
+#include "process/output_pipe.hpp"
 #include "process/reaper.hpp"
 #include "process/seccomp.hpp"
 #include "process/spec.hpp"
@@ -52,7 +53,7 @@ class Command {
   friend class Supervisor;
   enum class State { starting, failed, running, exited, ended };
   struct Source {
-    std::shared_ptr<Stream> stream;  // null once it has ended
+    std::shared_ptr<OutputPipe> stream;  // null once it has ended
     Channel channel = Channel::out;
   };
 

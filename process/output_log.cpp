@@ -12,7 +12,7 @@ namespace {
 constexpr std::size_t shared_block = 16 << 10;
 constexpr std::size_t smallest_to_pack = 2 << 10;
 // Bytes that alternate between channels cost a block each, so the window is bounded in memory too.
-std::size_t most_footprint(std::size_t window) { return 2 * window + 4 * OutputLog::largest_piece; }
+std::size_t most_footprint(std::size_t window) { return 2 * window + OutputLog::largest_piece; }
 
 }  // namespace
 
@@ -85,7 +85,7 @@ bool OutputLog::wants_more(bool memory_is_short) const {
   if (most_lag == 0) return true;
   if (memory_is_short || most_lag >= window_ || footprint_ > most_footprint(window_)) return false;
   // Running further ahead of everyone would only move bytes from the pipe into our memory.
-  return end_ - fastest() < largest_piece;
+  return end_ - fastest() < usual_piece;
 }
 
 bool OutputLog::holds_back_another(Reader reader, bool memory_is_short) const {

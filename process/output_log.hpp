@@ -49,7 +49,8 @@ class OutputLog {
  public:
   using Reader = std::list<Position>::iterator;
   using Next = std::variant<std::monostate, Gap, Piece>;
-  static constexpr std::size_t largest_piece = 64 << 10;
+  static constexpr std::size_t usual_piece = 64 << 10;  // what a pipe holds
+  static constexpr std::size_t largest_piece = 256 << 10;
 
   explicit OutputLog(std::size_t window) : window_(window) {}
 

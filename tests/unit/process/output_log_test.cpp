@@ -32,7 +32,7 @@ class Comparison {
     check(log_.end() == bytes_.size());
     // The window is held whole, unless memory was asked back.
     check(log_.begin() <= std::max(given_up_, bytes_.size() - std::min(bytes_.size(), log_.window())));
-    check(log_.footprint() <= 2 * log_.window() + 6 * OutputLog::largest_piece);
+    check(log_.footprint() <= 2 * log_.window() + 3 * OutputLog::largest_piece);
   }
 
   std::size_t failures = 0;
@@ -56,7 +56,7 @@ class Comparison {
       return;
     }
     const auto channel = static_cast<Channel>(below(2));
-    std::string piece(1 + below(below(20) ? 40 : OutputLog::largest_piece), '\0');
+    std::string piece(1 + below(below(20) ? 40 : OutputLog::largest_piece >> below(4)), '\0');
     std::generate(piece.begin(), piece.end(), [next = below(256)]() mutable { return static_cast<char>(next += 7); });
     log_.append(channel, piece);
     bytes_ += piece;

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "base/stream.hpp"
+
+namespace envd::process {
+
+// Our end of a command's stdout, stderr or terminal, read in pieces that the output log can keep as they are.
+//
+// A flood costs mostly wake-ups, so a pipe that is found full is widened, and then read in larger pieces. Only a few
+// are wide at once, since a reader that stalls holds on to a piece.
+class OutputPipe final : public Stream {
+ public:
+  using Stream::Stream;
+  OutputPipe(const OutputPipe&) = delete;
+  OutputPipe& operator=(const OutputPipe&) = delete;
+  ~OutputPipe() override;
+
+  std::size_t bytes_waiting() const;
+  std::string read_piece(Transfer& outcome);
+
+ private:
+  void widen();
+
+  bool is_wide_ = false;
+};
+
+}  // namespace envd::process
