@@ -1,12 +1,12 @@
 #include "code/driver.hpp"
 
-#include <sys/mman.h>
 #include <sys/socket.h>
 
 #include <algorithm>
 #include <array>
 #include <csignal>
 
+#include "base/memory_file.hpp"
 #include "base/text.hpp"
 #include "base/utf8.hpp"
 
@@ -20,14 +20,6 @@ constexpr Duration line_patience = 50ms;
 // The waits after each SIGINT. It is repeated since a child may have taken it, or it came just before a system call.
 constexpr std::array<Duration, 3> interrupt_waits{1s, 2s, 2s};
 constexpr std::string_view lost_state = "Its state is lost, and the next run starts a new one.";
-
-Result<Fd> file_holding(std::string_view text) {
-  Fd file(::memfd_create("envd-driver", MFD_CLOEXEC));
-  if (!file) return os_error(errno, "memfd_create");
-  TRY(write_all(file.get(), text));
-  ::lseek(file.get(), 0, SEEK_SET);
-  return file;
-}
 
 bool is_json_line(std::string_view line) {
   return line.starts_with('{') && line.ends_with('}') &&
@@ -112,7 +104,7 @@ Result<std::shared_ptr<Driver>> Driver::launch(process::Supervisor& supervisor, 
   if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) < 0) return os_error(errno, "socketpair");
   Fd ours(ends[0]);
   spec.extra_fds.emplace_back(ends[1]);
-  TRY_LET(source, file_holding(language.driver));
+  TRY_LET(source, memory_file(language.driver));
   spec.extra_fds.push_back(std::move(source));
   spec.invocation.program = language.command.front();
   spec.invocation.args.assign(language.command.begin() + 1, language.command.end());
@@ -223,6 +215,8 @@ Task<> Driver::enforce_interrupt(Run& run, const Outcome& outcome) {
   for (const Duration wait : interrupt_waits) {
     if (!outcome.began) co_await within(wait, began_.next());
     if (!outcome.began) continue;
+    std::ignore = channel_.try_write(std::array{language_.interrupt_notice});
+    if (language_.signal_delay > 0s) co_await sleep_for(language_.signal_delay);
     std::ignore = command_->signal(SIGINT, process::Scope::group);
     co_await sleep_for(wait);
   }

@@ -38,6 +38,7 @@ constexpr const char* python_boot =
 constexpr const char* javascript_boot = R"((() => eval(fs.readFileSync(4, "utf8")))())";
 constexpr const char* bash_boot =
     R"(PROMPT_COMMAND=". /proc/self/fd/4" exec bash --norc --noediting -i <&3 3>&2 2>/dev/null)";
+constexpr const char* bash_report = "__envd_end__\n";
 
 bool is_shell_name(std::string_view name) {
   const auto is_letter = [](char c) { return c == '_' || (to_lower(c) >= 'a' && to_lower(c) <= 'z'); };
@@ -76,7 +77,8 @@ std::string shell_request(std::string_view code, const process::Environment& env
   for (const auto& [name, value] : env) request += fmt::format("{}={} ", name, shell_quoted(value));
   return request +
          R"(\. /proc/self/fd/63 63<<<'builtin eval -- "$__envd_code" </dev/null >&61 2>&62 61>&- 62>&- 63<&-')"
-         "; __envd_ran\n__envd_end\n";
+         "; __envd_ran\n" +
+         bash_report;
 }
 
 }  // namespace
@@ -109,8 +111,8 @@ std::string Language::request(const Cell& cell, int count) const {
 
 Result<const Language*> find_language(std::string_view name) {
   static const Language python{"python", {"python3", "-u", "-c", python_boot}, python_driver};
-  static const Language javascript{"javascript", {"node", "-e", javascript_boot}, javascript_driver};
-  static const Language bash{"bash", {"bash", "-c", bash_boot}, bash_driver, true};
+  static const Language javascript{"javascript", {"node", "-e", javascript_boot}, javascript_driver, "\n", 200ms};
+  static const Language bash{"bash", {"bash", "-c", bash_boot}, bash_driver, bash_report, 0ms, true};
 
   const std::string wanted = to_lower(trim(name));
   if (wanted.empty() || wanted == "python" || wanted == "python3" || wanted == "py") return &python;

@@ -17,6 +17,7 @@
 #include <vector>
 
 #include "base/result.hpp"
+#include "base/time.hpp"
 #include "process/spec.hpp"
 
 namespace envd::code {
@@ -30,6 +31,10 @@ struct Language {
   std::string_view name;
   std::vector<std::string> command;
   std::string_view driver;
+  // Sent ahead of each SIGINT, and how long the signal then waits. Bash may drop a line of the request at a signal, so
+  // it gets that line again. Node stops by itself if it can: a signal at either end of a cell may crash it.
+  std::string_view interrupt_notice;
+  Duration signal_delay{};
   bool is_shell = false;
 
   // Refuses what the interpreter could not be given.

@@ -15,7 +15,11 @@ const session = new Session();
 const key = Symbol.for("envd");
 const callThroughKey = new Script('globalThis[Symbol.for("envd")]()', { filename: "<envd>" });
 const interruption = { code: "ERR_SCRIPT_EXECUTION_INTERRUPTED" };
-let interrupt = () => {};
+let interrupt; // while a cell runs
+let mayHoldSignal = false;
+// Node crashes if the promise that the inspector awaits is collected. It is the first that a cell makes.
+const unsettled = new Set();
+let onNextPromise;
 
 // For where an interrupt may strike: a stream that is cut short in a write never writes again.
 function writeAll(fd, bytes) {
@@ -61,7 +65,10 @@ function withPlace(error, { lineNumber, columnNumber }, count) {
 function evaluate(source, count) {
   return new Promise((resolve, reject) => {
     const expression = `${source}\n//# sourceURL=cell-${count}`;
+    let ownPromise;
     const settle = (failure, answer) => {
+      if (ownPromise) unsettled.delete(ownPromise);
+      else onNextPromise = undefined; // it did not compile
       if (failure) return;
       const thrown = answer.exceptionDetails;
       if (thrown) reject(withPlace(unwrap(thrown.exception), thrown, count));
@@ -70,10 +77,17 @@ function evaluate(source, count) {
     const request = { expression, replMode: true, awaitPromise: true, objectGroup: "cell" };
     globalThis[key] = () => {
       writeAll(3, Buffer.from("began\n"));
+      onNextPromise = (promise) => {
+        onNextPromise = undefined;
+        ownPromise = promise;
+        unsettled.add(promise);
+      };
       session.post("Runtime.evaluate", request, settle);
     };
     // Until the first await there is no event loop to hear a signal.
+    const start = process.uptime();
     callThroughKey.runInThisContext({ breakOnSigint: true, displayErrors: false });
+    mayHoldSignal = process.uptime() - start > 0.1; // the agent sends none sooner
   });
 }
 
@@ -146,15 +160,25 @@ function absorbStaleSignal() {
   } catch {}
 }
 
+// The agent's notice of an interrupt. Its signal follows only if the cell keeps us from reading this.
+function heedNotice() {
+  if (mayHoldSignal) absorbStaleSignal();
+  mayHoldSignal = false;
+  if (!interrupt) return;
+  process.kill(0, "SIGINT"); // for the cell's children
+  interrupt();
+}
+
 async function run(count, source, variables) {
   const previous = variables.map(([name]) => [name, process.env[name]]);
   for (const [name, value] of variables) process.env[name] = value;
   // A promise cannot be cancelled, but with its timers gone an interrupted cell does not wake up.
   const timers = new Set();
   const hook = createHook({
-    init(_id, type, _trigger, timer) {
+    init(_id, type, _trigger, resource) {
+      if (type === "PROMISE") onNextPromise?.(resource);
       if (type !== "Timeout") return;
-      if (timers.add(timer).size % 1024 > 0) return;
+      if (timers.add(resource).size % 1024 > 0) return;
       for (const old of timers) if (old._destroyed) timers.delete(old);
     },
   });
@@ -169,14 +193,13 @@ async function run(count, source, variables) {
     });
     if (value !== undefined) show(value);
   } catch (error) {
-    if (error === interruption) absorbStaleSignal();
     try {
       report(error);
     } catch {
       report("a value that throws when it is looked at");
     }
   }
-  interrupt = () => {};
+  interrupt = undefined;
   hook.disable();
   await new Promise(setImmediate); // so that a rejection that nobody handled is told in this run
   session.post("Runtime.releaseObjectGroup", { objectGroup: "cell" });
@@ -194,7 +217,9 @@ channel.on("data", (piece) => {
   pieces.push(piece);
   received += piece.length;
   if (!header) {
-    const start = Buffer.concat(pieces);
+    let start = Buffer.concat(pieces);
+    for (; start[0] === 10; start = start.subarray(1)) heedNotice();
+    pieces = [start];
     const end = start.indexOf("\n");
     if (end < 0) return;
     header = start.toString("latin1", 0, end).split(" ").map(Number);
@@ -223,7 +248,7 @@ for (const stream of [process.stdout, process.stderr]) {
     return true;
   };
 }
-process.on("SIGINT", () => interrupt());
+process.on("SIGINT", () => interrupt?.());
 process.on("uncaughtException", (error) => {
   process.stderr.write(`Uncaught ${withoutOurFrames(inspect(error))}\n`);
 });

@@ -11,8 +11,8 @@ set +o history +o histexpand -o errtrace
 shopt -s execfail
 
 __envd_begin() {
-  __envd_status=
-  builtin export -n __envd_code __envd_status # under `set -a`, a long run would fail every exec
+  __envd_status='' __envd_running=1
+  builtin export -n "${!__envd_@}" # under `set -a`, a long run would fail every exec
   builtin trap - INT
   builtin echo began >&0
 }
@@ -23,10 +23,16 @@ __envd_ran() {
   builtin trap '' INT
 }
 
-__envd_end() {
-  builtin echo "done ${__envd_status:-130}" >&0
+# An interrupt may drop this call, so another comes with each, and only one reports. The report comes
+# last: a child that was forked as the interrupt came has missed it, and bash waits for that child
+# after the next command. The agent has to see the run go on meanwhile, and interrupt again.
+__envd_end__() {
+  builtin trap '' INT
   builtin set +e
-  builtin unset __envd_code
+  if [[ -v __envd_running ]]; then
+    builtin unset __envd_running __envd_code
+    builtin echo "done ${__envd_status:-130}" >&0
+  fi
 }
 
 # Under `set -e`, a failure ends the run and not the shell.

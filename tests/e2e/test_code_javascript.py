@@ -1,6 +1,8 @@
 import pytest
 
 from support.code import Context, path_with
+from support.connect import wait_until
+from support.processes import state_of
 from support.sdks import node
 
 
@@ -104,6 +106,21 @@ def test_an_interrupt_in_the_middle_of_printing_spoils_nothing(js):
     for _ in range(5):
         js.start("while (true) console.log('again')").until_printed("again").leave()
         assert js("console.log('next')").stdout == "next\n"
+
+
+def test_a_cell_that_can_never_end_survives_the_garbage_collector(js):
+    js("require('v8').setFlagsFromString('--expose-gc'); gc = require('vm').runInNewContext('gc')")
+    collect = "setTimeout(() => { gc(); console.log('collected') })"
+    js.start(f"{collect}; await new Promise(() => {{}})").until_printed("collected").leave()
+    assert js("gc(); 1").text == "1"
+
+
+def test_an_interrupt_reaches_the_children_of_a_cell_that_waits(js):
+    start = "const child = require('child_process').spawn('sleep', ['300']); console.log(child.pid)"
+    run = js.start(f"{start}; await new Promise(() => {{}})").until_printed("\n")
+    js.post("interrupt")
+    assert run.wait().error["name"] == "Interrupted"
+    wait_until(lambda: state_of(run.stdout.strip()) in (None, "Z"))
 
 
 def test_exit_gives_a_clear_error_and_the_next_run_works(js):
