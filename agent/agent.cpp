@@ -48,6 +48,7 @@ Result<std::unique_ptr<Agent>> Agent::create(Options options) {
 
   TRY_LET(token, configured_token(chosen));
   agent->sandbox.token.set(std::move(token));
+  agent->sandbox.own_home = chosen.home;
   agent->sandbox.internal_variables["E2B_SANDBOX"] = chosen.guest ? "true" : "false";
   if (chosen.guest) agent->sandbox.image_variables = guest::image_environment();
 

@@ -99,6 +99,7 @@ void Options::add_to(Flags& flags) {
   flags.add({"seccomp-dir", "DIR", "More seccomp profiles: each NAME.json, in OCI format"}, seccomp_dir);
   flags.add({"default-seccomp-profile", "NAME", "A profile that every command gets"}, default_seccomp_profile);
   flags.add({"fs-root", "DIR[:ro]", "Keep file calls inside this tree; repeatable"}, fs_roots);
+  flags.add({"home", "DIR", "The home of the agent's own account, in place of the one in /etc/passwd"}, home);
   flags.add({"verbose", "", "Log each request and command"}, verbose);
   for (const Limits::Row& row : limits.rows()) {
     if (row.count) flags.add(row.flag, *row.count);
@@ -140,6 +141,9 @@ Result<Options> Options::read(Arguments arguments) {
   if (!options.forward_ports.empty() &&
       (!is_ip_address(options.forward_ports) || is_loopback_ip(options.forward_ports))) {
     return fail(Code::invalid_argument, "--forward-ports takes an IP address of the guest other than loopback");
+  }
+  if (!options.home.empty() && !options.home.starts_with('/')) {
+    return fail(Code::invalid_argument, "--home takes an absolute path");
   }
   if (options.port > 65535) return fail(Code::invalid_argument, "--port is at most 65535");
   for (const Limits::Row& row : options.limits.rows()) {

@@ -65,6 +65,7 @@ struct Options {
   std::string seccomp_dir;
   std::string default_seccomp_profile;
   std::vector<std::string> fs_roots;
+  std::string home;
 
   bool verbose = false;
   Limits limits;

@@ -50,6 +50,7 @@ Result<User> Sandbox::find_user(std::string_view name) const {
   if (::geteuid() != 0 && user->uid != ::geteuid()) {
     return fail(Code::permission_denied, "the agent is not root, so it cannot act as '{}'", name);
   }
+  if (user->uid == ::geteuid() && !own_home.empty()) user->home = own_home;
   return std::move(*user);
 }
 

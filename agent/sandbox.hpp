@@ -40,6 +40,7 @@ struct Sandbox {
   process::Environment internal_variables;  // E2B_*
   std::string default_user;                 // if empty, the agent's own
   std::string default_workdir;
+  std::string own_home;  // of the agent's account, if not the usual one
   std::optional<Timestamp> newest_init;
 };
 

@@ -8,6 +8,7 @@ import subprocess
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from http import HTTPStatus
 from pathlib import Path
 from typing import NamedTuple
 
@@ -83,11 +84,12 @@ class Daemon:
         pid = int(record.partition(" ")[0] or 0)
         return pid if _identity(pid) == record else None
 
-    def running_pid(self) -> int:
+    def running_pid(self, if_exited: HTTPStatus = HTTPStatus.INTERNAL_SERVER_ERROR) -> int:
         if pid := self.pid:
             return pid
         last_words = self._log.read_text(errors="replace").strip()[-1000:]
-        raise LaunchError(f"{self._name} has exited: {last_words or 'it gave no reason'}")
+        message = f"{self._name} has exited: {last_words or 'it gave no reason'}"
+        raise LaunchError(message, if_exited)
 
     def wait_until(self, ready: Callable[[], bool], doing: str) -> None:
         deadline = time.monotonic() + PATIENCE_SECONDS

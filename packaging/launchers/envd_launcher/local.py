@@ -32,6 +32,7 @@ def create(request: Request) -> Json:
         socket = state.socket_path(directory, "agent.sock")
         (directory / "work").mkdir()
         command = [os.path.abspath(program), "serve", "--listen", f"unix://{socket}"]
+        command += ["--home", str(directory / "work")]
         if token_hash:
             command += ["--token-sha512", token_hash]
         # The bridge's own ENVD_ settings, its API key among them, are not the agent's.
@@ -61,7 +62,7 @@ def pause(request: Request) -> None:
 def resume(request: Request) -> None:
     with state.sandbox(request.name("sandboxID")) as directory:
         # Children first, so that no shell wakes to find its foreground job stopped.
-        for pid in reversed(_tree(Daemon(directory, "agent").running_pid())):
+        for pid in reversed(_tree(Daemon(directory, "agent").running_pid(HTTPStatus.NOT_FOUND))):
             _signal(pid, signal.SIGCONT)
 
 
