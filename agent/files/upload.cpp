@@ -40,6 +40,8 @@ class Batch {
     return &staged_.emplace_back(std::move(upload));
   }
 
+  bool is_empty() const { return targets_.empty(); }
+
   Result<std::string> finish() {
     TRY(commit());
     json_.end_array();
@@ -82,8 +84,12 @@ Result<fs::Upload*> begin_part(Batch& batch, std::string_view disposition, const
 Result<> receive_parts(Batch& batch, fs::Input& body, http::MultipartParser parser, const std::string& path) {
   using Kind = http::MultipartParser::Event::Kind;
   fs::Upload* current = nullptr;
+  bool has_other_parts = false;
   while (true) {
     TRY_LET(event, parser.next());
+    if (event.kind == Kind::end && has_other_parts && batch.is_empty()) {
+      return fail(Code::invalid_argument, "no part of the form is named 'file'");
+    }
     if (event.kind == Kind::end) return fs::drain(body);
     if (event.kind == Kind::need_more) {
       TRY_LET(piece, body.next());
@@ -92,6 +98,7 @@ Result<> receive_parts(Batch& batch, fs::Input& body, http::MultipartParser pars
     } else if (event.kind == Kind::part) {
       TRY_LET(begun, begin_part(batch, event.text, path));
       current = begun;
+      has_other_parts |= !begun;
     } else if (current) {
       TRY(current->write(event.text));
     }

@@ -50,6 +50,13 @@ def test_a_form_carries_many_files_with_their_directories(client, tmp_path):
     assert all(path.read_text() == path.name for path in paths)
 
 
+def test_a_form_whose_parts_all_have_other_names_is_refused(client, tmp_path):
+    misnamed = form(('name="upload"; filename="a"', b"lost"))
+    answer = client.post("/files", misnamed, headers=FORM, query={"path": tmp_path / "a"})
+    assert (answer.status, "named 'file'" in answer.text) == (400, True)
+    assert client.post("/files", form(), headers=FORM).json() == []
+
+
 @pytest.mark.parametrize("name", ODD_NAMES)
 def test_odd_names_arrive_unchanged(agent, tmp_path, name):
     agent.client.upload(tmp_path / "query" / name, b"1")
