@@ -4,16 +4,11 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
-#include <vector>
 
+#include "base/table.hpp"
 #include "base/time.hpp"
 
 namespace envd::cli {
-
-using Row = std::vector<std::string>;
-
-// Aligned columns of printable cells. `alignment` has an 'r' for each column that is to be flush right.
-std::string format_table(const std::vector<Row>& rows, std::string_view alignment = {});
 
 // "512 B", "1.5 MiB".
 std::string format_size(std::int64_t bytes);

@@ -3,6 +3,7 @@
 #include "base/blocking.hpp"
 #include "base/log.hpp"
 #include "guest/ports.hpp"
+#include "rpc/accept.hpp"
 #include "rpc/socket.hpp"
 #include "rpc/tunnel.hpp"
 
@@ -10,7 +11,6 @@ namespace envd::guest {
 namespace {
 
 constexpr Duration scan_interval = 1s;
-constexpr Duration retry_interval = 50ms;
 constexpr std::size_t most_ports = 1024;
 constexpr std::size_t most_connections = 4096;
 
@@ -61,24 +61,9 @@ void PortForwarder::update(const std::map<std::uint16_t, std::string>& servers) 
     }
     Forward& added = forwards_[port];
     added.server = {.host = host, .port = port};
-    added.acceptor.spawn(accept_all(std::move(*listener), added.server));
+    const auto serve = [&added](Fd socket) { return forward(std::move(socket), added.server); };
+    added.acceptor.spawn(accept_all(std::move(*listener), connections_, most_connections, serve));
     log::info("forwarding a port", {{"port", port}});
-  }
-}
-
-Task<> PortForwarder::accept_all(Fd socket, const Address& server) {
-  Pollable listener(std::move(socket));
-  while (true) {
-    while (connections_.size() >= most_connections) co_await sleep_for(retry_interval);
-    auto accepted = accept_from(listener.fd());
-    if (accepted) {
-      connections_.spawn(forward(std::move(accepted->socket), server));
-      co_await share_loop();
-    } else if (accepted.error().os_error == EAGAIN) {
-      co_await listener.readable();
-    } else {
-      co_await sleep_for(retry_interval);
-    }
   }
 }
 

@@ -28,7 +28,6 @@ class PortForwarder {
 
   Task<> follow_servers();
   void update(const std::map<std::uint16_t, std::string>& servers);
-  Task<> accept_all(Fd socket, const Address& server);
 
   std::string address_;
   std::set<std::uint16_t> own_ports_;

@@ -1,8 +1,8 @@
 // ls, add and rm.
 #include <algorithm>
-#include <array>
 
 #include "base/secret.hpp"
+#include "base/table.hpp"
 #include "base/text.hpp"
 #include "base/utf8.hpp"
 #include "bridge/api/state_format.hpp"
@@ -12,8 +12,6 @@
 
 namespace envd::bridge {
 namespace {
-
-using Row = std::array<std::string, 5>;
 
 std::string ends_in(Timestamp end) {
   const std::int64_t seconds = std::max<std::int64_t>(end.seconds - Timestamp::now().seconds, 0);
@@ -25,29 +23,15 @@ std::string ends_in(Timestamp end) {
 Result<> add_rows(std::string_view page, std::vector<Row>& rows) {
   TRY_LET(sandboxes, JsonObject::parse_array(page));
   for (JsonObject& sandbox : sandboxes) {
-    Row row;
-    auto& [id, state, template_id, ends, address] = row;
+    std::string id, state, template_id, address;
     Timestamp end;
     sandbox.require("sandboxID", id).read("state", state).read("templateID", template_id).read("address", address);
     TRY(sandbox.read("endAt", end).status());
-    if (state == "running") ends = ends_in(end);
+    Row row{id, state, template_id, state == "running" ? ends_in(end) : "", address};
     for (std::string& cell : row) cell = cell.empty() ? "-" : printable(cell);
     rows.push_back(std::move(row));
   }
   return {};
-}
-
-void print_table(const std::vector<Row>& rows) {
-  std::array<std::size_t, std::tuple_size_v<Row>> widths{};
-  for (const Row& row : rows) {
-    for (std::size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
-  }
-  std::string table;
-  for (const Row& row : rows) {
-    for (std::size_t i = 0; i + 1 < row.size(); ++i) table += fmt::format("{:<{}}  ", row[i], widths[i]);
-    table += row.back() + "\n";
-  }
-  print(table);
 }
 
 Flags::Setter pair_into(StringMap& map) {
@@ -99,8 +83,8 @@ Result<> ls_command(Arguments arguments) {
   } else if (quiet) {
     for (const Row& row : rows) print(row[0] + "\n");
   } else {
-    rows.insert(rows.begin(), {"ID", "STATE", "TEMPLATE", "ENDS IN", "ADDRESS"});
-    print_table(rows);
+    rows.insert(rows.begin(), Row{"ID", "STATE", "TEMPLATE", "ENDS IN", "ADDRESS"});
+    print(format_table(rows));
   }
   return {};
 }

@@ -3,6 +3,7 @@
 
 #include "base/text.hpp"
 #include "base/utf8.hpp"
+#include "cli/running.hpp"
 #include "cli/session/session.hpp"
 #include "cli/stdio.hpp"
 
@@ -39,6 +40,13 @@ class Exec final : public Command {
   }
 
   Task<Result<int>> run(Invocation& invocation) override {
+    if (!name_.empty()) {
+      CO_TRY_LET(running, co_await find_running(invocation.remote, name_));
+      if (running) {
+        invocation.advice = fmt::format("Choose another --name, or end that one with: envd kill {}", running->pid);
+        co_return fail(Code::already_exists, "'{}' is the name of a running command", name_);
+      }
+    }
     session_.sends_input = !ignores_stdin_ && (wants_terminal_ || !is_null_device(STDIN_FILENO));
     fill_request(invocation.operands);
     if (!detaches_) co_return co_await run_session(invocation, request_, session_);

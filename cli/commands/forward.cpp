@@ -1,18 +1,17 @@
-#include <list>
-
 #include "base/runtime.hpp"
 #include "base/task_group.hpp"
 #include "base/text.hpp"
 #include "cli/capabilities.hpp"
 #include "cli/command.hpp"
 #include "cli/stdio.hpp"
+#include "rpc/accept.hpp"
 #include "rpc/socket.hpp"
 #include "rpc/tunnel.hpp"
 
 namespace envd::cli {
 namespace {
 
-constexpr std::size_t most_connections = 1024;  // more wait in the listener's backlog
+constexpr std::size_t most_connections = 1024;
 constexpr Duration opening_limit = 30s;
 
 struct Route {
@@ -53,7 +52,6 @@ class Forward final : public Command {
   Task<Result<int>> run(Invocation& invocation) override {
     CO_TRY(co_await fetch_capabilities(invocation.remote));  // a wrong address or token shows now, not at first use
     raise_descriptor_limit();
-    std::list<Pollable> listeners;
     TaskGroup accepting;
     std::string announcement;
     for (const Route& route : routes_) {
@@ -64,7 +62,8 @@ class Forward final : public Command {
       }
       CO_TRY_LET(bound, local_address(socket->get()));
       announcement += fmt::format("{} -> {}\n", bound.to_string(), route.port);
-      accepting.spawn(accept_all(invocation.remote, listeners.emplace_back(std::move(*socket)), route.port));
+      const auto serve = [&](Fd caller) { return carry(invocation.remote, std::move(caller), route.port); };
+      accepting.spawn(accept_all(std::move(*socket), connections_, most_connections, serve));
     }
     print(announcement);
     co_await forever();
@@ -72,20 +71,6 @@ class Forward final : public Command {
   }
 
  private:
-  Task<> accept_all(Remote& remote, Pollable& listener, std::uint16_t port) {
-    while (true) {
-      while (connections_.size() >= most_connections) co_await sleep_for(50ms);
-      auto accepted = accept_from(listener.fd());
-      if (accepted) {
-        connections_.spawn(carry(remote, std::move(accepted->socket), port));
-      } else if (accepted.error().os_error == EAGAIN) {
-        co_await listener.readable();
-      } else {
-        co_await sleep_for(50ms);  // out of descriptors, most likely
-      }
-    }
-  }
-
   static Task<> carry(Remote& remote, Fd socket, std::uint16_t port) {
     Stream caller(std::move(socket));
     auto opened = co_await within(opening_limit, open_tunnel(remote, port));

@@ -3,8 +3,8 @@
 #include "base/json_writer.hpp"
 #include "cli/command.hpp"
 #include "cli/listing.hpp"
+#include "cli/running.hpp"
 #include "cli/stdio.hpp"
-#include "rpc/messages/process.hpp"
 
 namespace envd::cli {
 namespace {
@@ -44,12 +44,10 @@ class Ps final : public Command {
   void add_flags(Flags& flags) override { flags.add({"json", "", "print a JSON array"}, wants_json_); }
 
   Task<Result<int>> run(Invocation& invocation) override {
-    const Empty request;
-    msg::ListResponse list;
-    CO_TRY(co_await invocation.remote.call("/process.Process/List", request, list));
-    std::erase_if(list.processes, [](const auto& process) { return !process.config; });
-    std::sort(list.processes.begin(), list.processes.end(), [](auto& a, auto& b) { return a.pid < b.pid; });
-    print(wants_json_ ? as_json(list.processes) : as_table(list.processes));
+    CO_TRY_LET(processes, co_await list_running(invocation.remote));
+    std::erase_if(processes, [](const auto& process) { return !process.config; });
+    std::sort(processes.begin(), processes.end(), [](auto& a, auto& b) { return a.pid < b.pid; });
+    print(wants_json_ ? as_json(processes) : as_table(processes));
     co_return 0;
   }
 

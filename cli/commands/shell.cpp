@@ -2,6 +2,7 @@
 #include "base/text.hpp"
 #include "cli/capabilities.hpp"
 #include "cli/listing.hpp"
+#include "cli/running.hpp"
 #include "cli/session/session.hpp"
 #include "cli/stdio.hpp"
 
@@ -16,16 +17,6 @@ Task<Result<std::string>> find_login_shell(Remote& remote) {
   const auto user = Accounts(passwd ? *passwd : "", "").find(name);
   const std::string shell = user ? user->shell : "";
   co_return shell.empty() || shell.ends_with("/nologin") || shell.ends_with("/false") ? "/bin/sh" : shell;
-}
-
-Task<Result<std::optional<msg::ProcessInfo>>> find_running(Remote& remote, const std::string& name) {
-  const Empty request;
-  msg::ListResponse list;
-  CO_TRY(co_await remote.call("/process.Process/List", request, list));
-  for (msg::ProcessInfo& process : list.processes) {
-    if (process.tag == name) co_return std::optional(std::move(process));
-  }
-  co_return std::optional<msg::ProcessInfo>();
 }
 
 class Shell final : public Command {

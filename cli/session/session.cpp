@@ -5,6 +5,7 @@
 
 #include "base/signals.hpp"
 #include "base/task_group.hpp"
+#include "cli/running.hpp"
 #include "cli/session/input.hpp"
 #include "cli/session/terminal.hpp"
 #include "cli/stdio.hpp"
@@ -166,11 +167,9 @@ class Session {
     while (true) {
       co_await sleep_for(1s);
       if (writing_since_ > Clock::now() - 1s) continue;
-      const Empty request;
-      msg::ListResponse list;
-      const Result<> listed = co_await remote_.call("/process.Process/List", request, list);
+      const auto running = co_await list_running(remote_);
       const auto is_it = [this](const msg::ProcessInfo& process) { return process.pid == events_.pid(); };
-      if (!listed || std::none_of(list.processes.begin(), list.processes.end(), is_it)) co_return;
+      if (!running || std::none_of(running->begin(), running->end(), is_it)) co_return;
     }
   }
 

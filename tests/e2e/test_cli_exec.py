@@ -189,6 +189,15 @@ def test_detach_ps_logs_and_kill(cli):
     assert "envd ps" in cli.fails("kill", pid)
 
 
+def test_a_name_is_taken_while_its_command_runs(cli):
+    pid = cli("exec", "-d", "--name", "job", "sleep", "60").strip()
+    for flags in (["-d"], []):
+        assert f"envd kill {pid}" in cli.fails("exec", *flags, "--name", "job", "true", code=125)
+    cli("kill", "job")
+    cli.run("attach", pid)
+    assert cli("exec", "--name", "job", "echo", "again") == "again\n"
+
+
 def test_logs_of_a_silent_command_do_not_wait(cli):
     assert cli("logs", cli("exec", "-d", "sleep", "60").strip()) == ""
 

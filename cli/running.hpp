@@ -1,0 +1,13 @@
+// The commands that run in the guest.
+#pragma once
+
+#include "cli/remote.hpp"
+#include "rpc/messages/process.hpp"
+
+namespace envd::cli {
+
+Task<Result<std::vector<msg::ProcessInfo>>> list_running(Remote& remote);
+// The agent lets names repeat, as E2B's does, so whoever starts a named command asks first.
+Task<Result<std::optional<msg::ProcessInfo>>> find_running(Remote& remote, const std::string& name);
+
+}  // namespace envd::cli
