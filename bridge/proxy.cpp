@@ -3,7 +3,7 @@
 #include "base/json_writer.hpp"
 #include "base/log.hpp"
 #include "base/text.hpp"
-#include "bridge/dialects/seacloud.hpp"
+#include "bridge/dialects/seacloud_proxy.hpp"
 #include "bridge/forward.hpp"
 #include "bridge/headers.hpp"
 #include "bridge/metrics.hpp"

@@ -15,22 +15,6 @@ namespace {
 
 constexpr std::size_t most_changes = 1024;
 
-template <class T>
-struct Awaited {
-  std::optional<T> value;
-  Event arrived;
-};
-
-template <class T>
-Task<> deliver(Task<Result<T>> change, std::shared_ptr<Awaited<Result<T>>> to) {
-  try {
-    to->value.emplace(co_await change);
-  } catch (const std::exception& exception) {
-    to->value.emplace(fail(Code::internal, "{}", exception.what()));
-  }
-  to->arrived.notify();
-}
-
 Result<> write_files(const std::string& certificates, const std::string& events_ip) {
   if (!events_ip.empty()) {
     // The sandbox is of use without the name, and the address is in a variable too.
@@ -63,7 +47,7 @@ void Machine::start() {
   if (!options.forward_ports.empty()) forwarder_.emplace(options.forward_ports, agent_.tcp_ports());
   if (!options.start_command.empty() && !std::exchange(start_command_ran_, true)) {
     save();
-    changes_.spawn(run_start_command());
+    start_command_.spawn(run_start_command());
   }
 }
 
@@ -90,10 +74,7 @@ Task<Result<T>> Machine::carry_through(Task<Result<T>> change) {
   if (changes_.size() >= most_changes) {
     co_return fail(Code::resource_exhausted, "{} changes to the machine are waiting already", most_changes);
   }
-  const auto outcome = std::make_shared<Awaited<Result<T>>>();
-  changes_.spawn(deliver(std::move(change), outcome));
-  while (!outcome->value) co_await outcome->arrived.wait();
-  co_return std::move(*outcome->value);
+  co_return co_await changes_.start(std::move(change));
 }
 
 Task<Result<>> Machine::wake(Provisions provisions) {

@@ -7,6 +7,7 @@
 
 #include "agent/agent.hpp"
 #include "agent/machine/identity.hpp"
+#include "base/operations.hpp"
 #include "guest/forwarder.hpp"
 #include "guest/freezer.hpp"
 #include "guest/volumes.hpp"
@@ -66,7 +67,8 @@ class Machine {
   Mutex waking_;
   std::unique_ptr<Identity> identity_;
   std::optional<guest::PortForwarder> forwarder_;
-  TaskGroup changes_;
+  TaskGroup start_command_;
+  Operations changes_;
 };
 
 // 412 without --guest. `what` is the route or field that asks.

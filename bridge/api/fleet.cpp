@@ -14,6 +14,7 @@ namespace envd::bridge {
 namespace {
 
 constexpr Duration between_kills = 5s;
+constexpr int guest_timeouts_between_probes = 3;
 
 Error not_found(std::string_view id) {
   return fail(Code::not_found, "sandbox '{}' was not found", printable(id.substr(0, 80)));
@@ -35,6 +36,7 @@ Result<std::shared_ptr<Guest>> Fleet::guest_at(std::string_view address) const {
 Result<> Fleet::recover() {
   TRY_LET(records, store_.load_sandboxes());
   for (SandboxRecord& record : records) {
+    if (record.state == State::starting && !record.launched) keep_unconfirmed_token(record);
     if (record.state == State::starting) record.state = State::ending;
     const SandboxPtr sandbox = registry_.add(std::move(record));
     if (sandbox->record().state == State::running) {
@@ -141,12 +143,41 @@ Task<Result<>> Fleet::set_paused_retention(const Held& held, std::int64_t second
 }
 
 Task<> Fleet::watch(SandboxPtr sandbox) {
+  TimePoint next_probe = Clock::now() + guest_timeouts_between_probes * limits_.guest_timeout;
   while (is_current(sandbox)) {
     const bool ending = sandbox->record().state == State::ending;
     const TimePoint due = ending ? Clock::now() + between_kills : sandbox->deadline();
-    const bool reached = co_await unless(sandbox->updated.next(), sleep_until(due));
-    if (reached) (void)co_await operations_.start(expire(sandbox));
+    const bool silent = co_await unless(first_of(sandbox->updated.next(), sleep_until(due)),
+                                        until_guest_is_silent(sandbox, next_probe));
+    if (silent) {
+      (void)co_await operations_.start(end_if_crashed(sandbox->id()));
+    } else if (Clock::now() >= due) {
+      (void)co_await operations_.start(expire(sandbox));
+    }
   }
+}
+
+// A registered guest is its owner's to watch.
+Task<> Fleet::until_guest_is_silent(SandboxPtr sandbox, TimePoint& next_probe) const {
+  if (!sandbox->record().launched || sandbox->record().state != State::running) co_await forever();
+  while (true) {
+    co_await sleep_until(next_probe);
+    const std::shared_ptr<Guest> guest = sandbox->guest();
+    Result<> health;
+    if (guest) health = co_await guest->probe();
+    next_probe = Clock::now() + guest_timeouts_between_probes * limits_.guest_timeout;
+    if (!health) co_return;
+  }
+}
+
+// Silence proves nothing: the guest may be busy, or its agent restarting. Only the launcher knows that it is gone.
+Task<Result<>> Fleet::end_if_crashed(std::string id) {
+  CO_TRY_LET(held, co_await hold(id));
+  CO_TRY(check_running(held));
+  const Result<std::string> resumed = co_await launcher_.resume(id);
+  if (resumed || resumed.error().status != 404) co_return {};
+  log::warn("guest is gone", {{"sandboxID", id}, {"error", resumed.error().message}});
+  co_return co_await kill(held);
 }
 
 Task<Result<>> Fleet::expire(SandboxPtr sandbox) {

@@ -3,11 +3,12 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 
+#include "base/operations.hpp"
 #include "bridge/api/launcher.hpp"
-#include "bridge/api/operations.hpp"
 #include "bridge/api/store.hpp"
 #include "bridge/registry.hpp"
 
@@ -87,10 +88,14 @@ class Fleet {
   Result<std::shared_ptr<Guest>> guest_at(std::string_view address) const;
   Task<Result<>> save_then_apply(const Held& held, SandboxRecord record);
   Task<Result<>> apply_registration(const Held& held, Registration registration);
+  Task<Result<>> choose_first_token(SandboxRecord& record);
+  void keep_unconfirmed_token(const SandboxRecord& record);
   Task<Result<>> boot(const Held& held, std::optional<Lifetime> lifetime, const SnapshotRecord* origin);
   Task<Result<>> resume_if_paused(std::string id);
   Task<> watch(SandboxPtr sandbox);
   Task<Result<>> expire(SandboxPtr sandbox);
+  Task<> until_guest_is_silent(SandboxPtr sandbox, TimePoint& next_probe) const;
+  Task<Result<>> end_if_crashed(std::string id);
 
   static std::optional<Timestamp> end_after(Lifetime lifetime);
 
@@ -99,6 +104,8 @@ class Fleet {
   const Launcher& launcher_;
   Operations& operations_;
   FleetLimits limits_;
+  // By id and address: tokens of ours that an agent may have taken, though its registration never came to an end.
+  std::map<std::pair<std::string, std::string>, std::string> unconfirmed_tokens_;
   bool discarding_ = false;
   TaskGroup timers_;
 };

@@ -60,21 +60,39 @@ Task<Result<bool>> Fleet::put(Registration registration) {
       co_return fail(Code::already_exists, "sandbox '{}' is {}", sandbox->id(), name_of(state));
     }
     Result<> outcome = co_await apply_registration(held, std::move(registration));
-    if (!outcome && state == State::starting) forget(*sandbox);
+    if (!outcome && state == State::starting) {
+      (void)co_await store_.erase(held.record());
+      forget(*sandbox);
+    }
     CO_TRY(outcome);
     log::info("sandbox registered", {{"sandboxID", sandbox->id()}, {"address", held.record().address}});
     co_return state == State::starting;
   }
 }
 
+void Fleet::keep_unconfirmed_token(const SandboxRecord& record) {
+  unconfirmed_tokens_[{record.id, record.address}] = record.access_token;
+  if (unconfirmed_tokens_.size() > limits_.sandboxes) unconfirmed_tokens_.erase(unconfirmed_tokens_.begin());
+}
+
+// Once an agent has taken a token it obeys no other, so a second attempt must offer the same, even after a crash.
+Task<Result<>> Fleet::choose_first_token(SandboxRecord& record) {
+  const auto earlier = unconfirmed_tokens_.find({record.id, record.address});
+  record.access_token = earlier == unconfirmed_tokens_.end() ? new_token() : earlier->second;
+  record.state = State::starting;
+  keep_unconfirmed_token(record);
+  return store_.save(record);
+}
+
 Task<Result<>> Fleet::apply_registration(const Held& held, Registration registration) {
   SandboxRecord& record = registration.record;
   const SandboxRecord& old = held.record();
   const bool known = old.state == State::running;
-  if (record.access_token.empty()) record.access_token = known ? old.access_token : new_token();
   record.traffic_token = known ? old.traffic_token : new_token();
   record.started_at = known ? old.started_at : Timestamp::now();
+  if (!known && record.access_token.empty()) CO_TRY(co_await choose_first_token(record));
   if (known) {
+    if (record.access_token.empty()) record.access_token = old.access_token;
     if (registration.previous_token.empty()) registration.previous_token = old.access_token;
     carry_over(record, old);
   }
@@ -89,6 +107,7 @@ Task<Result<>> Fleet::apply_registration(const Held& held, Registration registra
   Result<> saved = co_await store_.save(record);
   // The agent has taken the new token whether or not that worked.
   if (saved || known) {
+    unconfirmed_tokens_.erase({record.id, record.address});
     if (!same_guest) held.sandbox->replace_guest(std::move(guest));
     held.sandbox->update(std::move(record));
   }

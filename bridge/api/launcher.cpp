@@ -49,6 +49,11 @@ Result<> check_address(const JsonObject& answer, std::string_view address) {
 
 }  // namespace
 
+Result<> Launcher::recover(const std::string& state_directory) {
+  if (state_directory.empty()) return {};
+  return requests_.recover(state_directory + "/requests", limit_);
+}
+
 Result<> Launcher::check_present() const {
   if (program_.empty()) return fail(Code::unimplemented, "this bridge was started with no --launcher");
   return {};
@@ -56,7 +61,10 @@ Result<> Launcher::check_present() const {
 
 Task<Result<JsonObject>> Launcher::call(std::string_view verb, std::string_view subject, std::string request) const {
   CO_TRY(check_present());
-  Result<ProgramOutput> output = co_await run_program(program_, std::string(verb), std::move(request) + "\n", limit_);
+  co_await requests_.until_settled(subject);
+  CO_TRY_LET(input, co_await requests_.make(std::move(request) + "\n"));
+  Result<ProgramOutput> output = co_await run_program(program_, std::string(verb), std::move(input.file), limit_);
+  co_await RequestFiles::remove(input.path);
   if (output && !trim(output->err).empty()) {
     log::info("launcher said", {{"verb", verb}, {"id", subject}, {"stderr", trim(output->err)}});
   }

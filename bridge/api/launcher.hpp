@@ -6,6 +6,7 @@
 
 #include "base/task.hpp"
 #include "bridge/api/json.hpp"
+#include "bridge/api/request_files.hpp"
 #include "bridge/record.hpp"
 
 namespace envd::bridge {
@@ -21,6 +22,8 @@ class Launcher {
  public:
   Launcher(std::string program, Duration limit) : program_(std::move(program)), limit_(limit) {}
 
+  // For start-up. Calls then wait for those on the same sandbox or snapshot that a crashed bridge has left running.
+  Result<> recover(const std::string& state_directory);
   Result<> check_present() const;
 
   // From the snapshot if one is named, else from the record's template. A size in the record is a wish.
@@ -37,6 +40,7 @@ class Launcher {
 
   std::string program_;
   Duration limit_;
+  mutable RequestFiles requests_;
 };
 
 }  // namespace envd::bridge

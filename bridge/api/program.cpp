@@ -1,7 +1,6 @@
 #include "bridge/api/program.hpp"
 
 #include <spawn.h>
-#include <sys/mman.h>
 #include <sys/wait.h>
 
 #include <array>
@@ -16,15 +15,6 @@ namespace {
 constexpr std::size_t most_output = 1 << 20;
 constexpr std::size_t kept_of_errors = 4096;
 constexpr Duration time_to_die = 5s;
-
-// A file, since a program that never reads a pipe would hold up its writer.
-Result<Fd> as_file(std::string_view content) {
-  Fd file(::memfd_create("input", MFD_CLOEXEC));
-  if (!file) return os_error(errno, "memfd_create");
-  TRY(write_all(file.get(), content));
-  ::lseek(file.get(), 0, SEEK_SET);
-  return file;
-}
 
 Result<pid_t> start(std::string& program, std::string& argument, const std::array<Fd, 3>& stdio) {
   posix_spawn_file_actions_t actions;
@@ -113,11 +103,10 @@ Task<> follow_errors(Stream& pipe, std::string& text) {
 
 }  // namespace
 
-Task<Result<ProgramOutput>> run_program(std::string program, std::string argument, std::string input, Duration limit) {
-  CO_TRY_LET(in, as_file(input));
+Task<Result<ProgramOutput>> run_program(std::string program, std::string argument, Fd input, Duration limit) {
   CO_TRY_LET(out_pipe, make_pipe());
   CO_TRY_LET(err_pipe, make_pipe());
-  std::array<Fd, 3> stdio = {std::move(in), std::move(out_pipe.write), std::move(err_pipe.write)};
+  std::array<Fd, 3> stdio = {std::move(input), std::move(out_pipe.write), std::move(err_pipe.write)};
   auto job = [program, argument, fds = std::move(stdio)]() mutable { return start(program, argument, fds); };
   CO_TRY_LET(pid, co_await blocking(job));
   Child child(pid);

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "base/result.hpp"
+#include "base/fd.hpp"
 #include "base/task.hpp"
 #include "base/time.hpp"
 
@@ -16,6 +16,6 @@ struct ProgramOutput {
 
 // Runs a program with one argument and no shell, in a session of its own. It is done when it exits, even if a daemon
 // that it started still holds its output. At `limit`, on too much output, or when cancelled, its group is killed.
-Task<Result<ProgramOutput>> run_program(std::string program, std::string argument, std::string input, Duration limit);
+Task<Result<ProgramOutput>> run_program(std::string program, std::string argument, Fd input, Duration limit);
 
 }  // namespace envd::bridge

@@ -105,6 +105,7 @@ class Bridge {
       TRY_LET(listener, listen_on(address));
       listeners.push_back(std::move(listener));
     }
+    TRY(launcher_.recover(options_.state_dir));
     TRY(fleet_.recover());
     TRY(snapshots_.recover());
     for (Fd& listener : listeners) {

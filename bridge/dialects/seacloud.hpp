@@ -1,5 +1,4 @@
-// What SeaCloud's SDKs expect of a gateway, where that differs from E2B's. They call the same API below /api/v1, and
-// then send all sandbox traffic, other ports' included, to the one URL that the API gave them.
+// What SeaCloud's SDKs expect of the API, where that differs from E2B's. They call it below /api/v1.
 #pragma once
 
 #include <cstddef>
@@ -24,8 +23,5 @@ Result<> read_creation(JsonObject& body, Policy& policy);
 void write_agent_url(JsonWriter& json, std::string_view gateway, std::string_view sandbox_id);
 // These clients make their own page tokens, from the number of items that they have seen.
 Result<std::size_t> page_offset(std::string_view token);
-
-// Turns /proxy/<port>/rest on the agent's port into /rest on that port.
-Result<> follow_proxy_path(Destination& destination);
 
 }  // namespace envd::bridge::seacloud

@@ -1,6 +1,8 @@
 """The local launcher, and all that the qemu launcher refuses before it boots a guest."""
 
 import json
+import os
+import signal
 import subprocess
 
 import pytest
@@ -46,6 +48,20 @@ def test_pause_stops_the_whole_sandbox(local_launcher):
     local_launcher.call("resume", sandboxID="box")
     wait_until(lambda: state_of(orphan) == "S")
     assert client.run("echo back").stdout == b"back\n"
+
+
+def test_the_home_is_inside_the_sandbox(local_launcher):
+    client, home = create(local_launcher), local_launcher.directory("box") / "work"
+    assert client.run("echo ~").stdout.decode() == f"{home}\n"
+    assert client.upload("notes", b"1").json()[0]["path"] == str(home / "notes")
+
+
+def test_the_bridge_ends_a_sandbox_whose_guest_has_crashed(local_launcher, start_bridge):
+    bridge = start_bridge("--guest-timeout", "500ms", launcher=local_launcher)
+    crashing, sound = bridge.create(), bridge.create()
+    os.kill(int(crashing.client.run("echo $PPID").stdout), signal.SIGKILL)
+    wait_until(lambda: bridge.ids() == local_launcher.sandboxes() == [sound.id])
+    assert crashing.get().status == 404
 
 
 def test_a_second_create_leaves_the_first_alone(local_launcher):

@@ -71,7 +71,7 @@ def pause(request: Request) -> None:
 
 def resume(request: Request) -> None:
     with state.sandbox(request.name("sandboxID")) as directory:
-        os.kill(Daemon(directory, "qemu").running_pid(), signal.SIGCONT)
+        os.kill(Daemon(directory, "qemu").running_pid(HTTPStatus.NOT_FOUND), signal.SIGCONT)
         if (directory / STAGED).exists():  # A snapshot was cut short, with the guest stopped.
             with Qmp(directory / "qmp.sock") as qmp:
                 _run_again(Daemon(directory, "qemu"), qmp)

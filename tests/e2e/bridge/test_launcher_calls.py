@@ -290,3 +290,15 @@ def test_metrics_are_the_guests_own(bridge, mock_guest):
     assert bridge.api.get(path, query={"end": sample["timestampUnix"] - 1}).json() == []
     mock_guest.control["/metrics"] = answer(b"[" * 60_000)
     assert bridge.api.get(path).status == 502
+
+
+def test_a_silent_guest_is_ended_only_on_the_launchers_word(mock_launcher, start_bridge):
+    bridge = start_bridge("--guest-timeout", "50ms", launcher=mock_launcher)
+    launched, registered = bridge.create(), bridge.register(mock_launcher.guest)
+    mock_launcher.prints("resume", exit_code=1, code=500)
+    mock_launcher.guest.close()
+    wait_until(lambda: len(mock_launcher.calls("resume")) >= 2)
+    assert sorted(bridge.ids()) == sorted([launched.id, registered.id])
+    mock_launcher.prints("resume", exit_code=1, code=404)
+    assert wait_until(lambda: mock_launcher.calls("kill")) == [{"sandboxID": launched.id}]
+    assert bridge.ids() == [registered.id]

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from support.connect import wait_until
+from support.mock_guest import NO_CONTENT
 
 
 @pytest.fixture
@@ -67,7 +68,7 @@ def test_a_deadline_that_passed_meanwhile_is_kept(start, state, mock_launcher):
 )
 def test_what_a_crash_interrupted_is_cleaned_up(start, state, mock_launcher, verb, undo):
     bridge = start()
-    sandbox = bridge.create()
+    sandbox, bystander = bridge.create(), bridge.create()
     actions = {
         "create": bridge.create,
         "kill": sandbox.kill,
@@ -78,15 +79,39 @@ def test_what_a_crash_interrupted_is_cleaned_up(start, state, mock_launcher, ver
         pool.submit(actions[verb])
         [interrupted] = wait_until(lambda: mock_launcher.calls(verb)[earlier:])
         bridge.kill()
-    proceed()
     undone = len(mock_launcher.calls(undo))
 
     bridge = start()
+    # Other calls go on, but the clean-up must not overtake the launcher that still runs.
+    assert bystander.on(bridge).post("pause").status == 204
+    assert len(mock_launcher.calls(undo)) == undone
+    proceed()
     [cleanup] = wait_until(lambda: mock_launcher.calls(undo)[undone:])
     assert cleanup.items() <= interrupted.items()
-    kept = [] if verb == "kill" else [sandbox.id]
-    assert bridge.ids() == kept
-    wait_until(lambda: [path.stem for path in state.glob("*/*")] == kept)
+    kept = {bystander.id} if verb == "kill" else {bystander.id, sandbox.id}
+    assert set(bridge.ids()) == kept
+    wait_until(lambda: {path.stem for path in state.glob("*/*")} == kept)
+
+
+@pytest.mark.parametrize("crashes", [False, True])
+def test_a_token_that_the_guest_may_have_taken_is_offered_again(start, state, mock_guest, crashes):
+    bridge = start()
+    mock_guest.control["/init"] = b""  # its answer is lost
+    with ThreadPoolExecutor() as pool:
+        limit = 30_000 if crashes else 2000
+        attempt = pool.submit(bridge.put, "box", mock_guest.address, readyTimeoutMs=limit)
+        taken = wait_until(lambda: mock_guest.inits)[0][1]["accessToken"]
+        if crashes:
+            bridge.kill()
+            bridge = start()
+        else:
+            assert attempt.result().status == 504
+    wait_until(lambda: not list(state.glob("*/*")))
+    mock_guest.control["/init"] = NO_CONTENT
+    sandbox = bridge.register(mock_guest, "box")
+    assert sandbox.token == taken
+    sandbox.kill()
+    assert bridge.register(mock_guest, "box").token != taken
 
 
 def test_damaged_files_are_set_aside_and_the_rest_load(start, state, mock_guest):

@@ -5,9 +5,9 @@
 #include "base/result.hpp"
 #include "base/task_group.hpp"
 
-namespace envd::bridge {
+namespace envd {
 
-// Changes that must run to their end even if whoever asked for them leaves: half a create would leak a guest.
+// Changes that must run to their end even if whoever asked for them leaves.
 class Operations {
  public:
   // Starts the work at once; it must own all that it uses. Cancelling the task that this gives only ends the waiting.
@@ -18,6 +18,7 @@ class Operations {
     return wait(std::move(outcome));
   }
 
+  std::size_t size() const { return running_.size(); }
   Task<> until_idle() { return running_.until_empty(); }
   void abandon() { running_.cancel(); }
 
@@ -47,4 +48,4 @@ class Operations {
   TaskGroup running_;
 };
 
-}  // namespace envd::bridge
+}  // namespace envd
