@@ -1,21 +1,15 @@
+// GET /ports
 #include "guest/ports.hpp"
 
 #include <algorithm>
 #include <tuple>
 
-#include "agent/code/port.hpp"
 #include "agent/machine/handlers.hpp"
-#include "agent/machine/machine.hpp"
 #include "base/blocking.hpp"
 #include "base/json_writer.hpp"
-#include "base/text.hpp"
-#include "rpc/tunnel.hpp"
 
 namespace envd::agent {
 namespace {
-
-// Only a server whose backlog is full makes a local caller wait.
-constexpr Duration dial_timeout = 10s;
 
 std::vector<guest::OpenPort> all_ports() {
   std::vector<guest::OpenPort> ports = guest::open_ports(guest::Protocol::tcp);
@@ -25,55 +19,6 @@ std::vector<guest::OpenPort> all_ports() {
     return std::tie(a.port, a.protocol, a.address) < std::tie(b.port, b.protocol, b.address);
   });
   return ports;
-}
-
-Task<Result<std::unique_ptr<Stream>>> dial_port(std::string host, std::uint16_t port) {
-  const Address server{.host = std::move(host), .port = port};
-  CO_TRY_LET(stream, co_await dial(server, dial_timeout));
-  // With nobody listening, a caller that is given this very port as its own gets connected to itself.
-  const auto own = local_address(stream->fd());
-  if (own && own->port == port && own->host == server.host) co_return os_error(ECONNREFUSED, "connect");
-  co_return std::move(stream);
-}
-
-// At whichever address it is bound to, and only if `owner`, when given, made its socket.
-Task<Result<std::unique_ptr<Stream>>> dial_listener(const Agent& agent, std::uint16_t port,
-                                                    std::optional<uid_t> owner) {
-  auto scan = [] { return guest::open_ports(guest::Protocol::tcp); };
-  const auto listeners = co_await blocking(scan);
-  for (const guest::OpenPort& listener : listeners) {
-    if (listener.port != port || listener.uid != owner.value_or(listener.uid)) continue;
-    // The forwarder's socket is ours whoever's the server is, and outlasts that by a moment.
-    if (agent.machine && agent.machine->forwards(port) && listener.address == agent.options.forward_ports) continue;
-    co_return co_await dial_port(listener.address, port);
-  }
-  co_return fail(Code::not_found, "nothing listens on port {}", port);
-}
-
-// The two loopbacks reach nearly every server, and trying them is far quicker than asking the kernel for its listeners.
-Task<Result<std::unique_ptr<Stream>>> dial_server(const Agent& agent, std::uint16_t port) {
-  for (const char* host : {"127.0.0.1", "::1"}) {
-    auto server = co_await dial_port(host, port);
-    if (server || server.error().os_error == ETIMEDOUT) co_return server;
-  }
-  co_return co_await dial_listener(agent, port, std::nullopt);
-}
-
-// Gives null for the agent's own code routes. A template's Jupyter server may stand in for them, but no other user's
-// program, which would be sent the code of every caller.
-Task<Result<std::unique_ptr<Stream>>> find_server(const Agent& agent, std::uint16_t port) {
-  const bool is_own = agent.tcp_ports().contains(port);
-  if (port != code_port) {
-    if (is_own) co_return fail(Code::permission_denied, "port {} is the agent's own", port);
-    auto server = co_await dial_server(agent, port);
-    if (!server) co_return server.error().with_status(502);
-    co_return server;
-  }
-  if (is_own) co_return nullptr;
-  auto server = co_await dial_listener(agent, port, ::geteuid());
-  if (server) co_return server;
-  if (server.error().code == Code::not_found) co_return nullptr;
-  co_return server.error().with_status(502);
 }
 
 }  // namespace
@@ -92,20 +37,6 @@ Task<Result<>> list_ports(Call& call) {
   json.end_array();
   forbid_caching(call);
   call.exchange.respond_json(200, body);
-  co_return {};
-}
-
-Task<Result<>> open_tunnel(Call& call) {
-  const std::uint16_t port = parse_integer<std::uint16_t>(call.query.get("port")).value_or(0);
-  if (port == 0) co_return fail(Code::invalid_argument, "port must be a number from 1 to 65535");
-  if (!call.exchange.request().headers.has_token("Upgrade", tunnel_protocol)) {
-    co_return fail(Code::invalid_argument, "a tunnel needs the header 'Upgrade: {}'", tunnel_protocol);
-  }
-  CO_TRY_LET(server, co_await find_server(call.agent, port));
-  CO_TRY_LET(connection, co_await call.exchange.upgrade(std::string(tunnel_protocol)));
-  auto tunnel = std::make_unique<TunnelStream>(std::move(connection));
-  if (server) co_return co_await relay_tunnel(*tunnel, *server);
-  co_await serve_code_tunnel(call.agent, std::move(tunnel));
   co_return {};
 }
 
