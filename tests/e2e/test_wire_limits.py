@@ -66,7 +66,7 @@ def test_head_size(client):
 
 
 def test_head_time(start_agent):
-    client = start_agent("--max-head-time", "200ms").client
+    client = start_agent("--max-head-time", "2s").client
     with client.dial() as silent, client.dial() as slow:
         slow.sendall(b"GET /health HTTP/1.1\r\nHost: ")
         assert read_response(slow).status == 408

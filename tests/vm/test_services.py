@@ -63,7 +63,7 @@ def call_bridge(vm, path, body=None):
 def crash_agent(vm):
     """Kills the agent and waits for its successor."""
     agent = vm.sh("echo $PPID")
-    vm.sh(f"(sleep 1; kill -9 {agent}) >/dev/null 2>&1 &")
+    vm.sh(f"(sleep 4; kill -9 {agent}) >/dev/null 2>&1 &")
 
     def replaced():
         try:

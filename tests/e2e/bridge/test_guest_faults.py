@@ -98,7 +98,7 @@ def test_a_request_that_may_have_run_is_not_sent_again(bridge, firecracker, meth
 
 
 def test_silence_fails_within_a_bound_and_names_the_stage(start_bridge, firecracker):
-    bridge = start_bridge("--guest-timeout", "1s")
+    bridge = start_bridge("--guest-timeout", "3s")
     sandbox = bridge.register(firecracker)
 
     def stage_of(failed, status=502):

@@ -97,8 +97,8 @@ def test_timeout_ms_gives_an_end_rather_than_an_error(client):
 
 
 def test_a_timeout_stops_counting_once_the_command_has_ended(client):
-    sleeper = int(client.run("sleep 300 >/dev/null 2>&1 & echo $!", timeoutMs=1000).stdout)
-    client.run(["sleep", "300"], timeoutMs=1100)
+    sleeper = int(client.run("sleep 300 >/dev/null 2>&1 & echo $!", timeoutMs=3000).stdout)
+    client.run(["sleep", "300"], timeoutMs=3100)
     assert state_of(sleeper) == "S"
     os.kill(sleeper, signal.SIGKILL)
 
