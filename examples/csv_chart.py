@@ -1,7 +1,9 @@
 """A CSV goes in, pandas runs, and a chart comes back.
 
+Start `./dev run`, paste the variables that it prints into another shell, and there:
+
     pip install e2b-code-interpreter
-    ./dev run -- python3 examples/csv_chart.py examples/sales.csv chart.png
+    python3 examples/csv_chart.py examples/sales.csv chart.png
 
 The sandbox needs pandas and matplotlib. The SDK finds the bridge through E2B_API_URL,
 E2B_SANDBOX_URL and E2B_API_KEY.

@@ -1,7 +1,9 @@
 #!/bin/sh
 # csv_chart.py with no SDK: a CSV goes in, pandas runs, and the chart comes back as ./result-N.png.
 #
-#   ./dev run -- examples/csv_chart.sh examples/sales.csv
+# Start `./dev run`, paste the variables that it prints into another shell, and there:
+#
+#   examples/csv_chart.sh examples/sales.csv
 #
 # The sandbox needs pandas and matplotlib.
 set -eu
