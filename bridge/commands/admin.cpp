@@ -23,7 +23,10 @@ std::string ends_in(Timestamp end) {
 Result<> add_rows(std::string_view page, std::vector<Row>& rows) {
   TRY_LET(sandboxes, JsonObject::parse_array(page));
   for (JsonObject& sandbox : sandboxes) {
-    std::string id, state, template_id, address;
+    std::string id;
+    std::string state;
+    std::string template_id;
+    std::string address;
     Timestamp end;
     sandbox.require("sandboxID", id).read("state", state).read("templateID", template_id).read("address", address);
     TRY(sandbox.read("endAt", end).status());
