@@ -22,6 +22,7 @@ def compile_commands(build_dir: Path) -> dict[Path, list[str]]:
         command = re.sub(r" -o \S+ -c .*", "", entry["command"])
         # Clang cannot read GCC's precompiled header, and without it a missing #include shows.
         command = re.sub(r" -Winvalid-pch -include \S+", "", command)
+        command = re.sub(r" -mstringop-strategy=\S+", "", command)  # GCC's alone
         commands.setdefault(Path(entry["file"]), shlex.split(command))
     return commands
 
