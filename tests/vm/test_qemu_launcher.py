@@ -1,6 +1,8 @@
 """The qemu launcher against real guests."""
 
 import json
+import os
+import signal
 import subprocess
 
 import pytest
@@ -8,7 +10,7 @@ import pytest
 from support.agent import clean_environment
 from support.connect import dial, wait_until
 from support.launcher import LauncherError
-from support.processes import processes_in
+from support.processes import processes_in, state_of
 
 
 def test_a_stream_survives_a_pause_and_kill_leaves_nothing(start_vm, qemu_launcher):
@@ -28,6 +30,15 @@ def test_a_stream_survives_a_pause_and_kill_leaves_nothing(start_vm, qemu_launch
     vm.close()
     assert processes_in(qemu_launcher.state) == []
     assert qemu_launcher.sandboxes() == qemu_launcher.snapshots() == []
+
+
+def test_resume_tells_the_bridge_of_a_guest_that_is_gone(qemu_launcher):
+    qemu_launcher.call("create", sandboxID="gone", templateID="base")
+    pid = int((qemu_launcher.directory("gone") / "qemu.pid").read_text().split()[0])
+    os.kill(pid, signal.SIGKILL)
+    wait_until(lambda: state_of(pid) in (None, "Z"))
+    with pytest.raises(LauncherError, match="404: qemu has exited"):
+        qemu_launcher.call("resume", sandboxID="gone")
 
 
 def test_a_guest_is_not_offered_before_its_vsock_device_is_safe_to_dial(qemu_launcher):
