@@ -1,6 +1,7 @@
 #include "process/child.hpp"
 
 #include <fcntl.h>
+#include <linux/close_range.h>
 #include <linux/sched.h>
 #include <linux/seccomp.h>
 #include <sched.h>
@@ -14,6 +15,8 @@
 #include <cerrno>
 #include <csignal>
 #include <cstring>
+
+#include "process/low_descriptors.hpp"
 
 // The sanitizers know nothing of the child's stack. It uses syscall() throughout, for their sake and because libc's
 // wrappers may take locks or, like setuid, signal the parent's threads.
@@ -37,7 +40,10 @@ CHILD_CODE void require(bool succeeded, ChildPlan& plan, Step step) {
 
 CHILD_CODE bool write_control(int directory, const char* path, const char* text) {
   const long file = ::syscall(SYS_openat, directory, path, O_WRONLY | O_CLOEXEC);
-  return file >= 0 && ::syscall(SYS_write, file, text, std::strlen(text)) > 0;
+  if (file < 0) return false;
+  const bool written = ::syscall(SYS_write, file, text, std::strlen(text)) > 0;
+  ::syscall(SYS_close, file);  // the table may still be the agent's
+  return written;
 }
 
 CHILD_CODE void shed(const Inheritance& inheritance) {
@@ -145,6 +151,9 @@ CHILD_CODE void complain(const char* program, const char* reason) {
 CHILD_CODE int run_child(void* argument) {
   ChildPlan& plan = *static_cast<ChildPlan*>(argument);
   if (plan.joins_cgroup_itself) require(write_control(plan.cgroup, "cgroup.procs", "0"), plan, Step::cgroup);
+  if (plan.has_low_descriptors) {
+    require(::syscall(SYS_close_range, LowDescriptors::limit, ~0U, CLOSE_RANGE_UNSHARE) == 0, plan, Step::descriptors);
+  }
   require(::syscall(SYS_setsid) >= 0, plan, Step::session);
   shed(plan.inheritance);
   require(install_descriptors(plan.descriptors), plan, Step::descriptors);
@@ -206,7 +215,7 @@ long clone3(clone_args& arguments, ChildPlan& plan) {
 CHILD_CODE int clone_and_exec(ChildPlan& plan, std::atomic<pid_t>& pid) {
   // This thread sleeps while the child runs, so the child may borrow from its stack.
   alignas(16) std::array<char, 32 << 10> stack;
-  constexpr int flags = CLONE_VM | CLONE_VFORK | CLONE_PARENT_SETTID;
+  const unsigned flags = CLONE_VM | CLONE_VFORK | CLONE_PARENT_SETTID | (plan.has_low_descriptors ? CLONE_FILES : 0);
   if (plan.cgroup >= 0) {
     // Being born in a cgroup is far quicker than moving there, which takes a lock over the whole machine.
     clone_args arguments{.flags = flags | CLONE_INTO_CGROUP,
@@ -221,7 +230,11 @@ CHILD_CODE int clone_and_exec(ChildPlan& plan, std::atomic<pid_t>& pid) {
       return static_cast<int>(-result);
     plan.joins_cgroup_itself = true;  // before Linux 5.7
   }
-  const int created = ::clone(run_child, stack.data() + stack.size(), flags | SIGCHLD, &plan, &pid);
+  char* const top = stack.data() + stack.size();
+  int created = ::clone(run_child, top, static_cast<int>(flags | SIGCHLD), &plan, &pid);
+  if (created < 0 && errno == EINVAL) {  // qemu-user shares descriptors only between threads
+    created = ::clone(run_child, top, static_cast<int>((flags & ~CLONE_FILES) | SIGCHLD), &plan, &pid);
+  }
   if (created < 0) return errno;
   pid = created;  // an emulator may not have
   return 0;

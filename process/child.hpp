@@ -27,6 +27,7 @@ struct ChildPlan {
   const char* const* envp;
   const char* directory;
   std::span<const int> descriptors;  // become 0, 1, 2 and so on; at most 8
+  bool has_low_descriptors;          // they are LowDescriptors, so no other need be copied
   bool has_terminal;
 
   bool changes_user;

@@ -8,6 +8,7 @@
 #include "base/runtime.hpp"
 #include "base/text.hpp"
 #include "process/child.hpp"
+#include "process/low_descriptors.hpp"
 
 namespace envd::process {
 namespace {
@@ -132,11 +133,14 @@ Result<Ends> spawn(const CommandSpec& spec, int cgroup, const Filters& filters, 
     const auto policy = read_file("/proc/self/setgroups");
     return !policy || !policy->starts_with("deny");
   }();
+  const LowDescriptors low(descriptors.numbered);
+  const bool are_low = !low.numbers().empty();
   ChildPlan plan{.paths = paths.data(),
                  .argv = argv.data() + 1,
                  .envp = envp.data(),
                  .directory = spec.directory.c_str(),
-                 .descriptors = descriptors.numbered,
+                 .descriptors = are_low ? low.numbers() : descriptors.numbered,
+                 .has_low_descriptors = are_low,
                  .has_terminal = spec.terminal.has_value(),
                  .changes_user = ::geteuid() == 0 && (may_set_groups || spec.user.uid != 0),
                  .uid = spec.user.uid,
