@@ -117,18 +117,16 @@ Driver::Driver(const Language& language, std::shared_ptr<process::Command> comma
   watching_.spawn(close_channel_at_end());
 }
 
-// One that has yet to start will find the channel closed, and exit.
-Driver::~Driver() { std::ignore = command_->signal(SIGKILL, process::Scope::group); }
+Driver::~Driver() { command_->kill(); }
 
 void Driver::stop(RunError reason) {
   if (!stop_reason_ && !command_->ending()) stop_reason_ = std::move(reason);
-  std::ignore = command_->signal(SIGKILL, process::Scope::group);
+  command_->kill();
 }
 
 Task<> Driver::until_ended() {
   const auto started = co_await command_->until_started();
   if (!started) co_return;
-  if (stop_reason_) std::ignore = command_->signal(SIGKILL, process::Scope::group);
   co_await command_->until_ended();
 }
 

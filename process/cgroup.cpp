@@ -36,12 +36,13 @@ std::vector<std::string> children_of(const std::string& path) {
   return children;
 }
 
-void signal_below(const std::string& path, int signal) {
+bool signal_below(const std::string& path, int signal) {
   const auto members = read_file(path + "/cgroup.procs");
   for (const std::string_view line : lines(members ? std::string_view(*members) : "")) {
     if (const auto pid = parse_integer<pid_t>(line); pid > 1) ::kill(*pid, signal);
   }
   for (const std::string& child : children_of(path)) signal_below(child, signal);
+  return static_cast<bool>(members);
 }
 
 Result<> apply(const Limits& limits, int directory) {
@@ -89,11 +90,13 @@ Result<Cgroup> Cgroup::create(std::string path, const Limits& limits) {
   return Cgroup(std::move(path), std::move(*directory));
 }
 
-void Cgroup::signal_all(int signal) const {
-  if (signal == SIGKILL && write_control("cgroup.kill", "1", directory())) return;
+bool Cgroup::is_populated() const { return read_number(directory(), "cgroup.events", "populated") == 1; }
+
+bool Cgroup::signal_all(int signal) const {
+  if (signal == SIGKILL && write_control("cgroup.kill", "1", directory())) return true;
   // Before Linux 5.14. No new process may start while the list is gone through.
   if (signal == SIGKILL) std::ignore = write_control("pids.max", "0", directory());
-  signal_below(path_, signal);
+  return signal_below(path_, signal);
 }
 
 void Cgroup::account(Ending& ending) const {
@@ -105,13 +108,13 @@ void Cgroup::account(Ending& ending) const {
   ending.oom_killed = read_number(directory(), "memory.events", "oom_kill") > 0;
 }
 
-Task<> Cgroup::remove_when_empty(Cgroup cgroup) {
+Task<> Cgroup::remove_when_empty(std::shared_ptr<Cgroup> cgroup) {
   // The kernel may go on counting a process for a moment after it says that there is none.
   for (int attempt = 0; attempt < 10; ++attempt) {
-    auto job = [path = cgroup.path_] { return remove_cgroup(path); };
+    auto job = [path = cgroup->path_] { return remove_cgroup(path); };
     const bool removed = co_await blocking(job);
     if (removed) co_return;
-    std::ignore = co_await until_unpopulated(cgroup.directory());
+    std::ignore = co_await until_unpopulated(cgroup->directory());
     co_await sleep_for(attempt * 100ms);
   }
 }

@@ -1,6 +1,7 @@
 // One command's cgroup (version 2).
 #pragma once
 
+#include <memory>
 #include <string>
 
 #include "base/fd.hpp"
@@ -15,12 +16,13 @@ class Cgroup {
   static Result<Cgroup> create(std::string path, const Limits& limits);
 
   int directory() const { return directory_.get(); }
-  // Signals every process in it, wherever it has wandered in sessions and groups.
-  void signal_all(int signal) const;
+  bool is_populated() const;
+  // Signals every process in it, wherever it has wandered in sessions and groups. False if they could not be listed.
+  bool signal_all(int signal) const;
   // Adds what only a cgroup knows: the use by processes that nobody waited for, and whether one was killed for memory.
   void account(Ending& ending) const;
   // Background children may outlive the command, so this waits for the last of them.
-  static Task<> remove_when_empty(Cgroup cgroup);
+  static Task<> remove_when_empty(std::shared_ptr<Cgroup> cgroup);
 
  private:
   Cgroup(std::string path, Fd directory) : path_(std::move(path)), directory_(std::move(directory)) {}

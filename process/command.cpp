@@ -51,7 +51,7 @@ Ending to_ending(const Exit& exit, Duration wall) {
 
 struct Launched {
   Ends ends;
-  std::optional<Cgroup> cgroup;
+  std::shared_ptr<Cgroup> cgroup;
   std::optional<Error> failure;
 };
 
@@ -61,7 +61,7 @@ Launched launch_blocking(const CommandSpec& spec, const Filters& filters, const 
   if (!cgroup_path.empty()) {
     auto cgroup = Cgroup::create(cgroup_path, spec.limits);
     if (!cgroup) return {.failure = std::move(cgroup.error())};
-    launched.cgroup = std::move(*cgroup);
+    launched.cgroup = std::make_shared<Cgroup>(std::move(*cgroup));
   }
   auto ends = spawn(spec, launched.cgroup ? launched.cgroup->directory() : -1, filters, child.pid);
   if (ends) {
@@ -72,10 +72,11 @@ Launched launch_blocking(const CommandSpec& spec, const Filters& filters, const 
   return launched;
 }
 
-// A child that hangs before exec, in chdir on a dead mount, is under the timeout too.
-Task<> kill_when_overdue(Child& child, TimePoint deadline) {
-  co_await sleep_until(deadline);
-  if (child.pid > 0 && !child.exit) ::kill(child.pid, SIGKILL);
+// A child that hangs before exec, in chdir on a dead mount, can be killed too.
+Task<> kill_after(Task<> cause, Child& child) {
+  co_await cause;
+  while (child.pid == 0) co_await sleep_for(10ms);  // its job has yet to get that far
+  if (!child.exit) ::kill(child.pid, SIGKILL);
   co_await forever();
 }
 
@@ -112,6 +113,12 @@ Task<Ending> Command::until_ended() {
   co_return *ending_;
 }
 
+Task<> Command::until_killed() {
+  while (!is_killed_) co_await changed_.wait();
+}
+
+Task<> Command::until_called_off(TimePoint deadline) { return first_of(until_killed(), sleep_until(deadline)); }
+
 Task<> Command::until_reaped() {
   while (!child_->exit) co_await child_->exited.wait();
 }
@@ -124,7 +131,7 @@ Task<Result<>> Command::launch(CommandSpec spec, Filters filters, std::string cg
   auto job = [what = std::move(spec), loaded = std::move(filters), where = std::move(cgroup_path), who = child_] {
     return launch_blocking(what, loaded, where, *who);
   };
-  auto launched = co_await unless(kill_when_overdue(*child_, deadline), blocking(job));
+  auto launched = co_await unless(kill_after(until_called_off(deadline), *child_), blocking(job));
   cgroup_ = std::move(launched->cgroup);
   if (launched->failure) co_return std::move(*launched->failure);
 
@@ -135,12 +142,18 @@ Task<Result<>> Command::launch(CommandSpec spec, Filters filters, std::string cg
   if (launched->ends.in) input_.open(std::make_shared<Stream>(std::move(launched->ends.in)));
   pid_ = child_->pid;
   set_state(State::running);
+  if (is_killed_) kill();
   co_return {};
+}
+
+void Command::release_cgroup() {
+  cgroup_after_end_ = cgroup_;
+  if (cgroup_) envd::spawn(Cgroup::remove_when_empty(std::move(cgroup_)));
 }
 
 void Command::fail_to_start(Error error) {
   failure_ = std::move(error);
-  if (cgroup_) envd::spawn(Cgroup::remove_when_empty(*std::exchange(cgroup_, std::nullopt)));
+  release_cgroup();
   output_.close();
   set_state(State::failed);
 }
@@ -166,10 +179,8 @@ Task<> Command::run(TimePoint deadline, Scope timeout_scope) {
   for (Source& source : sources_) {
     if (source.stream) envd::spawn(discard_until_closed(std::move(source.stream)));
   }
-  if (cgroup_) {
-    cgroup_->account(ending);
-    envd::spawn(Cgroup::remove_when_empty(*std::exchange(cgroup_, std::nullopt)));
-  }
+  if (cgroup_) cgroup_->account(ending);
+  release_cgroup();
   invocation_ = {};
   child_.reset();
   ending_ = ending;
@@ -256,12 +267,22 @@ void Command::signal_group(int number) {
   ::kill(-job.value_or(pid_), number);
 }
 
+void Command::kill() {
+  is_killed_ = true;
+  changed_.notify();
+  std::ignore = signal(SIGKILL, Scope::group);
+}
+
+bool Command::has_survivors() const {
+  const auto cgroup = cgroup_after_end_.lock();
+  return cgroup && cgroup->is_populated();
+}
+
 Result<> Command::signal(int number, Scope scope) {
+  const auto cgroup = is_running() ? cgroup_ : cgroup_after_end_.lock();
+  // With no descriptors left that fails, and a timeout must still reach whom it can.
+  if (cgroup && scope == Scope::tree && cgroup->signal_all(number)) return {};
   if (!is_running()) return {};
-  if (scope == Scope::tree && cgroup_) {
-    cgroup_->signal_all(number);
-    return {};
-  }
   // Once reaped, the number still names our group and session while they have members. If it names a process, it
   // has been given to a stranger.
   if (child_->exit && (scope == Scope::process || ::kill(pid_, 0) == 0 || errno != ESRCH)) return {};

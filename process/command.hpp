@@ -47,7 +47,12 @@ class Command {
   Task<Result<>> write_input(std::string_view bytes, std::string_view request_id = {});
   Result<> close_stdin();
   Result<> resize(pty::Size size);
+  // After the end, only Scope::tree reaches anyone, and only while has_survivors().
   Result<> signal(int number, Scope scope);
+  // Kills its group; or, if it is still starting, sees that it does not run on.
+  void kill();
+  // Whether it has ended and left processes in its cgroup. Without one, nothing tells them from strangers.
+  bool has_survivors() const;
 
  private:
   friend class Supervisor;
@@ -63,10 +68,13 @@ class Command {
 
   Transfer read_from(Source& source);
   Task<> pump(Source& source);
+  Task<> until_killed();
+  Task<> until_called_off(TimePoint deadline);
   Task<> until_reaped();
   Task<> until_exited();
   Task<> let_output_settle();
   void signal_group(int number);
+  void release_cgroup();
   void set_state(State state);
 
   Invocation invocation_;
@@ -77,13 +85,15 @@ class Command {
   bool has_terminal_;
 
   State state_ = State::starting;
+  bool is_killed_ = false;
   Event changed_;
   std::optional<Error> failure_;
   std::optional<Ending> ending_;
   TimePoint since_ = Clock::now();  // when it started, and later when it ended
   pid_t pid_ = 0;
   std::shared_ptr<Child> child_;
-  std::optional<Cgroup> cgroup_;
+  std::shared_ptr<Cgroup> cgroup_;
+  std::weak_ptr<Cgroup> cgroup_after_end_;  // until it is removed
 
   Input input_;
   std::array<Source, 2> sources_;

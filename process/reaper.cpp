@@ -9,10 +9,19 @@ namespace envd::process {
 Reaper::Reaper() : child_changed_({SIGCHLD}), runner_(run()) { runner_.start(); }
 
 std::shared_ptr<Child> Reaper::expect() {
-  std::erase_if(expected_, [](const std::weak_ptr<Child>& child) { return child.expired(); });
+  note_births();
   auto child = std::make_shared<Child>();
-  expected_.push_back(child);
+  unborn_.push_back(child);
   return child;
+}
+
+void Reaper::note_births() {
+  std::erase_if(unborn_, [this](const std::weak_ptr<Child>& expected) {
+    const std::shared_ptr<Child> child = expected.lock();
+    const pid_t pid = child ? child->pid.load() : 0;
+    if (pid > 0) born_[pid] = child;
+    return !child || pid > 0;
+  });
 }
 
 Task<> Reaper::run() {
@@ -26,14 +35,12 @@ Task<> Reaper::run() {
 void Reaper::reap_all() {
   Exit exit;
   for (pid_t pid = 0; (pid = ::wait4(-1, &exit.status, WNOHANG, &exit.usage)) > 0;) {
-    for (auto place = expected_.begin(); place != expected_.end(); ++place) {
-      const std::shared_ptr<Child> child = place->lock();
-      if (!child || child->pid != pid) continue;
-      child->exit = exit;
-      child->exited.notify();
-      expected_.erase(place);
-      break;
-    }
+    note_births();
+    const auto entry = born_.extract(pid);
+    const std::shared_ptr<Child> child = entry ? entry.mapped().lock() : nullptr;
+    if (!child) continue;
+    child->exit = exit;
+    child->exited.notify();
   }
 }
 

@@ -4,6 +4,7 @@
 #include <sys/types.h>
 
 #include <atomic>
+#include <map>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -38,9 +39,11 @@ class Reaper {
  private:
   Task<> run();
   void reap_all();
+  void note_births();
 
   Signals child_changed_;
-  std::vector<std::weak_ptr<Child>> expected_;
+  std::vector<std::weak_ptr<Child>> unborn_;
+  std::map<pid_t, std::weak_ptr<Child>> born_;
   Task<> runner_;
 };
 

@@ -9,6 +9,7 @@
 #include "base/secret.hpp"
 #include "base/text.hpp"
 #include "base/utf8.hpp"
+#include "process/low_descriptors.hpp"
 
 namespace envd::process {
 namespace {
@@ -39,7 +40,9 @@ std::optional<std::string> seccomp_state(std::string_view process) {
 }  // namespace
 
 Supervisor::Supervisor(SupervisorLimits limits)
-    : limits_(limits), budget_(std::make_shared<OutputBudget>(limits.output)) {}
+    : limits_(limits), budget_(std::make_shared<OutputBudget>(limits.output)) {
+  LowDescriptors::reserve();
+}
 
 Result<std::shared_ptr<Command>> Supervisor::start(CommandSpec spec) {
   constexpr std::size_t longest_name = 1024;  // these two are kept after the end
@@ -78,7 +81,7 @@ Task<> Supervisor::until_thawed() {
 
 Task<Result<>> Supervisor::launch(Command& command, CommandSpec spec, Filters filters) {
   if (frozen_ && spec.tag != system_tag) {
-    const bool thawed = co_await unless(sleep_until(spec.deadline), until_thawed());
+    const bool thawed = co_await unless(command.until_called_off(spec.deadline), until_thawed());
     if (!thawed) co_return fail(Code::deadline_exceeded, "the workload stayed frozen until the command's timeout");
   }
   std::string cgroup = cgroups.root().empty() ? "" : cgroups.place_for(spec);
@@ -161,7 +164,7 @@ Task<> Supervisor::stop_all(Duration grace) {
     std::ignore = command->signal(command->has_terminal() ? SIGHUP : SIGTERM, Scope::group);
   }
   co_await within(grace, supervising_.until_empty());
-  for (const auto& command : running()) std::ignore = command->signal(SIGKILL, Scope::group);
+  for (const auto& command : live_) command->kill();
   co_await within(grace, supervising_.until_empty());
 }
 

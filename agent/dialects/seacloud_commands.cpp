@@ -1,4 +1,3 @@
-#include <csignal>
 #include <limits>
 
 #include "agent/dialects/seacloud.hpp"
@@ -68,9 +67,7 @@ Task<> feed(process::Command& command, std::string input) {
 class KillUnlessEnded {
  public:
   explicit KillUnlessEnded(process::Command& command) : command_(command) {}
-  ~KillUnlessEnded() {
-    if (command_.is_running()) (void)command_.signal(SIGKILL, process::Scope::group);
-  }
+  ~KillUnlessEnded() { command_.kill(); }
 
  private:
   process::Command& command_;

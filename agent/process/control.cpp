@@ -35,7 +35,12 @@ Task<Result<msg::ListResponse>> list_commands(Call& call, Empty) {
 }
 
 Task<Result<Empty>> send_signal(Call& call, msg::SendSignalRequest request) {
-  CO_TRY_LET(command, select(call, request.process));
+  auto selected = select(call, request.process);
+  if (!selected && request.scope == msg::SignalScope::tree) {
+    auto ended = select(call, request.process, Among::running_or_ended);
+    if (ended && (*ended)->has_survivors()) selected = std::move(ended);
+  }
+  CO_TRY_LET(command, std::move(selected));
   const int number = static_cast<int>(request.signal);
   if (number < 1 || number >= NSIG) {
     co_return fail(Code::unimplemented, "signal must be a name such as SIGNAL_SIGTERM, or from 1 to {}", NSIG - 1);

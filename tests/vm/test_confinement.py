@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from support.connect import wait_until
+from support.connect import RpcError, wait_until
 
 MIB = 1 << 20
 ALLOCATE = ["python3", "-c", "bytes(1) * (256 << 20)"]
@@ -89,6 +89,18 @@ def test_a_cgroup_stays_for_a_background_child_and_goes_with_it(vm):
     assert f"/sys/fs/cgroup{cgroup}" in command_cgroups(vm)
     vm.sh(f"kill {pid}")
     wait_until(lambda: f"/sys/fs/cgroup{cgroup}" not in command_cgroups(vm))
+
+
+def test_the_tree_can_be_signalled_after_the_end_for_as_long_as_it_lives(vm):
+    vm.sh("cp /usr/bin/sleep /tmp/survivor")
+    pid = vm.client.run("setsid /tmp/survivor 300 &").pid
+    wait_until(lambda: count(vm, "survivor") == 1)
+    with pytest.raises(RpcError, match="^not_found"):  # SDKs learn from this that it has ended.
+        vm.client.send_signal(pid)
+    vm.client.send_signal(pid, "SIGTERM", scope="SIGNAL_SCOPE_TREE")
+    wait_until(lambda: count(vm, "survivor") == 0)
+    with pytest.raises(RpcError, match="^not_found"):
+        vm.client.send_signal(pid, scope="SIGNAL_SCOPE_TREE")
 
 
 def test_commands_get_their_branch_and_none_of_the_agents_shield(vm):

@@ -104,6 +104,7 @@ def test_a_dead_mount_stalls_only_the_file_calls_that_touch_it(vm, stalls_at):
             assert client.get("/health").status == 204
             assert client.upload("/tmp/alive", b"yes").status == 200
             assert client.download("/tmp/alive").body == b"yes"
+            assert client.run("cat /tmp/alive").stdout == b"yes"
             client.call("Remove", {"path": "/tmp/alive"})
         finally:
             for sock in stuck:

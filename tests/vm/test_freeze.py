@@ -26,6 +26,21 @@ def freeze(guest, **query):
     return answer.json()
 
 
+def test_a_run_whose_caller_left_before_it_could_start_never_runs(guest):
+    def sockets():
+        return system(guest, "ls -l /proc/1/fd").count("socket:")
+
+    body = b'{"cmd": "sh", "args": ["-c", "touch /run/unwanted; sleep 300"]}'
+    freeze(guest)
+    before = sockets()
+    with guest.client.dial() as sock:
+        sock.sendall(guest.client.head("POST", "/run", {"Content-Length": len(body)}) + body)
+    wait_until(lambda: sockets() <= before, what="the agent to give up on the caller")
+    assert guest.client.post("/unfreeze").status == 204
+    guest.sh("sleep 0.5; test ! -e /run/unwanted")
+    assert "unwanted" not in str(guest.client.call("List"))
+
+
 def test_a_frozen_workload_stops_until_init(guest):
     def ticks():
         return int(system(guest, "stat -c %s /run/ticks"))
