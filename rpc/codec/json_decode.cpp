@@ -16,6 +16,8 @@ namespace {
 using Kind = FieldType::Kind;
 using Scalar = std::variant<bool, std::int64_t, double, std::string>;
 
+constexpr std::uint32_t first_extension = 100;
+
 bool same_name(std::string_view a, std::string_view b) {
   while (true) {
     while (a.starts_with('_')) a.remove_prefix(1);
@@ -37,7 +39,7 @@ std::string_view expectation(const Field& field) {
     case Kind::real: return "a number";
     case Kind::string: return "a string";
     case Kind::bytes: return "a base64 string";
-    case Kind::enumeration: return "a name or a number";
+    case Kind::enumeration: return "one of its names, or a number";
     case Kind::timestamp: return "an RFC 3339 time";
     case Kind::map: return "an object of strings";
     case Kind::message: return "an object";
@@ -71,13 +73,17 @@ bool fits(Kind kind, std::int64_t number) {
   return kind == Kind::int64 || std::in_range<std::int32_t>(number);
 }
 
-// A name that we do not know leaves the field unset, as a newer client's would.
-void store_enum_name(const Field& field, std::string_view name) {
+// A name that we do not know leaves the field unset, as a newer client's would. In an extension it is refused: there
+// "unset" is a default, and a misspelling must not choose that.
+bool store_enum_name(const Field& field, std::string_view name) {
   const EnumType type = field.type->names();
   if (equals_ignoring_case(name.substr(0, type.prefix.size()), type.prefix)) name.remove_prefix(type.prefix.size());
   for (const EnumValue& value : type.values) {
-    if (equals_ignoring_case(value.name, name)) detail::store_integer(Kind::enumeration, field.place(), value.number);
+    if (!equals_ignoring_case(value.name, name)) continue;
+    detail::store_integer(Kind::enumeration, field.place(), value.number);
+    return true;
   }
+  return field.number < first_extension;
 }
 
 template <class T>
@@ -99,10 +105,7 @@ bool store_scalar(const Field& field, Scalar& value) {
     default: break;
   }
   const auto number = as_integer(value);
-  if (!number && text && field.type->kind == Kind::enumeration) {
-    store_enum_name(field, *text);
-    return true;
-  }
+  if (!number && text && field.type->kind == Kind::enumeration) return store_enum_name(field, *text);
   if (!number || !fits(field.type->kind, *number)) return false;
   detail::store_integer(field.type->kind, field.place(), *number);
   return true;

@@ -51,6 +51,14 @@ def test_a_signal_reaches_its_scope(client, family, name, scope, dead):
     assert [state_of(pid) for pid in sleepers[dead:]] == ["S"] * (2 - dead)
 
 
+@pytest.mark.parametrize("scope", ["SIGNAL_SCOPE_PROCES", "", 4])
+def test_a_scope_that_does_not_exist_signals_nobody(client, family, scope):
+    stream, *sleepers = family
+    with pytest.raises(RpcError, match="^invalid_argument: .*scope"):
+        client.send_signal(stream.pid, scope=scope)
+    assert all(map(state_of, [stream.pid, *sleepers]))
+
+
 def test_every_signal_can_be_sent_by_name_or_number(client):
     catchable = [number for number in signal.Signals if number.name not in ("SIGKILL", "SIGSTOP")]
     program = (
