@@ -1,10 +1,25 @@
 #include "rpc/http/exchange.hpp"
 
+#include <poll.h>
 #include <sys/ioctl.h>
 
 #include "rpc/errors.hpp"
 
 namespace envd::http {
+namespace {
+
+constexpr Duration hangup_interval = 1s;
+
+// Once the peer has stopped sending, how many of its bytes wait in the kernel.
+std::optional<int> unread_after_hangup(const Stream& stream) {
+  pollfd state{stream.fd(), POLLRDHUP, 0};
+  if (::poll(&state, 1, 0) != 1) return std::nullopt;
+  int unread = 0;
+  ::ioctl(stream.fd(), FIONREAD, &unread);
+  return unread;
+}
+
+}  // namespace
 
 Exchange::Exchange(Wire& wire, const Peer& peer, RequestHead request)
     : wire_(wire),
@@ -104,6 +119,14 @@ Task<Result<std::unique_ptr<Stream>>> Exchange::upgrade(std::string protocol) {
 }
 
 Task<> Exchange::until_client_leaves(Duration patience) {
+  // A handler that is held up does not read as far as the end-of-file behind its body.
+  for (std::optional<int> before; wire_.stream && !wire_.in.body_done();) {
+    const bool closed = co_await within(hangup_interval, wire_.in.until_peer_closes());
+    if (closed || !wire_.stream || wire_.in.body_done()) break;
+    const std::optional<int> unread = unread_after_hangup(*wire_.stream);
+    if (unread && unread == before) co_return;
+    before = unread;
+  }
   co_await wire_.in.until_peer_closes();
   // During a streamed answer, end-of-file can only mean that the client left.
   for (std::uint64_t taken = -1; !streamed_ && std::exchange(taken, wire_.out.body_size()) != wire_.out.body_size();) {

@@ -1,6 +1,9 @@
 #include "rpc/http/server.hpp"
 
+#include <sys/resource.h>
 #include <sys/socket.h>
+
+#include <algorithm>
 
 #include "base/log.hpp"
 #include "base/runtime.hpp"
@@ -11,6 +14,7 @@ namespace {
 // How long input is discarded after the last answer, so that a client that is still sending gets to read it.
 constexpr Duration linger = 10s;
 constexpr Duration longest_stall = 2min;
+constexpr std::size_t spare_count = 4;
 
 // Sends what is left of an answer, for as long as the client takes any of it.
 Task<bool> flush_patiently(Writer& out) {
@@ -36,7 +40,12 @@ void reset_on_close(const Stream& stream) {
   ::setsockopt(stream.fd(), SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
 }
 
-Fd open_spare() { return Fd(::open("/", O_PATH | O_CLOEXEC)); }
+// Under a low limit, strangers could otherwise leave no descriptors for anyone's pipes and files.
+std::size_t descriptors_for_strangers() {
+  rlimit limit{};
+  ::getrlimit(RLIMIT_NOFILE, &limit);
+  return limit.rlim_cur / 4;
+}
 
 }  // namespace
 
@@ -72,8 +81,11 @@ class Server::Connection {
     while (!is_dropped_) co_await dropped_.wait();
   }
 
+  std::size_t charged() const { return charged_; }
+
   Wire wire;
   Peer peer;
+  bool is_on_spare = false;
   bool resets = false;
 
  private:
@@ -83,7 +95,7 @@ class Server::Connection {
     server_.stranger_memory_ -= charged_;
     charged_ = bookkeeping + wire.in.footprint();
     server_.stranger_memory_ += charged_;
-    while (server_.stranger_memory_ > server_.limits_.stranger_memory) server_.drop_oldest_stranger();
+    while (server_.stranger_memory_ > server_.limits_.stranger_memory) server_.drop_large_stranger();
   }
 
   Server& server_;
@@ -93,8 +105,9 @@ class Server::Connection {
   Event dropped_;
 };
 
-Server::Server(ServerLimits limits, Handler handler)
-    : limits_(limits), handler_(std::move(handler)), spare_(open_spare()) {}
+Server::Server(ServerLimits limits, Handler handler) : limits_(limits), handler_(std::move(handler)) {
+  restock_spares();
+}
 
 Server::~Server() = default;
 
@@ -113,20 +126,36 @@ bool Server::drop_oldest_stranger() {
   return true;
 }
 
+// The oldest of those that hold the average or more. If age alone decided, a few large bodies would push out every
+// caller whose token is still on its way.
+void Server::drop_large_stranger() {
+  const std::size_t average = stranger_memory_ / strangers_.size();
+  (*std::ranges::find_if(strangers_, [average](const Connection* one) { return one->charged() >= average; }))->drop();
+}
+
+void Server::restock_spares() {
+  while (spares_.size() < spare_count) {
+    Fd spare(::open("/", O_PATH | O_CLOEXEC));
+    if (!spare) return;
+    spares_.push_back(std::move(spare));
+  }
+}
+
 Task<> Server::accept_all(Fd socket, Wrapper wrap) {
   Pollable listener(std::move(socket));
   while (true) {
     co_await listener.readable();
-    if (!spare_) spare_ = open_spare();
+    restock_spares();
     auto accepted = accept_from(listener.fd());
-    if (!accepted && accepted.error().os_error == EMFILE && spare_) {
-      spare_ = Fd();  // kept for this, so that /health still answers
+    const bool needs_spare = !accepted && accepted.error().os_error == EMFILE && !spares_.empty();
+    if (needs_spare) {
+      spares_.pop_back();
       accepted = accept_from(listener.fd());
     }
     if (accepted) {
       Fd& fd = accepted->socket;
       auto stream = wrap ? wrap(std::move(fd)) : std::make_unique<Stream>(std::move(fd));
-      if (stream) connections_.spawn(run(std::move(stream), std::move(accepted->peer)));
+      if (stream) connections_.spawn(run(std::move(stream), std::move(accepted->peer), needs_spare));
     } else if (const int error = accepted.error().os_error; error != EAGAIN && error != ECONNABORTED) {
       const bool frees_one = drop_oldest_stranger();
       if (!frees_one) log::warn("cannot accept a connection", {{"error", accepted.error().message}});
@@ -135,10 +164,15 @@ Task<> Server::accept_all(Fd socket, Wrapper wrap) {
   }
 }
 
-Task<> Server::run(std::unique_ptr<Stream> stream, Peer peer) {
-  if (strangers_.size() >= limits_.strangers || connections_.size() > limits_.connections) drop_oldest_stranger();
-  Connection connection(*this, std::move(stream), std::move(peer));
-  co_await unless(connection.until_dropped(), converse(connection));
+Task<> Server::run(std::unique_ptr<Stream> stream, Peer peer, bool is_on_spare) {
+  const std::size_t most_strangers = std::min(limits_.strangers, descriptors_for_strangers());
+  if (strangers_.size() >= most_strangers || connections_.size() > limits_.connections) drop_oldest_stranger();
+  {
+    Connection connection(*this, std::move(stream), std::move(peer));
+    connection.is_on_spare = is_on_spare;
+    co_await unless(connection.until_dropped(), converse(connection));
+  }
+  restock_spares();
   release_memory_soon();
 }
 
@@ -169,14 +203,15 @@ Task<> Server::converse(Connection& connection) {
     release_memory_soon();
     co_await share_loop();
   }
-  if (wire.stream && !connection.resets) co_await close_gently(*wire.stream, draining_ ? 100ms : linger);
+  const Duration patience = draining_ || connection.is_on_spare ? 100ms : linger;
+  if (wire.stream && !connection.resets) co_await close_gently(*wire.stream, patience);
 }
 
 Task<bool> Server::answer(Connection& connection, RequestHead head) {
   Wire& wire = connection.wire;
   Exchange exchange(wire, connection.peer, std::move(head));
   exchange.on_trust_ = [&connection] { connection.leave_strangers(); };
-  if (draining_) exchange.keep_alive_ = false;
+  if (draining_ || connection.is_on_spare) exchange.keep_alive_ = false;
 
   const bool stayed = co_await unless(exchange.until_client_leaves(limits_.half_close_time), call_handler(exchange));
   if (!stayed || !wire.stream) co_return false;

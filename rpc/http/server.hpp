@@ -4,6 +4,7 @@
 #include <functional>
 #include <list>
 #include <memory>
+#include <vector>
 
 #include "base/task_group.hpp"
 #include "rpc/http/exchange.hpp"
@@ -17,7 +18,7 @@ struct ServerLimits {
   // End-of-file before an answer may only be a half-close, as from `nc`. The answer has this long to make progress.
   Duration half_close_time = 1s;
   std::size_t connections = 8192;
-  // Strangers are connections that have proved no token. Past either limit, the oldest one is dropped.
+  // Strangers are connections that have proved no token. Past either limit, an old one is dropped.
   std::size_t strangers = 1024;
   std::size_t stranger_memory = 4 << 20;
 };
@@ -45,17 +46,19 @@ class Server {
   class Connection;
 
   Task<> accept_all(Fd socket, Wrapper wrap);
-  Task<> run(std::unique_ptr<Stream> stream, Peer peer);
+  Task<> run(std::unique_ptr<Stream> stream, Peer peer, bool is_on_spare = false);
   Task<> converse(Connection& connection);
   Task<bool> answer(Connection& connection, RequestHead head);
   Task<> call_handler(Exchange& exchange);
   bool drop_oldest_stranger();
+  void drop_large_stranger();
+  void restock_spares();
 
   ServerLimits limits_;
   Handler handler_;
   std::list<Connection*> strangers_;  // oldest first
   std::size_t stranger_memory_ = 0;
-  Fd spare_;
+  std::vector<Fd> spares_;  // given up when descriptors run out, so that /health and a kill still get through
   bool draining_ = false;
   Event drain_began_;
   TaskGroup connections_;

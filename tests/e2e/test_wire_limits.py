@@ -3,6 +3,7 @@
 import contextlib
 import gzip
 import json
+import select
 import struct
 
 import pytest
@@ -83,6 +84,14 @@ def test_head_time_does_not_cut_an_idle_connection_or_a_long_call(start_agent):
         assert read_response(idle).status == 200
 
 
+def test_idle_time(start_agent):
+    client = start_agent("--max-idle-time", "200ms").client
+    with client.dial() as idle:
+        idle.sendall(client.head("GET", "/envs"))
+        assert read_response(idle).status == 200
+        assert is_closed(idle)
+
+
 def test_message_size_however_the_message_comes(start_agent):
     client = start_agent("--max-message-size", "1000").client
     for size, status in ((1000, 200), (1001, 400)):
@@ -158,7 +167,7 @@ def test_strangers_share_one_memory_budget(agent):
         for sock in strangers:
             with contextlib.suppress(ConnectionError):
                 sock.sendall(unfinished)
-        assert is_closed(strangers[0])
+        wait_until(lambda: len(select.select(strangers, [], [], 0)[0]) >= 44, what="most to go")
         assert agent.client.run("printf x").stdout == b"x"
     assert SANITIZED or agent.peak_rss() - before < 16 * MIB
 
