@@ -66,9 +66,16 @@ class Pool {
     return error;
   }
 
+  // The last thread stays: once the workload has used up the pids, no other could be started.
+  bool wait_for_job(std::unique_lock<std::mutex>& lock) {
+    const auto has_job = [this] { return !queue_.empty(); };
+    if (!work_.wait_for(lock, idle_life, has_job) && shared_threads() == 1) work_.wait(lock, has_job);
+    return has_job();
+  }
+
   void work() {
     std::unique_lock lock(mutex_);
-    while (work_.wait_for(lock, idle_life, [this] { return !queue_.empty(); })) {
+    while (wait_for_job(lock)) {
       auto [job, lane] = std::move(queue_.front());
       queue_.pop_front();
       ++busy_;

@@ -14,6 +14,8 @@ constexpr Code to_code(int errno_value) {
     case EACCES:
     case EPERM: return Code::permission_denied;
     case ENAMETOOLONG: return Code::invalid_argument;
+    case EMFILE:
+    case ENFILE: return Code::resource_exhausted;
     default: return Code::internal;
   }
 }

@@ -6,23 +6,29 @@
 namespace envd::fs {
 namespace {
 
-void describe_content(Entry& entry, const struct stat& status, const Sighting& at) {
+// What is closed to the user, or gone, is left out of an entry. What a lack of descriptors hides must not be.
+Result<> leave_out(const Error& error) { return error.code == Code::resource_exhausted ? error : Result<>(); }
+
+Result<> describe_content(Entry& entry, const struct stat& status, const Sighting& at) {
   entry.mode = status.st_mode & 0777;
   if (S_ISREG(status.st_mode)) entry.kind = Kind::file;
   if (S_ISDIR(status.st_mode)) entry.kind = Kind::directory;
-  if (entry.kind == Kind::other || !may_have_metadata(at.real_path)) return;
+  if (entry.kind == Kind::other || !may_have_metadata(at.real_path)) return {};
   const auto file = open_name(at.directory, at.name, O_RDONLY | O_NONBLOCK, at.name);
-  if (file && at.link_owners.may_access(file->get(), R_OK, at.name)) entry.metadata = read_metadata(file->get());
+  if (!file) return leave_out(file.error());
+  if (at.link_owners.may_access(file->get(), R_OK, at.name)) entry.metadata = read_metadata(file->get());
+  return {};
 }
 
-void describe_target(Entry& entry, const Caller& caller) {
+Result<> describe_target(Entry& entry, const Caller& caller) {
   entry.link_target = entry.path;
   const auto place = resolve(caller, entry.path);
-  if (!place) return;
+  if (!place) return leave_out(place.error());
   const auto status = status_at(place->directory.get(), place->name, entry.path);
-  if (!status) return;
+  if (!status) return {};
   entry.link_target = place->real_path;
-  describe_content(entry, *status, {place->directory.get(), place->name, {}, place->real_path, place->link_owners});
+  return describe_content(entry, *status,
+                          {place->directory.get(), place->name, {}, place->real_path, place->link_owners});
 }
 
 }  // namespace
@@ -35,11 +41,7 @@ Result<Entry> describe(const Caller& caller, const Accounts& accounts, Sighting 
               .owner = accounts.user_name(status.st_uid),
               .group = accounts.group_name(status.st_gid),
               .modified = {status.st_mtim.tv_sec, static_cast<std::int32_t>(status.st_mtim.tv_nsec)}};
-  if (S_ISLNK(status.st_mode)) {
-    describe_target(entry, caller);
-  } else {
-    describe_content(entry, status, sighting);
-  }
+  TRY(S_ISLNK(status.st_mode) ? describe_target(entry, caller) : describe_content(entry, status, sighting));
   return entry;
 }
 

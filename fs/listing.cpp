@@ -41,6 +41,7 @@ Result<std::optional<Entry>> Listing::next() {
     auto entry = describe(caller_, *accounts_,
                           {walk_.directory(), walk_.name(), walk_.path(), join_path(real_path_, walk_.relative_path()),
                            walk_.link_owners()});
+    if (!entry && entry.error().code == Code::resource_exhausted) return std::move(entry.error());
     // One name that cannot be examined, such as a dead mount, does not spoil the rest.
     if (!entry) continue;
     TRY(descend(walk_, depth_));

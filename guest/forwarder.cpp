@@ -15,9 +15,10 @@ constexpr std::size_t most_ports = 1024;
 constexpr std::size_t most_connections = 4096;
 
 // The address of each, by port; IPv4 if there is the choice.
-std::map<std::uint16_t, std::string> loopback_servers() {
+Result<std::map<std::uint16_t, std::string>> loopback_servers() {
+  TRY_LET(ports, open_ports(Protocol::tcp));
   std::map<std::uint16_t, std::string> servers;
-  for (const OpenPort& open : open_ports(Protocol::tcp)) {
+  for (const OpenPort& open : ports) {
     if (open.on_loopback()) servers.emplace(open.port, open.address);
   }
   return servers;
@@ -39,7 +40,8 @@ PortForwarder::PortForwarder(std::string address, std::set<std::uint16_t> own_po
 Task<> PortForwarder::follow_servers() {
   while (true) {
     auto scan = [] { return loopback_servers(); };
-    update(co_await blocking(scan));
+    const auto servers = co_await blocking(scan);
+    if (servers) update(*servers);
     co_await sleep_for(scan_interval);
   }
 }

@@ -73,10 +73,11 @@ std::vector<OpenPort> parse_socket_table(std::string_view table, Protocol protoc
   return ports;
 }
 
-std::vector<OpenPort> open_ports(Protocol protocol) {
+Result<std::vector<OpenPort>> open_ports(Protocol protocol) {
   std::vector<OpenPort> ports;
   for (const char* family : {"", "6"}) {
     const auto table = read_file(fmt::format("/proc/net/{}{}", protocol == Protocol::tcp ? "tcp" : "udp", family));
+    if (!table && table.error().code == Code::resource_exhausted) return table.error();
     if (!table) continue;  // a kernel may have no IPv6
     for (OpenPort& port : parse_socket_table(*table, protocol)) ports.push_back(std::move(port));
   }

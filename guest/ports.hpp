@@ -8,6 +8,8 @@
 #include <string_view>
 #include <vector>
 
+#include "base/result.hpp"
+
 namespace envd::guest {
 
 enum class Protocol { tcp, udp };
@@ -26,7 +28,7 @@ struct OpenPort {
 
 // Takes the format of /proc/net/tcp, tcp6, udp and udp6, and leaves out what is connected.
 std::vector<OpenPort> parse_socket_table(std::string_view table, Protocol protocol);
-std::vector<OpenPort> open_ports(Protocol protocol);
+Result<std::vector<OpenPort>> open_ports(Protocol protocol);
 
 // Names the lowest pid that holds each. That takes a look at every descriptor of every process that we may see.
 void find_owners(std::vector<OpenPort>& ports);

@@ -11,21 +11,22 @@
 namespace envd::agent {
 namespace {
 
-std::vector<guest::OpenPort> all_ports() {
-  std::vector<guest::OpenPort> ports = guest::open_ports(guest::Protocol::tcp);
-  for (guest::OpenPort& port : guest::open_ports(guest::Protocol::udp)) ports.push_back(std::move(port));
+Result<std::vector<guest::OpenPort>> all_ports() {
+  TRY_LET(ports, guest::open_ports(guest::Protocol::tcp));
+  TRY_LET(udp, guest::open_ports(guest::Protocol::udp));
+  for (guest::OpenPort& port : udp) ports.push_back(std::move(port));
   guest::find_owners(ports);
   std::sort(ports.begin(), ports.end(), [](const guest::OpenPort& a, const guest::OpenPort& b) {
     return std::tie(a.port, a.protocol, a.address) < std::tie(b.port, b.protocol, b.address);
   });
-  return ports;
+  return std::move(ports);
 }
 
 }  // namespace
 
 Task<Result<>> list_ports(Call& call) {
   auto job = [] { return all_ports(); };
-  const auto ports = co_await blocking(job);
+  CO_TRY_LET(ports, co_await blocking(job));
   std::string body;
   JsonWriter json(body);
   json.begin_array();

@@ -27,7 +27,7 @@ Task<Result<std::unique_ptr<Stream>>> dial_port(std::string host, std::uint16_t 
 Task<Result<std::unique_ptr<Stream>>> dial_listener(const Agent& agent, std::uint16_t port,
                                                     std::optional<uid_t> owner) {
   auto scan = [] { return guest::open_ports(guest::Protocol::tcp); };
-  const auto listeners = co_await blocking(scan);
+  CO_TRY_LET(listeners, co_await blocking(scan));
   for (const guest::OpenPort& listener : listeners) {
     if (listener.port != port || listener.uid != owner.value_or(listener.uid)) continue;
     // The forwarder's socket is ours whoever's the server is, and outlasts that by a moment.
@@ -46,6 +46,9 @@ Task<Result<std::unique_ptr<Stream>>> dial_server(const Agent& agent, std::uint1
   co_return co_await dial_listener(agent, port, std::nullopt);
 }
 
+// To the bridge, 502 means that the port is closed.
+Error as_refusal(const Error& error) { return error.code == Code::resource_exhausted ? error : error.with_status(502); }
+
 // Gives null for the agent's own code routes. A template's Jupyter server may stand in for them, but no other user's
 // program, which would be sent the code of every caller.
 Task<Result<std::unique_ptr<Stream>>> find_server(const Agent& agent, std::uint16_t port) {
@@ -53,14 +56,14 @@ Task<Result<std::unique_ptr<Stream>>> find_server(const Agent& agent, std::uint1
   if (port != code_port) {
     if (is_own) co_return fail(Code::permission_denied, "port {} is the agent's own", port);
     auto server = co_await dial_server(agent, port);
-    if (!server) co_return server.error().with_status(502);
+    if (!server) co_return as_refusal(server.error());
     co_return server;
   }
   if (is_own) co_return nullptr;
   auto server = co_await dial_listener(agent, port, ::geteuid());
   if (server) co_return server;
   if (server.error().code == Code::not_found) co_return nullptr;
-  co_return server.error().with_status(502);
+  co_return as_refusal(server.error());
 }
 
 }  // namespace
