@@ -7,6 +7,7 @@ pytest.register_assert_rewrite("support")
 pytest_plugins = [
     "support.agent",
     "support.bridge",
+    "support.calls",
     "support.cli",
     "support.files",
     "support.launcher",

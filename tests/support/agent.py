@@ -9,6 +9,7 @@ import shutil
 import signal
 import subprocess
 import tempfile
+import time
 from pathlib import Path
 
 import pytest
@@ -93,6 +94,10 @@ class Daemon:
 
     def fd_count(self):
         return len(os.listdir(f"/proc/{self.pid}/fd"))
+
+    def cpu_seconds(self):
+        """Of all its threads, those that have ended too, and not of its children."""
+        return time.clock_gettime(~self.pid << 3 | 2)  # What clock_getcpuclockid gives.
 
     def children(self):
         pids = []

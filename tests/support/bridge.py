@@ -51,15 +51,18 @@ class Certificates:
 class Bridge(Daemon):
     """One bridge. `api` has the API key; `anonymous` has nothing.
 
-    `launcher` is anything with `program` and `env`; `tls` is a Certificates.
+    `launcher` is anything with `program` and `env`; `tls` is a Certificates; `prefix` wraps the
+    command.
     """
 
-    def __init__(self, *flags, launcher=None, tls=None, domain=DOMAIN, env=None, **options):
+    def __init__(
+        self, *flags, launcher=None, tls=None, domain=DOMAIN, env=None, prefix=(), **options
+    ):
         self.directory = Path(tempfile.mkdtemp(prefix="envd-"))
         self.api_key = "e2b_" + secrets.token_hex(20)
         self.key_file = self.directory / "api-key"
         self.key_file.write_text(self.api_key + "\n")
-        command = [BRIDGE, "serve", "--listen", "tcp://127.0.0.1:0"]
+        command = [*prefix, BRIDGE, "serve", "--listen", "tcp://127.0.0.1:0"]
         command += ["--api-key-file", self.key_file]
         if "--drain-timeout" not in flags:
             command += ["--drain-timeout", "0"]

@@ -253,6 +253,8 @@ class Client:
     Through a bridge, give the routing `headers` or a path `prefix`; `wrap` may add TLS.
     """
 
+    timeout = TIMEOUT
+
     def __init__(self, address, token=None, *, headers=None, prefix="", wrap=None):
         self.address, self.token, self.prefix, self.wrap = address, token, prefix, wrap
         self.headers = {"Host": "localhost", "X-Access-Token": token, **(headers or {})}
@@ -273,7 +275,7 @@ class Client:
         return self.with_headers({"X-Envd-Extensions": "1"})
 
     def dial(self):
-        sock = dial(self.address)
+        sock = dial(self.address, self.timeout)
         return self.wrap(sock) if self.wrap else sock
 
     def head(self, method, path, headers=None, query=None, version="1.1"):
