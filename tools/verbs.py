@@ -4,7 +4,7 @@ import signal
 import sys
 from collections.abc import Callable
 
-from tools import bench, build, lint, package, sandbox, test
+from tools import bench, build, lint, package, sandbox, soak, test
 from tools.shell import DevError, say
 
 VERBS: dict[str, tuple[Callable[[list[str]], int], str]] = {
@@ -14,6 +14,7 @@ VERBS: dict[str, tuple[Callable[[list[str]], int], str]] = {
     "test": (test.main, "[SUITE...] [FILTER]  run tests: unit, e2e, clients, vm"),
     "lint": (lint.main, "[--fix] [LINTER...]  check formatting, types and style"),
     "bench": (bench.main, "[PART...] [--peer PATH]  measure speed and memory"),
+    "soak": (soak.main, "[PART...] [--seed N]  long runs: leaks, limits at full size, scaling"),
     "package": (package.main, "static binaries, Debian packages and service files in build/dist"),
 }
 
