@@ -20,5 +20,6 @@ if(NOT CMAKE_CROSSCOMPILING)  # The cross build has only the agent's libraries.
 endif()
 add_subdirectory(packaging)
 add_subdirectory(bench/client EXCLUDE_FROM_ALL)
+add_subdirectory(tests/fuzz EXCLUDE_FROM_ALL)
 add_subdirectory(tests/probe EXCLUDE_FROM_ALL)
 add_subdirectory(tests/unit EXCLUDE_FROM_ALL)

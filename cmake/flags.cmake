@@ -28,7 +28,7 @@ add_link_options(LINKER:--gc-sections LINKER:-z,relro,-z,now,-z,noexecstack)
 
 if(ENVD_SANITIZE)
   add_compile_options(-fsanitize=${ENVD_SANITIZE} -fno-sanitize-recover=all)
-  add_link_options(-fsanitize=${ENVD_SANITIZE})
+  add_link_options(-fsanitize=${ENVD_SANITIZE} -fuse-ld=lld)
 endif()
 
 # Makes a program need nothing from the machine that runs it. glibc warns of any call that still would.

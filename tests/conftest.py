@@ -1,5 +1,7 @@
 """Loads the fixtures that every suite may use."""
 
+import os
+
 import pytest
 
 pytest.register_assert_rewrite("support")
@@ -12,5 +14,9 @@ pytest_plugins = [
     "support.files",
     "support.launcher",
     "support.mock_guest",
+    "support.sanitizers",
     "support.vm",
 ]
+
+if os.environ.get("ENVD_SANITIZED") or os.environ.get("ENVD_PRESET") == "debug":
+    collect_ignore = ["e2e/test_hardening.py"]  # It is about the release build.

@@ -34,6 +34,8 @@ def configure(preset: str = PRESET) -> Path:
     """Returns the preset's build directory. Once it exists, Ninja keeps it up to date."""
     install.apt("build")
     directory = BUILD / preset
+    if preset.endswith("san"):
+        install.apt("sanitizers")
     if preset == "arm64":
         link_arm64_libraries(directory / "sysroot")
     if not (directory / "build.ninja").exists():

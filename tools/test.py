@@ -11,11 +11,11 @@ from collections import Counter
 from pathlib import Path
 from xml.etree import ElementTree
 
-from tools import install
+from tools import fuzz, install
 from tools.build import PRESET, build
 from tools.shell import ROOT, say
 
-USUAL_SUITES = ("unit", "e2e", "clients", "vm")
+USUAL_SUITES = ("unit", "fuzz", "e2e", "clients", "vm")
 SUITES = (*USUAL_SUITES, "package")
 SANITIZED = PRESET.endswith("san")
 PYTEST_FOUND_NOTHING = 5
@@ -39,6 +39,21 @@ def run_catch2(pattern: str | None) -> Tally:
     if done.returncode != 0:  # A crash or a leak report comes with no failed case.
         tally["failed"] = max(tally["failed"], 1)
     return tally
+
+
+def replay_corpus(pattern: str | None) -> Tally:
+    chosen = sorted(path.name for path in fuzz.SEEDS.glob(f"*{pattern}*" if pattern else "*") if path.is_dir())
+    if not chosen:  # Spares a run that selects other tests the sanitizer build.
+        return Tally()
+    program = fuzz.fuzzer()
+    targets = chosen if pattern else fuzz.targets(program)
+    return Tally("passed" if fuzz.replay(program, target) else "failed" for target in targets)
+
+
+def run_suite(suite: str, pattern: str | None, extra: list[str]) -> Tally:
+    if suite == "unit":
+        return run_catch2(pattern)
+    return replay_corpus(pattern) if suite == "fuzz" else run_pytest(suite, pattern, extra)
 
 
 def run_pytest(suite: str, pattern: str | None, extra: list[str]) -> Tally:
@@ -97,7 +112,7 @@ def main(arguments: list[str]) -> int:
     for suite in suites:
         say(f"testing {suite}")
         began = time.monotonic()
-        tally = run_catch2(pattern) if suite == "unit" else run_pytest(suite, pattern, extra)
+        tally = run_suite(suite, pattern, extra)
         lines.append(f"  {suite:8}{summary(tally)} in {time.monotonic() - began:.0f} s")
         total += tally
     if not total:

@@ -4,14 +4,15 @@ import signal
 import sys
 from collections.abc import Callable
 
-from tools import bench, build, lint, package, sandbox, soak, test
+from tools import bench, build, fuzz, lint, package, sandbox, soak, test
 from tools.shell import DevError, say
 
 VERBS: dict[str, tuple[Callable[[list[str]], int], str]] = {
     "build": (build.main, "[TARGET...]  compile; the binaries land in build/bin"),
     "run": (sandbox.on_this_machine, "[-- COMMAND]  a bridge and an agent on this machine"),
     "vm": (sandbox.in_a_microvm, "[-- COMMAND]  a bridge and a real microVM"),
-    "test": (test.main, "[SUITE...] [FILTER]  run tests: unit, e2e, clients, vm"),
+    "test": (test.main, "[SUITE...] [FILTER]  run tests: unit, fuzz, e2e, clients, vm"),
+    "fuzz": (fuzz.main, "[TARGET...] [--seconds N]  look for inputs that break a parser"),
     "lint": (lint.main, "[--fix] [LINTER...]  check formatting, types and style"),
     "bench": (bench.main, "[PART...] [--peer PATH]  measure speed and memory"),
     "soak": (soak.main, "[PART...] [--seed N]  long runs: leaks, limits at full size, scaling"),
@@ -21,7 +22,7 @@ VERBS: dict[str, tuple[Callable[[list[str]], int], str]] = {
 SETTINGS = """
 Each verb installs what it lacks, and takes --help.
 
-  ENVD_PRESET     CMake preset to build and use: release (default), debug, asan
+  ENVD_PRESET     CMake preset to build and use: release (default), debug, asan, tsan
   ENVD_CACHE_DIR  where downloads and guest images are kept (default build/cache)"""
 
 
