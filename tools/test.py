@@ -42,7 +42,9 @@ def run_catch2(pattern: str | None) -> Tally:
 
 
 def replay_corpus(pattern: str | None) -> Tally:
-    chosen = sorted(path.name for path in fuzz.SEEDS.glob(f"*{pattern}*" if pattern else "*") if path.is_dir())
+    chosen = sorted(
+        path.name for path in fuzz.SEEDS.glob(f"*{pattern}*" if pattern else "*") if path.is_dir()
+    )
     if not chosen:  # Spares a run that selects other tests the sanitizer build.
         return Tally()
     program = fuzz.fuzzer()

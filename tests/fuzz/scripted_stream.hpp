@@ -8,10 +8,12 @@
 
 namespace envd::fuzz {
 
-// A peer that sends `input` and closes, and takes whatever it is sent. In pieces, it also stalls and takes short writes.
+// A peer that sends `input` and closes, and takes whatever it is sent. In pieces, it also stalls and takes short
+// writes.
 class ScriptedStream final : public Stream {
  public:
-  ScriptedStream(std::string_view input, Arrival arrival) : Stream(Fd()), bytes_(input), input_(bytes_, arrival), arrival_(arrival) {}
+  ScriptedStream(std::string_view input, Arrival arrival)
+      : Stream(Fd()), bytes_(input), input_(bytes_, arrival), arrival_(arrival) {}
 
   Transfer try_read(std::span<char> into) override;
   Transfer try_write(std::span<const std::string_view> pieces) override;
