@@ -3,6 +3,8 @@
 
 #include <set>
 
+#include <fmt/core.h>
+
 #include "base/text.hpp"
 #include "fuzz.hpp"
 

@@ -1,5 +1,6 @@
 // The small formats inside a request: ranges, queries, dates, parameters, addresses, base64 and UTF-8.
 #include <algorithm>
+#include <array>
 
 #include "base/base64.hpp"
 #include "base/time.hpp"
