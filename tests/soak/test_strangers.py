@@ -30,7 +30,7 @@ def working(client):
         finally:
             stop.set()
         worker.result()
-    assert set(done) == {b"x"}
+    assert set(map(bytes, done)) == {b"x"}
 
 
 def besiege(server, client, strangers, manner, figure):
