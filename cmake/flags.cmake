@@ -27,8 +27,7 @@ add_compile_options(
 add_link_options(LINKER:--gc-sections LINKER:-z,relro,-z,now,-z,noexecstack)
 
 if(ENVD_SANITIZE)
-  # The vptr check opens a pipe, so it reports a sound object when a test has used up the descriptors.
-  add_compile_options(-fsanitize=${ENVD_SANITIZE} -fno-sanitize-recover=all -fno-sanitize=vptr)
+  add_compile_options(-fsanitize=${ENVD_SANITIZE} -fno-sanitize-recover=all)
   add_link_options(-fsanitize=${ENVD_SANITIZE} -fuse-ld=lld)
 endif()
 
