@@ -1,1 +1,4 @@
 envd_layer(USES base pty LIBRARIES seccomp)
+if(ENVD_SANITIZE STREQUAL "thread")
+  set_property(SOURCE child.cpp APPEND PROPERTY COMPILE_DEFINITIONS ENVD_THREAD_SANITIZER)
+endif()

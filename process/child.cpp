@@ -20,7 +20,14 @@
 
 // The sanitizers know nothing of the child's stack. It uses syscall() throughout, for their sake and because libc's
 // wrappers may take locks or, like setuid, signal the parent's threads.
-#define CHILD_CODE [[gnu::no_sanitize_address, gnu::no_sanitize_thread]]
+#ifdef ENVD_THREAD_SANITIZER
+#define CHILD_CODE [[clang::disable_sanitizer_instrumentation]]
+// TSan takes every call of clone for a fork. glibc's other name for it goes unseen.
+extern "C" int __clone(int (*)(void*), void*, int, void*, ...);
+#define clone __clone
+#else
+#define CHILD_CODE [[gnu::no_sanitize_address]]
+#endif
 
 namespace envd::process {
 namespace {
