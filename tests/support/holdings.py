@@ -5,7 +5,10 @@ import os
 from collections import Counter
 from pathlib import Path
 
+from support.agent import BIN_DIR
 from support.connect import wait_until
+
+IDLE_THREADS = 3 if BIN_DIR.parent.name == "tsan" else 2  # TSan has one of its own.
 
 
 def holdings(server):
@@ -23,7 +26,7 @@ def holdings(server):
 
 def holdings_at_rest(server):
     """Once its pool has shrunk to one thread, which is a second after the last job."""
-    wait_until(lambda: server.status("Threads") <= 2, what="idle threads to end")
+    wait_until(lambda: server.status("Threads") <= IDLE_THREADS, what="idle threads to end")
     return holdings(server)
 
 
