@@ -80,21 +80,27 @@ Result<> replace_file(const std::string& path, std::string_view data, mode_t mod
   return {};
 }
 
-Result<std::vector<std::string>> list_names(const std::string& path, int directory) {
-  TRY_LET(opened, open_at(directory, path, O_RDONLY | O_DIRECTORY));
-  std::vector<std::string> names;
-  alignas(dirent64) std::array<char, 8192> records;
-  while (true) {
-    const ssize_t size = ::getdents64(opened.get(), records.data(), records.size());
-    if (size < 0) return os_error(errno, "list '{}'", path);
-    if (size == 0) return names;
+int for_each_name(int directory, const std::function<void(std::string_view, unsigned char)>& visit) {
+  alignas(dirent64) std::array<char, 32768> records;
+  while (const ssize_t size = ::getdents64(directory, records.data(), records.size())) {
+    if (size < 0) return errno;
     for (ssize_t at = 0; at < size;) {
       const auto* record = reinterpret_cast<const dirent64*>(records.data() + at);
       const std::string_view name = record->d_name;
-      if (name != "." && name != "..") names.emplace_back(name);
+      if (name != "." && name != "..") visit(name, record->d_type);
       at += record->d_reclen;
     }
   }
+  return 0;
+}
+
+Result<std::vector<std::string>> list_names(const std::string& path, int directory) {
+  TRY_LET(opened, open_at(directory, path, O_RDONLY | O_DIRECTORY));
+  std::vector<std::string> names;
+  const int error =
+      for_each_name(opened.get(), [&](std::string_view name, unsigned char) { names.emplace_back(name); });
+  if (error != 0) return os_error(error, "list '{}'", path);
+  return names;
 }
 
 }  // namespace envd

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <cstddef>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -55,7 +56,8 @@ Result<std::string> read_file(const std::string& path, int directory = AT_FDCWD)
 Result<> write_control(const std::string& path, std::string_view data, int directory = AT_FDCWD);
 // Leaves the old content or the new, whatever happens, and the new one on disk.
 Result<> replace_file(const std::string& path, std::string_view data, mode_t mode);
-// Without "." and "..", in no order.
+// Gives an errno. Like the next, it leaves out "." and "..", and keeps no order. `type` is a d_type.
+int for_each_name(int directory, const std::function<void(std::string_view name, unsigned char type)>& visit);
 Result<std::vector<std::string>> list_names(const std::string& path, int directory = AT_FDCWD);
 
 }  // namespace envd

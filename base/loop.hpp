@@ -38,7 +38,7 @@ T run_loop(Task<T> task) {
 // Has the loop thread call `function`. The only call here that other threads may make.
 void post_to_loop(std::function<void()> function);
 
-// TimePoint::max() is never.
+// In timers.cpp. TimePoint::max() is never.
 Task<> sleep_until(TimePoint deadline);
 Task<> sleep_for(Duration duration);
 

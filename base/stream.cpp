@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <array>
 
+#include "base/buffer.hpp"
+
 namespace envd {
 namespace {
 
@@ -34,6 +36,18 @@ Task<Result<std::size_t>> Stream::read(std::span<char> into) {
     if (got.error == 0) co_return got.bytes;
     if (!got.would_block()) co_return os_error(got.error, "read");
     co_await readable();
+  }
+}
+
+Task<> Stream::discard_all() {
+  while (true) {
+    const Transfer got = try_read(Buffer(64 << 10).space());
+    if (got.would_block()) {
+      co_await readable();
+    } else if (got.bytes == 0) {
+      co_return;
+    }
+    co_await share_loop();
   }
 }
 

@@ -37,6 +37,8 @@ class Stream {
   int fd() const { return pollable_.fd(); }
   // Gives 0 at end-of-file.
   Task<Result<std::size_t>> read(std::span<char> into);
+  // Reads to end-of-file, or to an error, and drops it all.
+  Task<> discard_all();
   // Writes it all. Cancelled, it may have written some.
   Task<Result<>> write(std::string_view data);
 

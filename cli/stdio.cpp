@@ -10,6 +10,7 @@
 #include <csignal>
 
 #include "base/blocking.hpp"
+#include "base/buffer.hpp"
 #include "base/loop.hpp"
 #include "base/utf8.hpp"
 
@@ -27,11 +28,10 @@ bool should_retry(int fd, short event) {
 }
 
 Result<std::string> read_now(int fd) {
-  constexpr std::size_t most = 256 << 10;
-  const auto buffer = std::make_unique_for_overwrite<char[]>(most);  // NOLINT(modernize-avoid-c-arrays)
+  Buffer buffer;
   while (true) {
-    const ssize_t got = ::read(fd, buffer.get(), most);
-    if (got >= 0) return std::string(buffer.get(), got);
+    const ssize_t got = ::read(fd, buffer.space().data(), buffer.size());
+    if (got >= 0) return std::string(buffer.first(got));
     if (!should_retry(fd, POLLIN)) return os_error(errno, "read");
   }
 }

@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include "base/blocking.hpp"
+#include "base/buffer.hpp"
 #include "cli/listing.hpp"
 #include "cli/stdio.hpp"
 #include "fs/copy.hpp"
@@ -10,7 +11,6 @@
 namespace envd::cli {
 namespace {
 
-constexpr std::size_t largest_piece = 256 << 10;
 constexpr std::string_view clear_line = "\r\x1b[K";
 
 using Totals = Result<fs::ArchiveTotals>;
@@ -32,14 +32,13 @@ Task<Result<>> send_body(http::Client& client, const BodySource& source, Progres
 
 // The pipe ends the same way whether or not packing went well, so its end waits for that verdict.
 Task<Result<std::string>> read_packed(Stream& pipe, Task<Totals>& packing, fs::ArchiveTotals& totals) {
-  std::string piece(largest_piece, '\0');
-  CO_TRY_LET(size, co_await pipe.read(piece));
-  piece.resize(size);
-  if (size > 0) co_return piece;
+  Buffer buffer;
+  CO_TRY_LET(size, co_await pipe.read(buffer.space()));
+  if (size > 0) co_return std::string(buffer.first(size));
   Task<Totals> verdict = std::move(packing);
   CO_TRY_LET(packed, co_await verdict);
   totals = packed;
-  co_return piece;
+  co_return std::string();
 }
 
 // True if it was all passed on; false if the unpacker has stopped reading.

@@ -2,10 +2,10 @@
 #pragma once
 
 #include <atomic>
-#include <memory>
 #include <string_view>
 #include <utility>
 
+#include "base/buffer.hpp"
 #include "base/gzip.hpp"
 #include "base/result.hpp"
 
@@ -40,7 +40,7 @@ class DescriptorInput final : public Input {
  private:
   int fd_;
   const std::atomic<bool>* is_whole_;
-  std::unique_ptr<char[]> buffer_;  // NOLINT(modernize-avoid-c-arrays)
+  Buffer buffer_;
 };
 
 class GunzipInput final : public Input {
@@ -53,7 +53,7 @@ class GunzipInput final : public Input {
   Input& compressed_;
   std::string_view pending_;
   Gunzip gunzip_;
-  std::unique_ptr<char[]> buffer_;  // NOLINT(modernize-avoid-c-arrays)
+  Buffer buffer_;
 };
 
 // Reads to the end, to learn whether it is a clean one.

@@ -3,7 +3,6 @@
 #include <dirent.h>
 
 #include <algorithm>
-#include <array>
 #include <cstring>
 
 #include "fs/kernel.hpp"
@@ -31,19 +30,12 @@ Result<> TreeWalk::push(int parent, const std::string& name) {
   TRY_LET(opened, open_name(parent, name, O_RDONLY | O_DIRECTORY, shown));
   TRY(link_owners_.may_access(opened.get(), R_OK | X_OK, shown));
   Level level{.fd = std::move(opened), .prefix_size = relative_path_.size()};
-  alignas(dirent64) std::array<char, 32768> buffer;
-  while (const ssize_t size = ::getdents64(level.fd.get(), buffer.data(), buffer.size())) {
-    if (size < 0) return path_error(errno, "list", shown);
-    for (ssize_t at = 0; at < size;) {
-      const auto* record = reinterpret_cast<const dirent64*>(buffer.data() + at);
-      at += record->d_reclen;
-      const std::string_view found = record->d_name;
-      if (found == "." || found == "..") continue;
-      level.records += static_cast<char>(record->d_type);
-      level.order.push_back(level.records.size());
-      level.records.append(found).push_back('\0');
-    }
-  }
+  const int error = for_each_name(level.fd.get(), [&level](std::string_view found, unsigned char type) {
+    level.records += static_cast<char>(type);
+    level.order.push_back(level.records.size());
+    level.records.append(found).push_back('\0');
+  });
+  if (error != 0) return path_error(error, "list", shown);
   std::sort(level.order.begin(), level.order.end(), [text = level.records.data()](std::uint32_t a, std::uint32_t b) {
     return std::strcmp(text + a, text + b) < 0;
   });

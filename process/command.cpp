@@ -21,17 +21,7 @@ constexpr Duration settle_limit = 2s;
 constexpr std::size_t settle_allowance = 1 << 20;
 
 // Background children must neither block nor get SIGPIPE.
-Task<> discard_until_closed(std::shared_ptr<OutputPipe> stream) {
-  for (Transfer got;;) {
-    stream->read_piece(got);
-    if (got.would_block()) {
-      co_await stream->readable();
-    } else if (got.bytes == 0) {
-      co_return;
-    }
-    co_await share_loop();
-  }
-}
+Task<> discard_until_closed(std::shared_ptr<Stream> stream) { co_await stream->discard_all(); }
 
 Duration to_duration(timeval time) {
   return std::chrono::seconds(time.tv_sec) + std::chrono::microseconds(time.tv_usec);

@@ -117,22 +117,6 @@ Task<Result<std::unique_ptr<Stream>>> dial_in_stages(const Address& address, std
   co_return std::move(stream);
 }
 
-Task<> discard_input(Stream& stream) {
-  while (true) {
-    Transfer got;
-    {
-      const auto sink = std::make_unique_for_overwrite<char[]>(65536);  // NOLINT(modernize-avoid-c-arrays)
-      got = stream.try_read({sink.get(), 65536});
-    }
-    if (got.would_block()) {
-      co_await stream.readable();
-    } else if (got.bytes == 0) {
-      co_return;
-    }
-    co_await share_loop();
-  }
-}
-
 }  // namespace
 
 Result<Fd> listen_on(const Address& address) {
@@ -187,7 +171,7 @@ Task<Result<std::unique_ptr<Stream>>> dial(Address address, Duration timeout) {
 
 Task<> close_gently(Stream& stream, Duration limit) {
   stream.shutdown_write();
-  co_await within(limit, discard_input(stream));
+  co_await within(limit, stream.discard_all());
 }
 
 }  // namespace envd

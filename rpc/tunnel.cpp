@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/buffer.hpp"
 #include "rpc/socket.hpp"
 
 namespace envd {
@@ -15,16 +16,16 @@ Transfer unless_cut(Transfer got) { return got.bytes == 0 && got.error == 0 ? Tr
 // Holds a buffer only while there are bytes in it, since most tunnels are idle.
 Task<Result<>> copy_all(Stream& from, Stream& to) {
   while (true) {
-    auto buffer = std::make_unique_for_overwrite<char[]>(largest_frame);  // NOLINT(modernize-avoid-c-arrays)
-    const Transfer got = from.try_read({buffer.get(), largest_frame});
+    Buffer buffer(largest_frame);
+    const Transfer got = from.try_read(buffer.space());
     if (got.would_block()) {
-      buffer.reset();
+      buffer = Buffer(0);
       co_await from.readable();
       continue;
     }
     if (got.error != 0) co_return os_error(got.error, "read");
     if (got.bytes == 0) break;
-    CO_TRY(co_await to.write(std::string_view(buffer.get(), got.bytes)));
+    CO_TRY(co_await to.write(buffer.first(got.bytes)));
     co_await share_loop();
   }
   to.shutdown_write();

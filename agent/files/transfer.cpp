@@ -1,5 +1,6 @@
 #include "agent/files/transfer.hpp"
 
+#include "base/buffer.hpp"
 #include "base/text.hpp"
 #include "fs/copy.hpp"
 
@@ -9,7 +10,6 @@ namespace {
 // A body up to this size is read first, so that its job holds no thread while the client is slow.
 constexpr std::size_t small_body = 128 << 10;
 constexpr std::size_t splice_size = 1 << 20;
-constexpr std::size_t read_size = 256 << 10;
 
 struct Progress {
   std::atomic<bool> body_is_whole = false;
@@ -95,13 +95,12 @@ Task<Result<>> answer_from_pipe(http::Exchange& exchange, http::Headers headers,
   auto producing = blocking(produce, Lane::own_thread);
   producing.start();
 
-  const auto buffer = std::make_unique_for_overwrite<char[]>(read_size);  // NOLINT(modernize-avoid-c-arrays)
-  const std::span<char> space(buffer.get(), read_size);
+  Buffer buffer;
   while (true) {
-    CO_TRY_LET(size, co_await pipe.read(space));
+    CO_TRY_LET(size, co_await pipe.read(buffer.space()));
     if (size == 0) break;
     begin_streaming(exchange, headers);
-    CO_TRY(co_await exchange.write(std::string_view(buffer.get(), size)));
+    CO_TRY(co_await exchange.write(buffer.first(size)));
   }
   CO_TRY(co_await producing);
   begin_streaming(exchange, headers);

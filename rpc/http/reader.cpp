@@ -24,15 +24,14 @@ bool is_full(const Stream& pipe) {
 }  // namespace
 
 void Reader::resize_buffer(std::size_t capacity) {
-  decltype(buffer_) next(capacity > 0 ? new char[capacity] : nullptr);
-  end_ = std::copy(buffered().begin(), buffered().end(), next.get()) - next.get();
+  Buffer next(capacity);
+  end_ = buffered().copy(next.space().data(), capacity);
   begin_ = 0;
-  capacity_ = capacity;
   buffer_ = std::move(next);
 }
 
 void Reader::shrink_buffer() {
-  if (capacity_ > 2 * buffered().size()) resize_buffer(buffered().size());
+  if (buffer_.size() > 2 * buffered().size()) resize_buffer(buffered().size());
 }
 
 Task<Result<std::size_t>> Reader::fill(std::size_t wanted) {
@@ -40,10 +39,11 @@ Task<Result<std::size_t>> Reader::fill(std::size_t wanted) {
   while (true) {
     wanted = std::max(wanted, read_ahead_.size());
     if (begin_ == end_) begin_ = end_ = 0;
-    if (capacity_ - end_ < wanted) resize_buffer(buffered().size() + wanted);
-    Transfer got{.bytes = read_ahead_.copy(buffer_.get() + end_, wanted)};
+    if (buffer_.size() - end_ < wanted) resize_buffer(buffered().size() + wanted);
+    const std::span<char> space = buffer_.space().subspan(end_, wanted);
+    Transfer got{.bytes = read_ahead_.copy(space.data(), wanted)};
     std::string().swap(read_ahead_);
-    if (got.bytes == 0) got = stream_.try_read({buffer_.get() + end_, wanted});
+    if (got.bytes == 0) got = stream_.try_read(space);
     end_ += got.bytes;
     if (got.error == 0) co_return got.bytes;
     if (!got.would_block()) co_return os_error(got.error, "read").with_code(Code::canceled);
@@ -220,6 +220,6 @@ std::string Reader::release() {
   return rest;
 }
 
-std::size_t Reader::footprint() const { return capacity_ + read_ahead_.size() + head_footprint_ + collected_; }
+std::size_t Reader::footprint() const { return buffer_.size() + read_ahead_.size() + head_footprint_ + collected_; }
 
 }  // namespace envd::http

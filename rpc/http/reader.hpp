@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include "base/buffer.hpp"
 #include "base/stream.hpp"
 #include "rpc/http/parser.hpp"
 
@@ -48,7 +49,7 @@ class Reader {
   std::function<void()> on_growth;
 
  private:
-  std::string_view buffered() const { return {buffer_.get() + begin_, end_ - begin_}; }
+  std::string_view buffered() const { return buffer_.first(end_).substr(begin_); }
   void resize_buffer(std::size_t capacity);
   void shrink_buffer();
   Task<Result<std::size_t>> fill(std::size_t wanted);
@@ -59,8 +60,7 @@ class Reader {
   void end_body();
 
   Stream& stream_;
-  std::unique_ptr<char[]> buffer_;  // NOLINT(modernize-avoid-c-arrays): a vector would clear it each time
-  std::size_t capacity_ = 0;
+  Buffer buffer_{0};
   std::size_t begin_ = 0;
   std::size_t end_ = 0;
   std::string read_ahead_;  // apart from the buffer, of which a handler may still hold a view
