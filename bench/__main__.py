@@ -35,7 +35,9 @@ def main() -> None:
         section(
             "The bridge", report.sides(extras.through_bridge(programs, scratch, options.rounds))
         )
-        section("With 1,000 sandboxes", report.figures(bridge_memory.measure(programs)))
+        section(
+            "Its RSS with 1,000 sandboxes (MiB)", report.figures(bridge_memory.measure(programs))
+        )
     if "code" in parts:
         section("Code contexts", report.figures(run_code.measure(programs / "envd")))
     if "vm" in parts:

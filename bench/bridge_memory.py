@@ -1,23 +1,18 @@
 """The bridge's memory with many sandboxes registered and a stream open to each.
 
 One real agent stands for every guest, and each stream follows the same command in it.
-
-    python3 -m bench.bridge_memory [BIN_DIR [COUNT]]
 """
 
 import http.client
 import json
 import resource
 import struct
-import sys
 import tempfile
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
 from bench.servers import Daemon, free_port, mib, running_bridge, serving
-
-GOAL_MIB = 64
 
 
 def _stream(connection: http.client.HTTPConnection, path: str, token: str, request: Any) -> Any:
@@ -49,14 +44,14 @@ def measure(bin_dir: Path, count: int = 1000) -> dict[str, float]:
             connection = http.client.HTTPConnection(address.removeprefix("tcp://"), timeout=60)
             return stack.enter_context(closing(connection))
 
-        figures = {"idle_mib": mib(pid, "VmRSS")}
+        figures = {"idle": mib(pid, "VmRSS")}
         api, body = connect(), json.dumps({"address": guest, "accessToken": token})
         for number in range(count):
             api.request("PUT", f"/sandboxes/box{number}", body, {"X-API-Key": key})
             with api.getresponse() as response:
                 assert response.status == 201, response.read()
                 response.read()
-        figures["registered_mib"] = mib(pid, "VmRSS")
+        figures["registered"] = mib(pid, "VmRSS")
 
         # cat ends with its input, and so with the agent.
         method, request = "Start", {"process": {"cmd": "cat"}, "stdin": True}
@@ -67,15 +62,4 @@ def measure(bin_dir: Path, count: int = 1000) -> dict[str, float]:
 
         api.request("GET", "/metrics", headers={"X-API-Key": key})
         assert f"envd_bridge_open_requests {count}\n".encode() in api.getresponse().read()
-        return figures | {"streaming_mib": mib(pid, "VmRSS"), "peak_mib": mib(pid, "VmHWM")}
-
-
-def main(arguments: list[str]) -> int:
-    figures = measure(Path(arguments[0] if arguments else "build/bin"), *map(int, arguments[1:2]))
-    for name, value in figures.items():
-        print(f"{name:16}{value:6.1f}")
-    return 0 if figures["peak_mib"] < GOAL_MIB else 1
-
-
-if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))
+        return figures | {"streaming": mib(pid, "VmRSS"), "at peak": mib(pid, "VmHWM")}

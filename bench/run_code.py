@@ -1,6 +1,6 @@
 """Times `1+1` through /execute: warm, and as the first run of a new interpreter.
 
-Usage: python3 -m bench.run_code [ENVD]. Figures are medians, in milliseconds, over loopback TCP.
+Figures are medians, in milliseconds, over loopback TCP.
 """
 
 import os
@@ -8,7 +8,6 @@ import secrets
 import shutil
 import socket
 import statistics
-import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -57,10 +56,10 @@ def measure_on(link: socket.socket, token: str, starts: int, runs: int) -> dict[
         own.append(timed(start_python))
         first.append(timed(run))
     return {
-        "warm_run_ms": statistics.median(timed(run) for _ in range(runs)),
-        "first_run_ms": statistics.median(first),
-        "interpreter_start_ms": statistics.median(own),
-        "first_run_ratio": statistics.median(first) / statistics.median(own),
+        "A warm run (ms)": statistics.median(timed(run) for _ in range(runs)),
+        "A first run (ms)": statistics.median(first),
+        "The interpreter's own start (ms)": statistics.median(own),
+        "First run over that start": statistics.median(first) / statistics.median(own),
     }
 
 
@@ -73,9 +72,3 @@ def measure(envd: Path, starts: int = 50, runs: int = 2000) -> dict[str, float]:
     ):
         link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         return measure_on(link, agent.token, starts, runs)
-
-
-if __name__ == "__main__":
-    default = Path(__file__).resolve().parents[1] / "build/bin/envd"
-    for name, figure in measure(Path(sys.argv[1]) if sys.argv[1:] else default).items():
-        print(f"{name:22}{figure:8.2f}")
