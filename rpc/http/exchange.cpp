@@ -1,25 +1,12 @@
 #include "rpc/http/exchange.hpp"
 
-#include <poll.h>
 #include <sys/ioctl.h>
 
 #include "rpc/errors.hpp"
 
 namespace envd::http {
-namespace {
 
 constexpr Duration hangup_interval = 1s;
-
-// Once the peer has stopped sending, how many of its bytes wait in the kernel.
-std::optional<int> unread_after_hangup(const Stream& stream) {
-  pollfd state{stream.fd(), POLLRDHUP, 0};
-  if (::poll(&state, 1, 0) != 1) return std::nullopt;
-  int unread = 0;
-  ::ioctl(stream.fd(), FIONREAD, &unread);
-  return unread;
-}
-
-}  // namespace
 
 Exchange::Exchange(Wire& wire, const Peer& peer, RequestHead request)
     : wire_(wire),
@@ -120,12 +107,11 @@ Task<Result<std::unique_ptr<Stream>>> Exchange::upgrade(std::string protocol) {
 
 Task<> Exchange::until_client_leaves(Duration patience) {
   // A handler that is held up does not read as far as the end-of-file behind its body.
-  for (std::optional<int> before; wire_.stream && !wire_.in.body_done();) {
+  for (bool was_cut = false; wire_.stream && !wire_.in.body_done();) {
     const bool closed = co_await within(hangup_interval, wire_.in.until_peer_closes());
     if (closed || !wire_.stream || wire_.in.body_done()) break;
-    const std::optional<int> unread = unread_after_hangup(*wire_.stream);
-    if (unread && unread == before) co_return;
-    before = unread;
+    if (was_cut) co_return;  // it has had time to find that out by itself, and say so
+    was_cut = wire_.in.body_is_cut();
   }
   co_await wire_.in.until_peer_closes();
   // During a streamed answer, end-of-file can only mean that the client left.

@@ -2,6 +2,8 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
 
 #include <algorithm>
 #include <array>
@@ -185,6 +187,19 @@ bool Reader::skip_buffered_body() {
     if (!piece || piece->empty()) break;
   }
   return body_done_;
+}
+
+bool Reader::body_is_cut() const {
+  pollfd state{stream_.fd(), POLLRDHUP, 0};
+  if (::poll(&state, 1, 0) != 1) return false;
+  int unread = 0;
+  if (::ioctl(stream_.fd(), FIONREAD, &unread) < 0) return false;  // not every vsock can say
+  if (framing_.kind == Framing::Kind::length) return buffered().size() + read_ahead_.size() + unread < remaining_;
+  // A chunked body ends in an empty line.
+  std::string rest(buffered());
+  rest.resize(rest.size() + unread);
+  if (unread > 0 && ::recv(stream_.fd(), rest.data() + buffered().size(), unread, MSG_PEEK) != unread) return false;
+  return !rest.ends_with("\r\n\r\n");
 }
 
 Task<> Reader::until_peer_closes() {

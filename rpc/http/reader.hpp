@@ -37,6 +37,9 @@ class Reader {
   // Drops what has already arrived of the body, and tells whether that was all of it.
   bool skip_buffered_body();
 
+  // Whether the body can never be whole, as far as that shows without reading on.
+  bool body_is_cut() const;
+
   // Waits for the body to be read, then for end-of-file. A request that comes meanwhile is kept for later.
   Task<> until_peer_closes();
   // Whether the last message ended cleanly, and nothing has come after it: no stray bytes, no end-of-file.

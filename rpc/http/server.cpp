@@ -15,6 +15,7 @@ namespace {
 constexpr Duration linger = 10s;
 constexpr Duration longest_stall = 2min;
 constexpr std::size_t spare_count = 4;
+constexpr Duration spare_loan = 1s;
 
 // Sends what is left of an answer, for as long as the client takes any of it.
 Task<bool> flush_patiently(Writer& out) {
@@ -81,6 +82,12 @@ class Server::Connection {
     while (!is_dropped_) co_await dropped_.wait();
   }
 
+  // A stream could otherwise keep it for good.
+  Task<> until_spare_is_wanted() {
+    co_await sleep_for(spare_loan);
+    co_await server_.out_of_descriptors_.wait();
+  }
+
   std::size_t charged() const { return charged_; }
 
   Wire wire;
@@ -126,11 +133,11 @@ bool Server::drop_oldest_stranger() {
   return true;
 }
 
-// The oldest of those that hold the average or more. If age alone decided, a few large bodies would push out every
-// caller whose token is still on its way.
+// The oldest of those that hold half the average or more. If age alone decided, a few large bodies would push out every
+// caller whose token is still on its way; if size alone, a crowd of small ones would keep out every large /init.
 void Server::drop_large_stranger() {
-  const std::size_t average = stranger_memory_ / strangers_.size();
-  (*std::ranges::find_if(strangers_, [average](const Connection* one) { return one->charged() >= average; }))->drop();
+  const std::size_t least = stranger_memory_ / strangers_.size() / 2;
+  (*std::ranges::find_if(strangers_, [least](const Connection* one) { return one->charged() >= least; }))->drop();
 }
 
 void Server::restock_spares() {
@@ -158,7 +165,10 @@ Task<> Server::accept_all(Fd socket, Wrapper wrap) {
       if (stream) connections_.spawn(run(std::move(stream), std::move(accepted->peer), needs_spare));
     } else if (const int error = accepted.error().os_error; error != EAGAIN && error != ECONNABORTED) {
       const bool frees_one = drop_oldest_stranger();
-      if (!frees_one) log::warn("cannot accept a connection", {{"error", accepted.error().message}});
+      if (!frees_one) {
+        log::warn("cannot accept a connection", {{"error", accepted.error().message}});
+        out_of_descriptors_.notify();
+      }
       co_await sleep_for(frees_one ? 1ms : 100ms);
     }
   }
@@ -170,7 +180,9 @@ Task<> Server::run(std::unique_ptr<Stream> stream, Peer peer, bool is_on_spare) 
   {
     Connection connection(*this, std::move(stream), std::move(peer));
     connection.is_on_spare = is_on_spare;
-    co_await unless(connection.until_dropped(), converse(connection));
+    Task<> ousted = connection.until_dropped();
+    if (is_on_spare) ousted = first_of(std::move(ousted), connection.until_spare_is_wanted());
+    co_await unless(std::move(ousted), converse(connection));
   }
   restock_spares();
   release_memory_soon();

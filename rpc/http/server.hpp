@@ -59,6 +59,7 @@ class Server {
   std::list<Connection*> strangers_;  // oldest first
   std::size_t stranger_memory_ = 0;
   std::vector<Fd> spares_;  // given up when descriptors run out, so that /health and a kill still get through
+  Event out_of_descriptors_;
   bool draining_ = false;
   Event drain_began_;
   TaskGroup connections_;

@@ -4,11 +4,13 @@ import contextlib
 import http.client
 import itertools
 import select
+import socket
+import time
 
 import pytest
 
 from support.calls import FRAMES, leave
-from support.connect import b64, frame, read_to_end, rpc_path, wait_until
+from support.connect import b64, chunk, frame, read_to_end, rpc_path, wait_until
 from support.files import OCTETS, open_files
 from support.holdings import holdings, holdings_at_rest, wait_for_holdings
 
@@ -50,8 +52,9 @@ def test_every_call_may_be_cut_at_each_stage(agent, start_bridge, calls_of, rout
 
 @pytest.mark.parametrize("abruptly", [False, True])
 @pytest.mark.parametrize("route", ["direct", "bridge"])
+@pytest.mark.parametrize("chunked", [False, True])
 def test_a_client_may_leave_while_its_streamed_input_is_blocked(
-    agent, start_bridge, route, abruptly
+    agent, start_bridge, route, abruptly, chunked
 ):
     client = agent.client if route == "direct" else start_bridge().register(agent).client
     listeners = 2
@@ -59,11 +62,30 @@ def test_a_client_may_leave_while_its_streamed_input_is_blocked(
         start = frame({"start": {"process": {"pid": deaf.pid}}})
     body = start + frame({"data": {"input": {"stdin": b64(bytes(70_000))}}})  # Overfills a pipe.
     sock = client.dial()
-    sock.sendall(client.head("POST", rpc_path("StreamInput"), FRAMES | {"Content-Length": 1 << 20}))
-    sock.sendall(body)
+    framing = {"Transfer-Encoding": "chunked"} if chunked else {"Content-Length": 1 << 20}
+    sock.sendall(client.head("POST", rpc_path("StreamInput"), FRAMES | framing))
+    sock.sendall(chunk(body) if chunked else body)
     wait_until(lambda: is_full(f"/proc/{deaf.pid}/fd/0"))
     leave(sock, abruptly)
     wait_until(lambda: holdings(agent)["socket"] == listeners)
+
+
+@pytest.mark.parametrize("chunked", [False, True])
+def test_a_whole_request_and_a_half_close_lose_nothing_however_slow_the_command(client, chunked):
+    command = client.start("sleep 3; head -c 80000 | wc -c", stdin=True)
+    piece = frame({"data": {"input": {"stdin": b64(bytes(80_000))}}})  # Overfills a pipe.
+    body = frame({"start": {"process": {"pid": command.pid}}}) + piece
+    rest = frame({"keepalive": {}})
+    headers = FRAMES | {"Content-Length": len(body + rest)}
+    if chunked:
+        headers = FRAMES | {"Transfer-Encoding": "chunked"}
+        body, rest = chunk(body), chunk(rest) + chunk(b"")
+    with client.dial() as sock:
+        sock.sendall(client.head("POST", rpc_path("StreamInput"), headers) + body)
+        time.sleep(0.2)  # Only makes it likely that the rest is unread; either way must work.
+        sock.sendall(rest)
+        sock.shutdown(socket.SHUT_WR)
+        assert command.wait().stdout == b"80000\n"
 
 
 def is_full(pipe):

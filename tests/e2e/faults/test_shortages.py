@@ -16,7 +16,7 @@ from support.agent import ENVD
 from support.calls import LARGE
 from support.connect import RpcError, read_response, wait_until
 from support.files import after_mounting, as_seen_by, code_of, compose, names_in, push, tar
-from support.holdings import holdings_at_rest, wait_for_holdings
+from support.holdings import holdings, holdings_at_rest, wait_for_holdings
 from support.namespaces import needs_root
 
 STARTS = {"Start", "Start with output", "Start on a terminal", "run"}
@@ -71,9 +71,20 @@ def test_with_no_descriptors_left_a_command_can_still_be_killed(agent):
         assert sleeper.wait().exit_code == -1
 
 
+def test_streams_cannot_keep_the_last_descriptors(agent):
+    client = agent.client
+    with client.start(["sleep", "300"]) as sleeper, contextlib.ExitStack() as kept:
+        selector = {"process": {"pid": sleeper.pid}}
+        with descriptors_left(agent, 0):
+            for _ in range(4):
+                next(kept.enter_context(client.stream("Connect", selector)))
+            assert client.get("/health").status == 204
+
+
 def test_a_bridge_may_run_out_of_descriptors(agent, start_bridge, tmp_path):
     bridge = start_bridge("--guest-timeout", "1s", "--state-dir", tmp_path)
     sandbox = bridge.register(agent)
+    wait_until(lambda: holdings(bridge)["socket"] == 1)  # Or closing them would free some.
     with descriptors_left(bridge, 0):
         assert bridge.anonymous.get("/health").status < 300
         assert "too many open files" in sandbox.client.get("/envs").text

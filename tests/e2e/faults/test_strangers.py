@@ -14,18 +14,35 @@ MIB = 1 << 20
 
 @pytest.mark.parametrize("manner", MANNERS)
 @pytest.mark.parametrize("route", ["direct", "bridge"])
-def test_a_crowd_leaves_descriptors_and_memory_for_others(start_agent, start_bridge, route, manner):
+def test_a_crowd_leaves_descriptors_for_others(start_agent, start_bridge, route, manner):
     few_descriptors = ["prlimit", "--nofile=256", "setpriv", "--bounding-set=-sys_resource"]
-    server = agent = start_agent(prefix=few_descriptors)
+    agent = start_agent(prefix=few_descriptors)
     client = agent.client
     if route == "bridge":
-        server = start_bridge(prefix=few_descriptors)
-        client = server.register(agent).client
-    before = server.rss()
+        client = start_bridge(prefix=few_descriptors).register(agent).client
     with crowd(client.with_token(None), 400, manner):
         assert client.run("printf x").stdout == b"x"
         assert client.get("/health").status == 204
-    assert SANITIZED or server.peak_rss() - before < 16 * MIB
+
+
+@pytest.mark.parametrize("manner", ["long head", "unfinished /init"])
+def test_a_crowd_cannot_grow_the_agent(agent, manner):
+    before = agent.rss()
+    with crowd(agent.client.with_token(None), 700, manner):  # They send over 40 MiB.
+        assert agent.client.run("printf x").stdout == b"x"
+    assert SANITIZED or agent.peak_rss() - before < 20 * MIB
+
+
+def test_a_crowd_of_small_heads_does_not_keep_out_a_large_init(start_agent):
+    agent = start_agent("--max-stranger-memory", "1M")
+    with contextlib.ExitStack() as sockets:
+        others = [sockets.enter_context(agent.client.dial()) for _ in range(200)]
+        for sock in others:
+            with contextlib.suppress(ConnectionError):
+                sock.sendall(b"GET / HTTP/1.1\r\nX: " + b"x" * 3000)
+        wait_until(lambda: select.select(others, [], [], 0)[0], what="the budget to be full")
+        body = {"accessToken": agent.token, "envVars": {"A": "x" * 100_000}}
+        assert agent.client.with_token(None).post("/init", json=body).status == 204
 
 
 def test_large_bodies_do_not_push_out_a_caller_whose_token_is_on_its_way(agent):
