@@ -42,6 +42,8 @@ def package() -> Path:
         write_debs(preset, DIST)
     for init_system in ("systemd", "openrc"):
         shutil.copytree(ROOT / "packaging" / init_system, DIST / init_system)
+    for text in (ROOT / "LICENSE", ROOT / "NOTICE", Path("/usr/share/common-licenses/LGPL-2.1")):
+        shutil.copy(text, DIST)
     write_checksums(DIST)
     return DIST
 

@@ -60,6 +60,8 @@ def test_the_arm64_package_holds_the_arm64_agent(dist, tmp_path):
     (deb,) = dist.glob("envd_*_arm64.deb")
     assert output("dpkg-deb", "--field", deb, "Architecture") == "arm64\n"
     output("dpkg-deb", "--extract", deb, tmp_path)
+    for notices in (dist, tmp_path / "usr/share/doc/envd"):
+        assert {"NOTICE", "LGPL-2.1"} <= set(os.listdir(notices))
     assert_serves(tmp_path / "usr/bin/envd", prefix=["qemu-aarch64"])
 
 
