@@ -172,6 +172,7 @@ Task<> Fleet::until_guest_is_silent(SandboxPtr sandbox, TimePoint& next_probe) c
 
 // Silence proves nothing: the guest may be busy, or its agent restarting. Only the launcher knows that it is gone.
 Task<Result<>> Fleet::end_if_crashed(std::string id) {
+  const Mutex::Lock turn = co_await crash_checks_.lock();
   CO_TRY_LET(held, co_await hold(id));
   CO_TRY(check_running(held));
   const Result<std::string> resumed = co_await launcher_.resume(id);

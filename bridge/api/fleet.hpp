@@ -104,6 +104,7 @@ class Fleet {
   const Launcher& launcher_;
   Operations& operations_;
   FleetLimits limits_;
+  Mutex crash_checks_;  // one at a time: after a reboot of the host, every guest is silent at once
   // By id and address: tokens of ours that an agent may have taken, though its registration never came to an end.
   std::map<std::pair<std::string, std::string>, std::string> unconfirmed_tokens_;
   bool discarding_ = false;

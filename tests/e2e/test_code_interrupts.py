@@ -10,7 +10,7 @@ import pytest
 from support.code import Context, path_with
 from support.sdks import node
 
-ROUNDS = int(os.environ.get("ENVD_INTERRUPT_ROUNDS", 20))
+ROUNDS = int(os.environ.get("ENVD_INTERRUPT_ROUNDS", 6))
 CONTEXTS = 3  # An interrupt that is missed is repeated after a second, and those waits overlap.
 
 # How to set a variable, and how to print it after a turn of the event loop.

@@ -57,7 +57,7 @@ def test_the_home_is_inside_the_sandbox(local_launcher):
 
 
 def test_the_bridge_ends_a_sandbox_whose_guest_has_crashed(local_launcher, start_bridge):
-    bridge = start_bridge("--guest-timeout", "500ms", launcher=local_launcher)
+    bridge = start_bridge("--guest-timeout", "2s", launcher=local_launcher)
     crashing, sound = bridge.create(), bridge.create()
     os.kill(int(crashing.client.run("echo $PPID").stdout), signal.SIGKILL)
     wait_until(lambda: bridge.ids() == local_launcher.sandboxes() == [sound.id])

@@ -98,5 +98,5 @@ def add_variables(tree: Tree, variables: dict[str, str]) -> None:
 def _records(tree: Tree, name: str) -> dict[str, list[str]]:
     """The well-formed lines of /etc/passwd or /etc/group, by name."""
     rows = (line.strip().split(":") for line in tree.read(name).lstrip("\ufeff").split("\n"))
-    length = 7 if name == "/etc/passwd" else 4
-    return {row[0]: row for row in rows if len(row) == length and row[2].isdecimal()}
+    length, ids = (7, slice(2, 4)) if name == "/etc/passwd" else (4, slice(2, 3))
+    return {row[0]: row for row in rows if len(row) == length and all(map(str.isdecimal, row[ids]))}
