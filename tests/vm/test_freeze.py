@@ -124,9 +124,9 @@ def test_init_thaws_the_root_too(guest):
 def test_collapse_gathers_a_heap_of_small_pages(guest):
     setting = "/sys/kernel/mm/transparent_hugepage/enabled"
     before = guest.sh(f"grep -o '\\[.*\\]' {setting}; echo madvise > {setting}").strip("[]\n")
-    # The agent holds each command's output, which gives it a heap worth gathering.
+    # The agent holds each command's output, and noise does not compress: a heap worth gathering.
     for _ in range(6):
-        guest.client.run("head -c 1000000 /dev/zero")
+        guest.client.run("head -c 1000000 /dev/urandom")
     report = guest.client.post("/collapse").json()
     guest.sh(f"echo {before} > {setting}")
     assert report["collapsed"] + report["alreadyHuge"] > 0
