@@ -198,7 +198,8 @@ Task<> Command::pump(Source& source) {
     // Also when there may be more: the wait is what lets the readers, and everyone else, have their turn.
     co_await source.stream->readable();
     if (!output_.has_room()) co_await output_.until_room();
-    if (source.stream) read_from(source);
+    if (!source.stream) break;
+    if (const Duration pause = OutputPipe::pause_after(read_from(source).bytes); pause > 0s) co_await sleep_for(pause);
   }
 }
 
@@ -229,6 +230,7 @@ Task<Result<>> Command::write_input(std::string_view bytes, std::string_view req
   if (state_ == State::running && !input_.stream()) {
     co_return fail(Code::internal, "stdin of process {} is closed or was not enabled", pid_);
   }
+  if (has_terminal_) OutputPipe::note_keystroke();
   std::optional<Result<>> written;
   if (state_ == State::running) written = co_await unless(until_exited(), input_.write(bytes, request_id));
   if (!written) co_return fail(Code::internal, "process {} exited before it took the input", pid_);

@@ -11,12 +11,19 @@ namespace envd::process {
 //
 // A flood costs mostly wake-ups, so a pipe that is found full is widened, and then read in larger pieces. Only a few
 // are wide at once, since a reader that stalls holds on to a piece.
+//
+// At full speed a flood and its client keep every core busy, and an echo queues behind them for milliseconds. So while
+// someone types, floods go in usual pieces, with pauses.
 class OutputPipe final : public Stream {
  public:
   using Stream::Stream;
   OutputPipe(const OutputPipe&) = delete;
   OutputPipe& operator=(const OutputPipe&) = delete;
   ~OutputPipe() override;
+
+  static void note_keystroke();
+  // How long to pause after a piece of this size.
+  static Duration pause_after(std::size_t size);
 
   std::size_t bytes_waiting() const;
   std::string read_piece(Transfer& outcome);

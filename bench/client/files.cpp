@@ -13,22 +13,6 @@ Task<Result<>> expect_at_least(std::uint64_t least, Task<Result<std::uint64_t>> 
   co_return {};
 }
 
-// Never copies the body, which takes a client longer than it takes either server to send it.
-Task<Result<std::uint64_t>> splice_answer_away(http::Client& client) {
-  constexpr int pipe_size = 1 << 20;
-  CO_TRY_LET(nowhere, open_at(AT_FDCWD, "/dev/null", O_WRONLY));
-  CO_TRY_LET(pipe, make_pipe());
-  ::fcntl(pipe.write.get(), F_SETPIPE_SZ, pipe_size);
-  Stream inlet(std::move(pipe.write));
-  CO_TRY(co_await client.read_head());
-  for (std::uint64_t size = 0;;) {
-    CO_TRY_LET(moved, co_await client.wire().in.splice_body(inlet, pipe_size));
-    if (moved == 0) co_return size;
-    if (::splice(pipe.read.get(), nullptr, nowhere.get(), nullptr, moved, 0) < 0) co_return os_error(errno, "splice");
-    size += moved;
-  }
-}
-
 }  // namespace
 
 Task<Result<>> upload(const Job& job, Samples& samples) {
@@ -54,8 +38,7 @@ Task<Result<>> download(const Job& job, Samples& samples) {
   while (samples.size() < job.count) {
     const TimePoint began = Clock::now();
     CO_TRY(co_await client->send(job.target.head("GET", file_url(job.operands.at(0)))));
-    const auto receive = job.splices ? splice_answer_away : Target::discard_answer;
-    CO_TRY(co_await expect_at_least(job.size, receive(*client)));
+    CO_TRY(co_await expect_at_least(job.size, Target::discard_answer(*client)));
     samples.push_back(Clock::now() - began);
   }
   co_return {};

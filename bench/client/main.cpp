@@ -26,7 +26,6 @@ Result<Job> read_job(Arguments arguments) {
   flags.add({"token", "TOKEN", ""}, job.target.token);
   flags.add({"sandbox", "ID", ""}, job.target.sandbox);
   flags.add({"binary", "", ""}, binary);
-  flags.add({"splice", "", ""}, job.splices);
   flags.add({"count", "N", ""}, job.count);
   flags.add({"parallel", "N", ""}, job.parallel);
   flags.add({"size", "SIZE", ""}, job.size);

@@ -30,7 +30,6 @@ struct Job {
   std::size_t count = 1;
   std::size_t parallel = 1;
   std::size_t size = 0;
-  bool splices = false;  // a download is dropped in the kernel, and not read
   std::vector<std::string> operands;
 };
 
