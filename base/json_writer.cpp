@@ -13,7 +13,7 @@
 namespace envd {
 namespace {
 
-bool is_plain(char c) { return c >= 0x20 && c < 0x7F && c != '"' && c != '\\'; }
+constexpr auto is_plain = [](char c) { return c >= 0x20 && c < 0x7F && c != '"' && c != '\\'; };
 
 void append_escape(std::string& out, char32_t point) {
   switch (point) {

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <ctime>
 
-#include <fmt/core.h>
-
 #include "base/text.hpp"
 
 namespace envd {
@@ -55,9 +53,18 @@ std::string to_rfc3339(Timestamp time) {
   const auto midnight = chrono::floor<chrono::days>(moment);
   const chrono::year_month_day date(midnight);
   const auto second = (moment - midnight).count();
-  std::string text = fmt::format("{:04}-{:02}-{:02}T{:02}:{:02}:{:02}.{:09}", static_cast<int>(date.year()),
-                                 static_cast<unsigned>(date.month()), static_cast<unsigned>(date.day()), second / 3600,
-                                 second / 60 % 60, second % 60, time.nanos);
+  std::string text = "0000-00-00T00:00:00.000000000";
+  // Not fmt, which would be a tenth of a long listing's time.
+  const auto put_before = [&text](std::size_t end, std::uint32_t number) {
+    for (; number > 0; number /= 10) text[--end] = static_cast<char>('0' + number % 10);
+  };
+  put_before(4, static_cast<int>(date.year()));
+  put_before(7, static_cast<unsigned>(date.month()));
+  put_before(10, static_cast<unsigned>(date.day()));
+  put_before(13, second / 3600);
+  put_before(16, second / 60 % 60);
+  put_before(19, second % 60);
+  put_before(29, std::clamp(time.nanos, 0, 999'999'999));
   while (text.ends_with("000")) text.resize(text.size() - 3);
   if (text.back() == '.') text.pop_back();
   return text += 'Z';

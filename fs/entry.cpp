@@ -13,7 +13,7 @@ Result<> describe_content(Entry& entry, const struct stat& status, const Sightin
   entry.mode = status.st_mode & 0777;
   if (S_ISREG(status.st_mode)) entry.kind = Kind::file;
   if (S_ISDIR(status.st_mode)) entry.kind = Kind::directory;
-  if (entry.kind == Kind::other || !may_have_metadata(at.real_path)) return {};
+  if (entry.kind == Kind::other || !may_have_metadata(at.directory, at.name, at.real_path)) return {};
   const auto file = open_name(at.directory, at.name, O_RDONLY | O_NONBLOCK, at.name);
   if (!file) return leave_out(file.error());
   if (at.link_owners.may_access(file->get(), R_OK, at.name)) entry.metadata = read_metadata(file->get());

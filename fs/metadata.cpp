@@ -1,5 +1,6 @@
 #include "fs/metadata.hpp"
 
+#include <fcntl.h>
 #include <linux/limits.h>
 #include <sys/xattr.h>
 
@@ -62,9 +63,13 @@ Result<> validate_metadata(const Metadata& metadata) {
   return {};
 }
 
-bool may_have_metadata(const std::string& real_path) {
+bool may_have_metadata(int directory, const std::string& name, const std::string& real_path) {
+  constexpr long sys_listxattrat = 465;  // from Linux 6.13; it spares a walk of the whole path
+  static const bool is_known = ::syscall(sys_listxattrat, AT_FDCWD, "/", 0, nullptr, 0) >= 0;
   std::array<char, 256> list;
-  const ssize_t size = ::llistxattr(real_path.c_str(), list.data(), list.size());
+  const ssize_t size =
+      is_known ? ::syscall(sys_listxattrat, directory, name.c_str(), AT_SYMLINK_NOFOLLOW, list.data(), list.size())
+               : ::llistxattr(real_path.c_str(), list.data(), list.size());
   return size < 0 ? errno != EOPNOTSUPP : contains(std::string_view(list.data(), size), prefix);
 }
 

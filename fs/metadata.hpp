@@ -15,7 +15,7 @@ using Metadata = std::map<std::string, std::string>;
 Result<> validate_metadata(const Metadata& metadata);
 
 // A quick look by name, to spare most files an open. Nothing but yes or no may be taken from it.
-bool may_have_metadata(const std::string& real_path);
+bool may_have_metadata(int directory, const std::string& name, const std::string& real_path);
 // Passes over what is not UTF-8.
 Metadata read_metadata(int fd);
 // Replaces the whole set. A filesystem without attributes is no error.
