@@ -10,7 +10,17 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from bench.servers import ENVIRONMENT, Daemon, Target, Word, children_of, free_port, mib, words
+from bench.servers import (
+    ENVIRONMENT,
+    Daemon,
+    Target,
+    Word,
+    children_of,
+    cpu_millis,
+    free_port,
+    mib,
+    words,
+)
 
 BULK = 256 << 20
 FILES = 10_000
@@ -142,13 +152,15 @@ def upload(agent: Target, scratch: Scratch) -> Reading:
     )
 
 
-def download(agent: Target, scratch: Scratch, *flags: Word) -> Reading:
-    path = scratch.root / "bulk"
-    return reading(agent.time("download", "--count", 5, "--size", BULK, *flags, path))
+def download(agent: Target, scratch: Scratch, count: int = 9) -> Reading:
+    return reading(agent.time("download", "--count", count, "--size", BULK, scratch.root / "bulk"))
 
 
-def download_unread(agent: Target, scratch: Scratch) -> Reading:
-    return download(agent, scratch, "--splice")
+def download_cpu(agent: Target, scratch: Scratch, count: int = 15) -> Reading:
+    """Any client is slower than `sendfile`, so the time that passes is mostly the client's."""
+    before = cpu_millis(agent.pid)
+    download(agent, scratch, count)
+    return Reading((cpu_millis(agent.pid) - before) / count)
 
 
 def listing(agent: Target, scratch: Scratch) -> Reading:

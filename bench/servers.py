@@ -34,6 +34,11 @@ def mib(pid: int, field: str = "VmRSS") -> float:
     return int(found[1]) / 1024
 
 
+def cpu_millis(pid: int) -> float:
+    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) * 1000 / os.sysconf("SC_CLK_TCK")
+
+
 @dataclass(frozen=True)
 class Target:
     """Somewhere that bench-client can call. `pid` is 0 if the agent is not on this machine."""

@@ -75,7 +75,7 @@ def compare(daemons: list[Daemon], scratch: Scratch, rounds: int, only: str) -> 
         for row, measure, floor in [
             (Row("256 MiB upload", "ms", 1.5), m.upload, m.write_floor),
             (Row("256 MiB download", "ms", 1), m.download, m.read_floor),
-            (Row("256 MiB download, left unread", "ms", 1), m.download_unread, None),
+            (Row("256 MiB download, the server's CPU", "ms"), m.download_cpu, None),
             (Row("ListDir of 10,000 entries", "ms", 5), m.listing, m.listing_floor),
             (Row("Push of 10,000 small files", "ms", 10), m.push, m.untar_floor),
         ]:

@@ -13,9 +13,10 @@ from tools.shell import ROOT
 PARTS = ("agent", "rest", "bridge", "code", "vm")
 
 # Upstream listens on every address, forwards ports and writes under /run, so all of it runs with
-# loopback alone and directories of its own.
+# loopback alone and directories of its own. Reno is in every kernel; BBR would pace even loopback.
 ISOLATE = """
 ip link set lo up
+echo reno > /proc/sys/net/ipv4/tcp_congestion_control
 mount -t tmpfs tmpfs /run
 mount -t tmpfs -o size=2G tmpfs /dev/shm
 exec "$@"
