@@ -5,6 +5,8 @@ from html import escape
 
 from bench.table import Row
 
+NOISE = 0.15  # Another run may well fall on the other side of a goal that is this near.
+
 
 def number(value: float) -> str:
     return f"{value:,.0f}" if value >= 100 else f"{value:#.3g}"
@@ -23,7 +25,9 @@ def verdict(row: Row) -> list[str]:
         return ["", ""]
     if row.goal is None:
         return [f"{gain:.1f}×", ""]
-    return [f"{gain:.1f}×", f"{row.goal:g}×, {'met' if gain >= row.goal else '**missed**'}"]
+    word = "met" if gain >= row.goal else "**missed**"
+    is_narrow = row.values("envd")[1:] and abs(gain / row.goal - 1) < NOISE
+    return [f"{gain:.1f}×", f"{row.goal:g}×, {word}{' narrowly' if is_narrow else ''}"]
 
 
 def client_share(row: Row) -> str:

@@ -3,6 +3,7 @@
 import base64
 import random
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -171,6 +172,18 @@ def test_ended_output_is_replayed_exactly_once_it_is_compressed(start_agent, tmp
         wait_until(lambda: agent.rss() < before + 11 * MIB, 60, "15 MiB of output to shrink")
     for pid, offset in zip(pids, range(0, len(expected), 61_001), strict=False):
         assert connect(agent.client, pid, offset=offset).wait().stdout == expected[offset:]
+
+
+def test_a_flood_arrives_whole_while_someone_types(client):
+    terminal = client.start(["cat"], pty={"size": {"cols": 80, "rows": 24}})
+    pid = terminal.pid
+    with ThreadPoolExecutor(1) as pool:
+        flood = pool.submit(client.run, "seq 2000000")
+        while not flood.done():
+            client.send_input(pid, "\x15", kind="pty")  # Ctrl-U, so that no line fills up.
+    assert flood.result().stdout == b"".join(b"%d\n" % n for n in range(1, 2_000_001))
+    client.send_signal(pid)
+    assert terminal.wait().exit_code == -1
 
 
 def test_a_background_child_delays_nothing_and_lives_on(client, tmp_path):
