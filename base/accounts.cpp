@@ -62,7 +62,8 @@ Accounts::Accounts(std::string_view passwd, std::string_view group) {
 
 std::shared_ptr<const Accounts> Accounts::current() {
   static std::mutex mutex;
-  static std::shared_ptr<const Accounts> cached;
+  // Never destroyed: pool threads may call this while the program exits.
+  static auto& cached = *new std::shared_ptr<const Accounts>;
   static std::array<Stamp, 2> cached_stamps;
 
   const std::array stamps{stamp_of("/etc/passwd"), stamp_of("/etc/group")};

@@ -14,6 +14,8 @@ namespace envd::guest {
 namespace {
 
 constexpr std::uintptr_t chunk_size = 2 << 20;
+// A larger mapping is no heap but a reservation, such as a sanitizer's, and would take minutes to walk.
+constexpr std::uintptr_t largest_region = std::uintptr_t{64} << 30;
 constexpr int madv_collapse = 25;  // Linux 6.1; glibc 2.36 has no name for it
 
 bool mostly_resident(void* chunk) {
@@ -51,6 +53,7 @@ Result<CollapseReport> collapse_heap() {
     const auto [first, last] = cut(fields[0], '-');
     const auto start = parse_integer<std::uintptr_t>(first, 16).value_or(0);
     const auto end = parse_integer<std::uintptr_t>(last, 16).value_or(0);
+    if (end - start > largest_region) continue;
     for (auto at = (start + chunk_size - 1) & ~(chunk_size - 1); at + chunk_size <= end; at += chunk_size) {
       ++report.chunks;
       void* const chunk = reinterpret_cast<void*>(at);  // NOLINT(performance-no-int-to-ptr)

@@ -19,6 +19,7 @@ struct Parser::Engine {
   Framing framing;
   std::size_t field_count = 0;
   bool head_done = false;
+  bool chunks_began = false;
   bool done = false;
   std::size_t most = 0;
   std::string_view data;
@@ -58,7 +59,7 @@ class BeastEngine final : public Parser::Engine, beast::http::basic_parser<is_re
     if (!head_done && ++field_count <= most_fields) request.headers.add(name, value);
   }
   void on_header_impl(Failure) override { head_done = true; }
-  void on_chunk_header_impl(std::uint64_t, Text, Failure) override {}
+  void on_chunk_header_impl(std::uint64_t, Text, Failure) override { chunks_began = true; }
   std::size_t on_chunk_body_impl(std::uint64_t, Text body, Failure) override {
     data = std::string_view(body).substr(0, most);
     return data.size();
@@ -159,6 +160,8 @@ Framing Parser::framing() const { return engine_->framing; }
 Result<std::string_view> Parser::feed_chunks(std::string_view& input, std::size_t most) {
   engine_->most = most;
   engine_->data = {};
+  // Beast 1.81 fails an assertion if an empty body, "0" and two line ends, reaches it in three pieces.
+  if (!engine_->chunks_began && input.starts_with('0') && input.size() < 5) return engine_->data;
   while (engine_->data.empty() && !engine_->done && !input.empty()) {
     beast::error_code error;
     input.remove_prefix(engine_->consume(input, error));

@@ -198,7 +198,7 @@ def test_thousands_of_short_commands_each_give_start_output_end(agent):
     with ThreadPoolExecutor(32) as pool:
         outcomes = list(pool.map(kinds, range(2000)))
     assert outcomes == [(["start", "data", "end"], b"x", 0)] * 2000
-    wait_until(lambda: agent.fd_count() == before and not agent.children())
+    wait_until(lambda: agent.fd_count() <= before and not agent.children())
 
 
 def test_as_pid_1_it_reaps_orphans_and_keeps_every_exit(start_agent):

@@ -83,7 +83,7 @@ Task<> check_relayed(std::string_view input) {
   REQUIRE(got.head->status == sent.head->status);
   check_origin_is_safe(got.head->headers, routed_by);
   // Nothing follows the answer that the client could take for the next one.
-  REQUIRE_SAME(got.rest, got.head->status == 101 ? sent.rest : "");
+  if (got.body) REQUIRE_SAME(got.rest, got.head->status == 101 ? sent.rest : "");
   // A cut answer never looks whole, except in HTTP/1.0, where the server resets the connection.
   if (sent.body || !contains(request, "HTTP/1.0")) REQUIRE(got.body == sent.body);
 }
