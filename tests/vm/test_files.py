@@ -127,7 +127,7 @@ def test_a_fuse_mount_is_watched_only_on_request(vm):
     vm.sh(f"umount -l {mount}; rmdir {mount}")
 
 
-def test_metadata_is_listed_on_a_kernel_without_listxattrat(guest):
-    guest.client.upload("/var/lib/labelled/f", b"", {"X-Metadata-Colour": "red"})
-    (entry,) = guest.client.call("ListDir", {"path": "/var/lib/labelled"})["entries"]
+def test_metadata_is_listed_on_a_kernel_without_listxattrat(vm):
+    vm.client.upload("/var/lib/labelled/f", b"", {"X-Metadata-Colour": "red"})
+    (entry,) = vm.client.call("ListDir", {"path": "/var/lib/labelled"})["entries"]
     assert entry["metadata"] == {"colour": "red"}
