@@ -52,15 +52,18 @@ class Pool {
     ::pthread_attr_init(&attributes);
     ::pthread_attr_setstacksize(&attributes, stack_size);
     ::pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-    sigset_t all;  // signals are the loop's
+    // Signals are the loop's. The thread inherits this mask; ASan would undo one given as an attribute.
+    sigset_t all;
+    sigset_t before;
     ::sigfillset(&all);
-    ::pthread_attr_setsigmask_np(&attributes, &all);
+    ::pthread_sigmask(SIG_SETMASK, &all, &before);
     const auto entry = [](void* pool) -> void* {
       static_cast<Pool*>(pool)->work();
       return nullptr;
     };
     pthread_t thread{};
     const int error = ::pthread_create(&thread, &attributes, entry, this);
+    ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
     ::pthread_attr_destroy(&attributes);
     if (error == 0) ++threads_;
     return error;
