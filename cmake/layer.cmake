@@ -22,6 +22,7 @@ function(envd_layer)
     target_precompile_headers(envd_${name} REUSE_FROM envd_base)
   endif()
   if(name MATCHES "^(base|rpc)$")
+    list(FILTER sources EXCLUDE REGEX "/version\\.cpp$")  # with no file that uses it, base would make no PCH
     envd_fuzzed_sources(${sources})
   endif()
   set_property(GLOBAL APPEND PROPERTY ENVD_LAYERS envd_${name})
