@@ -14,7 +14,7 @@ from support.agent import SANITIZED
 OPTIONS = {
     "ASAN_OPTIONS": "handle_abort=1",
     "UBSAN_OPTIONS": "print_stacktrace=1",
-    "TSAN_OPTIONS": "handle_abort=1",
+    "TSAN_OPTIONS": "handle_abort=1:atexit_sleep_ms=0",  # Or every exit would take a second.
 }
 
 
