@@ -133,7 +133,8 @@ def test_a_fifo_is_read_until_its_writer_leaves(client, tmp_path):
 
 def test_a_silent_fifo_holds_nothing_once_its_clients_leave(agent, tmp_path):
     os.mkfifo(fifo := tmp_path / "fifo")
-    threads = agent.status("Threads") + 1  # The pool keeps one.
+    agent.client.upload(tmp_path / "other", b"")  # Starts the threads that stay.
+    threads = agent.status("Threads")
     downloads = [agent.client.open("GET", "/files", query={"path": fifo}) for _ in range(20)]
     assert len(open_files(agent, fifo)) == 20
     assert agent.client.upload(tmp_path / "other", b"x").status == 200

@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from support.agent import BIN_DIR
-from support.connect import Client, RpcError, b64, read_response, rpc_path, signature
+from support.connect import Client, RpcError, b64, read_response, rpc_path, signature, wait_until
 from support.namespaces import needs_root
 from support.sdks import run_tool
 
@@ -138,7 +138,7 @@ def test_a_hash_lets_any_peer_bring_that_token_once(start_agent):
 
 def test_anonymous_access_ends_when_a_token_is_set(start_agent):
     agent = start_agent("--allow-anonymous", token=None)
-    assert any(entry["level"].startswith("warn") for entry in agent.logged())
+    wait_until(lambda: any(entry["level"].startswith("warn") for entry in agent.logged()))
     assert agent.client.run("printf x").stdout == b"x"
     assert init(agent.client, accessToken="first") == 204
     assert accepts(agent, "first") and not accepts(agent, None)
