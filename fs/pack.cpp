@@ -1,9 +1,9 @@
 #include <fnmatch.h>
-#include <sys/mman.h>
 
 #include <algorithm>
 #include <map>
 
+#include "base/memory_file.hpp"
 #include "fs/archive.hpp"
 #include "fs/kernel.hpp"
 #include "fs/path.hpp"
@@ -35,10 +35,9 @@ bool matches(std::string pattern, const std::string& path) {
 Result<Fd> snapshot(int file, struct stat& status, std::string_view path) {
   const auto content = read_all(file, largest_kernel_file);
   if (!content) return content.error().with_context(fmt::format("cannot archive '{}'", path));
-  Fd copy(::memfd_create("snapshot", MFD_CLOEXEC));
-  if (!copy) return path_error(errno, "read", path);
-  TRY(write_all(copy.get(), *content));
-  TRY_LET(copied, status_of(copy.get(), path));
+  auto copy = memory_file(*content);
+  if (!copy) return path_error(copy.error().os_error, "read", path);
+  TRY_LET(copied, status_of(copy->get(), path));
   status.st_size = copied.st_size;
   status.st_blocks = copied.st_blocks;
   return copy;
