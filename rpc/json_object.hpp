@@ -1,0 +1,77 @@
+// Plain JSON, for the host's programs. The agent's messages have codecs of their own (rpc/codec).
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <nlohmann/json_fwd.hpp>
+
+#include "base/json_writer.hpp"
+#include "base/result.hpp"
+#include "base/time.hpp"
+
+namespace envd {
+
+using StringMap = std::map<std::string, std::string>;
+
+// Reads the fields of a JSON object into variables. A field that is absent or null leaves its variable alone. The
+// first mistake is kept for `status`, so that a run of reads needs one check.
+//
+//   TRY(body.require("address", address).read("timeout", timeout).status());
+class JsonObject {
+ public:
+  // Blank text is an empty object. Errors never quote the text, which may hold secrets.
+  static Result<JsonObject> parse(std::string_view text);
+  static Result<std::vector<JsonObject>> parse_array(std::string_view text);
+
+  JsonObject& read(std::string_view name, std::string& target);
+  JsonObject& read(std::string_view name, bool& target);
+  JsonObject& read(std::string_view name, std::int64_t& target);
+  JsonObject& read(std::string_view name, double& target);
+  JsonObject& read(std::string_view name, Timestamp& target);
+  JsonObject& read(std::string_view name, StringMap& target);
+  JsonObject& read(std::string_view name, std::vector<std::string>& target);
+  template <class T>
+  JsonObject& read(std::string_view name, std::optional<T>& target) {
+    return has(name) ? read(name, target.emplace()) : *this;
+  }
+  template <class T>
+  JsonObject& require(std::string_view name, T& target) {
+    return has(name) ? read(name, target) : reject(name, "is required");
+  }
+  // Mistakes in it, and its unread fields, count as this object's.
+  JsonObject object(std::string_view name);
+  // The objects of an array. Mistakes in them count as this object's.
+  std::vector<JsonObject> objects(std::string_view name);
+
+  bool has(std::string_view name) const;
+  // Records the mistake "<name> <problem>".
+  JsonObject& reject(std::string_view name, std::string_view problem);
+  Result<> status() const;
+  // The name of a field that asks for something and that nobody has read. Only null and empty values ask for nothing:
+  // a false may be a restriction.
+  std::optional<std::string> first_unread() const;
+  std::vector<std::string> keys() const;
+  // With sorted keys and no spaces, so that equal objects give equal text.
+  std::string canonical_text() const;
+
+ private:
+  struct Document;
+  JsonObject(std::shared_ptr<Document> document, const nlohmann::json* value, std::string prefix);
+  const nlohmann::json* take(std::string_view name);
+
+  std::shared_ptr<Document> document_;
+  const nlohmann::json* value_;
+  std::string prefix_;
+};
+
+JsonWriter& write_map(JsonWriter& json, std::string_view name, const StringMap& map);
+// Null if there is none.
+JsonWriter& write_time(JsonWriter& json, std::string_view name, std::optional<Timestamp> time);
+
+}  // namespace envd
