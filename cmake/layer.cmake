@@ -1,16 +1,25 @@
 # envd_layer([USES layer...] [LIBRARIES library...])
 #
-# Makes the current folder the library envd_<folder>, from every .cpp below it but main.cpp. A layer sees its own
-# headers and those of the layers that it names, through a directory of links, so a forbidden #include fails.
+# Makes the current folder a library from every .cpp below it, except main.cpp and folders that are layers themselves.
+# base/ is the layer `base` and the target envd_base; bridge/guest/ is bridge_guest. A layer sees its own headers and
+# those of the layers that it names, through a directory of links, so a forbidden #include fails.
 function(envd_layer)
   cmake_parse_arguments(ARG "" "" "USES;LIBRARIES" ${ARGN})
-  cmake_path(GET CMAKE_CURRENT_SOURCE_DIR FILENAME name)
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-  list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
+  cmake_path(RELATIVE_PATH CMAKE_CURRENT_SOURCE_DIR BASE_DIRECTORY "${PROJECT_SOURCE_DIR}" OUTPUT_VARIABLE folder)
+  string(REPLACE "/" "_" name "${folder}")
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" *.cpp)
+  list(REMOVE_ITEM sources main.cpp)
+  file(GLOB inner_layers CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" */CMakeLists.txt)
+  foreach(inner IN LISTS inner_layers)
+    cmake_path(GET inner PARENT_PATH inner)
+    list(FILTER sources EXCLUDE REGEX "^${inner}/")
+  endforeach()
+  list(TRANSFORM sources PREPEND "${CMAKE_CURRENT_SOURCE_DIR}/")
 
   set(view "${PROJECT_BINARY_DIR}/include/${name}")
-  file(MAKE_DIRECTORY "${view}")
-  file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}" "${view}/${name}" SYMBOLIC)
+  cmake_path(GET folder PARENT_PATH parent)
+  file(MAKE_DIRECTORY "${view}/${parent}")
+  file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}" "${view}/${folder}" SYMBOLIC)
 
   add_library(envd_${name} STATIC ${sources})
   target_include_directories(envd_${name} PUBLIC "${view}")
