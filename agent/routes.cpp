@@ -1,28 +1,39 @@
+#include <algorithm>
 #include <array>
+#include <stdexcept>
 
 #include "agent/dialects/seacloud.hpp"
 #include "agent/files/handlers.hpp"
 #include "agent/machine/handlers.hpp"
 #include "agent/process/handlers.hpp"
 #include "agent/route.hpp"
+#include "rpc/control_routes.hpp"
 
 namespace envd::agent {
+namespace {
+
+consteval Route control_plane(std::string_view path, Handler handler, Access access = Access::token) {
+  if (std::ranges::count(control_routes, path) == 0) throw std::logic_error("add this route to control_routes");
+  return {"POST", path, handler, access};
+}
+
+}  // namespace
 
 std::span<const Route> routes() {
   static constexpr auto table = std::to_array<Route>({
       {"GET", "/health", health, Access::anyone},
-      {"POST", "/init", init, Access::anyone},
+      control_plane("/init", init, Access::anyone),
       {"GET", "/envs", list_variables},
       {"GET", "/capabilities", capabilities},
       {"GET", "/metrics", metrics},
       {"GET", "/ports", list_ports},
       {"GET", "/tunnel", open_tunnel},
-      {"POST", "/freeze", freeze_workload},
-      {"POST", "/unfreeze", thaw_workload},
-      {"POST", "/fsfreeze", freeze_root},
-      {"POST", "/fsthaw", thaw_root},
-      {"POST", "/collapse", collapse},
-      {"POST", "/upgrade", upgrade},
+      control_plane("/freeze", freeze_workload),
+      control_plane("/unfreeze", thaw_workload),
+      control_plane("/fsfreeze", freeze_root),
+      control_plane("/fsthaw", thaw_root),
+      control_plane("/collapse", collapse),
+      control_plane("/upgrade", upgrade),
 
       streaming<start_command>("/process.Process/Start"),
       streaming<connect_to_command>("/process.Process/Connect"),

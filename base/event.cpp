@@ -32,14 +32,15 @@ void Event::notify() {
 }
 
 Mutex::Lock::~Lock() {
-  if (!mutex_) return;
-  mutex_->locked_ = false;
-  mutex_->released_.notify();
+  if (!queue_) return;
+  queue_->erase(place_);
+  if (!queue_->empty()) queue_->front().notify();
 }
 
 Task<Mutex::Lock> Mutex::lock() {
-  while (locked_) co_await released_.wait();
-  co_return Lock(*this);
+  Lock turn(queue_);
+  while (turn.place_ != queue_.begin()) co_await turn.place_->wait();
+  co_return std::move(turn);
 }
 
 }  // namespace envd

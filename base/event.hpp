@@ -1,6 +1,7 @@
 #pragma once
 
 #include <coroutine>
+#include <list>
 
 #include "base/task.hpp"
 
@@ -59,21 +60,24 @@ class Event {
 // Lets one coroutine at a time through, in the order in which they came.
 class Mutex {
  public:
+  // A place in the queue. It is given to the caller once it is the first.
   class Lock {
    public:
-    explicit Lock(Mutex& mutex) : mutex_(&mutex) { mutex_->locked_ = true; }
-    Lock(Lock&& other) noexcept : mutex_(std::exchange(other.mutex_, nullptr)) {}
+    Lock(Lock&& other) noexcept : queue_(std::exchange(other.queue_, nullptr)), place_(other.place_) {}
     ~Lock();
 
    private:
-    Mutex* mutex_;
+    friend class Mutex;
+    explicit Lock(std::list<Event>& queue) : queue_(&queue), place_(queue.emplace(queue.end())) {}
+
+    std::list<Event>* queue_;
+    std::list<Event>::iterator place_;
   };
 
   Task<Lock> lock();
 
  private:
-  bool locked_ = false;
-  Event released_;
+  std::list<Event> queue_;
 };
 
 }  // namespace envd

@@ -5,6 +5,7 @@
 #include "base/log.hpp"
 #include "base/secret.hpp"
 #include "base/text.hpp"
+#include "base/utf8.hpp"
 #include "base/version.hpp"
 #include "guest/clock.hpp"
 #include "guest/trust.hpp"
@@ -43,7 +44,15 @@ Result<> validate(const InitRequest& request) {
       return fail(Code::invalid_argument, "accessToken cannot hold a backslash, or begin or end with a space");
     }
   }
-  return request.env_vars ? process::check_environment(*request.env_vars) : Result<>();
+  if (!request.env_vars) return {};
+  // One that exec refuses would make every later command fail.
+  const std::size_t longest = 32 * static_cast<std::size_t>(::getpagesize()) - 2;
+  for (const auto& [name, value] : *request.env_vars) {
+    if (name.size() + value.size() <= longest) continue;
+    return fail(Code::invalid_argument, "envVars: '{}' is longer than the {} bytes that Linux takes in one variable",
+                printable(name.substr(0, 80)), longest);
+  }
+  return process::check_environment(*request.env_vars);
 }
 
 Result<Provisions> to_provisions(Agent& agent, const InitRequest& request) {

@@ -74,6 +74,7 @@ def test_an_older_request_changes_nothing(client):
         ({"accessToken": "two\nlines"}, "accessToken"),
         ({"envVars": {"A": "changed", "B": 2}}, "envVars"),
         ({"envVars": {"A": "changed", "B=C": "2"}}, "'='"),
+        ({"envVars": {"A": "changed", "BIG": "x" * 140_000}}, "'BIG' is longer"),
     ],
 )
 def test_a_bad_field_is_named_and_nothing_is_applied(client, spoiled, named):

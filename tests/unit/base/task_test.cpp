@@ -85,6 +85,21 @@ TEST_CASE("a mutex gives turns in order, and a group outlives its tasks") {
   CHECK(order == "aabbcc");
 }
 
+TEST_CASE("a newcomer does not take a mutex from those who wait, even if one of them leaves") {
+  Mutex mutex;
+  std::string order;
+  std::optional<Mutex::Lock> held = run_loop(mutex.lock());
+  TaskGroup leaving;
+  TaskGroup group;
+  leaving.spawn(take_turn(mutex, order, 'x'));
+  group.spawn(take_turn(mutex, order, 'a'));
+  held.reset();
+  group.spawn(take_turn(mutex, order, 'b'));
+  leaving.cancel();
+  run_loop(group.until_empty());
+  CHECK(order == "aabb");
+}
+
 TEST_CASE("jobs that hang do not starve the others") {
   const auto released = std::make_shared<std::latch>(1);
   TaskGroup hung;

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <array>
+#include <string_view>
+
+namespace envd {
+
+// The agent's routes that only a control plane may call. The agent's table is checked against this list when it is
+// compiled, and the bridge keeps clients from them.
+inline constexpr auto control_routes =
+    std::to_array<std::string_view>({"/init", "/freeze", "/unfreeze", "/fsfreeze", "/fsthaw", "/collapse", "/upgrade"});
+
+}  // namespace envd
