@@ -17,6 +17,7 @@ add_subdirectory(agent)
 add_subdirectory(cli)
 if(NOT CMAKE_CROSSCOMPILING)  # The cross build has only the agent's libraries.
   add_subdirectory(bridge)
+  add_subdirectory(launcher)
   add_subdirectory(launcher/vsock)
 endif()
 add_subdirectory(packaging)

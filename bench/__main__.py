@@ -4,7 +4,7 @@ import socket
 import sys
 from pathlib import Path
 
-from bench import bridge_memory, extras, report, run_code, table
+from bench import bridge_memory, extras, launch, report, run_code, table
 from bench.measures import Scratch
 from bench.servers import Daemon
 from tools.bench import PARTS, parser
@@ -38,6 +38,8 @@ def main() -> None:
         section(
             "Its RSS with 1,000 sandboxes (MiB)", report.figures(bridge_memory.measure(programs))
         )
+    if "launch" in parts:
+        section("A local sandbox", report.sides(launch.measure(programs, options.rounds)))
     if "code" in parts:
         section("Code contexts", report.figures(run_code.measure(programs / "envd")))
     if "vm" in parts:

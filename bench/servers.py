@@ -136,9 +136,11 @@ class Bridge:
 
 
 @contextmanager
-def running_bridge(programs: Path, *flags: Word) -> Iterator[Bridge]:
+def running_bridge(
+    programs: Path, *flags: Word, env: dict[str, str] | None = None
+) -> Iterator[Bridge]:
     port, key = free_port(), secrets.token_hex(16)
     address = f"tcp://127.0.0.1:{port}"
     command = words(programs / "envd-bridge", "serve", "--listen", address, *flags)
-    with serving(port, command, ENVIRONMENT | {"ENVD_BRIDGE_API_KEY": key}) as pid:
+    with serving(port, command, ENVIRONMENT | (env or {}) | {"ENVD_BRIDGE_API_KEY": key}) as pid:
         yield Bridge(address, key, pid)

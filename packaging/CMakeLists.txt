@@ -14,6 +14,11 @@ function(envd_install_service file destination component)
   endif()
 endfunction()
 
+function(envd_install_link destination name target)
+  file(CREATE_LINK ${target} "${CMAKE_CURRENT_BINARY_DIR}/${name}" SYMBOLIC)
+  install(FILES "${CMAKE_CURRENT_BINARY_DIR}/${name}" DESTINATION ${destination} COMPONENT bridge)
+endfunction()
+
 install(TARGETS envd DESTINATION bin COMPONENT agent)
 envd_install_service(systemd/envd.service lib/systemd/system agent)
 envd_install_service(systemd/envd.socket lib/systemd/system agent)
@@ -22,16 +27,18 @@ install(FILES ../LICENSE DESTINATION share/doc/envd RENAME copyright COMPONENT a
 install(FILES ../NOTICE /usr/share/common-licenses/LGPL-2.1 DESTINATION share/doc/envd COMPONENT agent OPTIONAL)
 
 if(TARGET envd-bridge)
-  install(TARGETS envd-bridge DESTINATION bin COMPONENT bridge)
+  install(TARGETS envd-bridge envd-launcher envd-vsock DESTINATION bin COMPONENT bridge)
   envd_install_service(systemd/envd-bridge.service lib/systemd/system bridge)
   envd_install_service(openrc/envd-bridge share/envd/openrc bridge)
   install(FILES systemd/envd-bridge.sysusers DESTINATION lib/sysusers.d RENAME envd-bridge.conf COMPONENT bridge)
   install(FILES ../LICENSE DESTINATION share/doc/envd-bridge RENAME copyright COMPONENT bridge)
-  install(FILES ../NOTICE DESTINATION share/doc/envd-bridge COMPONENT bridge)
-  install(DIRECTORY launchers templates DESTINATION lib/envd USE_SOURCE_PERMISSIONS COMPONENT bridge
+  install(FILES ../NOTICE /usr/share/common-licenses/LGPL-2.1 DESTINATION share/doc/envd-bridge COMPONENT bridge
+          OPTIONAL)
+  install(DIRECTORY ../templates DESTINATION lib/envd USE_SOURCE_PERMISSIONS COMPONENT bridge
           PATTERN __pycache__ EXCLUDE)
-  file(CREATE_LINK ../lib/envd/templates/envd-template "${CMAKE_CURRENT_BINARY_DIR}/envd-template" SYMBOLIC)
-  install(FILES "${CMAKE_CURRENT_BINARY_DIR}/envd-template" DESTINATION bin COMPONENT bridge)
+  envd_install_link(bin envd-template ../lib/envd/templates/envd-template)
+  envd_install_link(lib/envd/launchers local ../../../bin/envd-launcher)
+  envd_install_link(lib/envd/launchers qemu ../../../bin/envd-launcher)
 endif()
 
 include(debian/cpack.cmake)

@@ -44,7 +44,7 @@ def configure(preset: str = PRESET) -> Path:
 
 
 def build(*targets: str, preset: str = PRESET) -> Path:
-    """Builds the targets, by default both programs, and returns the directory that holds them."""
+    """Builds the targets, by default every program, and returns the directory that holds them."""
     jobs = os.environ.get("CMAKE_BUILD_PARALLEL_LEVEL") or str(CORES)
     run("ninja", "-j", jobs, *targets, cwd=configure(preset))
     return bin_dir(preset)
@@ -52,6 +52,6 @@ def build(*targets: str, preset: str = PRESET) -> Path:
 
 def main(arguments: list[str]) -> int:
     parser = argparse.ArgumentParser(prog="./dev build", description=__doc__)
-    parser.add_argument("targets", nargs="*", metavar="TARGET", help="default: envd envd-bridge")
+    parser.add_argument("targets", nargs="*", metavar="TARGET", help="default: every program")
     build(*parser.parse_args(arguments).targets)
     return 0

@@ -1,9 +1,8 @@
-"""The parts of the development microVM: Debian's kernel, a root disk, and the vsock device."""
+"""The parts of the development microVM: Debian's kernel, a root disk, and templates."""
 
 import json
 import os
 import platform
-import shutil
 import sys
 from pathlib import Path
 
@@ -11,9 +10,8 @@ from tools import install
 from tools.cache import cached, digest
 from tools.shell import ROOT, DevError, output
 
-TEMPLATE_BUILDER = ROOT / "packaging/templates/envd-template"
+TEMPLATE_BUILDER = ROOT / "templates/envd-template"
 LAUNCHERS = ROOT / "packaging/launchers"
-VHOST_DEVICE_VSOCK_VERSION = "0.3.0"
 
 # The templates that `./dev vm` offers, and how the bridge reaches each.
 TEMPLATES = {"base": "vsock", "code-interpreter-v1": "vsock", "base-tcp": "tcp"}
@@ -97,11 +95,3 @@ def write_templates(agent: Path, directory: Path) -> None:
         }
         (directory / name).mkdir(exist_ok=True)
         (directory / name / "template.json").write_text(json.dumps(description, indent=2))
-
-
-def launcher_path() -> str:
-    """A PATH on which the qemu launcher finds vhost-device-vsock, which Debian 12 lacks."""
-    if shutil.which("vhost-device-vsock"):
-        return os.environ["PATH"]
-    programs = install.crate("vhost-device-vsock", VHOST_DEVICE_VSOCK_VERSION)
-    return f"{os.environ['PATH']}:{programs}"

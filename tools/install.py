@@ -114,13 +114,3 @@ def npm(package: str, version: str) -> Path:
     program("npm", "npm")
     name = f"{package.rpartition('/')[2]}-{version}"
     return cached(name, f"installing {package}", make) / "node_modules/.bin"
-
-
-def crate(name: str, version: str) -> Path:
-    """The directory with the programs of a Rust crate."""
-
-    def make(directory: Path) -> None:
-        program("cargo", "cargo-web")  # Debian 12's plain `cargo` is too old.
-        output("cargo", "install", "--locked", "--root", directory, f"{name}@{version}")
-
-    return cached(f"{name}-{version}", f"compiling {name} (once; a minute or two)", make) / "bin"

@@ -33,7 +33,8 @@ class Bridge:
         self.port = 0
         self.directory = directory
         self._launcher = guest.LAUNCHERS / launcher
-        self._env = unconfigured_environment() | env | {"ENVD_LAUNCHER_STATE": str(directory)}
+        places = {"ENVD_BIN_DIR": str(programs), "ENVD_LAUNCHER_STATE": str(directory)}
+        self._env = unconfigured_environment() | env | places
         self._log = directory / "bridge.log"
         (directory / "api-key").write_text(self.api_key)
         flags = ["--listen=tcp://127.0.0.1:0", f"--api-key-file={directory}/api-key"]
@@ -93,7 +94,7 @@ def running_bridge(programs: Path, launcher: str) -> Iterator[Bridge]:
         directory = Path(scratch)
         if launcher == "qemu":
             guest.write_templates(programs / "envd", directory / "templates")
-            env = {"ENVD_LAUNCHER_TEMPLATES": f"{scratch}/templates", "PATH": guest.launcher_path()}
+            env = {"ENVD_LAUNCHER_TEMPLATES": f"{scratch}/templates"}
         else:
             env = {"ENVD_LAUNCHER_AGENT": str(programs / "envd")}
         bridge = Bridge(programs, directory, launcher, env)
@@ -143,10 +144,13 @@ def serve(programs: Path, variables: dict[str, str], bridge: Bridge) -> int:
 def main(verb: str, launcher: str, description: str, arguments: list[str]) -> int:
     parser = argparse.ArgumentParser(
         prog=f"./dev {verb}",
-        usage=f"./dev {verb} [-- COMMAND...]",
+        usage=f"./dev {verb} {'[--vsock] ' if launcher == 'qemu' else ''}[-- COMMAND...]",
         description=f"{description} Runs COMMAND there and exits with its code. With none, "
         "prints the variables for the CLI and the SDKs, and serves until Ctrl-C.",
     )
+    if launcher == "qemu":  # It changes nothing while the template `base` uses vsock.
+        promise = "a guest that is reached over vsock, whatever the default is"
+        parser.add_argument("--vsock", action="store_true", help=promise)
     parser.add_argument("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
     command = parser.parse_args(arguments).command
     command = command[1:] if command[:1] == ["--"] else command

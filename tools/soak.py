@@ -32,7 +32,7 @@ def main(arguments: list[str]) -> int:
     settings = {"ENVD_BIN_DIR": str(build(preset="release")), "ENVD_SOAK_SEED": options.seed}
     pytest = install.virtualenv("tests/requirements.txt") / "pytest"
     if "guest" in parts:  # Downloads cannot happen in there.
-        guest.launcher_path(), guest.kernel(), guest.root_disk()
+        guest.kernel(), guest.root_disk()
     unshare = ["unshare", "--net", "--mount"] + ([] if os.geteuid() == 0 else ["--map-root-user"])
     command = [*unshare, "sh", "-ec", ISOLATE, "sh", str(pytest), "-q", "-k", options.only]
     command += [f"tests/soak/test_{part}.py" for part in parts]

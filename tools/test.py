@@ -16,7 +16,7 @@ from tools.build import PRESET, build
 from tools.shell import ROOT, say
 
 USUAL_SUITES = ("unit", "fuzz", "e2e", "clients", "vm")
-SUITES = (*USUAL_SUITES, "package")
+SUITES = (*USUAL_SUITES, "package", "upgrade")
 SANITIZED = PRESET.endswith("san")
 PYTEST_FOUND_NOTHING = 5
 
@@ -96,8 +96,8 @@ def main(arguments: list[str]) -> int:
     parser = argparse.ArgumentParser(
         prog="./dev test",
         usage="./dev test [SUITE...] [FILTER] [PYTEST OPTION...]",
-        description=f"Runs {', '.join(USUAL_SUITES)}. The suite `package` builds a release "
-        "twice over, so it runs only when named. Any other word selects tests by name. "
+        description=f"Runs {', '.join(USUAL_SUITES)}. The suites `package` and `upgrade` build "
+        "whole releases, so they run only when named. Any other word selects tests by name. "
         "With CI=true, a skipped test counts as failed.",
         epilog="example: ./dev test e2e upload -x",
     )

@@ -10,7 +10,7 @@ from tools.shell import DevError, say
 VERBS: dict[str, tuple[Callable[[list[str]], int], str]] = {
     "build": (build.main, "[TARGET...]  compile; the binaries land in build/bin"),
     "run": (sandbox.on_this_machine, "[-- COMMAND]  a bridge and an agent on this machine"),
-    "vm": (sandbox.in_a_microvm, "[-- COMMAND]  a bridge and a real microVM"),
+    "vm": (sandbox.in_a_microvm, "[--vsock] [-- COMMAND]  a bridge and a real microVM"),
     "test": (test.main, "[SUITE...] [FILTER]  run tests: unit, fuzz, e2e, clients, vm"),
     "fuzz": (fuzz.main, "[TARGET...] [--seconds N]  look for inputs that break a parser"),
     "lint": (lint.main, "[--fix] [LINTER...]  check formatting, types and style"),

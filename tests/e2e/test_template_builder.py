@@ -66,7 +66,7 @@ class Template:
 
 
 def run_builder(source, output, *flags, root=ROOT, **popen):
-    command = [root / "packaging/templates/envd-template", "build", source, output, *flags]
+    command = [root / "templates/envd-template", "build", source, output, *flags]
     return subprocess.run(command, capture_output=True, text=True, **popen)
 
 
@@ -106,11 +106,16 @@ def test_owners_are_kept_without_root():
     with tempfile.TemporaryDirectory() as scratch:
         work = Path(scratch)
         work.chmod(0o777)
-        shutil.copytree(ROOT / "packaging/templates", work / "packaging/templates")
+        shutil.copytree(ROOT / "templates", work / "templates")
         image = write_tar(work / "image.tar", IMAGE)
         nobody = {"user": 65534, "group": 65534, "env": {"PATH": os.defpath}, "cwd": work}
         options = nobody if os.geteuid() == 0 else {}
         assert_owners_and_account(build(image, work / "out", root=work, **options))
+
+
+def test_the_builder_also_answers_at_its_released_path():
+    program = ROOT / "packaging/templates/envd-template"
+    assert "initramfs" in subprocess.check_output([program, "--help"], text=True)
 
 
 def test_a_directory_is_read_and_left_alone(tmp_path):

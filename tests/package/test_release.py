@@ -87,9 +87,10 @@ def test_cmake_installs_under_any_prefix(dist, tmp_path):
     assert "initramfs" in output(tmp_path / "bin/envd-template", "--help")
     unit = (tmp_path / "lib/systemd/system/envd.service").read_text()
     assert f"ExecStart={tmp_path}/bin/envd serve" in unit
-    launcher = tmp_path / "lib/envd/launchers/qemu"
-    state = {"ENVD_LAUNCHER_STATE": tmp_path / "state"}
-    assert output(launcher, "kill", input='{"sandboxID": "a"}', env=os.environ | state) == "{}\n"
+    assert os.access(tmp_path / "bin/envd-vsock", os.X_OK)
+    env = os.environ | {"ENVD_LAUNCHER_STATE": tmp_path / "state"}
+    for launcher in (tmp_path / "lib/envd/launchers" / name for name in ("local", "qemu")):
+        assert output(launcher, "kill", input='{"sandboxID": "a"}', env=env) == "{}\n"
 
 
 def test_a_fresh_clone_builds_and_runs(tmp_path):

@@ -51,7 +51,6 @@ def work(client, seed):
 
 @pytest.mark.timeout(3600)
 def test_commands_in_a_guest(start_vm, seed, figure):
-    # vhost-device-vsock does not tell the guest of a client that closes with an answer unread.
     vm = start_vm("envd.max-ended-time=2s", "envd.max-idle-time=5s")
     before = census(vm)
     with ThreadPoolExecutor(WORKERS) as pool:

@@ -1,4 +1,4 @@
-"""The launchers of packaging/, each with a state directory of its own that is emptied after."""
+"""The real launchers, each with a state directory of its own that is emptied after."""
 
 import json
 import shutil
@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from support.agent import ENVD, ROOT, clean_environment
+from support.agent import BIN_DIR, ENVD, ROOT, clean_environment
 
 
 class LauncherError(Exception):
@@ -24,7 +24,8 @@ class Launcher:
         self.program = ROOT / "packaging/launchers" / name
         # Not under pytest's tmp_path, whose names can outgrow a socket address.
         self.state = Path(tempfile.mkdtemp(prefix="envd-"))
-        self.env = {"ENVD_LAUNCHER_STATE": str(self.state)} | {k: str(v) for k, v in env.items()}
+        env = {"ENVD_BIN_DIR": BIN_DIR, "ENVD_LAUNCHER_STATE": self.state} | env
+        self.env = {variable: str(value) for variable, value in env.items()}
 
     def call(self, verb, **request):
         """Calls it as the bridge does. Failure raises LauncherError."""
@@ -39,6 +40,17 @@ class Launcher:
         if done.returncode != 0:
             raise LauncherError(json.loads(done.stdout))
         return json.loads(done.stdout)
+
+    def refusal(self, verb, **request):
+        with pytest.raises(LauncherError) as caught:
+            self.call(verb, **request)
+        return caught.value
+
+    def status(self, sandbox_id):
+        return self.call("status", sandboxID=sandbox_id)
+
+    def pid(self, sandbox_id, daemon):
+        return int((self.directory(sandbox_id) / f"{daemon}.pid").read_text().split()[0])
 
     def sandboxes(self):
         return sorted(path.name for path in self.state.glob("sandboxes/*"))

@@ -18,7 +18,6 @@ import pytest
 from support.agent import ENVD
 from support.connect import Client, dial, read_response, wait_until
 from support.launcher import Launcher
-from support.processes import state_of
 from tools import guest
 
 PATIENCE = 300  # Enough for an emulated systemd on a busy machine. Most boots take seconds.
@@ -77,7 +76,7 @@ class Vm:
 
     def is_running(self):
         """False once the guest has powered off, rebooted or panicked."""
-        return state_of((self.directory / "qemu.pid").read_text().split()[0]) is not None
+        return self.launcher.status(self.id)["state"] != "exited"
 
     def console(self):
         """All that the guest has written to its console, the agent's log included."""
@@ -130,7 +129,7 @@ class Vm:
 
 
 def new_qemu_launcher(templates):
-    return Launcher("qemu", ENVD_LAUNCHER_TEMPLATES=templates, PATH=guest.launcher_path())
+    return Launcher("qemu", ENVD_LAUNCHER_TEMPLATES=templates)
 
 
 @pytest.fixture(scope="session")

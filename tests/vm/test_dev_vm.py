@@ -15,6 +15,11 @@ def test_the_agent_is_pid_1_and_the_exit_code_comes_back():
     assert dev.run("vm", "--", "sh", "-c", "cat /proc/1/comm; exit 7") == (7, b"envd\n")
 
 
+def test_the_vsock_flag_gives_a_guest_with_that_device_and_no_other_way_in():
+    look = "cat /sys/bus/virtio/devices/*/device | grep -x 0x0013; ls /sys/class/net"
+    assert dev.run("vm", "--vsock", "--", "sh", "-c", look) == (0, b"0x0013\nlo\n")
+
+
 def test_guests_that_an_sdk_created_end_with_it():
     with dev.started("vm") as process:
         variables = dev.read_variables(process)

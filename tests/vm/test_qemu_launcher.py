@@ -8,9 +8,10 @@ import subprocess
 import pytest
 
 from support.agent import clean_environment
-from support.connect import dial, wait_until
+from support.connect import wait_until
 from support.launcher import LauncherError
-from support.processes import processes_in, state_of
+from support.processes import processes_in
+from support.vm import PATIENCE
 
 
 def test_a_stream_survives_a_pause_and_kill_leaves_nothing(start_vm, qemu_launcher):
@@ -32,27 +33,41 @@ def test_a_stream_survives_a_pause_and_kill_leaves_nothing(start_vm, qemu_launch
     assert qemu_launcher.sandboxes() == qemu_launcher.snapshots() == []
 
 
-def test_resume_tells_the_bridge_of_a_guest_that_is_gone(qemu_launcher):
+def wait_for_exit(launcher, sandbox_id):
+    wait_until(lambda: launcher.status(sandbox_id)["state"] == "exited", PATIENCE)
+    return launcher.status(sandbox_id)
+
+
+@pytest.mark.parametrize("paused", [False, True])
+@pytest.mark.parametrize(
+    ("daemon", "reason"), [("qemu", "qemu has exited"), ("envd-vsock", "vsock device has died")]
+)
+def test_a_guest_that_lost_a_process_has_exited(qemu_launcher, daemon, reason, paused):
     qemu_launcher.call("create", sandboxID="gone", templateID="base")
-    pid = int((qemu_launcher.directory("gone") / "qemu.pid").read_text().split()[0])
-    os.kill(pid, signal.SIGKILL)
-    wait_until(lambda: state_of(pid) in (None, "Z"))
-    with pytest.raises(LauncherError, match="404: qemu has exited"):
+    if paused:
+        qemu_launcher.call("pause", sandboxID="gone")
+    assert qemu_launcher.status("gone") == {"state": "paused" if paused else "running"}
+    os.kill(qemu_launcher.pid("gone", daemon), signal.SIGKILL)
+    assert reason in wait_for_exit(qemu_launcher, "gone")["reason"]
+    with pytest.raises(LauncherError, match=f"404: .*{reason}"):
         qemu_launcher.call("resume", sandboxID="gone")
 
 
-def test_a_guest_is_not_offered_before_its_vsock_device_is_safe_to_dial(qemu_launcher):
-    qemu_launcher.call("create", sandboxID="early", templateID="base", tokenSha512="0" * 128)
-    control = dial(f"unix://{qemu_launcher.directory('early')}/qmp.sock")
-    with control, control.makefile() as lines:
+def test_a_flooded_console_stays_small_and_shows_the_panic(start_vm, qemu_launcher):
+    vm = start_vm(consoleLog=False)
+    vm.sh("seq 20000 > /dev/console")
+    assert 32 << 10 <= (vm.directory / "console.log").stat().st_size <= 64 << 10
+    with vm.client.start("echo c > /proc/sysrq-trigger"):
+        status = wait_for_exit(qemu_launcher, vm.id)
+    assert status["reason"].startswith("qemu has exited")
+    assert "Kernel panic - not syncing: sysrq" in status["console"]
+    wait_until(lambda: processes_in(qemu_launcher.state) == [], what="its memory to be free")
 
-        def ask(command, **arguments):
-            control.sendall(json.dumps({"execute": command, "arguments": arguments}).encode())
-            return next(reply for reply in map(json.loads, lines) if "return" in reply)["return"]
 
-        ask("qmp_capabilities")
-        (device,) = (one for one in ask("x-query-virtio") if one["name"] == "vhost-vsock")
-        assert ask("x-query-virtio-status", path=device["path"])["vhost-started"]
+def test_a_template_may_keep_the_serial_port_for_itself(start_vm):
+    own = ["-serial", "file:own.log"]
+    vm = start_vm(consoleLog=False, qemuArgs=own)
+    wait_until(lambda: "listening" in (vm.directory / "own.log").read_text())
 
 
 def test_a_snapshot_outlives_its_source_and_its_copies_outlive_it(start_vm, qemu_launcher):
@@ -77,12 +92,26 @@ def test_a_snapshot_outlives_its_source_and_its_copies_outlive_it(start_vm, qemu
         start_vm(snapshot=snapshot)
 
 
+def test_memory_goes_through_a_socket_and_a_damaged_file_is_refused(start_vm, qemu_launcher):
+    """New releases of QEMU refuse a plain file as `fd:`; those between warn of it."""
+    source = start_vm(transport="tcp", memoryMB=256)
+    snapshot = source.snapshot()
+    copy = start_vm(snapshot=snapshot, token=source.token)
+    for vm in (source, copy):
+        assert "fd:" not in (vm.directory / "qemu.log").read_text()
+
+    os.truncate(qemu_launcher.state / "snapshots" / snapshot / "memory", 1 << 20)
+    error = qemu_launcher.refusal("create", sandboxID="damaged", snapshotID=snapshot)
+    assert (error.code, "load of migration failed" in error.message) == (500, True), error
+    assert "damaged" not in qemu_launcher.sandboxes()
+
+
 def test_resume_mends_a_snapshot_that_was_cut_short(start_vm, qemu_launcher, tmp_path):
     vm = start_vm(transport="tcp", memoryMB=256)
     # The launcher dies as it begins to copy the disk, while the guest is stopped.
     (tmp_path / "cp").write_text("#!/bin/sh\nkill -KILL $PPID\n")
     (tmp_path / "cp").chmod(0o755)
-    path = f"{tmp_path}:{qemu_launcher.env['PATH']}"
+    path = f"{tmp_path}:{os.environ['PATH']}"
     killed = subprocess.run(
         [qemu_launcher.program, "snapshot"],
         input=json.dumps({"sandboxID": vm.id, "snapshotID": "half"}).encode(),
@@ -103,7 +132,7 @@ def test_qemus_own_complaint_is_passed_on(start_vm, qemu_launcher):
     assert qemu_launcher.sandboxes() == []
 
 
-@pytest.mark.parametrize("reached", ["vhost-device-vsock.log", "qemu.log", "qemu.pid"])
+@pytest.mark.parametrize("reached", ["envd-vsock.log", "console.log", "qemu.log", "qemu.pid"])
 def test_kill_cleans_up_after_a_create_that_was_cut_short(qemu_launcher, reached):
     with subprocess.Popen(
         [qemu_launcher.program, "create"],

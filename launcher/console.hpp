@@ -1,0 +1,30 @@
+// A guest's console. The VMM writes it to a pipe, and a small daemon keeps the end of that in console.log. The file is
+// thus bounded whatever the guest prints, and can be read while the VMM is stopped and after it has died.
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+
+#include "base/fd.hpp"
+#include "base/flags.hpp"
+
+namespace envd::launcher {
+
+// The most that `status` gives.
+inline constexpr std::size_t console_tail_size = 4096;
+
+// Gives the pipe's end for the VMM. The file never exceeds `limit`, and holds at least the last half of that.
+// The recorder exits when every copy of that descriptor is closed.
+Result<Fd> start_console_recorder(const std::string& directory, std::size_t limit);
+Result<> kill_console_recorder(const std::string& directory);
+// Waits briefly for the recorder to finish, if the VMM has exited.
+std::string console_tail(const std::string& directory, bool vmm_has_exited);
+// Ends the message with the console, made safe for a terminal.
+Error with_console(const Error& error, std::string_view console);
+
+// The recorder itself: `envd-launcher record-console LIMIT`, in the sandbox's directory.
+inline constexpr std::string_view record_console_command = "record-console";
+int record_console(Arguments arguments);
+
+}  // namespace envd::launcher

@@ -1,0 +1,144 @@
+#include "launcher/local.hpp"
+
+#include <sys/statvfs.h>
+
+#include <array>
+#include <csignal>
+#include <cstdlib>
+#include <set>
+
+#include "base/accounts.hpp"
+#include "base/text.hpp"
+#include "launcher/console.hpp"
+#include "launcher/daemon.hpp"
+#include "launcher/files.hpp"
+#include "launcher/process.hpp"
+#include "launcher/state.hpp"
+#include "launcher/unix_socket.hpp"
+
+namespace envd::launcher {
+namespace {
+
+// The defaults of E2B's SDK and of its code interpreter.
+constexpr const char* template_name = "base";
+constexpr const char* template_alias = "code-interpreter-v1";
+
+Daemon agent_in(const std::string& directory) { return {directory, "agent"}; }
+
+Result<Size> size_of_this_machine(const std::string& directory) {
+  struct statvfs disk{};
+  if (::statvfs(directory.c_str(), &disk) < 0) return os_error(errno, "measure '{}'", directory);
+  return Size{::sysconf(_SC_NPROCESSORS_ONLN), (::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE)) >> 20,
+              static_cast<std::int64_t>((disk.f_blocks * disk.f_frsize) >> 20)};
+}
+
+// The bridge's own ENVD_ settings, its API key among them, are not the agent's.
+void unset_bridge_settings() {
+  std::vector<std::string> names;
+  for (char** entry = environ; *entry; ++entry) {
+    if (const std::string_view name = cut(*entry, '=').first; name.starts_with("ENVD_")) names.emplace_back(name);
+  }
+  for (const std::string& name : names) ::unsetenv(name.c_str());
+}
+
+// Stops a process and its descendants, until none is left that could fork another. Gives them, parents first.
+Result<std::vector<pid_t>> stop_tree(pid_t root) {
+  std::set<pid_t> stopped;
+  while (true) {
+    TRY_LET(tree, process_tree(root));
+    const std::size_t known = stopped.size();
+    stopped.insert(tree.begin(), tree.end());
+    if (stopped.size() == known) return tree;
+    for (const pid_t pid : tree) ::kill(pid, SIGSTOP);  // It may have ended, or run a setuid program.
+  }
+}
+
+Result<> kill_agent(const std::string& directory) {
+  const auto agent = agent_in(directory).pid();
+  if (!agent) return {};
+  TRY_LET(tree, stop_tree(*agent));
+  for (auto pid = tree.rbegin(); pid != tree.rend(); ++pid) {
+    if (auto killed = kill_and_wait(*pid); !killed && killed.error().os_error != EPERM) return killed;
+  }
+  return {};
+}
+
+Result<> create(Request& request, JsonWriter& answer) {
+  if (request.names_snapshot()) return fail(Code::unimplemented, "the local launcher has no snapshots");
+  TRY(request.template_id({template_name, template_alias}));
+  const auto program = find_program(setting("ENVD_LAUNCHER_AGENT", "envd"));
+  if (!program) return fail(Code::internal, "envd was not found; name it in ENVD_LAUNCHER_AGENT");
+  TRY_LET(token_hash, request.token_hash());
+  warn("the local launcher isolates nothing: commands run on this machine");
+
+  const auto start = [&](const std::string& directory) -> Result<> {
+    TRY_LET(socket, socket_path(directory, "agent.sock"));
+    const std::string address = "unix://" + socket;
+    const std::string home = path_in(directory, "work");
+    TRY(make_directory(home));
+    DaemonSpec spec{.command = {*program, "serve", "--listen", address, "--home", home}, .adopts_orphans = true};
+    if (!token_hash.empty()) spec.command.insert(spec.command.end(), {"--token-sha512", token_hash});
+    unset_bridge_settings();
+    const Daemon agent = agent_in(directory);
+    TRY(agent.start(spec));
+
+    TRY_LET(size, size_of_this_machine(directory));
+    answer.member("address", address).member("defaultUser", Accounts::current()->user_name(::geteuid()));
+    write_size(answer.member("defaultWorkdir", home), size);
+    TRY(connect_when_listening(agent, socket));  // So the bridge's first dial succeeds.
+    return {};
+  };
+  return create_sandbox(request, start, kill_agent);
+}
+
+Result<> kill(Request& request, JsonWriter&) { return destroy_sandbox(request, kill_agent); }
+
+Result<> pause(Request& request, JsonWriter&) {
+  TRY_LET(sandbox, lock_sandbox(request));
+  const Daemon agent = agent_in(sandbox.directory);
+  TRY_LET(pid, agent.live_pid());
+  TRY(stop_tree(pid));
+  return agent.stop();
+}
+
+Result<> resume(Request& request, JsonWriter&) {
+  TRY_LET(sandbox, lock_sandbox(request));
+  const auto agent = agent_in(sandbox.directory).live_pid();
+  if (!agent) return agent.error().with_code(Code::not_found);
+  TRY_LET(tree, process_tree(*agent));
+  // Children first, so that no shell wakes to find its foreground job stopped.
+  for (auto pid = tree.rbegin(); pid != tree.rend(); ++pid) ::kill(*pid, SIGCONT);
+  return {};
+}
+
+GuestStatus inspect(const std::string& directory) {
+  const Daemon agent = agent_in(directory);
+  if (agent.is_stopped()) return {GuestStatus::State::paused};
+  if (agent.pid()) return {GuestStatus::State::running};
+  return {GuestStatus::State::exited, "agent has exited", read_tail(agent.log_path(), console_tail_size)};
+}
+
+Result<> status(Request& request, JsonWriter& answer) { return report_status(request, answer, inspect); }
+
+Result<> templates(Request&, JsonWriter& answer) {
+  TRY_LET(directory, sandboxes_directory());
+  TRY(make_private_directory(directory));
+  TRY_LET(size, size_of_this_machine(directory));
+  write_templates(answer, {{template_name, {template_alias}, size}});
+  return {};
+}
+
+constexpr std::array<Verb, 6> verbs = {{
+    {"create", create},
+    {"kill", kill},
+    {"pause", pause},
+    {"resume", resume},
+    {"status", status},
+    {"templates", templates},
+}};
+
+}  // namespace
+
+const Launcher local_launcher = {"local", verbs};
+
+}  // namespace envd::launcher

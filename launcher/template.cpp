@@ -1,0 +1,155 @@
+#include "launcher/template.hpp"
+
+#include <algorithm>
+#include <array>
+#include <map>
+
+#include "base/text.hpp"
+#include "base/utf8.hpp"
+#include "launcher/files.hpp"
+
+namespace envd::launcher {
+namespace {
+
+constexpr std::string_view description_file = "template.json";
+
+struct FileKey {
+  std::string_view name;
+  std::string Template::* path;
+};
+constexpr std::array<FileKey, 3> file_keys = {
+    {{"kernel", &Template::kernel}, {"initrd", &Template::initrd}, {"disk", &Template::disk}}};
+
+void for_each_key(auto& description, auto visit) {
+  for (const FileKey& key : file_keys) visit(key.name, description.*key.path);
+  visit("kernelArgs", description.kernel_args);
+  visit("initArgs", description.init_args);
+  visit("qemuArgs", description.qemu_args);
+  visit("transport", description.transport);
+  visit("cpuCount", description.cpu_count);
+  visit("memoryMB", description.memory_mb);
+  visit("consoleLog", description.console_log);
+  visit("defaultUser", description.default_user);
+  visit("defaultWorkdir", description.default_workdir);
+  visit("envVars", description.env_vars);
+}
+
+std::string_view type_of(const std::string&) { return "string"; }
+std::string_view type_of(std::int64_t) { return "int"; }
+std::string_view type_of(bool) { return "bool"; }
+std::string_view type_of(const std::vector<std::string>&) { return "list, and hold only strings"; }
+std::string_view type_of(const StringMap&) { return "object, and hold only strings"; }
+
+void write_key(JsonWriter& json, std::string_view key, const auto& value) { json.member(key, value); }
+void write_key(JsonWriter& json, std::string_view key, const StringMap& map) { write_map(json, key, map); }
+void write_key(JsonWriter& json, std::string_view key, const std::vector<std::string>& list) {
+  write_strings(json, key, list);
+}
+
+Result<Template> parse(std::string_view text, const std::string& directory) {
+  TRY_LET(json, JsonObject::parse(text));
+  Template parsed;
+  std::vector<std::string> known;
+  Result<> types;
+  for_each_key(parsed, [&](std::string_view key, auto& value) {
+    known.emplace_back(key);
+    if (types && !json.read(key, value).status()) {
+      types = fail(Code::internal, "{} must be of type {}", key, type_of(value));
+    }
+  });
+  for (const std::string& key : json.keys()) {
+    if (std::ranges::find(known, key) != known.end()) continue;
+    return fail(Code::internal, "unknown key '{}'; there are {}", printable(key), join(known, ", "));
+  }
+  TRY(types);
+  if (!parsed.uses_vsock() && parsed.transport != "tcp") return fail(Code::internal, "transport must be vsock or tcp");
+  if (parsed.kernel.empty()) return fail(Code::internal, "it names no kernel");
+  for (const FileKey& key : file_keys) {
+    std::string& path = parsed.*key.path;
+    if (path.empty()) continue;
+    if (!file_size(path_in(directory, path))) return fail(Code::internal, "the {} {} does not exist", key.name, path);
+    path = path_in(directory, path);
+  }
+  return parsed;
+}
+
+std::string templates_root() { return setting("ENVD_LAUNCHER_TEMPLATES", "/var/lib/envd/templates"); }
+
+// Sorted, and with the aliases among them.
+Result<std::vector<std::string>> template_names(const std::string& root) {
+  if (!exists(root)) return std::vector<std::string>();
+  TRY_LET(names, list_names(root));
+  std::erase_if(names,
+                [&](const std::string& name) { return !exists(path_in(path_in(root, name), description_file)); });
+  std::ranges::sort(names);
+  return names;
+}
+
+}  // namespace
+
+Result<Template> Template::find(Request& request) {
+  const std::string root = templates_root();
+  TRY_LET(names, template_names(root));
+  TRY_LET(name, request.template_id(names));
+  TRY_LET(found, load(path_in(root, name)));
+  TRY(request.read_count("cpuCount", found.cpu_count));
+  TRY(request.read_count("memoryMB", found.memory_mb));
+  return found;
+}
+
+Result<Template> Template::load(const std::string& directory) {
+  TRY_LET(base, absolute(directory));
+  const std::string path = path_in(base, description_file);
+  TRY_LET(text, read_file(path));
+  auto parsed = parse(text, base);
+  // The operator's mistake, and not the caller's.
+  if (!parsed) return parsed.error().with_code(Code::internal).with_context(path);
+  return parsed;
+}
+
+Result<> Template::save(const std::string& directory) const {
+  std::string text;
+  JsonWriter json(text);
+  json.begin_object();
+  for_each_key(*this, [&](std::string_view key, const auto& value) { write_key(json, key, value); });
+  json.end_object();
+  return write_file(path_in(directory, description_file), text + "\n");
+}
+
+Result<Template> Template::copy_to(const std::string& directory) const {
+  Template copy = *this;
+  for (const FileKey& key : file_keys) {
+    if ((this->*key.path).empty()) continue;
+    TRY(copy_file(this->*key.path, path_in(directory, key.name)));
+    copy.*key.path = key.name;
+  }
+  TRY(copy.save(directory));
+  return load(directory);
+}
+
+Size Template::size() const { return {cpu_count, memory_mb, file_size(disk).value_or(0) >> 20}; }
+
+Result<> list_templates(Request&, JsonWriter& answer) {
+  const std::string root = templates_root();
+  TRY_LET(names, template_names(root));
+  // Directories come first, so that a link is a template of its own only if it leads out of the root.
+  std::ranges::stable_partition(names, [&](const std::string& name) { return !follow_link(path_in(root, name)); });
+
+  std::vector<ListedTemplate> listed;
+  std::map<std::string, std::size_t> index_by_path;
+  for (const std::string& name : names) {
+    const auto directory = real_path(path_in(root, name));
+    const auto loaded = directory ? Template::load(*directory) : directory.error();
+    if (!loaded) {
+      warn(loaded.error().message);
+    } else if (const auto [entry, is_new] = index_by_path.emplace(*directory, listed.size()); is_new) {
+      listed.push_back({.id = name, .size = loaded->size()});
+    } else {
+      listed[entry->second].aliases.push_back(name);
+    }
+  }
+  write_templates(answer, listed);
+  return {};
+}
+
+}  // namespace envd::launcher

@@ -1,1 +1,0 @@
-"""The launchers that ship with envd-bridge, and what they share."""
