@@ -2,6 +2,7 @@
 
 #include <sys/statvfs.h>
 
+#include <algorithm>
 #include <array>
 #include <csignal>
 #include <cstdlib>
@@ -57,8 +58,9 @@ Result<> kill_agent(const std::string& directory) {
   const auto agent = agent_in(directory).pid();
   if (!agent) return {};
   TRY_LET(tree, stop_tree(*agent));
-  for (auto pid = tree.rbegin(); pid != tree.rend(); ++pid) {
-    if (auto killed = kill_and_wait(*pid); !killed && killed.error().os_error != EPERM) return killed;
+  std::ranges::reverse(tree);
+  for (const pid_t pid : tree) {
+    if (auto killed = kill_and_wait(pid); !killed && killed.error().os_error != EPERM) return killed;
   }
   return {};
 }
@@ -96,9 +98,11 @@ Result<> kill(Request& request, JsonWriter&) { return destroy_sandbox(request, k
 Result<> pause(Request& request, JsonWriter&) {
   TRY_LET(sandbox, lock_sandbox(request));
   const Daemon agent = agent_in(sandbox.directory);
+  // The agent goes first: while a child that has not yet executed is stopped, it waits in vfork and cannot stop.
+  TRY(agent.stop());
   TRY_LET(pid, agent.live_pid());
   TRY(stop_tree(pid));
-  return agent.stop();
+  return {};
 }
 
 Result<> resume(Request& request, JsonWriter&) {
@@ -107,7 +111,8 @@ Result<> resume(Request& request, JsonWriter&) {
   if (!agent) return agent.error().with_code(Code::not_found);
   TRY_LET(tree, process_tree(*agent));
   // Children first, so that no shell wakes to find its foreground job stopped.
-  for (auto pid = tree.rbegin(); pid != tree.rend(); ++pid) ::kill(*pid, SIGCONT);
+  std::ranges::reverse(tree);
+  for (const pid_t pid : tree) ::kill(pid, SIGCONT);
   return {};
 }
 

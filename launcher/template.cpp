@@ -133,7 +133,9 @@ Result<> list_templates(Request&, JsonWriter& answer) {
   const std::string root = templates_root();
   TRY_LET(names, template_names(root));
   // Directories come first, so that a link is a template of its own only if it leads out of the root.
-  std::ranges::stable_partition(names, [&](const std::string& name) { return !follow_link(path_in(root, name)); });
+  std::ranges::sort(names, {}, [&](const std::string& name) {
+    return std::pair(follow_link(path_in(root, name)).has_value(), name);
+  });
 
   std::vector<ListedTemplate> listed;
   std::map<std::string, std::size_t> index_by_path;

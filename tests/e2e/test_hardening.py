@@ -16,7 +16,7 @@ def readelf(program, part):
     return output("readelf", "--wide", part, BIN_DIR / program, env={"LC_ALL": "C"})
 
 
-@pytest.mark.parametrize("program", [*AGENTS, "envd-bridge"])
+@pytest.mark.parametrize("program", [*AGENTS, "envd-bridge", "envd-launcher", "envd-vsock"])
 def test_a_binary_is_position_independent_and_writes_to_no_code(program):
     dynamic = readelf(program, "--dynamic")
     assert re.search(r"\(FLAGS_1\).* PIE", dynamic) and "BIND_NOW" in dynamic

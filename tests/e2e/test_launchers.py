@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -69,6 +70,26 @@ def test_pause_stops_the_whole_sandbox(local_launcher):
     local_launcher.call("resume", sandboxID="box")
     wait_until(lambda: state_of(orphan) == "S")
     assert client.run("echo back").stdout == b"back\n"
+
+
+def test_a_pause_takes_hold_while_commands_are_starting(local_launcher):
+    client, done = create(local_launcher), threading.Event()
+
+    def start_commands():
+        while not done.is_set():
+            assert client.run(["true"]).exit_code == 0
+
+    with ThreadPoolExecutor() as pool:
+        workers = [pool.submit(start_commands) for _ in range(4)]
+        try:
+            for _ in range(20):
+                local_launcher.call("pause", sandboxID="box")
+                assert local_launcher.status("box") == {"state": "paused"}
+                local_launcher.call("resume", sandboxID="box")
+        finally:
+            done.set()
+        for worker in workers:
+            worker.result()
 
 
 def test_the_home_is_inside_the_sandbox(local_launcher):
