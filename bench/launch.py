@@ -9,8 +9,9 @@ from pathlib import Path
 
 from bench.measures import Reading
 from bench.servers import Bridge, request, running_bridge
-from bench.table import Row
+from bench.table import Row, Run
 from tools.guest import LAUNCHERS
+from tools.shell import BUILD
 
 CREATES = 50
 
@@ -28,18 +29,24 @@ def create_latency(bridge: Bridge) -> Reading:
 
 def measure(programs: Path, rounds: int) -> list[Row]:
     with ExitStack() as stack:
-        work = Path(stack.enter_context(tempfile.TemporaryDirectory(dir="/dev/shm")))
-        (work / "local").symlink_to(programs / "envd-launcher")
+        tmpfs = Path(stack.enter_context(tempfile.TemporaryDirectory(dir="/dev/shm")))
+        disk = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=BUILD)))
+        installed = tmpfs / "local"
+        installed.symlink_to(programs / "envd-launcher")
         env = {
             "ENVD_BIN_DIR": str(programs),
             "ENVD_LAUNCHER_AGENT": str(programs / "envd"),
-            "ENVD_LAUNCHER_STATE": str(work),
+            "ENVD_LAUNCHER_STATE": str(tmpfs),
         }
 
-        def start(launcher: Path) -> Bridge:
-            flags = ["--launcher", str(launcher), "--state-dir", tempfile.mkdtemp(dir=work)]
-            return stack.enter_context(running_bridge(programs, *flags, env=env))
+        def through(launcher: Path, records: Path) -> Run:
+            flags = ["--launcher", str(launcher), "--state-dir", tempfile.mkdtemp(dir=records)]
+            bridge = stack.enter_context(running_bridge(programs, *flags, env=env))
+            return partial(create_latency, bridge)
 
-        ways = {"installed": work / "local", "a checkout's script": LAUNCHERS / "local"}
-        runs = {name: partial(create_latency, start(launcher)) for name, launcher in ways.items()}
-        return [Row("Create through the bridge", "ms").fill({**runs}, rounds)]
+        runs = {
+            "installed": through(installed, tmpfs),
+            "a checkout's script": through(LAUNCHERS / "local", tmpfs),
+            "installed, records on disk": through(installed, disk),
+        }
+        return [Row("Create through the bridge", "ms").fill(runs, rounds)]
