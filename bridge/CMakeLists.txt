@@ -1,7 +1,11 @@
-find_package(nlohmann_json 3.11 REQUIRED CONFIG)
 find_package(OpenSSL 3 REQUIRED)
 
-envd_layer(USES base rpc LIBRARIES nlohmann_json::nlohmann_json OpenSSL::SSL)
+add_subdirectory(metrics)
+add_subdirectory(guest)
+add_subdirectory(lifecycle)
+add_subdirectory(proxy)
+add_subdirectory(api)
+envd_layer(USES bridge_api LIBRARIES OpenSSL::SSL)
 
 # Linked dynamically: it runs on a host, where OpenSSL should come with the system's security updates.
 add_executable(envd-bridge main.cpp)

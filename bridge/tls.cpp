@@ -4,12 +4,14 @@
 #include <array>
 #include <cstring>
 #include <new>
+#include <vector>
 
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 #include <openssl/x509v3.h>
 
 #include "base/log.hpp"
+#include "base/text.hpp"
 
 namespace envd::bridge {
 namespace {
@@ -157,6 +159,22 @@ Result<TlsIdentity> TlsIdentity::load(const std::string& chain_file, const std::
                 take_error());
   }
   return identity;
+}
+
+std::string TlsIdentity::wildcard_domain() const {
+  const X509* certificate = SSL_CTX_get0_certificate(context_.get());
+  const std::unique_ptr<GENERAL_NAMES, decltype(&GENERAL_NAMES_free)> names(
+      static_cast<GENERAL_NAMES*>(X509_get_ext_d2i(certificate, NID_subject_alt_name, nullptr, nullptr)),
+      GENERAL_NAMES_free);
+  std::vector<std::string> found;
+  for (int i = 0; i < sk_GENERAL_NAME_num(names.get()); ++i) {
+    const GENERAL_NAME* name = sk_GENERAL_NAME_value(names.get(), i);
+    if (name->type != GEN_DNS) continue;
+    const unsigned char* bytes = ASN1_STRING_get0_data(name->d.dNSName);
+    const std::string text(bytes, bytes + ASN1_STRING_length(name->d.dNSName));
+    if (text.starts_with("*.")) found.push_back(to_lower(text.substr(2)));
+  }
+  return found.size() == 1 ? found.front() : "";
 }
 
 std::unique_ptr<Stream> TlsIdentity::accept(Fd socket) const {

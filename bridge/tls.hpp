@@ -17,6 +17,8 @@ class TlsIdentity {
   // Reads PEM files; it may block.
   static Result<TlsIdentity> load(const std::string& chain_file, const std::string& key_file);
 
+  // NAME, if the certificate is for *.NAME and no other wildcard.
+  std::string wildcard_domain() const;
   std::unique_ptr<Stream> accept(Fd socket) const;
 
  private:

@@ -1,12 +1,14 @@
 #include "bridge/api/api.hpp"
 
+#include <algorithm>
 #include <array>
 
 #include "base/text.hpp"
 #include "base/utf8.hpp"
-#include "bridge/dialects/seacloud.hpp"
-#include "bridge/headers.hpp"
-#include "bridge/metrics.hpp"
+#include "bridge/api/dialects/seacloud.hpp"
+#include "bridge/metrics/metrics.hpp"
+#include "bridge/proxy/headers.hpp"
+#include "rpc/errors.hpp"
 #include "rpc/http/cors.hpp"
 
 namespace envd::bridge {
@@ -43,7 +45,15 @@ constexpr std::array routes = std::to_array<Route>({
     {"POST", "/sandboxes/*/rollback", roll_back_sandbox},
     {"GET", "/snapshots", list_snapshots},
     {"DELETE", "/templates/*", delete_snapshot},
+    {"GET", "/events/sandboxes", list_events},
+    {"GET", "/events/sandboxes/*", list_events},
 });
+
+// The rest of E2B's API is at or below these. SDKs would read a 404 there as "that object does not exist".
+constexpr std::array unserved = std::to_array<std::string_view>(
+    {"/templates", "/v2/templates", "/v3/templates", "/default-templates", "/volumes", "/volumecontent", "/secrets",
+     "/sandboxes/*/logs", "/v2/sandboxes/*/logs", "/events/webhooks", "/teams", "/nodes", "/admin", "/api-keys",
+     "/access-tokens", "/unstable"});
 
 // Gives what * stood for.
 std::optional<std::string_view> match(std::string_view pattern, std::string_view path) {
@@ -54,22 +64,48 @@ std::optional<std::string_view> match(std::string_view pattern, std::string_view
   return contains(segment, "/") ? std::nullopt : std::optional(segment);
 }
 
+bool is_unserved(std::string_view path) {
+  for (; !path.empty(); path = path.substr(0, path.rfind('/'))) {
+    if (std::ranges::any_of(unserved, [&](std::string_view pattern) { return match(pattern, path).has_value(); }))
+      return true;
+  }
+  return false;
+}
+
 Result<std::pair<Handler*, std::string>> find_route(const http::RequestHead& request) {
+  const std::string_view path = seacloud::without_api_prefix(request.path());
   bool path_is_known = false;
   for (const Route& route : routes) {
-    const std::optional<std::string_view> segment = match(route.pattern, seacloud::without_api_prefix(request.path()));
+    const std::optional<std::string_view> segment = match(route.pattern, path);
     path_is_known |= segment.has_value();
     if (!segment || route.method != request.method) continue;
     TRY_LET(id, http::percent_decode(*segment));
     return std::pair(route.handler, std::move(id));
   }
-  return fail(Code::not_found, "this bridge has no {} {}", request.method, printable(request.path().substr(0, 200)))
-      .with_status(path_is_known ? 405 : 404);
+  const std::string route = fmt::format("{} {}", request.method, printable(request.path().substr(0, 200)));
+  if (is_unserved(path)) return fail(Code::unimplemented, "this bridge does not support {}", route);
+  return fail(Code::not_found, "this bridge has no {}", route).with_status(path_is_known ? 405 : 404);
+}
+
+Gauges count(const Fleet& fleet) {
+  Gauges gauges;
+  for (const auto& [id, sandbox] : fleet.all()) {
+    gauges.running += sandbox->record().state == State::running;
+    gauges.paused += sandbox->record().state == State::paused;
+    gauges.open_requests += sandbox->endpoint()->open_requests();
+  }
+  return gauges;
 }
 
 Task<Result<Reply>> run(Handler* handler, std::unique_ptr<Call> call) { co_return co_await handler(*call); }
 
 }  // namespace
+
+int status_of(const Error& error) {
+  if (error.status == 0 && error.code == Code::failed_precondition) return 409;
+  if (error.status == 0 && error.code == refused_by_agent) return 502;
+  return rest_status(error);
+}
 
 Task<> Api::serve(http::Exchange& exchange) {
   const http::RequestHead& request = exchange.request();
@@ -77,19 +113,19 @@ Task<> Api::serve(http::Exchange& exchange) {
   http::allow_any_origin(exchange);
   exchange.response_headers().set("Cache-Control", "no-store");
   if (request.path() == "/health") co_return exchange.respond_json(200, R"({"status":"ok"})");
-  if (!has_api_key(request.headers, key_)) {
+  if (!has_api_key(request.headers, options_.key)) {
     co_return exchange.respond_error(fail(Code::unauthenticated, "the API key is missing or wrong; send X-API-Key"));
   }
   exchange.trust();
   if (request.path() == "/metrics") {
-    co_return exchange.respond(200, "text/plain; version=0.0.4; charset=utf-8", render_metrics(services_.registry));
+    co_return exchange.respond(200, "text/plain; version=0.0.4; charset=utf-8", render_metrics(count(services_.fleet)));
   }
 
   const Result<Reply> reply = co_await dispatch(exchange);
   if (!reply) {
     // SDKs would try a 429 or 5xx three times more, and boot a guest each time.
     exchange.response_headers().set("Should-Retry", "false");
-    co_return exchange.respond_error(reply.error());
+    co_return exchange.respond_error(reply.error().with_status(status_of(reply.error())));
   }
   if (!reply->next_token.empty()) exchange.response_headers().set("X-Next-Token", reply->next_token);
   exchange.respond(reply->status, reply->body.empty() ? "" : "application/json", reply->body);
@@ -105,8 +141,11 @@ Task<Result<Reply>> Api::dispatch(http::Exchange& exchange) {
   }
   CO_TRY_LET(text, co_await exchange.read_whole_body(largest_body));
   CO_TRY_LET(body, JsonObject::parse(text));
-  auto call = std::make_unique<Call>(services_, route.second, std::move(query), std::move(body), std::move(key),
-                                     seacloud::gateway_url(request, services_.encrypted));
+  std::string gateway = seacloud::gateway_url(request, options_.encrypted);
+  const Dialect dialect = gateway.empty() ? options_.dialect : Dialect::seacloud;
+  const std::string_view host = request.headers.find("X-Forwarded-Host").value_or(request.headers.get("Host"));
+  auto call = std::make_unique<Call>(services_, dialect, route.second, std::move(query), std::move(body),
+                                     std::move(key), sandbox_domain(domain_, host), std::move(gateway));
   co_return co_await operations_.start(run(route.first, std::move(call)));
 }
 

@@ -4,14 +4,21 @@
 #include <string>
 
 #include "bridge/api/call.hpp"
+#include "bridge/api/domain.hpp"
 #include "rpc/http/exchange.hpp"
 
 namespace envd::bridge {
 
+struct ApiOptions {
+  std::string key;
+  Dialect dialect = Dialect::e2b;
+  bool encrypted = false;
+};
+
 class Api {
  public:
-  Api(Services services, Operations& operations, std::string key)
-      : services_(std::move(services)), operations_(operations), key_(std::move(key)) {}
+  Api(Services services, Operations& operations, const DomainHints& domain, ApiOptions options)
+      : services_(services), operations_(operations), domain_(domain), options_(std::move(options)) {}
 
   Task<> serve(http::Exchange& exchange);
 
@@ -20,7 +27,8 @@ class Api {
 
   Services services_;
   Operations& operations_;
-  std::string key_;
+  const DomainHints& domain_;
+  ApiOptions options_;
 };
 
 }  // namespace envd::bridge

@@ -3,27 +3,33 @@
 
 #include <string>
 
-#include "bridge/api/json.hpp"
-#include "bridge/api/snapshots.hpp"
+#include "bridge/api/idempotency.hpp"
+#include "bridge/lifecycle/snapshots.hpp"
 #include "rpc/http/url.hpp"
+#include "rpc/json_object.hpp"
 
 namespace envd::bridge {
 
+// Whose meaning a request has, where APIs differ.
+enum class Dialect { e2b, cubesandbox, seacloud };
+
 struct Services {
-  const Registry& registry;
   Fleet& fleet;
   Snapshots& snapshots;
-  std::string domain;
+  EventLog& events;
+  Machines& machines;
+  IdempotencyKeys& keys;
   Duration guest_timeout;
-  bool encrypted;
 };
 
 struct Call {
   Services& services;
+  Dialect dialect;
   std::string id;  // the path's variable part
   http::Query query;
   JsonObject body;
   std::string idempotency_key;
+  std::string domain;            // that this caller is told sandboxes are under
   std::string seacloud_gateway;  // empty unless the call is in that dialect
 };
 
@@ -43,6 +49,9 @@ Handler connect_sandbox, pause_sandbox, resume_sandbox;
 Handler set_timeout, refresh_sandbox, set_paused_retention, update_network;
 Handler list_sandboxes, list_running_sandboxes, list_snapshots;
 Handler create_snapshot, delete_snapshot, fork_sandbox, roll_back_sandbox;
-Handler get_sandbox_metrics;
+Handler get_sandbox_metrics, list_events;
+
+// The HTTP status that a failure of the life cycle is to a caller.
+int status_of(const Error& error);
 
 }  // namespace envd::bridge

@@ -5,8 +5,8 @@
 
 #include "base/text.hpp"
 #include "bridge/api/call.hpp"
+#include "bridge/api/dialects/seacloud.hpp"
 #include "bridge/api/views.hpp"
-#include "bridge/dialects/seacloud.hpp"
 #include "rpc/http/url.hpp"
 
 namespace envd::bridge {
@@ -49,7 +49,7 @@ Result<Paging> read_paging(const Call& call) {
   if (!order.empty() && order != "asc" && order != "desc") return fail(Code::invalid_argument, "order is asc or desc");
 
   const std::string_view token = call.query.get("nextToken");
-  if (!call.seacloud_gateway.empty()) {
+  if (call.dialect == Dialect::seacloud) {
     TRY_LET(offset, seacloud::page_offset(token));
     paging.skipped = offset;
   } else if (!token.empty()) {
@@ -129,9 +129,9 @@ Result<Filter> read_filter(const Call& call) {
   return filter;
 }
 
-Reply sandbox_page(const Registry& registry, const Filter& filter, const Paging& paging) {
+Reply sandbox_page(const Fleet& fleet, const Filter& filter, const Paging& paging) {
   std::map<Place, const Sandbox*> matches;
-  for (const auto& [id, sandbox] : registry.entries()) {
+  for (const auto& [id, sandbox] : fleet.all()) {
     if (filter.passes(sandbox->record())) matches[{sandbox->record().started_at, id}] = sandbox.get();
   }
   return page_of(matches, paging, write_listed);
@@ -153,17 +153,17 @@ Reply snapshot_page(const Call& call, const Paging& paging) {
 Task<Result<Reply>> list_sandboxes(Call& call) {
   CO_TRY_LET(filter, read_filter(call));
   CO_TRY_LET(paging, read_paging(call));
-  co_return sandbox_page(call.services.registry, filter, paging);
+  co_return sandbox_page(call.services.fleet, filter, paging);
 }
 
-// The first version of the call, which has no pages.
+// The first version of the call, which has no pages. CubeSandbox's includes paused sandboxes.
 Task<Result<Reply>> list_running_sandboxes(Call& call) {
-  if (!call.seacloud_gateway.empty()) co_return co_await list_sandboxes(call);
+  if (call.dialect == Dialect::seacloud) co_return co_await list_sandboxes(call);
   CO_TRY_LET(filter, read_filter(call));
-  filter.paused = false;
+  if (call.dialect != Dialect::cubesandbox) filter.paused = false;
   Paging everything;
   everything.limit = std::numeric_limits<std::size_t>::max();
-  co_return sandbox_page(call.services.registry, filter, everything);
+  co_return sandbox_page(call.services.fleet, filter, everything);
 }
 
 Task<Result<Reply>> list_snapshots(Call& call) {

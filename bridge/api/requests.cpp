@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "base/secret.hpp"
 #include "base/text.hpp"
-#include "bridge/dialects/seacloud.hpp"
-#include "bridge/routing.hpp"
+#include "base/utf8.hpp"
+#include "bridge/api/dialects/cubesandbox.hpp"
+#include "bridge/api/dialects/seacloud.hpp"
 #include "rpc/address.hpp"
 
 namespace envd::bridge {
@@ -15,6 +15,9 @@ constexpr std::int64_t century = 100LL * 366 * 24 * 3600;
 constexpr std::int64_t default_ready_ms = 30'000;
 constexpr std::int64_t longest_ready_ms = 3'600'000;
 constexpr std::size_t longest_token = 4096;
+constexpr std::size_t longest_host = 261;  // a name and a port
+// What exec takes with 4 KiB pages, less the "=" and the NUL.
+constexpr std::size_t longest_variable = (128 << 10) - 2;
 
 // For text that will be a header's value.
 bool is_one_word(std::string_view text) {
@@ -29,37 +32,53 @@ void read_token(JsonObject& body, std::string_view name, std::string& target) {
   }
 }
 
-bool is_variable(const StringMap::value_type& variable) {
-  const auto& [name, value] = variable;
-  return !name.empty() && !contains(name, "=") && (name + value).find('\0') == std::string::npos;
-}
+bool has_nul(std::string_view text) { return text.find('\0') != std::string_view::npos; }
 
-void read_common(JsonObject& body, SandboxRecord& record) {
-  body.read("templateID", record.template_id).read("metadata", record.metadata);
-  read_settings(body, record.settings);
-  // The agent would refuse them too, but only once a guest has been booted.
-  if (record.settings.env_vars && !std::ranges::all_of(*record.settings.env_vars, is_variable)) {
-    body.reject("envVars", "needs names that are not empty and have no '=', and no NUL byte anywhere");
+// What would make every command fail. The agent would refuse most of it too, but only once a guest has been booted.
+void read_checked_settings(JsonObject& body, GuestSettings& settings) {
+  read_settings(body, settings);
+  if (has_nul(settings.default_user + settings.default_workdir)) {
+    body.reject("defaultUser and defaultWorkdir", "cannot hold a NUL byte");
   }
-  read_seconds(body, "idleTimeout", record.policy.idle_timeout);
+  for (const auto& [name, value] : settings.env_vars.value_or(StringMap())) {
+    if (name.empty() || contains(name, "=") || has_nul(name) || has_nul(value)) {
+      body.reject("envVars", "needs names that are not empty and have no '=', and no NUL byte anywhere");
+    } else if (name.size() + value.size() > longest_variable) {
+      body.reject("envVars", fmt::format("has '{}', which is longer than the {} bytes that Linux takes in one variable",
+                                         printable(name.substr(0, 80)), longest_variable));
+    }
+  }
 }
 
-Result<> read_network(JsonObject network, Policy& policy) {
-  network.read("allowPublicTraffic", policy.public_traffic).read("maskRequestHost", policy.masked_host);
-  if (!is_one_word(policy.masked_host)) network.reject("maskRequestHost", "must be a host name");
-  return refuse_false(network, "exposeLocalhostPorts", "hiding loopback ports");
+// A name or an IP address, with a port or without.
+bool is_host_mask(std::string mask) {
+  constexpr std::string_view variable = "${PORT}";
+  for (std::size_t at = 0; (at = mask.find(variable)) != std::string::npos;) mask.replace(at, variable.size(), "1");
+  std::string_view host = mask;
+  if (const std::size_t colon = host.rfind(':'); colon != std::string_view::npos && !host.ends_with(']')) {
+    if (!parse_integer<std::uint16_t>(host.substr(colon + 1))) return false;
+    host = host.substr(0, colon);
+  }
+  if (host.starts_with('[') && host.ends_with(']')) return is_ip_address(host.substr(1, host.size() - 2));
+  constexpr std::string_view allowed = "abcdefghijklmnopqrstuvwxyz0123456789.-_";
+  return !host.empty() && to_lower(host).find_first_not_of(allowed) == std::string::npos;
 }
 
 // E2B's spelling, and then CubeSandbox's.
-void read_lifecycle(JsonObject& body, Policy& policy) {
-  body.read("autoPause", policy.auto_pause).object("autoResume").read("enabled", policy.auto_resume);
+void read_lifecycle(JsonObject& body, SandboxRecord& record) {
+  Policy& policy = record.policy;
+  body.read("autoPause", policy.auto_pause).object("autoResume").read("enabled", record.access.auto_resume);
   read_seconds(body, "pausedRetentionSeconds", policy.paused_retention);
+  cubesandbox::read_lifecycle(body, record);
+}
 
-  std::string on_timeout = "kill";
-  JsonObject lifecycle = body.object("lifecycle");
-  lifecycle.read("onTimeout", on_timeout).read("autoResume", policy.auto_resume);
-  if (on_timeout != "kill" && on_timeout != "pause") lifecycle.reject("onTimeout", "must be kill or pause");
-  policy.auto_pause |= on_timeout == "pause";
+std::optional<std::int64_t> read_timeout_seconds(JsonObject& body) {
+  std::optional<std::int64_t> seconds;
+  body.read("timeout", seconds);
+  if (seconds && (*seconds < never || *seconds > century)) {
+    body.reject("timeout", "must be between 0 seconds and 100 years, or -1 for never");
+  }
+  return seconds;
 }
 
 }  // namespace
@@ -69,18 +88,20 @@ void read_seconds(JsonObject& body, std::string_view name, std::int64_t& target)
   if (target < 0 || target > century) body.reject(name, "must be between 0 seconds and 100 years");
 }
 
-std::optional<Lifetime> read_lifetime(JsonObject& body) {
-  std::optional<Lifetime> lifetime;
-  body.read("timeout", lifetime);
-  if (lifetime && (*lifetime < never || *lifetime > century)) {
-    body.reject("timeout", "must be between 0 seconds and 100 years, or -1 for never");
-  }
-  return lifetime;
+std::optional<Timeout> read_timeout(JsonObject& body, Dialect dialect) {
+  const std::optional<std::int64_t> seconds = read_timeout_seconds(body);
+  if (!seconds) return std::nullopt;
+  return Timeout{*seconds, dialect == Dialect::cubesandbox};
 }
 
-std::optional<Lifetime> read_initial_lifetime(JsonObject& body) {
-  const std::optional<Lifetime> lifetime = read_lifetime(body);
-  return lifetime == 0 ? std::nullopt : lifetime;
+std::optional<Timeout> read_optional_timeout(JsonObject& body, Dialect dialect) {
+  const std::optional<Timeout> timeout = read_timeout(body, dialect);
+  return timeout && timeout->seconds == 0 ? std::nullopt : timeout;
+}
+
+Timeout read_initial_timeout(JsonObject& body, Dialect dialect) {
+  return read_optional_timeout(body, dialect)
+      .value_or(dialect == Dialect::cubesandbox ? cubesandbox::default_timeout : Timeout());
 }
 
 Result<> refuse_false(JsonObject& body, std::string_view name, std::string_view what) {
@@ -96,51 +117,69 @@ Result<> finish(const JsonObject& body) {
   return {};
 }
 
-Result<Registration> read_registration(std::string id, JsonObject& body) {
-  TRY(check_sandbox_id(id));
-  Registration registration;
-  SandboxRecord& record = registration.record;
-  record.id = std::move(id);
-  body.require("address", record.address).read("allowPublicTraffic", record.policy.public_traffic);
-  read_common(body, record);
-  read_token(body, "accessToken", record.access_token);
-  read_token(body, "previousAccessToken", registration.previous_token);
-  body.read("resetConnections", registration.reset_connections);
-  registration.lifetime = read_lifetime(body).value_or(0);  // 0 leaves the deadline as it is
+Result<request::Update> read_network(JsonObject& network) {
+  request::Update update;
+  network.read("allowPublicTraffic", update.public_traffic).read("maskRequestHost", update.masked_host);
+  const std::string mask = update.masked_host.value_or("");
+  if (!mask.empty() && (mask.size() > longest_host || !is_host_mask(mask))) {
+    network.reject("maskRequestHost", "must be a host, with a port or without, such as localhost:${PORT}");
+  }
+  TRY(refuse_false(network, "exposeLocalhostPorts", "hiding loopback ports"));
+  TRY(refuse_false(network, "allow_internet_access", "network rules"));
+  TRY(refuse_false(network, "allowInternetAccess", "network rules"));
+  return update;
+}
+
+Result<Registration> read_registration(JsonObject& body) {
+  request::Register request;
+  body.require("address", request.address).read("allowPublicTraffic", request.public_traffic);
+  body.read("templateID", request.template_id).read("metadata", request.metadata);
+  body.read("resetConnections", request.reset_connections);
+  read_checked_settings(body, request.settings);
+  if (body.has("idleTimeout")) read_seconds(body, "idleTimeout", request.idle_timeout.emplace());
+  read_token(body, "accessToken", request.access_token);
+  read_token(body, "previousAccessToken", request.previous_token);
+  request.timeout = read_optional_timeout(body, Dialect::e2b);  // this call is ours, and the same in every dialect
 
   std::int64_t ready_ms = default_ready_ms;
   body.read("readyTimeoutMs", ready_ms);
   if (ready_ms <= 0 || ready_ms > longest_ready_ms) body.reject("readyTimeoutMs", "must be from 1 ms to an hour");
-  registration.ready_timeout = from_millis(ready_ms);
 
   if (const auto name = body.first_unread()) body.reject(*name, "is not a field of a registration");
   TRY(body.status());
-  TRY(Address::parse(record.address));
-  return registration;
+  TRY(Address::parse(request.address));
+  return Registration{std::move(request), from_millis(ready_ms)};
 }
 
-Result<SandboxRecord> read_creation(JsonObject& body, bool from_seacloud) {
-  SandboxRecord wish;
-  wish.policy.public_traffic = true;
-  read_common(body, wish);
-  if (wish.template_id.empty()) body.reject("templateID", "is required");
-  body.read("cpuCount", wish.size.cpu_count).read("memoryMB", wish.size.memory_mb);
-  if (wish.size.cpu_count < 0 || wish.size.memory_mb < 0) body.reject("cpuCount and memoryMB", "must be positive");
+Result<SandboxRecord> read_creation(JsonObject& body, Dialect dialect) {
+  SandboxRecord record;
+  body.read("templateID", record.template_id).read("metadata", record.metadata);
+  if (record.template_id.empty()) body.reject("templateID", "is required");
+  read_checked_settings(body, record.settings);
+  read_seconds(body, "idleTimeout", record.policy.idle_timeout);
+  body.read("cpuCount", record.size.cpu_count).read("memoryMB", record.size.memory_mb);
+  if (record.size.cpu_count < 0 || record.size.memory_mb < 0) body.reject("cpuCount and memoryMB", "must be positive");
   bool always_secure = true;
   body.read("secure", always_secure);
-  if (from_seacloud) {
-    TRY(seacloud::read_creation(body, wish.policy));
+  if (dialect == Dialect::seacloud) {
+    seacloud::read_creation(body, record);
   } else {
-    read_lifecycle(body, wish.policy);
+    read_lifecycle(body, record);
   }
-  TRY(read_network(body.object("network"), wish.policy));
-  TRY(refuse_false(body, "allow_internet_access", "network rules"));
-  if (wish.policy.auto_pause) TRY(refuse_false(body, "autoPauseMemory", "a cold boot"));
+
+  // Clients put these at the top as well as in `network`. The stricter of the two holds.
+  JsonObject network = body.object("network");
+  TRY_LET(inner, read_network(network));
+  TRY_LET(outer, read_network(body));
+  record.access.public_traffic = inner.public_traffic.value_or(true) && outer.public_traffic.value_or(true);
+  record.access.masked_host = inner.masked_host.value_or(outer.masked_host.value_or(""));
+
+  if (record.policy.auto_pause) TRY(refuse_false(body, "autoPauseMemory", "a cold boot"));
   bool only_matters_with_auto_pause = true;
   body.read("autoPauseMemory", only_matters_with_auto_pause);
   // Even an empty one asks for a gateway.
   if (body.has("mcp")) return fail(Code::unimplemented, "this bridge does not support mcp");
-  return wish;
+  return record;
 }
 
 }  // namespace envd::bridge

@@ -3,23 +3,30 @@
 
 #include <optional>
 
-#include "bridge/api/fleet.hpp"
-#include "bridge/api/json.hpp"
+#include "bridge/api/call.hpp"
 
 namespace envd::bridge {
 
 // A count of seconds that is 0 or more.
 void read_seconds(JsonObject& body, std::string_view name, std::int64_t& target);
 // `timeout`, where -1 is never.
-std::optional<Lifetime> read_lifetime(JsonObject& body);
+std::optional<Timeout> read_timeout(JsonObject& body, Dialect dialect);
 // The same where 0 makes no sense, and is how some clients leave it out.
-std::optional<Lifetime> read_initial_lifetime(JsonObject& body);
+std::optional<Timeout> read_optional_timeout(JsonObject& body, Dialect dialect);
+// The same for a new sandbox, which gets the dialect's default.
+Timeout read_initial_timeout(JsonObject& body, Dialect dialect);
 // A switch that may only be on: `unimplemented` if it is false.
 Result<> refuse_false(JsonObject& body, std::string_view name, std::string_view what);
 // After the reads: the first mistake, or else the first field that nothing took.
 Result<> finish(const JsonObject& body);
 
-Result<Registration> read_registration(std::string id, JsonObject& body);
-Result<SandboxRecord> read_creation(JsonObject& body, bool from_seacloud);
+struct Registration {
+  request::Register request;
+  Duration ready_timeout;
+};
+
+Result<Registration> read_registration(JsonObject& body);
+Result<request::Update> read_network(JsonObject& network);
+Result<SandboxRecord> read_creation(JsonObject& body, Dialect dialect);
 
 }  // namespace envd::bridge

@@ -1,150 +1,125 @@
 #include "bridge/api/call.hpp"
 #include "bridge/api/requests.hpp"
 #include "bridge/api/views.hpp"
-#include "bridge/guest.hpp"
 
 namespace envd::bridge {
 namespace {
 
-SandboxPtr made_with_key(const Registry& registry, std::string_view key) {
-  if (key.empty()) return nullptr;
-  for (const auto& [id, sandbox] : registry.entries()) {
-    if (sandbox->record().idempotency_key == key && sandbox->record().state != State::ending) return sandbox;
-  }
-  return nullptr;
+// For calls that have read their body, and answer with none.
+Task<Result<Reply>> carry_out(Call& call, Request request) {
+  CO_TRY(finish(call.body));
+  CO_TRY(co_await call.services.fleet.apply(call.id, std::move(request)));
+  co_return Reply(204);
 }
 
-// For these an empty value is a choice too, so only the body shows that they were left out.
-void keep_unnamed(SandboxRecord& record, const SandboxRecord& old, const JsonObject& body) {
-  if (!body.has("metadata")) record.metadata = old.metadata;
-  if (!body.has("idleTimeout")) record.policy.idle_timeout = old.policy.idle_timeout;
-  if (!body.has("allowPublicTraffic")) record.policy.public_traffic = old.policy.public_traffic;
-}
-
-Result<std::optional<Lifetime>> read_resumption(JsonObject& body) {
-  const std::optional<Lifetime> lifetime = read_initial_lifetime(body);
-  TRY(refuse_false(body, "memory", "a cold boot"));
-  TRY(finish(body));
-  return lifetime;
+Task<Result<Reply>> reply_after(Call& call, Request request) {
+  CO_TRY(finish(call.body));
+  CO_TRY_LET(change, co_await call.services.fleet.apply(call.id, std::move(request)));
+  co_return sandbox_reply(change.before == State::paused ? 201 : 200, call, *change.sandbox);
 }
 
 }  // namespace
 
 Task<Result<Reply>> put_sandbox(Call& call) {
-  CO_TRY_LET(registration, read_registration(call.id, call.body));
-  if (const SandboxPtr known = call.services.registry.find(call.id)) {
-    keep_unnamed(registration.record, known->record(), call.body);
-  }
-  CO_TRY_LET(is_new, co_await call.services.fleet.put(std::move(registration)));
-  CO_TRY_LET(sandbox, call.services.fleet.find(call.id));
-  co_return sandbox_reply(is_new ? 201 : 200, call, *sandbox);
+  CO_TRY(check_sandbox_id(call.id));
+  CO_TRY_LET(registration, read_registration(call.body));
+  CO_TRY_LET(change, co_await call.services.fleet.put(call.id, registration.request, registration.ready_timeout));
+  co_return sandbox_reply(change.before == State::starting ? 201 : 200, call, *change.sandbox);
 }
 
 Task<Result<Reply>> create_sandbox(Call& call) {
   Services& services = call.services;
-  CO_TRY_LET(wish, read_creation(call.body, !call.seacloud_gateway.empty()));
-  const Lifetime lifetime = read_initial_lifetime(call.body).value_or(default_lifetime);
+  CO_TRY_LET(record, read_creation(call.body, call.dialect));
+  const request::Create request{read_initial_timeout(call.body, call.dialect)};
   CO_TRY(finish(call.body));
 
-  while (const SandboxPtr earlier = made_with_key(services.registry, call.idempotency_key)) {
-    if (earlier->record().template_id != wish.template_id) {
-      co_return fail(Code::already_exists, "this Idempotency-Key was used with another template");
-    }
-    const Result<Held> held = co_await services.fleet.hold(earlier->id());
-    if (held) co_return sandbox_reply(201, call, *earlier);
+  record.idempotency = identify(call.idempotency_key, "", call.body);
+  CO_TRY_LET(claim, co_await services.keys.claim(record.idempotency));
+  if (!claim.earlier.empty()) {
+    // All that a record of the first release can be compared by.
+    if (claim.earlier[0]->record().template_id == record.template_id)
+      co_return sandbox_reply(201, call, *claim.earlier[0]);
+    co_return fail(Code::already_exists, "this Idempotency-Key was used with another template");
   }
-  wish.idempotency_key = call.idempotency_key;
-
-  Task<Result<SandboxPtr>> creation = services.snapshots.find(wish.template_id)
-                                          ? services.snapshots.restore(wish.template_id, wish, lifetime)
-                                          : services.fleet.create(wish, lifetime, nullptr);
+  Task<Result<SandboxPtr>> creation = services.snapshots.find(record.template_id)
+                                          ? services.snapshots.restore(record.template_id, record, request.timeout)
+                                          : services.fleet.create(record, request);
   CO_TRY_LET(sandbox, co_await creation);
   co_return sandbox_reply(201, call, *sandbox);
 }
 
 Task<Result<Reply>> get_sandbox(Call& call) {
-  CO_TRY_LET(sandbox, call.services.fleet.find(call.id));
+  const Result<SandboxPtr> sandbox = call.services.fleet.find(call.id);
+  // E2B has a route of its own there, but it is also an id that a guest may be registered under.
+  if (!sandbox && call.id == "metrics") {
+    co_return fail(Code::unimplemented, "this bridge does not support GET /sandboxes/metrics");
+  }
+  if (!sandbox) co_return sandbox.error();
   Reply reply(200);
   JsonWriter json(reply.body);
-  write_detail(json, *sandbox, call);
+  write_detail(json, **sandbox, call);
   co_return std::move(reply);
 }
 
 Task<Result<Reply>> kill_sandbox(Call& call) {
-  CO_TRY_LET(held, co_await call.services.fleet.hold(call.id));
-  CO_TRY(co_await call.services.fleet.kill(held));
+  const Request request = request::Kill();
+  CO_TRY(co_await call.services.fleet.apply(call.id, request));
   co_return Reply(204);
 }
 
 Task<Result<Reply>> connect_sandbox(Call& call) {
-  Fleet& fleet = call.services.fleet;
-  CO_TRY_LET(lifetime, read_resumption(call.body));
-  CO_TRY_LET(held, co_await fleet.hold(call.id));
-  if (held.record().state == State::paused) {
-    CO_TRY(co_await fleet.resume(held, lifetime));
-    co_return sandbox_reply(201, call, *held.sandbox);
+  request::Connect request{read_optional_timeout(call.body, call.dialect)};
+  if (call.dialect == Dialect::cubesandbox && call.body.has("timeout") && !request.timeout) {
+    call.body.reject("timeout", "cannot be 0 here");
   }
-  CO_TRY(co_await fleet.extend(held, lifetime.value_or(default_lifetime)));
-  co_return sandbox_reply(200, call, *held.sandbox);
+  call.body.read("memory", request.keep_memory);
+  return reply_after(call, request);
 }
 
 Task<Result<Reply>> resume_sandbox(Call& call) {
-  CO_TRY_LET(lifetime, read_resumption(call.body));
-  CO_TRY_LET(held, co_await call.services.fleet.hold(call.id));
-  CO_TRY(co_await call.services.fleet.resume(held, lifetime));
-  co_return sandbox_reply(201, call, *held.sandbox);
+  request::Resume resume{read_optional_timeout(call.body, call.dialect)};
+  CO_TRY(refuse_false(call.body.read("autoPause", resume.auto_pause), "memory", "a cold boot"));
+  const Request request = resume;
+  co_return co_await reply_after(call, request);
 }
 
 Task<Result<Reply>> pause_sandbox(Call& call) {
   bool only_if_healthy = false;
   CO_TRY(refuse_false(call.body, "memory", "a cold boot"));
   CO_TRY(finish(call.body.read("requireHealthyGuest", only_if_healthy)));
-  CO_TRY_LET(held, co_await call.services.fleet.hold(call.id));
-  CO_TRY(Fleet::check_running(held));
-  if (only_if_healthy) {
-    const Result<> health = co_await held.sandbox->guest()->probe();
+  const Result<SandboxPtr> sandbox = call.services.fleet.find(call.id);
+  if (const auto guest = sandbox && only_if_healthy ? (*sandbox)->endpoint()->guest() : nullptr) {
+    const Result<> health = co_await guest->probe();
     if (!health) co_return health.error().with_context("the guest is not healthy").with_status(503);
   }
-  CO_TRY(co_await call.services.fleet.pause(held));
-  co_return Reply(204);
+  const Request request = request::Pause();
+  co_return co_await carry_out(call, request);
 }
 
 Task<Result<Reply>> set_timeout(Call& call) {
-  const std::optional<Lifetime> lifetime = read_lifetime(call.body);
-  if (!lifetime) call.body.reject("timeout", "is required");
-  CO_TRY(finish(call.body));
-  CO_TRY_LET(held, co_await call.services.fleet.hold(call.id));
-  CO_TRY(Fleet::check_running(held));
-  CO_TRY(co_await call.services.fleet.set_lifetime(held, *lifetime));
-  co_return Reply(204);
+  const std::optional<Timeout> timeout = read_timeout(call.body, call.dialect);
+  if (!timeout) call.body.reject("timeout", "is required");
+  return carry_out(call, request::SetTimeout{timeout.value_or(Timeout())});
 }
 
 Task<Result<Reply>> refresh_sandbox(Call& call) {
-  Lifetime lifetime = default_lifetime;
-  read_seconds(call.body, "duration", lifetime);
-  CO_TRY(finish(call.body));
-  CO_TRY_LET(held, co_await call.services.fleet.hold(call.id));
-  CO_TRY(Fleet::check_running(held));
-  CO_TRY(co_await call.services.fleet.extend(held, lifetime));
-  co_return Reply(204);
+  Timeout timeout{.idle = call.dialect == Dialect::cubesandbox && call.body.has("duration")};
+  read_seconds(call.body, "duration", timeout.seconds);
+  return carry_out(call, request::Extend{timeout});
 }
 
 Task<Result<Reply>> set_paused_retention(Call& call) {
-  std::int64_t seconds = 0;
-  read_seconds(call.body, "pausedRetentionSeconds", seconds);
-  CO_TRY(finish(call.body));
-  CO_TRY_LET(held, co_await call.services.fleet.hold(call.id));
-  CO_TRY(co_await call.services.fleet.set_paused_retention(held, seconds));
-  co_return Reply(204);
+  request::Update update;
+  read_seconds(call.body, "pausedRetentionSeconds", update.paused_retention.emplace());
+  return carry_out(call, update);
 }
 
-// The only network that the bridge can grant is one with no rules.
+// The only egress that the bridge can grant is one with no rules. What the body leaves out stays as it is.
 Task<Result<Reply>> update_network(Call& call) {
   CO_TRY(call.services.fleet.find(call.id));
-  CO_TRY(refuse_false(call.body, "allow_internet_access", "network rules"));
-  CO_TRY(refuse_false(call.body, "allowInternetAccess", "network rules"));
-  CO_TRY(finish(call.body));
-  co_return Reply(204);
+  CO_TRY_LET(update, read_network(call.body));
+  const Request request = std::move(update);
+  co_return co_await carry_out(call, request);
 }
 
 }  // namespace envd::bridge

@@ -1,13 +1,25 @@
+#include <algorithm>
+
+#include "base/utf8.hpp"
 #include "bridge/api/call.hpp"
 #include "bridge/api/requests.hpp"
 #include "bridge/api/views.hpp"
-#include "rpc/errors.hpp"
 
 namespace envd::bridge {
 namespace {
 
 constexpr std::int64_t most_forks = 100;
 constexpr std::size_t longest_name = 256;
+
+using Forks = std::vector<Result<SandboxPtr>>;
+
+Task<Result<Forks>> fork_once(Call& call, ForkRequest request) {
+  CO_TRY_LET(claim, co_await call.services.keys.claim(request.idempotency));
+  if (claim.earlier.empty()) co_return co_await call.services.snapshots.fork(call.id, std::move(request));
+  Forks forks(claim.earlier.begin(), claim.earlier.end());
+  forks.resize(request.count, fail(Code::not_found, "this copy has ended, or never started"));
+  co_return std::move(forks);
+}
 
 }  // namespace
 
@@ -17,8 +29,7 @@ Task<Result<Reply>> create_snapshot(Call& call) {
   if (name.size() > longest_name) call.body.reject("name", "is longer than 256 bytes");
   CO_TRY(refuse_false(call.body, "memory", "a cold boot"));
   CO_TRY(finish(call.body));
-  CO_TRY_LET(held, co_await call.services.fleet.hold(call.id));
-  CO_TRY_LET(snapshot, co_await call.services.snapshots.take(held, std::move(name)));
+  CO_TRY_LET(snapshot, co_await call.services.snapshots.take(call.id, std::move(name)));
   Reply reply(201);
   JsonWriter json(reply.body);
   write_snapshot(json, snapshot);
@@ -26,6 +37,15 @@ Task<Result<Reply>> create_snapshot(Call& call) {
 }
 
 Task<Result<Reply>> delete_snapshot(Call& call) {
+  // Templates share this route, and SDKs read a 404 as "there is none".
+  if (!call.services.snapshots.find(call.id)) {
+    const auto templates = co_await call.services.machines.templates();
+    if (call.id == "tags" || (templates && std::ranges::count(*templates, call.id) > 0)) {
+      co_return fail(Code::unimplemented,
+                     "this bridge does not support DELETE /templates/{}: it deletes only snapshots",
+                     printable(call.id));
+    }
+  }
   CO_TRY(co_await call.services.snapshots.remove(call.id));
   co_return Reply(204);
 }
@@ -34,10 +54,10 @@ Task<Result<Reply>> fork_sandbox(Call& call) {
   std::int64_t count = 1;
   call.body.read("count", count);
   if (count < 1 || count > most_forks) call.body.reject("count", "must be from 1 to 100");
-  const Lifetime lifetime = read_initial_lifetime(call.body).value_or(default_lifetime);
+  const ForkRequest request{static_cast<std::size_t>(count), read_initial_timeout(call.body, call.dialect),
+                            identify(call.idempotency_key, call.id, call.body)};
   CO_TRY(finish(call.body));
-  CO_TRY_LET(held, co_await call.services.fleet.hold(call.id));
-  CO_TRY_LET(forks, co_await call.services.snapshots.fork(std::move(held), count, lifetime));
+  CO_TRY_LET(forks, co_await fork_once(call, request));
 
   Reply reply(201);
   JsonWriter json(reply.body);
@@ -47,7 +67,7 @@ Task<Result<Reply>> fork_sandbox(Call& call) {
     if (forked) {
       write_sandbox(json.key("sandbox"), (*forked)->record(), call);
     } else {
-      json.key("error").begin_object().member("code", rest_status(forked.error()));
+      json.key("error").begin_object().member("code", status_of(forked.error()));
       json.member("message", forked.error().message).end_object();
     }
     json.end_object();
@@ -59,8 +79,7 @@ Task<Result<Reply>> fork_sandbox(Call& call) {
 Task<Result<Reply>> roll_back_sandbox(Call& call) {
   std::string snapshot_id;
   CO_TRY(finish(call.body.require("snapshotID", snapshot_id)));
-  CO_TRY_LET(held, co_await call.services.fleet.hold(call.id));
-  CO_TRY(co_await call.services.snapshots.roll_back(held, snapshot_id));
+  CO_TRY(co_await call.services.snapshots.roll_back(call.id, snapshot_id));
   Reply reply(200);
   JsonWriter json(reply.body);
   json.begin_object().member("sandboxID", call.id).member("snapshotID", snapshot_id);

@@ -4,30 +4,16 @@
 
 #include "base/text.hpp"
 #include "bridge/api/call.hpp"
-#include "bridge/guest.hpp"
 
 namespace envd::bridge {
 namespace {
 
 constexpr std::size_t kept_samples = 120;
 
-Result<Usage> read_usage(const http::Response& answer) {
-  if (answer.head.status != 200) return fail(Code::internal, "it answered {}", answer.head.status);
-  TRY_LET(fields, JsonObject::parse(answer.body));
-  Usage usage;
-  usage.time = Timestamp::now().seconds;
-  fields.read("cpu_count", usage.cpu_count).read("cpu_used_pct", usage.cpu_percent);
-  fields.read("mem_used", usage.memory_used).read("mem_total", usage.memory_total);
-  fields.read("mem_cache", usage.memory_cache).read("disk_used", usage.disk_used).read("disk_total", usage.disk_total);
-  TRY(fields.status());
-  return usage;
-}
-
 Task<Result<>> take_sample(Sandbox& sandbox, Duration limit) {
-  const std::shared_ptr<Guest> guest = sandbox.guest();
+  const std::shared_ptr<Guest> guest = sandbox.endpoint()->guest();
   if (!guest) co_return {};
-  CO_TRY_LET(answer, co_await guest->ask("GET", "/metrics", sandbox.record().access_token, "", limit));
-  CO_TRY_LET(usage, read_usage(answer));
+  CO_TRY_LET(usage, co_await sample_usage(*guest, sandbox.record().access.access_token, limit));
   std::vector<Usage>& history = sandbox.usage;
   if (!history.empty() && history.back().time == usage.time) history.pop_back();
   if (history.size() == kept_samples) history.erase(history.begin());

@@ -1,6 +1,7 @@
 #include "bridge/api/views.hpp"
 
-#include "bridge/dialects/seacloud.hpp"
+#include "bridge/api/dialects/seacloud.hpp"
+#include "bridge/lifecycle/state_format.hpp"
 
 namespace envd::bridge {
 namespace {
@@ -14,8 +15,8 @@ void write_identity(JsonWriter& json, const SandboxRecord& record) {
 }
 
 void write_access(JsonWriter& json, const SandboxRecord& record, const Call& call) {
-  json.member("envdAccessToken", record.access_token).member("trafficAccessToken", record.traffic_token);
-  if (!call.services.domain.empty()) json.member("domain", call.services.domain);
+  json.member("envdAccessToken", record.access.access_token).member("trafficAccessToken", record.access.traffic_token);
+  json.member("domain", call.domain);
   seacloud::write_agent_url(json, call.seacloud_gateway, record.id);
 }
 
@@ -53,13 +54,14 @@ void write_listed(JsonWriter& json, const Sandbox& sandbox) {
 }
 
 void write_detail(JsonWriter& json, const Sandbox& sandbox, const Call& call) {
+  const Access& access = sandbox.record().access;
   const Policy& policy = sandbox.record().policy;
   write_info(json.begin_object(), sandbox);
   write_access(json, sandbox.record(), call);
   if (policy.idle_timeout > 0) json.member("idleTimeout", policy.idle_timeout);
-  json.key("network").begin_object().member("allowPublicTraffic", policy.public_traffic);
-  if (!policy.masked_host.empty()) json.member("maskRequestHost", policy.masked_host);
-  json.end_object().key("lifecycle").begin_object().member("autoResume", policy.auto_resume);
+  json.key("network").begin_object().member("allowPublicTraffic", access.public_traffic);
+  if (!access.masked_host.empty()) json.member("maskRequestHost", access.masked_host);
+  json.end_object().key("lifecycle").begin_object().member("autoResume", access.auto_resume);
   json.member("onTimeout", std::string_view(policy.auto_pause ? "pause" : "kill")).end_object().end_object();
 }
 

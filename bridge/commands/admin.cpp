@@ -5,9 +5,9 @@
 #include "base/table.hpp"
 #include "base/text.hpp"
 #include "base/utf8.hpp"
-#include "bridge/api/state_format.hpp"
 #include "bridge/commands/commands.hpp"
 #include "bridge/commands/remote.hpp"
+#include "bridge/guest/settings.hpp"
 #include "rpc/http/url.hpp"
 
 namespace envd::bridge {

@@ -4,23 +4,30 @@
 #include <sys/socket.h>
 
 #include <csignal>
+#include <cstdlib>
 
 #include "base/blocking.hpp"
 #include "base/log.hpp"
 #include "base/runtime.hpp"
 #include "base/signals.hpp"
+#include "base/text.hpp"
 #include "base/version.hpp"
 #include "bridge/api/api.hpp"
 #include "bridge/commands/commands.hpp"
 #include "bridge/commands/serve_options.hpp"
-#include "bridge/metrics.hpp"
-#include "bridge/proxy.hpp"
+#include "bridge/lifecycle/launcher/launcher.hpp"
+#include "bridge/lifecycle/state_directory.hpp"
+#include "bridge/metrics/metrics.hpp"
+#include "bridge/proxy/proxy.hpp"
 #include "bridge/tls.hpp"
 #include "rpc/http/cors.hpp"
 #include "rpc/http/server.hpp"
 
 namespace envd::bridge {
 namespace {
+
+// At a stop. That of a paused guest would take for ever.
+constexpr Duration longest_handshake = 2s;
 
 http::ServerLimits server_limits(const ServeOptions& options) {
   http::ServerLimits limits;
@@ -31,6 +38,17 @@ http::ServerLimits server_limits(const ServeOptions& options) {
   limits.strangers = 8192;
   limits.stranger_memory = 128 << 20;
   return limits;
+}
+
+FleetLimits fleet_limits(const ServeOptions& options) {
+  return {.sandboxes = options.max_sandboxes,
+          .ready_timeout = options.ready_timeout,
+          .guest_timeout = options.guest_timeout};
+}
+
+DomainHints domain_hints(const ServeOptions& options) {
+  const char* variable = std::getenv("E2B_DOMAIN");
+  return {.flag = options.domain, .variable = to_lower(trim(variable ? variable : ""))};
 }
 
 // A client that vanishes without a word would otherwise hold its stream, and keep its sandbox alive, for ever.
@@ -68,17 +86,18 @@ struct Tally {
 
 class Bridge {
  public:
-  Bridge(const ServeOptions& options, Store store)
+  Bridge(const ServeOptions& options, std::unique_ptr<Store> store)
       : options_(options),
+        domain_(domain_hints(options)),
         store_(std::move(store)),
         launcher_(options.launcher, options.launcher_timeout),
-        fleet_(registry_, store_, launcher_, operations_,
-               {options.max_sandboxes, options.ready_timeout, options.guest_timeout}),
-        snapshots_(fleet_, store_, launcher_, operations_),
-        api_({registry_, fleet_, snapshots_, options.domain, options.guest_timeout, !options.tls_cert.empty()},
-             operations_, options.api_key),
-        proxy_(registry_, {options.domain, options.api_key, !options.tls_cert.empty(), options.max_sandbox_connections,
-                           [this](std::string id) { return fleet_.wake(std::move(id)); }}) {
+        events_(*store_, options.max_event_bytes),
+        fleet_(parts(), fleet_limits(options)),
+        snapshots_(fleet_, parts(), fleet_limits(options).retry_interval),
+        keys_(fleet_),
+        api_({fleet_, snapshots_, events_, launcher_, keys_, options.guest_timeout}, operations_, domain_,
+             {options.api_key, options.dialect, !options.tls_cert.empty()}),
+        proxy_(registry_, proxy_options()) {
     server_.emplace(server_limits(options), [this](http::Exchange& exchange) { return serve(exchange); });
   }
   Bridge(const Bridge&) = delete;
@@ -99,6 +118,23 @@ class Bridge {
   }
 
  private:
+  FleetParts parts() { return {registry_, *store_, launcher_, agents_, events_, operations_}; }
+
+  ProxyOptions proxy_options() {
+    return {.domain = options_.domain,
+            .api_key = options_.api_key,
+            .encrypted = !options_.tls_cert.empty(),
+            .connections_per_sandbox = options_.max_sandbox_connections,
+            .visits_are_use = options_.dialect == Dialect::cubesandbox,
+            .wake = [this](std::string id) { return wake(std::move(id)); }};
+  }
+
+  Task<Result<>> wake(std::string id) {
+    Task<Result<Change>> woken = operations_.start(fleet_.apply(std::move(id), request::Wake()));
+    CO_TRY(co_await woken);
+    co_return {};
+  }
+
   Result<> start() {
     std::vector<Fd> listeners;
     for (const Address& address : options_.listen) {
@@ -143,6 +179,7 @@ class Bridge {
     if (options_.tls_cert.empty()) co_return {};
     auto job = [cert = options_.tls_cert, key = options_.tls_key] { return TlsIdentity::load(cert, key); };
     CO_TRY_LET(identity, co_await blocking(job));
+    domain_.wildcard = identity.wildcard_domain();
     identity_ = std::move(identity);
     log::info("certificate loaded", {{"path", options_.tls_cert}});
     co_return {};
@@ -163,17 +200,22 @@ class Bridge {
     server_.reset();
     co_await fleet_.close();
     co_await snapshots_.close();
+    co_await within(longest_handshake, until_handshakes_end());
   }
 
   const ServeOptions& options_;
   Signals signals_{{SIGTERM, SIGINT, SIGHUP}};
   std::optional<TlsIdentity> identity_;
+  DomainHints domain_;
   Registry registry_;
-  Store store_;
+  std::unique_ptr<Store> store_;
   Launcher launcher_;
+  HttpAgents agents_;
+  EventLog events_;
   Operations operations_;
   Fleet fleet_;
   Snapshots snapshots_;
+  IdempotencyKeys keys_;
   Api api_;
   Proxy proxy_;
   std::optional<http::Server> server_;
@@ -186,8 +228,10 @@ Result<> serve_command(Arguments arguments) {
   if (!options) return {};
   if (options->verbose) log::set_level(log::Level::debug);
   raise_descriptor_limit();
-  TRY_LET(store, options->state_dir.empty() ? Store() : Store::open(options->state_dir));
-  Bridge bridge(*options, std::move(store));
+  Result<std::unique_ptr<Store>> store = std::make_unique<Store>();
+  if (!options->state_dir.empty()) store = StateDirectory::open(options->state_dir, options->max_event_bytes);
+  TRY(store);
+  Bridge bridge(*options, std::move(*store));
   return run_loop(bridge.run());
 }
 

@@ -8,20 +8,25 @@
 
 #include "base/text.hpp"
 #include "base/utf8.hpp"
+#include "bridge/api/domain.hpp"
 #include "bridge/commands/commands.hpp"
 
 namespace envd::bridge {
 namespace {
 
 Result<> check_domain(std::string_view domain) {
-  const auto allowed = [](char c) { return (c >= 'a' && c <= 'z') || (c >= '0' && c <= '9') || c == '-' || c == '.'; };
-  const auto [name, port] = cut(domain, ':');
-  if (!name.empty() && name[0] != '.' && std::ranges::all_of(name, allowed) &&
-      (name == domain || parse_integer<std::uint16_t>(port))) {
-    return {};
-  }
+  if (is_domain(domain)) return {};
   return fail(Code::invalid_argument,
               "--domain '{}' must be a name such as sandbox.example.com, with a port or without", printable(domain));
+}
+
+Flags::Setter dialect_into(Dialect& dialect) {
+  return [&dialect](std::string_view text) -> Result<> {
+    const std::string name = to_lower(trim(text));
+    if (name != "e2b" && name != "cubesandbox") return fail(Code::invalid_argument, "expected e2b or cubesandbox");
+    dialect = name == "e2b" ? Dialect::e2b : Dialect::cubesandbox;
+    return {};
+  };
 }
 
 bool is_local(const Address& address) {
@@ -82,6 +87,9 @@ Result<std::optional<ServeOptions>> ServeOptions::parse(Arguments arguments) {
   flags.add({"tls-key", "FILE", "its PEM key"}, options.tls_key);
   flags.add({"insecure-http", "", "allow plain HTTP beyond loopback"}, insecure_http);
   flags.add({"launcher", "PROGRAM", "boots, kills, pauses and snapshots guests"}, options.launcher);
+  flags.add({"dialect", "NAME", "whose meaning a request has where APIs differ: e2b (default) or cubesandbox"},
+            dialect_into(options.dialect));
+  flags.add({"max-event-bytes", "SIZE", "of lifecycle events that are kept (8M)"}, options.max_event_bytes);
   flags.add({"max-sandboxes", "N", "(4096)"}, options.max_sandboxes);
   flags.add({"max-connections", "N", "from clients that have proved a token or key (16384)"}, options.max_connections);
   flags.add({"max-sandbox-connections", "N", "open requests to one sandbox (512)"}, options.max_sandbox_connections);

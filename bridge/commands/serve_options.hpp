@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/flags.hpp"
+#include "bridge/api/call.hpp"
 #include "rpc/address.hpp"
 
 namespace envd::bridge {
@@ -20,6 +21,8 @@ struct ServeOptions {
   std::string tls_cert;
   std::string tls_key;
   std::string launcher;
+  Dialect dialect = Dialect::e2b;
+  std::size_t max_event_bytes = 8 << 20;
   std::size_t max_sandboxes = 4096;
   std::size_t max_connections = 16384;
   std::size_t max_sandbox_connections = 512;  // Firecracker allows a VM 1,023, and some may be idle or closing

@@ -1,6 +1,6 @@
 // A hostile guest's bytes at the bridge: its answer to one request, and what the client gets of it.
 #include "base/text.hpp"
-#include "bridge/forward.hpp"
+#include "bridge/proxy/forward.hpp"
 #include "scripted_stream.hpp"
 
 namespace envd::fuzz {

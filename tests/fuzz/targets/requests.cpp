@@ -1,7 +1,7 @@
 // A client's bytes at the bridge: HTTP requests, which sandbox each is for, and what the guest is sent.
 #include "base/text.hpp"
-#include "bridge/headers.hpp"
-#include "bridge/proxy.hpp"
+#include "bridge/proxy/headers.hpp"
+#include "bridge/proxy/proxy.hpp"
 #include "rpc/http/client.hpp"
 #include "scripted_stream.hpp"
 

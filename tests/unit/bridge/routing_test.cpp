@@ -1,4 +1,4 @@
-#include "bridge/routing.hpp"
+#include "bridge/proxy/routing.hpp"
 
 #include <array>
 #include <random>

@@ -1,4 +1,4 @@
-#include "bridge/api/state_format.hpp"
+#include "bridge/lifecycle/state_format.hpp"
 
 #include <catch2/catch.hpp>
 

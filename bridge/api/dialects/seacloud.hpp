@@ -1,0 +1,27 @@
+// What SeaCloud's SDKs expect of the API, where that differs from E2B's. They call it below /api/v1.
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+
+#include "base/json_writer.hpp"
+#include "bridge/lifecycle/record.hpp"
+#include "rpc/http/head.hpp"
+#include "rpc/json_object.hpp"
+
+namespace envd::bridge::seacloud {
+
+// "/sandboxes" from "/api/v1/sandboxes". Any other path is left as it is.
+std::string_view without_api_prefix(std::string_view path);
+// The bridge's URL as this caller reached it; empty unless the request is in this dialect.
+std::string gateway_url(const http::RequestHead& request, bool encrypted);
+
+// Takes the fields of a create call that have a spelling or shape of their own here.
+void read_creation(JsonObject& body, SandboxRecord& record);
+// Adds `envdUrl`, unless `gateway` is empty.
+void write_agent_url(JsonWriter& json, std::string_view gateway, std::string_view sandbox_id);
+// These clients make their own page tokens, from the number of items that they have seen.
+Result<std::size_t> page_offset(std::string_view token);
+
+}  // namespace envd::bridge::seacloud

@@ -1,0 +1,83 @@
+#include "bridge/guest/agents.hpp"
+
+#include <algorithm>
+
+#include "base/loop.hpp"
+#include "base/secret.hpp"
+#include "base/text.hpp"
+#include "base/utf8.hpp"
+#include "base/version.hpp"
+
+namespace envd::bridge {
+namespace {
+
+constexpr std::size_t entropy_bytes = 64;
+constexpr Duration first_attempt = 500ms;
+
+std::string init_body(const Initialization& request) {
+  std::string body;
+  JsonWriter json(body);
+  json.begin_object().member("accessToken", request.token);
+  write_settings(json, request.settings);
+  json.key("entropy").base64(random_bytes(entropy_bytes));
+  write_time(json, "timestamp", Timestamp::now()).end_object();
+  return body;
+}
+
+// SDKs parse the version, so a guest's is passed on only if it is plainly X.Y.Z.
+std::string usable_version(std::string_view version) {
+  const auto parts = split(version, '.');
+  const auto is_number = [](std::string_view part) { return parse_integer<std::uint16_t>(part).has_value(); };
+  return std::string(parts.size() == 3 && std::ranges::all_of(parts, is_number) ? version : protocol_version);
+}
+
+Error refusal(std::string_view route, const http::Response& answer) {
+  std::string reason(trim(answer.body));
+  if (auto error = JsonObject::parse(answer.body)) error->read("message", reason);
+  constexpr std::string_view unauthorised =
+      " (give its token as accessToken or previousAccessToken; with no token or hash, it obeys only vsock or its own "
+      "user's Unix socket)";
+  const std::string_view hint = answer.head.status == 401 ? unauthorised : "";
+  return fail(refused_by_agent, "the agent refused {} with {}{}: {}", route, answer.head.status, hint,
+              printable(reason.substr(0, 200)));
+}
+
+}  // namespace
+
+Task<Result<std::string>> HttpAgents::initialize(Guest& guest, Initialization request, Duration limit) {
+  const TimePoint start = Clock::now();
+  const TimePoint deadline = start + limit;
+  const std::string_view token = request.other_token.empty() ? request.token : request.other_token;
+  guest.drop_idle_connections();
+  while (true) {
+    // A VMM may accept a connection before its guest is up and then never answer it, so attempts are short.
+    const Duration attempt = std::min(limit, first_attempt + (Clock::now() - start) / 8);
+    Result<http::Response> answer = co_await guest.ask("GET", "/health", "", "", attempt);
+    if (answer) {
+      // The time in it is fresh, since the agent is known to be listening. It is safe to repeat.
+      const Duration remaining = std::max(deadline - Clock::now(), first_attempt);
+      answer = co_await guest.ask("POST", "/init", token, init_body(request), remaining);
+      if (answer && answer->head.status / 100 == 2)
+        co_return usable_version(answer->head.headers.get("X-Envd-Version"));
+      if (answer && answer->head.status != 503) co_return refusal("/init", *answer);
+      answer = answer ? refusal("/init", *answer) : answer.error().with_context("/init");
+    }
+    co_await sleep_for(std::clamp<Duration>((Clock::now() - start) / 16, 2ms, 100ms));
+    if (Clock::now() >= deadline) {
+      co_return fail(Code::deadline_exceeded, "the guest was not ready in {} ms: {}", to_millis(limit),
+                     answer.error().message);
+    }
+  }
+}
+
+Task<Result<>> HttpAgents::freeze(Guest& guest, std::string token, Duration limit) {
+  const std::string target = fmt::format("/freeze?mode=hierarchy&maxWaitMs={}", to_millis(limit / 2));
+  const Result<http::Response> answer = co_await guest.ask("POST", target, token, "", limit);
+  if (!answer) co_return answer.error().with_context("the agent did not freeze its workload");
+  const int status = answer->head.status;
+  const bool has_no_freezer = status == 404 || status == 412 || status == 501;
+  if (status / 100 != 2 && !has_no_freezer) co_return refusal("/freeze", *answer);
+  co_return {};
+}
+
+}  // namespace envd::bridge

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string>
+
+#include "bridge/guest/guest.hpp"
+
+namespace envd::bridge {
+
+// Who may reach a sandbox, and how they appear to it.
+struct Access {
+  std::string access_token;
+  std::string traffic_token;
+  bool public_traffic = false;
+  std::string masked_host;  // the Host that guest ports see; ${PORT} expands
+  bool auto_resume = false;
+
+  bool operator==(const Access&) const = default;
+};
+
+// A sandbox as its traffic sees it. The life cycle writes it, and the proxy reads it and counts requests in it.
+class Endpoint {
+ public:
+  enum class Caller {
+    authenticated,
+    visitor,  // of a public port, where that counts as use
+    unauthenticated,
+  };
+
+  // Counts a request for as long as it lives. An unauthenticated one does not keep an idle sandbox alive.
+  class OpenRequest {
+   public:
+    OpenRequest(Endpoint& endpoint, Caller caller);
+    OpenRequest(const OpenRequest&) = delete;
+    OpenRequest& operator=(const OpenRequest&) = delete;
+    ~OpenRequest();
+
+   private:
+    Endpoint& endpoint_;
+    Caller caller_;
+  };
+
+  explicit Endpoint(std::string id) : id_(std::move(id)) {}
+
+  const std::string& id() const { return id_; }
+  const Access& access() const { return access_; }
+  void set_access(Access access);
+  Task<> until_private();
+
+  // Null unless it runs. A resume or a restore brings a new one.
+  const std::shared_ptr<Guest>& guest() const { return guest_; }
+  // Cuts every request that is open to the guest before.
+  void replace_guest(std::shared_ptr<Guest> guest);
+
+  std::size_t open_requests() const { return open_; }
+  // A quarter of `limit` is kept for authenticated callers, so that others cannot lock the owner out.
+  bool has_room(Caller caller, std::size_t limit) const;
+  TimePoint last_used() const { return open_uses_ > 0 ? Clock::now() : last_used_; }
+  void note_use() { last_used_ = Clock::now(); }
+
+ private:
+  std::string id_;
+  Access access_;
+  Event access_changed_;
+  std::shared_ptr<Guest> guest_;
+  TimePoint last_used_ = Clock::now();
+  std::size_t open_ = 0;
+  std::size_t open_without_token_ = 0;
+  std::size_t open_uses_ = 0;
+};
+
+using EndpointPtr = std::shared_ptr<Endpoint>;
+
+}  // namespace envd::bridge

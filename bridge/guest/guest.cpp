@@ -1,0 +1,166 @@
+#include "bridge/guest/guest.hpp"
+
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "bridge/metrics/metrics.hpp"
+#include "rpc/socket.hpp"
+#include "rpc/tunnel.hpp"
+
+namespace envd::bridge {
+namespace {
+
+// Short, because a snapshot kills connections without a sign, and a request lost on one cannot be sent again. A burst
+// of calls is what gains from reuse.
+constexpr Duration idle_life = 2s;
+constexpr std::size_t most_idle = 16;
+constexpr Duration linger = 2s;
+constexpr std::size_t most_closing = 256;
+constexpr std::size_t largest_answer = 64 << 10;
+
+Error no_answer(std::string_view stage, Duration limit) {
+  return fail(Code::deadline_exceeded, "{}: nothing came in {} ms", stage, to_millis(limit));
+}
+
+// `owner` keeps the count alive.
+Task<> close_later([[maybe_unused]] std::shared_ptr<Guest> owner, std::unique_ptr<Stream> layers, Stream& socket,
+                   std::size_t& closing) {
+  ++closing;
+  co_await close_gently(socket, linger);
+  layers.reset();
+  --closing;
+}
+
+}  // namespace
+
+Link::Link(std::shared_ptr<Guest> guest, std::unique_ptr<http::Client> client)
+    : guest_(std::move(guest)), client_(std::move(client)), socket_(client_->wire().stream.get()) {}
+
+Link::~Link() {
+  if (guest_) guest_->take_back(*this);
+}
+
+Stream& Link::upgrade() {
+  may_keep_ = false;
+  upgraded_ = client_->wire().release();
+  return *upgraded_;
+}
+
+void Guest::take_back(Link& link) {
+  if (link.may_keep_ && !retired_ && idle_.size() < most_idle && link.client_->reusable()) {
+    idle_.push_back({std::move(link.client_), Clock::now() + idle_life});
+    if (expiry_.size() == 0) expiry_.spawn(expire_idle());
+  } else if (closing_ < most_closing) {
+    std::unique_ptr<Stream> layers = std::move(link.upgraded_ ? link.upgraded_ : link.client_->wire().stream);
+    spawn(close_later(shared_from_this(), std::move(layers), *link.socket_, closing_));
+  }
+}
+
+Task<> Guest::expire_idle() {
+  while (!idle_.empty()) {
+    co_await sleep_until(idle_.front().until);
+    std::erase_if(idle_, [now = Clock::now()](const Idle& idle) { return idle.until <= now; });
+  }
+}
+
+Task<Result<Link>> Guest::dial_once(Duration limit) {
+  CO_TRY_LET(stream, co_await dialer_.dial(limit));
+  ++metrics().guest_connections;
+  unreachable_ = false;
+  co_return Link(shared_from_this(), std::make_unique<http::Client>(std::move(stream)));
+}
+
+// A VMM refuses or loses connections for a moment around a snapshot. A guest that is known to be gone gets one try.
+Task<Result<Link>> Guest::dial_patiently() {
+  const TimePoint last_try = Clock::now() + timeout_ / 2;
+  for (Duration pause = 5ms;; pause = std::min<Duration>(pause * 2, 200ms)) {
+    Result<Link> link = co_await dial_once(timeout_ / 3);
+    if (!link && Clock::now() >= last_try) unreachable_ = true;
+    if (!link && unreachable_) failed_dial_.notify();
+    if (link || unreachable_) co_return std::move(link);
+    co_await sleep_for(pause);
+  }
+}
+
+Task<Result<Link>> Guest::connect() {
+  while (!idle_.empty()) {
+    std::unique_ptr<http::Client> client = std::move(idle_.back().client);
+    idle_.pop_back();
+    Link link(shared_from_this(), std::move(client));
+    if (link.client().reusable()) co_return std::move(link);
+    link.may_keep_ = false;
+  }
+  co_return co_await dial_patiently();
+}
+
+Task<Result<Tunnel>> Guest::open_tunnel(std::uint16_t port, std::string access_token) {
+  constexpr std::string_view stage = "opening the tunnel";
+  CO_TRY_LET(link, co_await dial_patiently());
+  link.may_keep_ = false;
+  http::RequestHead request{"GET", fmt::format("/tunnel?port={}", port)};
+  request.headers.add("Connection", "Upgrade");
+  request.headers.add("Upgrade", tunnel_protocol);
+  request.headers.add("X-Access-Token", access_token);
+
+  auto answer = co_await within(timeout_, link.client().fetch(std::move(request), "", largest_answer));
+  if (!answer) co_return no_answer(stage, timeout_);
+  if (!*answer) co_return answer->error().with_context(stage);
+  switch (const int status = (*answer)->head.status) {
+    case 101: break;
+    case 403: co_return TunnelRefusal::port_reserved;
+    case 429: co_return TunnelRefusal::too_many_connections;
+    case 502: co_return TunnelRefusal::port_closed;
+    default: co_return fail(Code::unavailable, "{}: the agent answered {}", stage, status);
+  }
+  link.client_ = std::make_unique<http::Client>(std::make_unique<TunnelStream>(link.client().wire().release()));
+  co_return std::move(link);
+}
+
+Task<Result<http::Response>> Guest::ask(std::string method, std::string target, std::string_view token,
+                                        std::string body, Duration limit) {
+  constexpr std::string_view stage = "waiting for the answer";
+  http::RequestHead request{std::move(method), std::move(target)};
+  if (!token.empty()) request.headers.add("X-Access-Token", token);
+  const TimePoint deadline = Clock::now() + limit;
+  CO_TRY_LET(link, co_await dial_once(limit));
+  link.may_keep_ = false;
+  auto answer = co_await unless(sleep_until(deadline), link.client().fetch(std::move(request), body, largest_answer));
+  if (!answer) co_return no_answer(stage, limit);
+  if (!*answer) co_return answer->error().with_context(stage);
+  co_return std::move(*answer);
+}
+
+Task<Result<>> Guest::probe() {
+  CO_TRY(co_await ask("GET", "/health", "", "", timeout_));
+  co_return {};
+}
+
+void Guest::note_answer() {
+  health_ = {};
+  health_known_at_ = Clock::now();
+}
+
+Task<Error> Guest::until_silent() {
+  const Duration interval = timeout_ / 2;
+  while (true) {
+    co_await sleep_for(interval);
+    const Mutex::Lock lock = co_await probing_.lock();
+    if (Clock::now() - health_known_at_ >= interval) {
+      health_ = co_await probe();
+      health_known_at_ = Clock::now();
+    }
+    if (!health_) co_return health_.error().with_context("the agent does not answer /health either");
+  }
+}
+
+void Guest::retire() {
+  retired_ = true;
+  drop_idle_connections();
+  retirement_.notify();
+}
+
+Task<> Guest::until_retired() {
+  while (!retired_) co_await retirement_.wait();
+}
+
+}  // namespace envd::bridge

@@ -1,0 +1,96 @@
+// Connections to one guest. Nothing here sends a caller's request twice: only dialling is tried again.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "base/task_group.hpp"
+#include "bridge/guest/dialer.hpp"
+#include "rpc/http/client.hpp"
+
+namespace envd::bridge {
+
+class Guest;
+
+// A connection on loan, to the agent or through it to a port. When the loan ends it is kept for the next request if
+// all went cleanly, and otherwise closed gently.
+class Link {
+ public:
+  Link(std::shared_ptr<Guest> guest, std::unique_ptr<http::Client> client);
+  Link(Link&&) noexcept = default;
+  ~Link();
+
+  http::Client& client() { return *client_; }
+  // After a 101: the stream of the new protocol, which stays the link's.
+  Stream& upgrade();
+
+ private:
+  friend class Guest;
+
+  std::shared_ptr<Guest> guest_;
+  std::unique_ptr<http::Client> client_;
+  std::unique_ptr<Stream> upgraded_;
+  Stream* socket_;  // beneath whatever layers those two have
+  bool may_keep_ = true;
+};
+
+// Why an agent declined to open a tunnel.
+enum class TunnelRefusal { port_closed, port_reserved, too_many_connections };
+using Tunnel = std::variant<Link, TunnelRefusal>;
+
+// Errors name the stage that failed, and never the guest's address: they are shown to anyone.
+class Guest : public std::enable_shared_from_this<Guest> {
+ public:
+  Guest(Address address, Duration timeout) : dialer_(std::move(address)), timeout_(timeout) {}
+
+  const Address& address() const { return dialer_.address(); }
+  Task<Result<Link>> connect();
+  Task<Result<Tunnel>> open_tunnel(std::uint16_t port, std::string access_token);
+
+  // One small call of the bridge's own, on a new connection and with one attempt. Any status is a success.
+  Task<Result<http::Response>> ask(std::string method, std::string target, std::string_view token, std::string body,
+                                   Duration limit);
+  Task<Result<>> probe();
+
+  // For as long as an answer is awaited. A call may rightly take hours, so this ends only when the agent also fails
+  // to answer /health. One probe serves all who wait.
+  Task<Error> until_silent();
+  void note_answer();
+  // Ends when a caller's dial next fails for good.
+  Task<> until_unreachable() { return failed_dial_.next(); }
+
+  void drop_idle_connections() { idle_.clear(); }
+  // The guest was paused, moved or ended.
+  void retire();
+  Task<> until_retired();
+
+ private:
+  friend class Link;
+  struct Idle {
+    std::unique_ptr<http::Client> client;
+    TimePoint until;
+  };
+
+  Task<Result<Link>> dial_once(Duration limit);
+  Task<Result<Link>> dial_patiently();
+  void take_back(Link& link);
+  Task<> expire_idle();
+
+  Dialer dialer_;
+  Duration timeout_;
+  std::vector<Idle> idle_;  // oldest first
+  std::size_t closing_ = 0;
+  bool unreachable_ = false;
+  bool retired_ = false;
+  Event retirement_;
+  Event failed_dial_;
+  Mutex probing_;
+  Result<> health_;
+  TimePoint health_known_at_;
+  TaskGroup expiry_;
+};
+
+}  // namespace envd::bridge

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstddef>
+#include <list>
+#include <utility>
+
+#include "base/event.hpp"
+#include "base/time.hpp"
+
+namespace envd::bridge {
+
+// Lets `width` holders through at a time, in the order in which they came. One that takes longer than `lease` stops
+// counting, so that those who hang cannot shut the rest out.
+class Throttle {
+ public:
+  // It must not outlive the throttle.
+  class Slot {
+   public:
+    Slot(Slot&& other) noexcept : throttle_(std::exchange(other.throttle_, nullptr)), place_(other.place_) {}
+    ~Slot();
+
+   private:
+    friend class Throttle;
+    explicit Slot(Throttle& throttle);
+
+    Throttle* throttle_;
+    std::list<TimePoint>::iterator place_;
+  };
+
+  Throttle(std::size_t width, Duration lease) : width_(width), lease_(lease) {}
+
+  Task<Slot> enter();
+
+ private:
+  TimePoint next_opening() const;
+
+  std::size_t width_;
+  Duration lease_;
+  std::list<TimePoint> lease_ends_;  // newest first
+  Mutex queue_;
+  Event left_;
+};
+
+}  // namespace envd::bridge

@@ -1,0 +1,49 @@
+// What has happened to sandboxes, in the form of E2B's lifecycle events. It outlasts them, and a restart.
+#pragma once
+
+#include <deque>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/event.hpp"
+#include "bridge/lifecycle/state_machine.hpp"
+#include "bridge/lifecycle/store.hpp"
+
+namespace envd::bridge {
+
+// "sandbox.lifecycle.created" and so on.
+std::string_view name_of(EventType type);
+std::optional<EventType> event_type_named(std::string_view name);
+
+struct LoggedEvent {
+  Timestamp time;
+  EventType type;
+  std::string sandbox_id;
+  std::string json;
+};
+
+// Holds the newest `limit` bytes of the last seven days.
+class EventLog {
+ public:
+  EventLog(Store& store, std::size_t limit) : store_(store), limit_(limit) {}
+
+  void recover();
+  // An event that cannot be stored is still served until a restart. With `unless_present`, an end that is in the log
+  // already is not added again.
+  Task<> add(const SandboxRecord& record, const LifecycleEvent& event, bool unless_present);
+  // Oldest first.
+  const std::deque<LoggedEvent>& entries();
+
+ private:
+  void keep(LoggedEvent event);
+  void drop_old();
+
+  Store& store_;
+  std::size_t limit_;
+  std::deque<LoggedEvent> entries_;
+  std::size_t bytes_ = 0;
+  Mutex writing_;
+};
+
+}  // namespace envd::bridge

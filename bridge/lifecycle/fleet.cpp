@@ -1,0 +1,154 @@
+// How sandboxes come into the fleet and are found in it.
+#include "bridge/lifecycle/fleet.hpp"
+
+#include "base/log.hpp"
+#include "base/secret.hpp"
+#include "base/utf8.hpp"
+#include "bridge/metrics/metrics.hpp"
+
+namespace envd::bridge {
+namespace {
+
+constexpr std::size_t id_length = 20;
+// After a reboot of the host every guest is silent at once, and each look starts a launcher.
+constexpr std::size_t inspections_at_once = 8;
+constexpr Duration slow_inspection = 1s;
+
+std::string new_token() { return to_hex(random_bytes(32)); }
+
+Error not_found(std::string_view id) {
+  return fail(Code::not_found, "sandbox '{}' was not found", printable(id.substr(0, 80)));
+}
+
+}  // namespace
+
+Fleet::Fleet(FleetParts parts, FleetLimits limits)
+    : parts_(parts),
+      limits_(limits),
+      steps_(parts.machines, parts.agents, parts.store, limits.guest_timeout),
+      inspections_(inspections_at_once, slow_inspection) {}
+
+Result<> Fleet::recover() {
+  parts_.events.recover();
+  TRY_LET(records, parts_.store.load_sandboxes());
+  for (const SandboxRecord& record : records) {
+    if (record.state == State::starting && !record.launched) {
+      keep_unconfirmed_token(record.id, record.address, record.access.access_token);
+    }
+    const auto sandbox = std::make_shared<Sandbox>(record);
+    sandboxes_[record.id] = sandbox;
+    publish(*sandbox, true);
+    timers_.spawn(watch(sandbox));
+    if (sandbox->needs_recovery()) (void)parts_.operations.start(attend(sandbox));
+  }
+  if (parts_.store.is_durable()) log::info("recovered", {{"sandboxes", records.size()}});
+  return {};
+}
+
+Task<> Fleet::close() {
+  timers_.cancel();
+  co_await parts_.operations.until_idle();
+  if (parts_.store.is_durable()) co_return;
+  for (const auto& [id, sandbox] : Sandboxes(sandboxes_)) {
+    if (sandbox->record().visible()) {
+      (void)parts_.operations.start(apply(id, request::Kill()));
+    } else {
+      (void)parts_.operations.start(attend(sandbox));
+    }
+  }
+  co_await parts_.operations.until_idle();
+}
+
+bool Fleet::is_current(const SandboxPtr& sandbox) const {
+  const auto found = sandboxes_.find(sandbox->id());
+  return found != sandboxes_.end() && found->second == sandbox;
+}
+
+Result<SandboxPtr> Fleet::find(std::string_view id) const {
+  const auto found = sandboxes_.find(id);
+  if (found == sandboxes_.end() || !found->second->record().visible()) return not_found(id);
+  return found->second;
+}
+
+Task<Result<Held>> Fleet::hold(std::string id) {
+  const auto found = sandboxes_.find(id);
+  if (found == sandboxes_.end() || found->second->record().state == State::ending) co_return not_found(id);
+  const SandboxPtr sandbox = found->second;
+  Mutex::Lock lock = co_await sandbox->turn.lock();
+  if (!is_current(sandbox) || !sandbox->record().visible()) co_return not_found(id);
+  co_return Held(sandbox, std::move(lock));
+}
+
+Task<Result<Change>> Fleet::apply(std::string id, Request request) {
+  CO_TRY_LET(held, co_await hold(std::move(id)));
+  if (std::holds_alternative<request::Pause>(request)) co_await settle(held);
+  const Change change{held.sandbox, held.record().state};
+  CO_TRY(co_await run(held, request));
+  co_return change;
+}
+
+Result<SandboxPtr> Fleet::reserve(SandboxRecord record) {
+  if (sandboxes_.size() >= limits_.sandboxes) {
+    return fail(Code::resource_exhausted, "this bridge has its {} sandboxes (--max-sandboxes)", limits_.sandboxes);
+  }
+  record.access.traffic_token = new_token();
+  record.started_at = Timestamp::now();
+  const auto sandbox = std::make_shared<Sandbox>(std::move(record));
+  sandboxes_[sandbox->id()] = sandbox;
+  timers_.spawn(watch(sandbox));
+  return sandbox;
+}
+
+Task<Result<SandboxPtr>> Fleet::create(SandboxRecord record, request::Create request) {
+  CO_TRY(parts_.machines.check_present());
+  const TimePoint start = Clock::now();
+  record.id = random_id(id_length);
+  record.access.access_token = new_token();
+  CO_TRY_LET(sandbox, reserve(std::move(record)));
+  Mutex::Lock lock = co_await sandbox->turn.lock();
+  const Held held(sandbox, std::move(lock));
+  const Request creation = std::move(request);
+  CO_TRY(co_await run(held, creation));
+
+  const Duration took = Clock::now() - start;
+  metrics().launch_time.observe(took);
+  log::info("sandbox created",
+            {{"sandboxID", sandbox->id()}, {"templateID", held.record().template_id}, {"ms", to_millis(took)}});
+  co_return sandbox;
+}
+
+Task<Result<Change>> Fleet::put(std::string id, request::Register request, Duration ready_timeout) {
+  while (true) {
+    if (!sandboxes_.contains(id)) CO_TRY(reserve({.id = id}));
+    const SandboxPtr sandbox = sandboxes_.at(id);
+    Mutex::Lock lock = co_await sandbox->turn.lock();
+    const Held held(sandbox, std::move(lock));
+    if (is_current(sandbox) && held.record().intent.step != Step::none) co_await settle(held);
+    if (!is_current(sandbox)) continue;
+
+    const Change change{sandbox, held.record().state};
+    if (change.before == State::starting && request.access_token.empty()) {
+      request.access_token = first_token(id, request.address);
+    }
+    const Request registration = request;
+    CO_TRY(co_await run(held, registration, ready_timeout));
+    unconfirmed_tokens_.erase({id, request.address});
+    log::info("sandbox registered", {{"sandboxID", id}, {"address", request.address}});
+    co_return change;
+  }
+}
+
+// Once an agent has taken a token it obeys no other, so a second attempt must offer the same, even after a crash.
+std::string Fleet::first_token(const std::string& id, const std::string& address) {
+  const auto earlier = unconfirmed_tokens_.find({id, address});
+  std::string token = earlier == unconfirmed_tokens_.end() ? new_token() : earlier->second;
+  keep_unconfirmed_token(id, address, token);
+  return token;
+}
+
+void Fleet::keep_unconfirmed_token(const std::string& id, const std::string& address, const std::string& token) {
+  unconfirmed_tokens_[{id, address}] = token;
+  if (unconfirmed_tokens_.size() > limits_.sandboxes) unconfirmed_tokens_.erase(unconfirmed_tokens_.begin());
+}
+
+}  // namespace envd::bridge

@@ -1,0 +1,104 @@
+// Runs the state machine for every sandbox of this host, and keeps the registry, the store and the event log in step
+// with it. Calls must not be cancelled, so they are made from within `operations`.
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "base/operations.hpp"
+#include "bridge/guest/registry.hpp"
+#include "bridge/guest/throttle.hpp"
+#include "bridge/lifecycle/event_log.hpp"
+#include "bridge/lifecycle/steps.hpp"
+
+namespace envd::bridge {
+
+struct FleetLimits {
+  std::size_t sandboxes = 0;
+  Duration ready_timeout{};
+  Duration guest_timeout{};
+  Duration retry_interval = 5s;
+};
+
+// What the life cycle works with. All of it outlives the fleet.
+struct FleetParts {
+  Registry& registry;
+  Store& store;
+  Machines& machines;
+  Agents& agents;
+  EventLog& events;
+  Operations& operations;
+};
+
+// A sandbox that nobody else may change for as long as this lives.
+struct Held {
+  Held(SandboxPtr which, Mutex::Lock key) : sandbox(std::move(which)), lock(std::move(key)) {}
+  const SandboxRecord& record() const { return sandbox->record(); }
+
+  SandboxPtr sandbox;
+  Mutex::Lock lock;
+};
+
+struct Change {
+  SandboxPtr sandbox;
+  State before;
+};
+
+class Fleet {
+ public:
+  using Sandboxes = std::map<std::string, SandboxPtr, std::less<>>;
+
+  Fleet(FleetParts parts, FleetLimits limits);
+
+  // Takes over what the store holds, and finishes or undoes what a crash interrupted.
+  Result<> recover();
+  // Ends the timers. If the store keeps nothing it also kills the launcher's guests, which nobody could find again.
+  Task<> close();
+
+  // In any state: an id is taken from the start of a launch to the end of the kill.
+  const Sandboxes& all() const { return sandboxes_; }
+  // Running or paused, else `not_found`.
+  Result<SandboxPtr> find(std::string_view id) const;
+
+  // Assigns the new sandbox an id and tokens, and boots it. Failure leaves no guest behind.
+  Task<Result<SandboxPtr>> create(SandboxRecord record, request::Create request);
+  Task<Result<Change>> put(std::string id, request::Register request, Duration ready_timeout);
+  // Waits for its turn, and runs the request to its last step.
+  Task<Result<Change>> apply(std::string id, Request request);
+
+  // The two halves of `apply`, for a caller with more to do in the same turn.
+  Task<Result<Held>> hold(std::string id);
+  Task<Result<>> run(const Held& held, const Request& request);
+  // Tries at once what is left of an earlier request, for the sake of one that needs a sound guest.
+  Task<> settle(const Held& held);
+
+ private:
+  // In fleet.cpp.
+  Result<SandboxPtr> reserve(SandboxRecord record);
+  bool is_current(const SandboxPtr& sandbox) const;
+  std::string first_token(const std::string& id, const std::string& address);
+  void keep_unconfirmed_token(const std::string& id, const std::string& address, const std::string& token);
+
+  // In fleet_run.cpp.
+  Task<Result<>> run(const Held& held, const Request& request, Duration patience);
+  Task<Result<>> commit(Sandbox& sandbox, const Transition& transition);
+  void publish(const Sandbox& sandbox, bool reconnect);
+  void forget(Sandbox& sandbox);
+
+  // In fleet_watch.cpp.
+  Task<> watch(SandboxPtr sandbox);
+  Task<Throttle::Slot> until_suspect(SandboxPtr sandbox, TimePoint& last_look);
+  Task<Result<>> reconcile(std::string id, Throttle::Slot slot);
+  Task<Result<>> attend(SandboxPtr sandbox);
+
+  FleetParts parts_;
+  FleetLimits limits_;
+  Steps steps_;
+  Sandboxes sandboxes_;
+  Throttle inspections_;
+  // By id and address: tokens of ours that an agent may have taken, though its registration never came to an end.
+  std::map<std::pair<std::string, std::string>, std::string> unconfirmed_tokens_;
+  TaskGroup timers_;
+};
+
+}  // namespace envd::bridge

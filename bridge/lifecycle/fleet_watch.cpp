@@ -1,0 +1,74 @@
+// The requests that the bridge makes by itself: at a deadline, after a failure, and when a guest may have crashed.
+#include <algorithm>
+
+#include "base/log.hpp"
+#include "base/loop.hpp"
+#include "bridge/lifecycle/fleet.hpp"
+#include "bridge/metrics/metrics.hpp"
+
+namespace envd::bridge {
+namespace {
+
+constexpr int guest_timeouts_between_looks = 3;
+// Any caller can make a dial fail, and so bring a look forward.
+constexpr Duration least_between_looks = 1s;
+
+}  // namespace
+
+Task<> Fleet::watch(SandboxPtr sandbox) {
+  TimePoint last_look = Clock::now();
+  TimePoint next_retry = TimePoint::max();
+  while (is_current(sandbox)) {
+    next_retry =
+        sandbox->needs_recovery() ? std::min(next_retry, Clock::now() + limits_.retry_interval) : TimePoint::max();
+    const TimePoint due = std::min(next_retry, sandbox->deadline());
+    std::optional<Throttle::Slot> suspect =
+        co_await unless(first_of(sandbox->updated.next(), sleep_until(due)), until_suspect(sandbox, last_look));
+    if (suspect) {
+      (void)co_await parts_.operations.start(reconcile(sandbox->id(), std::move(*suspect)));
+    } else if (Clock::now() >= due) {
+      (void)co_await parts_.operations.start(attend(sandbox));
+      next_retry = TimePoint::max();
+    }
+  }
+}
+
+// Ends when a running guest is silent, and from time to time for a paused one, which cannot be probed. A registered
+// guest is its owner's to watch.
+Task<Throttle::Slot> Fleet::until_suspect(SandboxPtr sandbox, TimePoint& last_look) {
+  if (!sandbox->record().launched || !sandbox->record().visible()) co_await forever();
+  const Duration interval = guest_timeouts_between_looks * limits_.guest_timeout;
+  const std::shared_ptr<Guest> guest = sandbox->endpoint()->guest();
+  for (bool answers = true; answers;) {
+    Task<> failed_dial = guest ? guest->until_unreachable() : forever();
+    co_await first_of(sleep_until(last_look + interval), std::move(failed_dial));
+    co_await sleep_until(last_look + std::min(interval, least_between_looks));
+    answers = false;
+    if (guest) answers = static_cast<bool>(co_await parts_.agents.probe(*guest));
+    if (answers) last_look = Clock::now();
+  }
+  Throttle::Slot slot = co_await inspections_.enter();
+  last_look = Clock::now();
+  co_return std::move(slot);
+}
+
+// Silence proves nothing: the guest may be busy, or its agent restarting. Only the launcher knows that it is gone.
+Task<Result<>> Fleet::reconcile(std::string id, [[maybe_unused]] Throttle::Slot slot) {
+  CO_TRY_LET(held, co_await hold(id));
+  CO_TRY_LET(status, co_await steps_.inspect(id, held.record().state == State::running));
+  const Request request = request::Reconcile{std::move(status)};
+  co_return co_await run(held, request);
+}
+
+Task<Result<>> Fleet::attend(SandboxPtr sandbox) {
+  Mutex::Lock lock = co_await sandbox->turn.lock();
+  const Held held(sandbox, std::move(lock));
+  if (is_current(sandbox)) co_await settle(held);
+  if (!is_current(sandbox) || sandbox->deadline() > Clock::now()) co_return {};
+  ++metrics().expirations;
+  log::info("sandbox timed out", {{"sandboxID", sandbox->id()}});
+  const Request request = request::Expire();
+  co_return co_await run(held, request);
+}
+
+}  // namespace envd::bridge

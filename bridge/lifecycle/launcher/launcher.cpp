@@ -1,0 +1,202 @@
+#include "bridge/lifecycle/launcher/launcher.hpp"
+
+#include <sys/wait.h>
+
+#include <algorithm>
+
+#include "base/log.hpp"
+#include "base/secret.hpp"
+#include "base/signals.hpp"
+#include "base/text.hpp"
+#include "bridge/lifecycle/state_format.hpp"
+#include "bridge/metrics/metrics.hpp"
+#include "rpc/address.hpp"
+#include "rpc/errors.hpp"
+
+namespace envd::bridge {
+namespace {
+
+std::string naming(std::string_view sandbox_id, std::string_view snapshot_id = {}) {
+  std::string request;
+  JsonWriter json(request);
+  json.begin_object();
+  if (!sandbox_id.empty()) json.member("sandboxID", sandbox_id);
+  if (!snapshot_id.empty()) json.member("snapshotID", snapshot_id);
+  json.end_object();
+  return request;
+}
+
+Error failure_of(const ProgramOutput& output) {
+  std::int64_t code = 500;
+  std::string message;
+  if (auto answer = JsonObject::parse(output.out)) answer->read("code", code).read("message", message);
+  if (message.empty()) {
+    const int status = output.wait_status;
+    message = WIFEXITED(status) ? fmt::format("it exited with {}", WEXITSTATUS(status))
+                                : fmt::format("it was ended by {}", signal_name(WTERMSIG(status)));
+    if (const auto said = lines(output.err); !said.empty()) message += fmt::format(": {}", said.back());
+  }
+  // The contract lets the launcher choose what SDKs see, so the error also carries its number as it is.
+  Error error = error_from_response(code >= 400 && code <= 599 ? static_cast<int>(code) : 500, "");
+  error.message = std::move(message);
+  return error;
+}
+
+GuestStatus exited(std::string reason) { return {.state = GuestStatus::State::exited, .reason = std::move(reason)}; }
+
+Error bad_answer(const Error& cause) {
+  return fail(Code::internal, "the launcher's answer is wrong: {}", cause.message);
+}
+
+Result<> check_address(const JsonObject& answer, std::string_view address) {
+  if (const Result<> status = answer.status(); !status) return bad_answer(status.error());
+  if (const auto parsed = Address::parse(address); !parsed) return bad_answer(parsed.error());
+  return {};
+}
+
+}  // namespace
+
+Result<> Launcher::recover(const std::string& state_directory) {
+  if (state_directory.empty()) return {};
+  return requests_.recover(state_directory + "/requests", limit_);
+}
+
+Result<> Launcher::check_present() const {
+  if (program_.empty()) return fail(Code::unimplemented, "this bridge was started with no --launcher");
+  return {};
+}
+
+Task<Result<ProgramOutput>> Launcher::run(std::string_view verb, std::string request) {
+  CO_TRY(check_present());
+  CO_TRY_LET(input, co_await requests_.make(std::move(request) + "\n"));
+  Result<ProgramOutput> output = co_await run_program(program_, std::string(verb), std::move(input.file), limit_);
+  co_await RequestFiles::remove(input.path);
+  co_return std::move(output);
+}
+
+Task<Result<JsonObject>> Launcher::call(std::string_view verb, std::string subject, std::string request) {
+  CO_TRY(check_present());
+  if (!subject.empty()) co_await requests_.until_settled(subject);
+  Result<ProgramOutput> output = co_await run(verb, std::move(request));
+  if (output && !trim(output->err).empty()) {
+    log::info("launcher said", {{"verb", verb}, {"id", subject}, {"stderr", trim(output->err)}});
+  }
+  if (output && output->wait_status != 0) output = failure_of(*output);
+  ++metrics().launcher_calls[std::pair(verb, static_cast<bool>(output))];
+  if (!output) {
+    log::warn("launcher failed", {{"verb", verb}, {"id", subject}, {"error", output.error().message}});
+    co_return output.error().with_context(fmt::format("the launcher's {} failed", verb));
+  }
+  Result<JsonObject> answer = JsonObject::parse(output->out);
+  if (!answer) co_return bad_answer(answer.error());
+  co_return std::move(answer);
+}
+
+// A launcher that knows only the six verbs may answer this one in any way.
+Task<Result<>> Launcher::check_offered(std::string_view verb) {
+  const Mutex::Lock turn = co_await asking_.lock();
+  if (!verbs_) {
+    CO_TRY_LET(output, co_await run("capabilities", "{}"));
+    verbs_.emplace();
+    Result<JsonObject> answer = JsonObject::parse(output.out);
+    if (answer && output.wait_status == 0) answer->read("verbs", *verbs_);
+  }
+  if (std::ranges::count(*verbs_, verb) == 0) co_return fail(Code::unimplemented, "the launcher has no {}", verb);
+  co_return {};
+}
+
+Task<Result<Launched>> Launcher::create(SandboxRecord record) {
+  const std::string& snapshot_id = record.intent.origin_id;
+  std::string request;
+  JsonWriter json(request);
+  json.begin_object().member("sandboxID", record.id).member("tokenSha512", to_hex(sha512(record.access.access_token)));
+  if (snapshot_id.empty()) {
+    json.member("templateID", record.template_id);
+  } else {
+    json.member("snapshotID", snapshot_id);
+  }
+  if (record.size.cpu_count > 0) json.member("cpuCount", record.size.cpu_count);
+  if (record.size.memory_mb > 0) json.member("memoryMB", record.size.memory_mb);
+  write_map(json, "metadata", record.metadata).end_object();
+
+  CO_TRY_LET(answer, co_await call("create", record.id, std::move(request)));
+  Launched launched;
+  answer.require("address", launched.address);
+  read_settings(answer, launched.settings);
+  read_size(answer, launched.size);
+  CO_TRY(check_address(answer, launched.address));
+  co_return std::move(launched);
+}
+
+Task<Result<>> Launcher::kill(std::string sandbox_id) {
+  const Result<JsonObject> answer = co_await call("kill", sandbox_id, naming(sandbox_id));
+  if (!answer && answer.error().code != Code::not_found) co_return answer.error();
+  co_return {};
+}
+
+Task<Result<>> Launcher::pause(std::string sandbox_id) {
+  CO_TRY(co_await call("pause", sandbox_id, naming(sandbox_id)));
+  co_return {};
+}
+
+Task<Result<GuestStatus>> Launcher::resume(std::string sandbox_id) {
+  Result<JsonObject> answer = co_await call("resume", sandbox_id, naming(sandbox_id));
+  if (!answer && answer.error().code == Code::not_found) {
+    // Only that verb says why.
+    Result<GuestStatus> known = co_await status(sandbox_id);
+    if (known && known->state == GuestStatus::State::exited) co_return std::move(known);
+    co_return exited(answer.error().message);
+  }
+  CO_TRY(answer);
+  GuestStatus running;
+  answer->read("address", running.address);
+  if (answer->has("address")) CO_TRY(check_address(*answer, running.address));
+  co_return std::move(running);
+}
+
+Task<Result<>> Launcher::snapshot(std::string sandbox_id, std::string snapshot_id) {
+  CO_TRY(co_await call("snapshot", sandbox_id, naming(sandbox_id, snapshot_id)));
+  co_return {};
+}
+
+Task<Result<>> Launcher::forget_snapshot(std::string snapshot_id) {
+  CO_TRY(check_present());
+  const Result<JsonObject> answer = co_await call("forget-snapshot", snapshot_id, naming("", snapshot_id));
+  // A launcher that has no snapshots does not have this one.
+  if (answer || answer.error().code == Code::not_found || answer.error().code == Code::unimplemented) co_return {};
+  co_return answer.error();
+}
+
+Task<Result<GuestStatus>> Launcher::status(std::string sandbox_id) {
+  CO_TRY(co_await check_offered("status"));
+  Result<JsonObject> answer = co_await call("status", sandbox_id, naming(sandbox_id));
+  if (!answer && answer.error().code == Code::not_found) co_return exited(answer.error().message);
+  CO_TRY(answer);
+  GuestStatus found;
+  std::string state;
+  answer->require("state", state).read("reason", found.reason).read("console", found.console);
+  if (state == "paused") {
+    found.state = GuestStatus::State::paused;
+  } else if (state == "exited") {
+    found.state = GuestStatus::State::exited;
+  } else if (state != "running") {
+    answer->reject("state", "must be running, paused or exited");
+  }
+  if (const Result<> read = answer->status(); !read) co_return bad_answer(read.error());
+  co_return std::move(found);
+}
+
+Task<Result<std::vector<std::string>>> Launcher::templates() {
+  CO_TRY(co_await check_offered("templates"));
+  CO_TRY_LET(answer, co_await call("templates", "", "{}"));
+  std::vector<std::string> names;
+  for (JsonObject& listed : answer.objects("templates")) {
+    std::vector<std::string> aliases;
+    listed.require("templateID", names.emplace_back()).read("aliases", aliases);
+    names.insert(names.end(), aliases.begin(), aliases.end());
+  }
+  if (const Result<> read = answer.status(); !read) co_return bad_answer(read.error());
+  co_return std::move(names);
+}
+
+}  // namespace envd::bridge

@@ -1,0 +1,45 @@
+// The operator's program that boots and controls guests. docs/launchers.md has the contract.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "bridge/lifecycle/launcher/program.hpp"
+#include "bridge/lifecycle/launcher/request_files.hpp"
+#include "bridge/lifecycle/machines.hpp"
+
+namespace envd::bridge {
+
+// With no program, every call is `unimplemented`.
+class Launcher final : public Machines {
+ public:
+  Launcher(std::string program, Duration limit) : program_(std::move(program)), limit_(limit) {}
+
+  // For start-up. Calls then wait for those on the same sandbox or snapshot that a crashed bridge has left running.
+  Result<> recover(const std::string& state_directory);
+
+  Result<> check_present() const override;
+  Task<Result<Launched>> create(SandboxRecord record) override;
+  Task<Result<>> kill(std::string sandbox_id) override;
+  Task<Result<>> pause(std::string sandbox_id) override;
+  Task<Result<GuestStatus>> resume(std::string sandbox_id) override;
+  Task<Result<>> snapshot(std::string sandbox_id, std::string snapshot_id) override;
+  Task<Result<>> forget_snapshot(std::string snapshot_id) override;
+  Task<Result<GuestStatus>> status(std::string sandbox_id) override;
+  Task<Result<std::vector<std::string>>> templates() override;
+
+ private:
+  Task<Result<ProgramOutput>> run(std::string_view verb, std::string request);
+  Task<Result<JsonObject>> call(std::string_view verb, std::string subject, std::string request);
+  Task<Result<>> check_offered(std::string_view verb);
+
+  std::string program_;
+  Duration limit_;
+  RequestFiles requests_;
+  Mutex asking_;
+  std::optional<std::vector<std::string>> verbs_;  // asked for on the first use of an optional one
+};
+
+}  // namespace envd::bridge

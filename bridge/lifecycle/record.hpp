@@ -1,0 +1,141 @@
+// All that is known of a sandbox or a snapshot and outlives a restart. Plain data.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "base/time.hpp"
+#include "bridge/guest/endpoint.hpp"
+#include "bridge/guest/settings.hpp"
+
+namespace envd::bridge {
+
+// The owner of what is made with the bridge's API key. E2B's clients parse a team's id as a UUID.
+inline constexpr std::string_view default_team = "00000000-0000-0000-0000-000000000000";
+
+// Callers see only the middle two.
+enum class State { starting, running, paused, ending };
+
+// The action that is under way, or that has failed and is to be tried again.
+enum class Step {
+  none,
+  create,      // the launcher makes the guest
+  initialize,  // the agent gets its token, settings, time and entropy
+  reregister,  // the same, for a changed registration that holds only if the agent takes it
+  pause,
+  expire,  // a pause at the deadline
+  resume,
+  freeze,  // the agent stops its workload, so that copies wake frozen
+  snapshot,
+  clear,  // the launcher kills the guest that a rollback replaces
+  kill,
+  forget,  // the record is erased
+};
+
+enum class EndReason { killed, timeout, crashed, failed_to_boot };
+
+inline constexpr std::int64_t never = -1;
+inline constexpr std::int64_t default_lifetime = 300;
+
+struct Timeout {
+  std::int64_t seconds = default_lifetime;  // or `never`
+  bool idle = false;                        // counted from the last use, not from now
+
+  bool operator==(const Timeout&) const = default;
+};
+
+// As the launcher reports it; 0 is unknown. Before the guest exists, it is what the caller asked for.
+struct MachineSize {
+  std::int64_t cpu_count = 0;
+  std::int64_t memory_mb = 0;
+  std::int64_t disk_size_mb = 0;
+
+  bool operator==(const MachineSize&) const = default;
+};
+
+// What the caller chose about a sandbox's end. Times are seconds, and 0 is none.
+struct Policy {
+  std::int64_t lifetime = 0;  // what a resume grants; `never` if only idleness ends it
+  std::int64_t idle_timeout = 0;
+  bool auto_pause = false;
+  std::int64_t paused_retention = 0;
+
+  bool operator==(const Policy&) const = default;
+};
+
+// Tells a repeat of the call that made a sandbox from another call with the same key.
+struct Idempotency {
+  std::string key;
+  std::string request_hash;  // empty in records of the first release
+
+  bool operator==(const Idempotency&) const = default;
+};
+
+struct SandboxRecord;
+
+// What the bridge is doing to a sandbox. It is saved before each step, so that a restart can finish or undo it.
+struct Intent {
+  Step step = Step::none;
+  std::string origin_id;    // the snapshot that is being restored
+  std::string snapshot_id;  // the one that is being taken
+  std::string other_token;  // which the agent may hold in place of the record's
+  // The rest is not saved: after a restart, nobody waits for it.
+  std::optional<Timeout> timeout;                 // starts when the guest is ready
+  std::shared_ptr<const SandboxRecord> proposal;  // of Step::reregister
+  bool reset_connections = false;                 // once the proposal holds
+
+  bool operator==(const Intent&) const = default;
+};
+
+struct End {
+  EndReason reason = EndReason::killed;
+  std::string message;
+  Timestamp time;
+
+  bool operator==(const End&) const = default;
+};
+
+struct SandboxRecord {
+  std::string id;
+  std::string team{default_team};
+  State state = State::starting;
+  Intent intent;
+  bool launched = false;  // by the launcher, which then also kills it
+  std::string address;
+  Access access;
+  std::string envd_version;
+  std::string template_id;
+  Idempotency idempotency;
+  StringMap metadata;
+  GuestSettings settings;
+  MachineSize size;
+  Policy policy;
+  Timestamp started_at;
+  std::optional<Timestamp> running_since;  // the last start or resume
+  std::optional<Timestamp> end_at;
+  std::optional<Timestamp> paused_at;
+  std::optional<Timestamp> retained_since;  // where the paused retention counts from
+  std::optional<End> end;
+
+  bool visible() const { return state == State::running || state == State::paused; }
+  // Whether traffic can be sent to its guest. A rollback has none until it is done.
+  bool reachable() const { return state == State::running && intent.origin_id.empty(); }
+  // Whether nothing is left to be done to it.
+  bool settled() const { return visible() && intent.step == Step::none; }
+  bool operator==(const SandboxRecord&) const = default;
+};
+
+struct SnapshotRecord {
+  std::string id;
+  std::string team{default_team};
+  bool complete = false;  // otherwise it is being taken or deleted, or is a fork's, and is forgotten once unused
+  std::string name;
+  std::string sandbox_id;
+  std::string access_token;  // which the agent inside still holds, and which a restored copy is rotated from
+  GuestSettings settings;
+  Timestamp taken_at;
+};
+
+}  // namespace envd::bridge

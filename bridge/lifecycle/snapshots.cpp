@@ -1,0 +1,207 @@
+#include "bridge/lifecycle/snapshots.hpp"
+
+#include "base/log.hpp"
+#include "base/loop.hpp"
+#include "base/secret.hpp"
+#include "base/utf8.hpp"
+
+namespace envd::bridge {
+
+// Keeps the launcher from being told to forget a snapshot while a guest is restored from it.
+class Snapshots::Use {
+ public:
+  explicit Use(EntryPtr entry) : entry_(std::move(entry)) { ++entry_->users; }
+  Use(const Use&) = delete;
+  Use& operator=(const Use&) = delete;
+  ~Use() {
+    --entry_->users;
+    entry_->released.notify();
+  }
+
+ private:
+  EntryPtr entry_;
+};
+
+Result<> Snapshots::recover() {
+  TRY_LET(records, parts_.store.load_snapshots());
+  std::map<std::string, EntryPtr> loaded;
+  for (const SnapshotRecord& record : records) (loaded[record.id] = std::make_shared<Entry>())->record = record;
+  for (const auto& [id, sandbox] : fleet_.all()) {
+    const auto origin = loaded.find(sandbox->record().intent.origin_id);
+    if (origin != loaded.end()) (void)parts_.operations.start(keep_during_recovery(origin->second, id));
+  }
+  for (const auto& [id, kept] : loaded) {
+    if (kept->record.complete) {
+      listed_[id] = kept;
+    } else {
+      (void)parts_.operations.start(discard(kept));
+    }
+  }
+  return {};
+}
+
+// The fleet is redoing a rollback, and the sandbox's next turn comes when that is over.
+Task<Result<>> Snapshots::keep_during_recovery(EntryPtr origin, std::string sandbox_id) {
+  const Use use(std::move(origin));
+  CO_TRY(co_await fleet_.hold(std::move(sandbox_id)));
+  co_return {};
+}
+
+Task<> Snapshots::close() {
+  if (!parts_.store.is_durable()) {
+    for (const auto& [id, kept] : std::exchange(listed_, {})) (void)parts_.operations.start(discard(kept));
+  }
+  co_await parts_.operations.until_idle();
+  retries_.cancel();
+}
+
+std::vector<const SnapshotRecord*> Snapshots::all() const {
+  std::vector<const SnapshotRecord*> records;
+  records.reserve(listed_.size());
+  for (const auto& [id, kept] : listed_) records.push_back(&kept->record);
+  return records;
+}
+
+const SnapshotRecord* Snapshots::find(std::string_view id_or_name) const {
+  if (const auto found = listed_.find(id_or_name); found != listed_.end()) return &found->second->record;
+  const SnapshotRecord* newest = nullptr;
+  for (const auto& [id, kept] : listed_) {
+    if (kept->record.name.empty() || kept->record.name != id_or_name) continue;
+    if (!newest || kept->record.taken_at > newest->taken_at) newest = &kept->record;
+  }
+  return newest;
+}
+
+Result<Snapshots::EntryPtr> Snapshots::entry(std::string_view id_or_name) const {
+  if (const SnapshotRecord* record = find(id_or_name)) return listed_.at(record->id);
+  return fail(Code::not_found, "template or snapshot '{}' was not found", printable(id_or_name.substr(0, 80)));
+}
+
+Task<Result<>> Snapshots::discard(EntryPtr entry) {
+  while (entry->users > 0) co_await entry->released.wait();
+  co_return co_await discard(entry->record);
+}
+
+Task<Result<>> Snapshots::discard(SnapshotRecord record) {
+  Result<> outcome = co_await parts_.machines.forget_snapshot(record.id);
+  if (outcome) outcome = co_await parts_.store.erase(record);
+  if (!outcome) retries_.spawn(discard_later(std::move(record)));
+  co_return std::move(outcome);
+}
+
+Task<> Snapshots::discard_later(SnapshotRecord record) {
+  co_await sleep_for(retry_interval_);
+  (void)parts_.operations.start(discard(std::move(record)));
+}
+
+// The record is saved as not complete, which is how it stays for a fork.
+Task<Result<SnapshotRecord>> Snapshots::capture(const Held& source) {
+  co_await fleet_.settle(source);
+  SnapshotRecord record;
+  record.id = "snap-" + random_id(20);
+  record.team = source.record().team;
+  record.sandbox_id = source.record().id;
+  record.access_token = source.record().access.access_token;
+  record.settings = source.record().settings;
+  record.taken_at = Timestamp::now();
+  const Request request = request::Snapshot{record.id};
+  CO_TRY(decide(source.record(), request, record.taken_at));  // a refusal should leave nothing to clean up
+  CO_TRY(co_await parts_.store.save(record));
+
+  const Result<> taken = co_await fleet_.run(source, request);
+  if (taken) co_return std::move(record);
+  // A launcher that has no snapshots may not know how to forget one either.
+  Result<> erased = taken.error();
+  if (taken.error().code == Code::unimplemented) erased = co_await parts_.store.erase(record);
+  if (!erased) (void)co_await discard(record);
+  co_return taken.error();
+}
+
+Task<Result<SnapshotRecord>> Snapshots::take(std::string sandbox_id, std::string name) {
+  CO_TRY_LET(source, co_await fleet_.hold(std::move(sandbox_id)));
+  CO_TRY_LET(record, co_await capture(source));
+  record.name = std::move(name);
+  record.complete = true;
+  const auto added = std::make_shared<Entry>();
+  const Result<> saved = co_await amend(added, record);
+  if (!saved) {
+    (void)co_await discard(record);
+    co_return saved.error();
+  }
+  listed_[record.id] = added;
+  log::info("snapshot taken", {{"sandboxID", record.sandbox_id}, {"snapshotID", record.id}});
+  co_return std::move(record);
+}
+
+Task<Result<>> Snapshots::amend(EntryPtr entry, SnapshotRecord record) {
+  CO_TRY(co_await parts_.store.save(record));
+  entry->record = std::move(record);
+  co_return {};
+}
+
+Task<Result<>> Snapshots::remove(std::string id_or_name) {
+  std::optional<Mutex::Lock> turn = co_await removing_.lock();
+  CO_TRY_LET(doomed, entry(id_or_name));
+  // Older ones lose the name first, so that no crash leaves it with one of them.
+  const auto listed = listed_;
+  for (const auto& [id, other] : listed) {
+    SnapshotRecord record = other->record;
+    if (record.name.empty() || record.name != doomed->record.name || record.taken_at >= doomed->record.taken_at)
+      continue;
+    record.name.clear();
+    CO_TRY(co_await amend(other, std::move(record)));
+  }
+  SnapshotRecord record = doomed->record;
+  record.complete = false;
+  const Result<> saved = co_await amend(doomed, std::move(record));
+  // Deleting is how a full disk is emptied, so it goes on if need be. A crash would then list what is half gone.
+  if (!saved) log::warn("deleting a snapshot with its intent unsaved", {{"snapshotID", doomed->record.id}});
+  listed_.erase(doomed->record.id);
+  turn.reset();
+  co_return co_await discard(doomed);
+}
+
+Task<Result<SandboxPtr>> Snapshots::restore(std::string id_or_name, SandboxRecord record, Timeout timeout) {
+  CO_TRY_LET(origin, entry(id_or_name));
+  const Use use(origin);
+  const request::Create request{timeout, origin->record};
+  co_return co_await fleet_.create(std::move(record), request);
+}
+
+Task<Result<>> Snapshots::roll_back(std::string sandbox_id, std::string id_or_name) {
+  CO_TRY_LET(held, co_await fleet_.hold(std::move(sandbox_id)));
+  CO_TRY_LET(origin, entry(id_or_name));
+  const Use use(origin);
+  const Request request = request::RollBack{origin->record};
+  co_return co_await fleet_.run(held, request);
+}
+
+Task<Result<std::vector<Result<SandboxPtr>>>> Snapshots::fork(std::string sandbox_id, ForkRequest request) {
+  SandboxRecord copy;
+  request::Create creation{request.timeout};
+  {
+    CO_TRY_LET(source, co_await fleet_.hold(std::move(sandbox_id)));
+    CO_TRY_LET(origin, co_await capture(source));
+    creation.origin = std::move(origin);
+    const SandboxRecord& parent = source.record();
+    copy = {.team = parent.team,
+            .access = parent.access,
+            .template_id = parent.template_id,
+            .idempotency = request.idempotency,
+            .metadata = parent.metadata,
+            .policy = parent.policy};
+  }
+
+  std::vector<Task<Result<SandboxPtr>>> restores;
+  restores.reserve(request.count);
+  while (restores.size() < request.count) restores.push_back(parts_.operations.start(fleet_.create(copy, creation)));
+  std::vector<Result<SandboxPtr>> forks;
+  for (auto& task : restores) {
+    Result<SandboxPtr> forked = co_await task;
+    forks.push_back(std::move(forked));
+  }
+  (void)co_await discard(*creation.origin);
+  co_return std::move(forks);
+}
+
+}  // namespace envd::bridge

@@ -1,0 +1,68 @@
+// Snapshots and forks. As with the Fleet, these calls must not be cancelled.
+//
+// A snapshot's own life is short to tell: its record is saved before the launcher takes it, and is `complete` only
+// while it is listed. One that is not complete and that nobody uses is forgotten, now or after a restart.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "bridge/lifecycle/fleet.hpp"
+
+namespace envd::bridge {
+
+struct ForkRequest {
+  std::size_t count = 1;
+  Timeout timeout;
+  Idempotency idempotency;
+};
+
+class Snapshots {
+ public:
+  Snapshots(Fleet& fleet, FleetParts parts, Duration retry_interval)
+      : fleet_(fleet), parts_(parts), retry_interval_(retry_interval) {}
+
+  // After the fleet's.
+  Result<> recover();
+  // If the store keeps nothing, has the launcher forget them all.
+  Task<> close();
+
+  std::vector<const SnapshotRecord*> all() const;
+  // A name means the newest snapshot that was given it.
+  const SnapshotRecord* find(std::string_view id_or_name) const;
+
+  Task<Result<SnapshotRecord>> take(std::string sandbox_id, std::string name);
+  // Its name goes with it: older snapshots that had the same one are left with their ids.
+  Task<Result<>> remove(std::string id_or_name);
+  Task<Result<SandboxPtr>> restore(std::string id_or_name, SandboxRecord record, Timeout timeout);
+  Task<Result<>> roll_back(std::string sandbox_id, std::string id_or_name);
+  // One snapshot, restored side by side and then forgotten. The source is let go before the restores.
+  Task<Result<std::vector<Result<SandboxPtr>>>> fork(std::string sandbox_id, ForkRequest request);
+
+ private:
+  struct Entry {
+    SnapshotRecord record;
+    std::size_t users = 0;
+    Event released;
+  };
+  using EntryPtr = std::shared_ptr<Entry>;
+  class Use;
+
+  Result<EntryPtr> entry(std::string_view id_or_name) const;
+  Task<Result<SnapshotRecord>> capture(const Held& source);
+  Task<Result<>> amend(EntryPtr entry, SnapshotRecord record);
+  Task<Result<>> keep_during_recovery(EntryPtr origin, std::string sandbox_id);
+  Task<Result<>> discard(EntryPtr entry);
+  Task<Result<>> discard(SnapshotRecord record);
+  Task<> discard_later(SnapshotRecord record);
+
+  Fleet& fleet_;
+  FleetParts parts_;
+  Duration retry_interval_;
+  std::map<std::string, EntryPtr, std::less<>> listed_;
+  Mutex removing_;
+  TaskGroup retries_;
+};
+
+}  // namespace envd::bridge

@@ -1,0 +1,160 @@
+#include "bridge/lifecycle/state_directory.hpp"
+
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cstdio>
+
+#include "base/blocking.hpp"
+#include "base/log.hpp"
+#include "bridge/lifecycle/state_format.hpp"
+#include "bridge/metrics/metrics.hpp"
+
+namespace envd::bridge {
+namespace {
+
+constexpr std::string_view sandbox_folder = "sandboxes";
+constexpr std::string_view snapshot_folder = "snapshots";
+constexpr const char* event_file = "/events.jsonl";
+constexpr const char* older_event_file = "/events.older.jsonl";
+
+Result<> make_directories(const std::string& path, mode_t mode) {
+  for (std::size_t end = 0; end != std::string::npos;) {
+    end = path.find('/', end + 1);
+    const std::string prefix = path.substr(0, end);
+    if (::mkdir(prefix.c_str(), mode) < 0 && errno != EEXIST) return os_error(errno, "cannot make '{}'", prefix);
+  }
+  return {};
+}
+
+Result<> remove_file(const std::string& folder, const std::string& path) {
+  if (::unlink(path.c_str()) < 0 && errno != ENOENT) return os_error(errno, "cannot remove '{}'", path);
+  if (auto directory = open_at(AT_FDCWD, folder, O_RDONLY | O_DIRECTORY)) ::fsync(directory->get());
+  return {};
+}
+
+void report_unusable(const std::string& path, const Error& error) {
+  ++metrics().unusable_state_files;
+  // What could not be read, or comes from a later release, may be sound.
+  const bool damaged = error.os_error == 0 && error.code != Code::unimplemented;
+  const std::string aside = path + ".damaged";
+  if (damaged && ::rename(path.c_str(), aside.c_str()) == 0) {
+    log::error("set a damaged state file aside", {{"path", aside}, {"error", error.message}});
+  } else {
+    log::error("skipped a state file", {{"path", path}, {"error", error.message}});
+  }
+}
+
+template <class Record>
+Result<Record> load_one(const std::string& path, std::string_view name) {
+  TRY_LET(text, read_file(path));
+  Record record;
+  TRY(from_state_file(text, record));
+  if (name != record.id + ".json") return fail(Code::data_loss, "it is not named after the id in it");
+  return record;
+}
+
+template <class Record>
+Result<std::vector<Record>> load_all(const std::string& directory, std::string_view kind) {
+  std::vector<Record> records;
+  const std::string folder = fmt::format("{}/{}", directory, kind);
+  TRY_LET(names, list_names(folder));
+  for (const std::string& name : names) {
+    const std::string path = fmt::format("{}/{}", folder, name);
+    if (name.ends_with(".tmp")) ::unlink(path.c_str());  // a write that a crash cut short
+    if (!name.ends_with(".json")) continue;
+    if (Result<Record> record = load_one<Record>(path, name)) {
+      records.push_back(std::move(*record));
+    } else {
+      report_unusable(path, record.error());
+    }
+  }
+  return records;
+}
+
+Result<std::string> read_tail(const std::string& path, std::size_t size) {
+  TRY_LET(file, open_at(AT_FDCWD, path, O_RDONLY));
+  const auto length = static_cast<std::size_t>(std::max<off_t>(::lseek(file.get(), 0, SEEK_END), 0));
+  ::lseek(file.get(), static_cast<off_t>(length - std::min(length, size)), SEEK_SET);
+  return read_all(file.get(), size);
+}
+
+Result<> append_line(const std::string& directory, std::string line, std::size_t limit) {
+  const std::string path = directory + event_file;
+  TRY_LET(file, open_at(AT_FDCWD, path, O_RDWR | O_CREAT | O_APPEND, 0600));
+  const off_t size = ::lseek(file.get(), 0, SEEK_END);
+  // A line that a crash or a full disk cut short must not spoil this one.
+  if (char last = 0; ::pread(file.get(), &last, 1, size - 1) == 1 && last != '\n') line.insert(0, "\n");
+  TRY(write_all(file.get(), line + "\n"));
+  const bool is_full = static_cast<std::size_t>(size) + line.size() >= limit;
+  if (is_full && ::rename(path.c_str(), (directory + older_event_file).c_str()) < 0) {
+    return os_error(errno, "cannot rename '{}'", path);
+  }
+  return {};
+}
+
+}  // namespace
+
+Result<std::unique_ptr<Store>> StateDirectory::open(const std::string& directory, std::size_t event_bytes) {
+  // The directories above may come to hold what other accounts need, as /var/lib/envd holds templates.
+  TRY(make_directories(directory, 0755));
+  TRY(make_directories(fmt::format("{}/{}", directory, sandbox_folder), 0700));
+  TRY(make_directories(fmt::format("{}/{}", directory, snapshot_folder), 0700));
+  TRY_LET(lock, open_at(AT_FDCWD, directory + "/lock", O_RDWR | O_CREAT, 0600));
+  if (::flock(lock.get(), LOCK_EX | LOCK_NB) < 0) {
+    if (errno == EWOULDBLOCK) return fail(Code::already_exists, "another bridge is using '{}'", directory);
+    return os_error(errno, "cannot lock '{}'", directory);
+  }
+  return std::make_unique<StateDirectory>(directory, std::move(lock), event_bytes);
+}
+
+Result<std::vector<SandboxRecord>> StateDirectory::load_sandboxes() {
+  return load_all<SandboxRecord>(directory_, sandbox_folder);
+}
+
+Result<std::vector<SnapshotRecord>> StateDirectory::load_snapshots() {
+  return load_all<SnapshotRecord>(directory_, snapshot_folder);
+}
+
+Task<Result<>> StateDirectory::save(const SandboxRecord& record) {
+  return write(sandbox_folder, record.id, to_state_file(record));
+}
+
+Task<Result<>> StateDirectory::save(const SnapshotRecord& record) {
+  return write(snapshot_folder, record.id, to_state_file(record));
+}
+
+Task<Result<>> StateDirectory::erase(const SandboxRecord& record) { return write(sandbox_folder, record.id, {}); }
+Task<Result<>> StateDirectory::erase(const SnapshotRecord& record) { return write(snapshot_folder, record.id, {}); }
+
+std::string StateDirectory::load_events() {
+  std::string text;
+  for (const char* name : {event_file, older_event_file}) {
+    const Result<std::string> part = read_tail(directory_ + name, event_bytes_ - std::min(event_bytes_, text.size()));
+    if (part) text.insert(0, *part + "\n");
+    if (!part && part.error().os_error != ENOENT) log::error("skipped events", {{"error", part.error().message}});
+  }
+  return text;
+}
+
+Task<Result<>> StateDirectory::append_event(std::string line) {
+  auto job = [directory = directory_, text = std::move(line), limit = event_bytes_] {
+    return append_line(directory, text, limit);
+  };
+  co_return co_await blocking(job);
+}
+
+Task<Result<>> StateDirectory::write(std::string_view folder, std::string id,
+                                     std::optional<std::string> content) const {
+  auto job = [parent = fmt::format("{}/{}", directory_, folder), id = std::move(id), text = std::move(content)] {
+    const std::string path = fmt::format("{}/{}.json", parent, id);
+    return text ? replace_file(path, *text, 0600) : remove_file(parent, path);
+  };
+  const Result<> outcome = co_await blocking(job);
+  if (outcome) co_return {};
+  log::error("cannot save state", {{"error", outcome.error().message}});
+  co_return fail(Code::internal, "cannot save state: {}", outcome.error().message);
+}
+
+}  // namespace envd::bridge

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <memory>
+
+#include "base/fd.hpp"
+#include "bridge/lifecycle/store.hpp"
+
+namespace envd::bridge {
+
+// A file for each sandbox and snapshot, synced before a write returns. Events are appended to one more, unsynced.
+class StateDirectory final : public Store {
+ public:
+  // Makes the directory if need be, and locks it against other bridges. At least the newest `event_bytes` of events
+  // are kept, and at most twice that.
+  static Result<std::unique_ptr<Store>> open(const std::string& directory, std::size_t event_bytes);
+  StateDirectory(std::string directory, Fd lock, std::size_t event_bytes)
+      : directory_(std::move(directory)), lock_(std::move(lock)), event_bytes_(event_bytes) {}
+
+  bool is_durable() const override { return true; }
+
+  // A file that cannot be used is logged and skipped, and set aside if it is damaged.
+  Result<std::vector<SandboxRecord>> load_sandboxes() override;
+  Result<std::vector<SnapshotRecord>> load_snapshots() override;
+  std::string load_events() override;
+
+  Task<Result<>> save(const SandboxRecord& record) override;
+  Task<Result<>> save(const SnapshotRecord& record) override;
+  Task<Result<>> erase(const SandboxRecord& record) override;
+  Task<Result<>> erase(const SnapshotRecord& record) override;
+  Task<Result<>> append_event(std::string line) override;
+
+ private:
+  // Removes the file if there is no content.
+  Task<Result<>> write(std::string_view folder, std::string id, std::optional<std::string> content) const;
+
+  std::string directory_;
+  Fd lock_;
+  std::size_t event_bytes_;
+};
+
+}  // namespace envd::bridge

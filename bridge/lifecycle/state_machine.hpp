@@ -1,0 +1,130 @@
+// A sandbox's life as two pure functions. `decide` starts on a request, and `advance` goes on from a step's outcome.
+// The caller saves each transition's record, performs its step if it is told to, and reports back:
+//
+//   create     create → initialize
+//   pause      pause
+//   resume     resume → initialize
+//   snapshot   freeze → snapshot → initialize
+//   rollback   clear → create → initialize
+//   any end    kill → forget
+//
+// A failed step may still have had its effect, so it leads on to steps that make the guest match the record again. If
+// those fail too, the record keeps its step, and `Recover` takes it up later, just as it does after a restart.
+#pragma once
+
+#include <variant>
+
+#include "base/result.hpp"
+#include "bridge/lifecycle/machines.hpp"
+#include "bridge/lifecycle/record.hpp"
+
+namespace envd::bridge {
+
+namespace request {
+
+// For a new record, which holds what the caller asked for.
+struct Create {
+  Timeout timeout;
+  std::optional<SnapshotRecord> origin;
+};
+// For a new record or a running sandbox. What is left empty stays as it is.
+struct Register {
+  std::string address;
+  std::string access_token;
+  std::string previous_token;
+  std::string template_id;
+  GuestSettings settings;
+  std::optional<StringMap> metadata;
+  std::optional<bool> public_traffic;
+  std::optional<std::int64_t> idle_timeout;
+  std::optional<Timeout> timeout;
+  bool reset_connections = false;
+};
+struct Kill {};
+struct Pause {};
+// With no timeout, it gets the one that it was made with.
+struct Resume {
+  std::optional<Timeout> timeout;
+  std::optional<bool> auto_pause;
+};
+// Resumes it if it is paused, and otherwise extends its life.
+struct Connect {
+  std::optional<Timeout> timeout;
+  bool keep_memory = true;
+};
+// Traffic has come for it.
+struct Wake {};
+struct SetTimeout {
+  Timeout timeout;
+};
+// The same, unless that would bring its end nearer.
+struct Extend {
+  Timeout timeout;
+};
+struct Update {
+  std::optional<std::int64_t> paused_retention;
+  std::optional<bool> public_traffic;
+  std::optional<std::string> masked_host;
+};
+struct Snapshot {
+  std::string id;
+};
+struct RollBack {
+  SnapshotRecord origin;
+};
+
+// The bridge's own.
+struct Expire {};
+struct Recover {};
+struct Reconcile {
+  GuestStatus status;
+};
+
+}  // namespace request
+
+using Request =
+    std::variant<request::Create, request::Register, request::Kill, request::Pause, request::Resume, request::Connect,
+                 request::Wake, request::SetTimeout, request::Extend, request::Update, request::Snapshot,
+                 request::RollBack, request::Expire, request::Recover, request::Reconcile>;
+
+namespace outcome {
+
+struct Done {};
+struct Initialized {
+  std::string envd_version;
+};
+
+}  // namespace outcome
+
+// A GuestStatus is the outcome of a resume, or of a wait for an agent whose guest has exited or moved meanwhile.
+using Outcome = std::variant<outcome::Done, Launched, outcome::Initialized, GuestStatus, Error>;
+
+enum class EventType { created, updated, paused, resumed, checkpointed, killed };
+
+struct LifecycleEvent {
+  EventType type;
+  StringMap data;
+};
+
+struct Transition {
+  SandboxRecord record;
+  // Whether to perform the record's step now.
+  bool act = false;
+  // If the record cannot be saved, this transition is not taken, and the step before it counts as failed.
+  bool must_save = false;
+  // Whether open connections to the guest are dead.
+  bool cut_connections = false;
+  std::optional<LifecycleEvent> event;
+  // For the caller, once no step is left. A later one takes its place.
+  std::optional<Error> error;
+};
+
+// An error is a refusal, and nothing has changed.
+Result<Transition> decide(const SandboxRecord& record, const Request& request, Timestamp now);
+// Not for a `forget` that is done: there is no record after that.
+Transition advance(const SandboxRecord& record, const Outcome& outcome, Timestamp now);
+
+// When it times out if nothing changes, idleness apart.
+std::optional<Timestamp> fixed_end(const SandboxRecord& record);
+
+}  // namespace envd::bridge

@@ -1,0 +1,104 @@
+#include "bridge/lifecycle/steps.hpp"
+
+#include <algorithm>
+
+#include "base/loop.hpp"
+
+namespace envd::bridge {
+namespace {
+
+constexpr Duration between_resumes = 2s;
+
+template <class T>
+Task<Result<Outcome>> outcome_of(Task<Result<T>> action) {
+  Result<T> result = co_await action;
+  CO_TRY(result);
+  if constexpr (std::is_void_v<T>) {
+    co_return outcome::Done();
+  } else {
+    co_return std::move(*result);
+  }
+}
+
+Task<Result<>> nothing() { co_return {}; }
+
+Task<Result<Outcome>> initialized(Task<Result<std::string>> call, Event& ended) {
+  Result<std::string> version = co_await call;
+  ended.notify();
+  CO_TRY(version);
+  co_return outcome::Initialized{std::move(*version)};
+}
+
+}  // namespace
+
+Task<Outcome> Steps::perform(const Sandbox& sandbox, Duration patience) {
+  try {
+    Result<Outcome> outcome = co_await attempt(sandbox, patience);
+    if (!outcome) co_return outcome.error();
+    co_return std::move(*outcome);
+  } catch (const std::exception& exception) {
+    co_return Error(Code::internal, exception.what());
+  }
+}
+
+Task<Result<Outcome>> Steps::attempt(const Sandbox& sandbox, Duration patience) {
+  const SandboxRecord& record = sandbox.record();
+  switch (record.intent.step) {
+    case Step::create: return outcome_of(machines_.create(record));
+    case Step::initialize:
+    case Step::reregister: return initialize(sandbox, patience);
+    case Step::pause:
+    case Step::expire: return outcome_of(machines_.pause(record.id));
+    case Step::resume: return outcome_of(machines_.resume(record.id));
+    case Step::freeze:
+      return outcome_of(agents_.freeze(*sandbox.endpoint()->guest(), record.access.access_token, guest_timeout_));
+    case Step::snapshot: return outcome_of(machines_.snapshot(record.id, record.intent.snapshot_id));
+    case Step::clear:
+    case Step::kill: return outcome_of(record.launched ? machines_.kill(record.id) : nothing());
+    case Step::forget: return outcome_of(store_.erase(record));
+    case Step::none: break;
+  }
+  return outcome_of(nothing());
+}
+
+// While the agent is awaited, the launcher is asked whether there is still a guest to wait for.
+Task<Result<Outcome>> Steps::initialize(const Sandbox& sandbox, Duration patience) {
+  const SandboxRecord& record = sandbox.record();
+  const SandboxRecord& subject = record.intent.proposal ? *record.intent.proposal : record;
+  std::shared_ptr<Guest> guest = sandbox.endpoint()->guest();
+  if (!guest || subject.address != record.address || record.intent.reset_connections) {
+    CO_TRY_LET(other, guest_at(subject.address));
+    guest = std::move(other);
+  }
+
+  const Initialization request{subject.access.access_token, subject.intent.other_token, subject.settings};
+  Event ended;
+  Task<Result<Outcome>> call = initialized(agents_.initialize(*guest, request, patience), ended);
+  call.start();
+  const TimePoint start = Clock::now();
+  TimePoint next_resume = start + between_resumes;
+  while (record.launched && !record.intent.proposal && !call.done()) {
+    co_await within(std::clamp<Duration>((Clock::now() - start) / 8, 100ms, 1s), ended.next());
+    if (call.done()) break;
+    const bool may_resume = Clock::now() >= next_resume;
+    Result<GuestStatus> status = co_await inspect(record.id, may_resume);
+    if (may_resume) next_resume = Clock::now() + between_resumes;
+    if (!status) continue;
+    const bool moved = !status->address.empty() && status->address != record.address;
+    if (moved || status->state == GuestStatus::State::exited) co_return std::move(*status);
+  }
+  co_return co_await call;
+}
+
+Task<Result<GuestStatus>> Steps::inspect(std::string sandbox_id, bool may_resume) {
+  Result<GuestStatus> status = co_await machines_.status(sandbox_id);
+  if (status || status.error().code != Code::unimplemented || !may_resume) co_return std::move(status);
+  co_return co_await machines_.resume(sandbox_id);
+}
+
+Result<std::shared_ptr<Guest>> Steps::guest_at(std::string_view address) const {
+  TRY_LET(parsed, Address::parse(address));
+  return std::make_shared<Guest>(std::move(parsed), guest_timeout_);
+}
+
+}  // namespace envd::bridge

@@ -1,0 +1,32 @@
+// Performs the steps that the state machine names. It decides nothing.
+#pragma once
+
+#include "bridge/guest/agents.hpp"
+#include "bridge/lifecycle/sandbox.hpp"
+#include "bridge/lifecycle/state_machine.hpp"
+#include "bridge/lifecycle/store.hpp"
+
+namespace envd::bridge {
+
+class Steps {
+ public:
+  Steps(Machines& machines, Agents& agents, Store& store, Duration guest_timeout)
+      : machines_(machines), agents_(agents), store_(store), guest_timeout_(guest_timeout) {}
+
+  // `patience` is how long an agent may take to come up. An exception is an outcome like any other failure.
+  Task<Outcome> perform(const Sandbox& sandbox, Duration patience);
+  // A launcher with no `status` can only be asked with `resume`, which is for a guest that ought to run.
+  Task<Result<GuestStatus>> inspect(std::string sandbox_id, bool may_resume);
+  Result<std::shared_ptr<Guest>> guest_at(std::string_view address) const;
+
+ private:
+  Task<Result<Outcome>> attempt(const Sandbox& sandbox, Duration patience);
+  Task<Result<Outcome>> initialize(const Sandbox& sandbox, Duration patience);
+
+  Machines& machines_;
+  Agents& agents_;
+  Store& store_;
+  Duration guest_timeout_;
+};
+
+}  // namespace envd::bridge

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/task.hpp"
+#include "bridge/lifecycle/record.hpp"
+
+namespace envd::bridge {
+
+// What outlives a restart. A write that fails has changed nothing. Callers keep the writes of one record in order, and
+// those of events too. This class itself keeps nothing, and serves a bridge with no state directory.
+class Store {
+ public:
+  virtual ~Store() = default;
+
+  virtual bool is_durable() const { return false; }
+
+  // For start-up; they block.
+  virtual Result<std::vector<SandboxRecord>> load_sandboxes() { return std::vector<SandboxRecord>(); }
+  virtual Result<std::vector<SnapshotRecord>> load_snapshots() { return std::vector<SnapshotRecord>(); }
+  // Lines, oldest first. Some may have been cut by a crash.
+  virtual std::string load_events() { return {}; }
+
+  virtual Task<Result<>> save(const SandboxRecord&) { co_return {}; }
+  virtual Task<Result<>> save(const SnapshotRecord&) { co_return {}; }
+  virtual Task<Result<>> erase(const SandboxRecord&) { co_return {}; }
+  virtual Task<Result<>> erase(const SnapshotRecord&) { co_return {}; }
+  virtual Task<Result<>> append_event([[maybe_unused]] std::string line) { co_return {}; }
+};
+
+}  // namespace envd::bridge

@@ -1,0 +1,93 @@
+#include "bridge/lifecycle/transitions.hpp"
+
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "base/utf8.hpp"
+
+namespace envd::bridge {
+namespace {
+
+constexpr std::size_t longest_reason = 512;
+constexpr std::size_t longest_console = 4096;
+
+// A guest wrote the console, and SDKs print errors on terminals.
+std::string describe_exit(const GuestStatus& status) {
+  std::string text = status.reason.empty() ? "" : ": " + printable(status.reason.substr(0, longest_reason));
+  std::string_view console = trim(status.console);
+  console.remove_prefix(console.size() - std::min(console.size(), longest_console));
+  if (!console.empty()) text += "\nThe end of its console:";
+  for (const std::string_view line : lines(console)) text += "\n" + printable(line);
+  return text;
+}
+
+}  // namespace
+
+std::optional<Timestamp> fixed_end(const SandboxRecord& record) {
+  if (record.state == State::running) return record.end_at;
+  const std::int64_t retention = record.policy.paused_retention;
+  if (record.state != State::paused || !record.retained_since || retention == 0) return std::nullopt;
+  return Timestamp{record.retained_since->seconds + retention, record.retained_since->nanos};
+}
+
+namespace transitions {
+
+Transition act(SandboxRecord record, Step step) {
+  record.intent.step = step;
+  return {.record = std::move(record), .act = true};
+}
+
+Transition retry_later(SandboxRecord record) { return {.record = std::move(record)}; }
+
+Transition settle(SandboxRecord record) {
+  record.intent = {};
+  return {.record = std::move(record)};
+}
+
+Transition end(SandboxRecord record, EndReason reason, std::string message, Timestamp now) {
+  record.state = State::ending;
+  record.intent = {};
+  record.end = End{reason, std::move(message), now};
+  return announcing(act(std::move(record), Step::kill), EventType::killed);
+}
+
+Transition lose_guest(const SandboxRecord& record, const GuestStatus& status, Timestamp now) {
+  if (record.state == State::starting || !record.intent.origin_id.empty()) {
+    const std::string message = "the guest exited while it was starting" + describe_exit(status);
+    return failing(end(record, EndReason::failed_to_boot, message, now), Error(Code::internal, message));
+  }
+  return failing(end(record, EndReason::crashed, "the guest has exited" + describe_exit(status), now),
+                 fail(Code::not_found, "sandbox '{}' was not found: its guest has exited", record.id));
+}
+
+Transition saved(Transition transition) {
+  transition.must_save = true;
+  return transition;
+}
+
+Transition announcing(Transition transition, EventType type, StringMap data) {
+  transition.event = LifecycleEvent{type, std::move(data)};
+  return transition;
+}
+
+Transition failing(Transition transition, Error error) {
+  transition.error = std::move(error);
+  return transition;
+}
+
+void start_timeout(SandboxRecord& record, Timeout timeout, Timestamp now) {
+  // An idle timeout of 0 means "now", and leaves the one that a resume would start again.
+  const bool counts_idleness = timeout.idle && timeout.seconds != 0;
+  if (counts_idleness) {
+    record.policy.idle_timeout = std::max<std::int64_t>(timeout.seconds, 0);
+    record.policy.lifetime = never;
+  }
+  if (counts_idleness || timeout.seconds == never) {
+    record.end_at.reset();
+  } else {
+    record.end_at = Timestamp{now.seconds + timeout.seconds, now.nanos / 1000 * 1000};
+  }
+}
+
+}  // namespace transitions
+}  // namespace envd::bridge

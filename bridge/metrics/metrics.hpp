@@ -1,0 +1,55 @@
+// The bridge's counters, for Prometheus. No label takes its values from a sandbox or a caller's text, so the number
+// of series is bounded.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <map>
+#include <string>
+#include <string_view>
+
+#include "base/time.hpp"
+
+namespace envd::bridge {
+
+class Histogram {
+ public:
+  void observe(Duration duration);
+  void render(std::string& out, std::string_view name) const;
+
+ private:
+  static constexpr std::array bounds = {0.0005, 0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10.0, 60.0};
+
+  std::array<std::uint64_t, bounds.size()> at_most_{};
+  std::uint64_t count_ = 0;
+  double sum_ = 0;
+};
+
+// Keys are string literals.
+struct Metrics {
+  std::map<std::pair<std::string_view, int>, std::uint64_t> requests;         // by kind and status
+  std::map<std::pair<std::string_view, bool>, std::uint64_t> launcher_calls;  // by verb and success
+  std::map<std::string_view, std::uint64_t> ends;                             // by reason
+  std::uint64_t guest_connections = 0;
+  std::uint64_t guest_failures = 0;
+  std::uint64_t bytes_to_guests = 0;
+  std::uint64_t bytes_from_guests = 0;
+  std::uint64_t expirations = 0;
+  std::uint64_t unusable_state_files = 0;
+  Histogram answer_time;
+  Histogram launch_time;
+};
+
+// What is counted when somebody asks.
+struct Gauges {
+  std::uint64_t running = 0;
+  std::uint64_t paused = 0;
+  std::uint64_t open_requests = 0;
+};
+
+// The process's one set, for the loop thread.
+Metrics& metrics();
+// In Prometheus's text format.
+std::string render_metrics(const Gauges& gauges);
+
+}  // namespace envd::bridge

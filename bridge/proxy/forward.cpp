@@ -1,0 +1,167 @@
+#include "bridge/proxy/forward.hpp"
+
+#include <fcntl.h>
+
+#include "base/text.hpp"
+#include "bridge/metrics/metrics.hpp"
+#include "bridge/proxy/headers.hpp"
+#include "rpc/tunnel.hpp"
+
+namespace envd::bridge {
+namespace {
+
+constexpr std::size_t small_piece = 16 << 10;
+constexpr int pipe_size = 1 << 20;
+// How long a guest may go on after an upgraded client's end-of-file, which cannot be told from its leaving.
+constexpr Duration longest_goodbye = 30s;
+
+// Moves a body, but does not end it. Gives the error if reading fails, and false if writing does.
+// Small pieces that have already arrived leave together, with the head before them; nothing waits for more to come.
+template <class From, class To>
+Task<Result<bool>> pump(From& from, To& to, std::uint64_t& counter) {
+  for (std::size_t queued = 0;;) {
+    Task<Result<std::string_view>> next = from.read_body();
+    next.start();
+    if (!next.done()) {
+      queued = 0;
+      const Result<> flushed = co_await to.flush();
+      if (!flushed) co_return false;
+    }
+    CO_TRY_LET(piece, co_await next);
+    if (piece.empty()) co_return true;
+    counter += piece.size();
+    queued += piece.size();
+    if (queued <= small_piece) {
+      to.queue(piece);
+      continue;
+    }
+    queued = 0;
+    const Result<> written = co_await to.write(piece);
+    if (!written) co_return false;
+  }
+}
+
+// For a large body of known size between plain sockets. An account may have only so many wide pipes.
+std::optional<Pipe> pipe_for(std::optional<std::uint64_t> size, http::Exchange& exchange, http::Client& client) {
+  if (size < pipe_size || !exchange.can_splice() || !client.wire().stream->is_plain()) return std::nullopt;
+  Result<Pipe> pipe = make_pipe();
+  if (!pipe || ::fcntl(pipe->write.get(), F_SETPIPE_SZ, pipe_size) < 0) return std::nullopt;
+  return std::move(*pipe);
+}
+
+// As pump, but the bytes stay in the kernel.
+template <class From, class To>
+Task<Result<bool>> splice_through(Pipe pipe, From& from, To& to, std::uint64_t& counter) {
+  Stream inlet(std::move(pipe.write));
+  for (Result<> written = co_await to.flush(); written;) {
+    CO_TRY_LET(size, co_await from.splice_body(inlet, pipe_size));
+    if (size == 0) co_return true;
+    counter += size;
+    written = co_await to.write_from_pipe(pipe.read.get(), size);
+  }
+  co_return false;
+}
+
+Task<Result<bool>> move_request_body(http::Exchange& exchange, http::Client& client) {
+  std::uint64_t& counter = metrics().bytes_to_guests;
+  std::optional<Pipe> pipe = pipe_for(exchange.body_size(), exchange, client);
+  if (pipe) return splice_through(std::move(*pipe), exchange, client.wire().out, counter);
+  return pump(exchange, client, counter);
+}
+
+Task<Result<bool>> move_answer_body(http::Exchange& exchange, http::Client& client) {
+  std::uint64_t& counter = metrics().bytes_from_guests;
+  std::optional<Pipe> pipe = pipe_for(client.body_size(), exchange, client);
+  if (pipe) return splice_through(std::move(*pipe), client.wire().in, exchange, counter);
+  return pump(client, exchange, counter);
+}
+
+// Ends only if the client's body is bad. A guest that stops reading may still have an answer to give.
+Task<Result<>> send_request_body(http::Exchange& exchange, http::Client& client) {
+  const Result<bool> sent = co_await move_request_body(exchange, client);
+  if (!sent) {
+    exchange.respond_error(sent.error());
+    co_return {};
+  }
+  if (*sent) (void)co_await client.finish();
+  co_await forever();
+  co_return {};
+}
+
+// Counts the bytes of an upgraded connection, and tells of the client's end-of-file.
+class UpgradedClient final : public LayeredStream {
+ public:
+  using LayeredStream::LayeredStream;
+
+  Transfer try_read(std::span<char> into) override {
+    const Transfer got = inner().try_read(into);
+    metrics().bytes_to_guests += got.bytes;
+    if (got.bytes == 0 && got.error == 0) {
+      has_ended_ = true;
+      ended_.notify();
+    }
+    return got;
+  }
+
+  Transfer try_write(std::span<const std::string_view> pieces) override {
+    const Transfer sent = inner().try_write(pieces);
+    metrics().bytes_from_guests += sent.bytes;
+    written_ += sent.bytes;
+    return sent;
+  }
+
+  Task<> until_gone() {
+    while (!has_ended_) co_await ended_.wait();
+    for (std::uint64_t before = -1; std::exchange(before, written_) != written_;) co_await sleep_for(longest_goodbye);
+  }
+
+ private:
+  bool has_ended_ = false;
+  Event ended_;
+  std::uint64_t written_ = 0;
+};
+
+Task<> relay_upgraded(http::Exchange& exchange, Link& link, std::string protocol) {
+  auto stream = co_await exchange.upgrade(std::move(protocol));
+  if (!stream) co_return;
+  UpgradedClient client(std::move(*stream));
+  co_await unless(client.until_gone(), relay(client, link.upgrade()));
+}
+
+Task<Result<http::ResponseHead>> failure_on_silence(Guest& guest) { co_return co_await guest.until_silent(); }
+
+Task<Result<>> relay_answer(http::Exchange& exchange, bool may_upgrade, RoutedBy routed_by, Guest& guest, Link& link) {
+  const TimePoint start = Clock::now();
+  http::Client& client = link.client();
+  Result<http::ResponseHead> head = co_await first_of(client.read_head(), failure_on_silence(guest));
+  if (head && head->status == 101 && !may_upgrade) head = fail(Code::internal, "an upgrade that was not asked for");
+  if (!head) co_return head.error().with_context("waiting for the answer");
+  guest.note_answer();
+  metrics().answer_time.observe(Clock::now() - start);
+
+  const int status = head->status;
+  std::string protocol(head->headers.get("Upgrade"));
+  std::optional<std::uint64_t> length = client.body_size();
+  if (exchange.request().method == "HEAD") length = parse_integer<std::uint64_t>(head->headers.get("Content-Length"));
+  exchange.response_headers() = headers_for_client(std::exchange(head->headers, {}), routed_by);
+  if (status == 101) {
+    co_await relay_upgraded(exchange, link, std::move(protocol));
+    co_return {};
+  }
+  exchange.begin(status, length);
+  const Result<bool> sent = co_await move_answer_body(exchange, client);
+  if (!sent) co_return sent.error().with_context("reading the answer");
+  if (*sent) exchange.finish();
+  co_return {};
+}
+
+}  // namespace
+
+Task<Result<>> forward(http::Exchange& exchange, http::RequestHead head, RoutedBy routed_by, Guest& guest, Link& link) {
+  const bool may_upgrade = head.headers.find("Upgrade") && exchange.body_size() == 0U;
+  link.client().begin(std::move(head), exchange.body_size());
+  return first_of(send_request_body(exchange, link.client()),
+                  relay_answer(exchange, may_upgrade, routed_by, guest, link));
+}
+
+}  // namespace envd::bridge

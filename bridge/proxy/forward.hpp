@@ -1,0 +1,13 @@
+#pragma once
+
+#include "bridge/guest/guest.hpp"
+#include "bridge/proxy/routing.hpp"
+#include "rpc/http/exchange.hpp"
+
+namespace envd::bridge {
+
+// Sends one request over the link and relays its answer, both bodies at once and neither ever held whole. After a 101
+// it relays bytes until both sides have ended. An error is the guest's doing, and may come after the answer has begun.
+Task<Result<>> forward(http::Exchange& exchange, http::RequestHead head, RoutedBy routed_by, Guest& guest, Link& link);
+
+}  // namespace envd::bridge

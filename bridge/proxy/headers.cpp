@@ -1,0 +1,136 @@
+#include "bridge/proxy/headers.hpp"
+
+#include <algorithm>
+#include <array>
+#include <set>
+
+#include "base/secret.hpp"
+#include "base/text.hpp"
+
+namespace envd::bridge {
+namespace {
+
+using namespace std::string_view_literals;
+
+constexpr std::array of_one_hop = {
+    "connection"sv,    "keep-alive"sv,        "proxy-connection"sv, "te"sv,     "trailer"sv,
+    "upgrade"sv,       "transfer-encoding"sv, "content-length"sv,   "expect"sv, "proxy-authorization"sv,
+    "http2-settings"sv};
+constexpr std::array traffic_token_names = {"e2b-traffic-access-token"sv, "cube-traffic-access-token"sv};
+// A browser remembers these for the whole origin.
+constexpr std::array of_the_origin = {"set-cookie"sv, "service-worker-allowed"sv,    "alt-svc"sv,
+                                      "nel"sv,        "strict-transport-security"sv, "report-to"sv};
+
+template <class Names>
+bool is_among(std::string_view name, const Names& names) {
+  return std::ranges::find(names, name) != names.end();
+}
+
+// Calls visit(name in lower case, field) for each field that is meant for the far end.
+template <class Visitor>
+void for_each_end_to_end(const http::Headers& headers, Visitor visit) {
+  std::set<std::string> named;
+  for (const auto& [name, value] : headers) {
+    if (!equals_ignoring_case(name, "Connection")) continue;
+    for (const std::string_view option : split(value, ',')) named.insert(to_lower(trim(option)));
+  }
+  for (const auto& field : headers) {
+    const std::string name = to_lower(field.first);
+    if (!is_among(name, of_one_hop) && !named.contains(name)) visit(name, field);
+  }
+}
+
+bool is_api_key(std::string_view name, std::string_view value, std::string_view api_key) {
+  if (equals_ignoring_case(name, "X-API-Key")) return secrets_equal(value, api_key);
+  const auto [scheme, credential] = cut(value, ' ');
+  return equals_ignoring_case(name, "Authorization") && equals_ignoring_case(scheme, "Bearer") &&
+         secrets_equal(trim(credential), api_key);
+}
+
+bool carries(const http::Headers& headers, std::string_view name, std::string_view secret) {
+  const std::string_view given = headers.get(name);
+  return !given.empty() && secrets_equal(given, secret);
+}
+
+// With h2c the rest of the connection would be requests that the bridge cannot see.
+bool asks_for_upgrade(const http::RequestHead& request) {
+  return request.version == 11 && request.method == "GET" && request.headers.has_token("Connection", "Upgrade") &&
+         request.headers.find("Upgrade") && !request.headers.has_token("Upgrade", "h2c");
+}
+
+void describe_arrival(http::Headers& headers, std::uint16_t port, const Access& access, const Arrival& arrival) {
+  if (!arrival.client_ip.empty()) {
+    const std::string_view earlier = headers.get("X-Forwarded-For");
+    headers.set("X-Forwarded-For", fmt::format("{}{}{}", earlier, earlier.empty() ? "" : ", ", arrival.client_ip));
+  }
+  if (!headers.find("X-Forwarded-Proto")) headers.add("X-Forwarded-Proto", arrival.encrypted ? "https" : "http");
+  if (access.masked_host.empty()) return;
+  constexpr std::string_view variable = "${PORT}";
+  std::string host = access.masked_host;
+  for (std::size_t at = 0; (at = host.find(variable, at)) != std::string::npos;) {
+    host.replace(at, variable.size(), std::to_string(port));
+  }
+  headers.set("X-Forwarded-Host", headers.get("Host"));
+  headers.set("Host", host);
+}
+
+std::string without_domain(std::string_view cookie) {
+  const auto [pair, attributes] = cut(cookie, ';');
+  std::string kept(pair);
+  for (const std::string_view attribute : split(attributes, ';')) {
+    if (attribute.empty() || equals_ignoring_case(trim(cut(attribute, '=').first), "Domain")) continue;
+    kept.append(";").append(attribute);
+  }
+  return kept;
+}
+
+}  // namespace
+
+bool has_api_key(const http::Headers& headers, std::string_view api_key) {
+  return std::ranges::any_of(headers,
+                             [&](const auto& field) { return is_api_key(field.first, field.second, api_key); });
+}
+
+bool has_access_token(const http::Headers& headers, const Access& access) {
+  return carries(headers, "X-Access-Token", access.access_token);
+}
+
+bool has_traffic_token(const http::Headers& headers, const Access& access) {
+  return std::ranges::any_of(traffic_token_names,
+                             [&](std::string_view name) { return carries(headers, name, access.traffic_token); });
+}
+
+http::RequestHead head_for_guest(const http::RequestHead& request, const Destination& destination, const Access& access,
+                                 const Arrival& arrival, std::string_view api_key) {
+  // The code port is held by the agent or by a server of its own uid, which asks the agent for /envs with the token.
+  const bool reaches_agent = destination.port == agent_port || destination.port == code_port;
+  http::RequestHead head{request.method, destination.target};
+  for_each_end_to_end(request.headers, [&](std::string_view name, const http::Headers::Field& field) {
+    if (is_among(name, traffic_token_names) || is_api_key(name, field.second, api_key)) return;
+    if (name != "x-access-token" || reaches_agent) head.headers.add(field.first, field.second);
+  });
+  if (asks_for_upgrade(request)) {
+    head.headers.add("Connection", "Upgrade");
+    head.headers.add("Upgrade", request.headers.get("Upgrade"));
+  }
+  if (destination.port != agent_port) describe_arrival(head.headers, destination.port, access, arrival);
+  // An agent asks its own user for no token on a Unix socket, unless the request is known to be relayed.
+  head.headers.add("Via", "1.1 envd-bridge");
+  return head;
+}
+
+http::Headers headers_for_client(const http::Headers& answer, RoutedBy routed_by) {
+  const bool shares_origin = routed_by != RoutedBy::host;
+  http::Headers headers;
+  for_each_end_to_end(answer, [&](std::string_view name, const http::Headers::Field& field) {
+    if (shares_origin && is_among(name, of_the_origin)) return;
+    // Browsers apply this one to the whole registered domain, and so to every sandbox.
+    if (name == "clear-site-data") return;
+    headers.add(field.first, name == "set-cookie" ? without_domain(field.second) : field.second);
+  });
+  // A further policy can only tighten the guest's own.
+  if (shares_origin) headers.add("Content-Security-Policy", "sandbox");
+  return headers;
+}
+
+}  // namespace envd::bridge
