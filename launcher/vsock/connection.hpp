@@ -41,7 +41,7 @@ class Connection {
   // All that the host sent has gone to the guest, and no more will come.
   void host_stopped_sending() { host_shutdown_ |= shut_send; }
   void host_stopped_receiving();
-  // The guest knows nothing of this connection any more.
+  // Ends it without a word to the guest.
   void forget() { phase_ = Phase::closed; }
 
   // The packet other than data that the guest is owed.

@@ -23,6 +23,8 @@ class HostSocket {
 
   // Takes note of epoll's events, and writes what has been waiting for them.
   void on_events(std::uint32_t events);
+  // Nothing more can pass either way, but for input that is already in the socket.
+  bool has_hung_up() const { return client_shut_down_ && output_ended_; }
 
   // Takes the first line once it is whole, and nothing after it. One that cannot become whole ends the input.
   std::optional<std::string> read_line();

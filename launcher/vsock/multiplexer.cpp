@@ -33,12 +33,26 @@ void set_membership(std::set<T>& set, T value, bool is_member) {
 }  // namespace
 
 void Multiplexer::add_client(Fd socket) {
-  if (streams_.size() >= most_streams_ && !unnamed_.empty()) remove(*unnamed_.begin());
+  if (streams_.size() >= most_streams_) make_room();
   if (streams_.size() >= most_streams_) {
     const HostSocket refused(std::move(socket));
   } else if (const Stream* stream = add_stream(std::move(socket))) {
     unnamed_.insert(stream->id);
   }
+}
+
+// Drops the oldest client that has not named a port, or else the oldest that has left bytes which the guest does not
+// read.
+void Multiplexer::make_room() {
+  if (!unnamed_.empty()) {
+    remove(*unnamed_.begin());
+    return;
+  }
+  const auto orphan =
+      std::ranges::find_if(streams_, [](const auto& entry) { return entry.second.socket.has_hung_up(); });
+  if (orphan == streams_.end()) return;
+  queue_reset(orphan->second.connection->ports());
+  drop_connection(orphan->second);
 }
 
 Multiplexer::Stream* Multiplexer::add_stream(Fd socket) {
@@ -84,7 +98,7 @@ void Multiplexer::from_guest(const Packet& packet, const Buffers& payload) {
   const auto found = by_ports_.find(packet.ports);
   if (found == by_ports_.end()) {
     if (packet.op == Op::reset || (packet.op == Op::request && accept_guest_dial(packet))) return;
-    if (stray_resets_.size() < most_stray_resets) stray_resets_.push_back(packet.ports);
+    queue_reset(packet.ports);
     return;
   }
   Stream& stream = streams_.at(found->second);
@@ -107,6 +121,10 @@ bool Multiplexer::accept_guest_dial(const Packet& request) {
   by_ports_.emplace(request.ports, stream->id);
   settle(*stream);
   return true;
+}
+
+void Multiplexer::queue_reset(Ports ports) {
+  if (stray_resets_.size() < most_stray_resets) stray_resets_.push_back(ports);
 }
 
 std::optional<Packet> Multiplexer::to_guest(const Buffers& room) {
@@ -169,6 +187,11 @@ void Multiplexer::settle(Stream& stream) {
   set_membership(ready_, stream.id, has_packet && !is_dial);
 }
 
+void Multiplexer::drop_connection(Stream& stream) {
+  stream.connection->forget();
+  settle(stream);
+}
+
 void Multiplexer::remove(Id id) {
   unnamed_.erase(id);
   dials_.erase(id);
@@ -178,11 +201,7 @@ void Multiplexer::remove(Id id) {
 
 void Multiplexer::set_driver_ready(bool ready) {
   driver_ready_ = ready;
-  while (!ready && !dials_.empty()) {
-    Stream& stream = streams_.at(*dials_.begin());
-    stream.connection->forget();
-    settle(stream);
-  }
+  while (!ready && !dials_.empty()) drop_connection(streams_.at(*dials_.begin()));
 }
 
 void Multiplexer::forget_connections() {
@@ -190,9 +209,8 @@ void Multiplexer::forget_connections() {
   unanswered_dials_ = 0;
   for (auto next = streams_.begin(); next != streams_.end();) {
     Stream& stream = (next++)->second;
-    if (!stream.connection || stream.connection->phase() == Phase::dialing) continue;  // the guest never knew of it
-    stream.connection->forget();
-    settle(stream);
+    const bool guest_knew_it = stream.connection && stream.connection->phase() != Phase::dialing;
+    if (guest_knew_it) drop_connection(stream);
   }
 }
 

@@ -35,7 +35,7 @@ class Multiplexer {
   Multiplexer(Fd epoll, std::size_t most_streams, Dialer dial_host)
       : epoll_(std::move(epoll)), most_streams_(most_streams), dial_host_(std::move(dial_host)) {}
 
-  // Takes a non-blocking socket. At the limit it replaces the oldest client that has not named a port, or is closed.
+  // Takes a non-blocking socket. At the limit it replaces a client that is silent or gone, or else is closed.
   void add_client(Fd socket);
   // Readable when serve_sockets has work.
   int epoll() const { return epoll_.get(); }
@@ -64,12 +64,15 @@ class Multiplexer {
     std::optional<Connection> connection;  // none until the client has named a port
   };
 
+  void make_room();
   Stream* add_stream(Fd socket);
   void read_connect_line(Stream& stream);
   bool accept_guest_dial(const Packet& request);
+  void queue_reset(Ports ports);
   bool can_dial() const { return !dials_.empty() && unanswered_dials_ < most_unanswered_dials; }
   static std::optional<Packet> next_packet(Stream& stream, const Buffers& room);
   void settle(Stream& stream);
+  void drop_connection(Stream& stream);
   void remove(Id id);
 
   Fd epoll_;
