@@ -63,6 +63,7 @@ Result<Device::Reply> Device::apply(Message& message) {
     case Request::reset_owner:
     case Request::set_protocol_features:
     case Request::set_vring_err: return Reply();
+    case Request::none: break;
   }
   return fail(Code::unimplemented, "it is not supported");
 }

@@ -16,6 +16,7 @@ static_assert(std::endian::native == std::endian::little, "virtio's fields are r
 inline constexpr std::uint64_t host_cid = 2;
 
 enum class Op : std::uint16_t {
+  invalid = VIRTIO_VSOCK_OP_INVALID,
   request = VIRTIO_VSOCK_OP_REQUEST,
   response = VIRTIO_VSOCK_OP_RESPONSE,
   reset = VIRTIO_VSOCK_OP_RST,
@@ -40,7 +41,7 @@ struct Ports {
 // A header in our own memory, whichever way it travels. The guest's may hold any value, also in `op`.
 struct Packet {
   Ports ports;
-  Op op{};
+  Op op = Op::invalid;
   std::uint32_t length = 0;
   std::uint32_t flags = 0;
   std::uint32_t buf_alloc = 0;

@@ -10,7 +10,7 @@ constexpr std::size_t largest_payload = 64 << 10;  // Linux takes no more in one
 
 Packet decode(const Header& header) {
   return {.ports = {.host = header.dst_port, .guest = header.src_port},
-          .op = header.type == VIRTIO_VSOCK_TYPE_STREAM ? Op{header.op} : Op{},  // which earns a reset
+          .op = header.type == VIRTIO_VSOCK_TYPE_STREAM ? Op{header.op} : Op::invalid,  // which earns a reset
           .length = header.len,
           .flags = header.flags,
           .buf_alloc = header.buf_alloc,

@@ -16,6 +16,7 @@ namespace envd::vsock::vhost_user {
 
 // Those that QEMU sends to a device with our features.
 enum class Request : std::uint32_t {
+  none = 0,
   get_features = 1,
   set_features = 2,
   set_owner = 3,
@@ -62,7 +63,7 @@ struct ConfigRange {  // followed by that many bytes
 };
 
 struct Message {
-  Request request{};
+  Request request = Request::none;
   bool wants_ack = false;
   std::string payload;
   std::vector<Fd> files;

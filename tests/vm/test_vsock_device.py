@@ -332,6 +332,17 @@ def test_callers_with_no_key_may_leave_during_the_dial(guest: Guest, bridge: Bri
     assert sandbox.client.run("echo served").stdout == b"served\n"
 
 
+def test_the_bridge_and_the_agent_can_each_close_first(guest: Guest, bridge: Bridge) -> None:
+    client = bridge.register(guest).client
+    guest.sh("truncate --size=1G /tmp/large")
+    with client.open("GET", "/files", query={"path": "/tmp/large"}) as abandoned:
+        assert abandoned.response.read(1) == b"\0"
+    refused = client.upload("/tmp/large/below", bytes(8 << 20))  # Answered with most of it unread.
+    assert refused.status >= 400 and "/tmp/large" in refused.json()["message"]
+    wait_until(lambda: guest.streams() == 0)
+    assert "/tmp/large" not in guest.sh("rm /tmp/large; ls -l /proc/1/fd")
+
+
 def test_a_pause_beside_running_streams(qemu_launcher: Launcher, start_bridge: StartBridge) -> None:
     """Only a guest that the bridge has made can be paused through it."""
     sandbox = start_bridge(launcher=qemu_launcher).create()

@@ -107,7 +107,7 @@ TEST_CASE("a packet that breaks the protocol resets the connection, and its payl
   }
   SECTION("after its shutdown") { (void)connection.receive({.op = Op::shutdown, .flags = shut_send}); }
   SECTION("before the handshake") { connection = Connection::dialed_by_host({}); }
-  SECTION("out of place") { packet.op = GENERATE(Op::request, Op::response, Op{}, Op{99}); }
+  SECTION("out of place") { packet.op = GENERATE(Op::request, Op::response, Op::invalid, Op{99}); }
   CHECK_FALSE(connection.receive(packet));
   CHECK(connection.owed() == Op::reset);
   CHECK(connection.credit() == 0);
