@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/log.hpp"
 #include "base/loop.hpp"
 #include "base/secret.hpp"
 #include "base/text.hpp"
@@ -73,7 +74,10 @@ Task<Result<std::string>> HttpAgents::initialize(Guest& guest, Initialization re
 Task<Result<>> HttpAgents::freeze(Guest& guest, std::string token, Duration limit) {
   const std::string target = fmt::format("/freeze?mode=hierarchy&maxWaitMs={}", to_millis(limit / 2));
   const Result<http::Response> answer = co_await guest.ask("POST", target, token, "", limit);
-  if (!answer) co_return answer.error().with_context("the agent did not freeze its workload");
+  if (!answer) {
+    log::warn("the agent did not freeze its workload", {{"error", answer.error().message}});
+    co_return answer.error();
+  }
   const int status = answer->head.status;
   const bool has_no_freezer = status == 404 || status == 412 || status == 501;
   if (status / 100 != 2 && !has_no_freezer) co_return refusal("/freeze", *answer);

@@ -98,6 +98,12 @@ Transition after_failed_resume(SandboxRecord record, const Error& error) {
   return error.code == Code::unimplemented ? act(std::move(record), Step::initialize) : retry_later(std::move(record));
 }
 
+// A guest whose agent is silent can still be saved, and that may be the reason for the snapshot.
+Transition after_failed_freeze(SandboxRecord record, const Error& error) {
+  if (error.code != refused_by_agent) return act(std::move(record), Step::snapshot);
+  return failing(act(std::move(record), Step::initialize), error);
+}
+
 Transition after_snapshot(SandboxRecord record, const Error* error) {
   if (error && error->code == Code::unimplemented) return failing(act(std::move(record), Step::initialize), *error);
   // Firecracker resets the guest's end of every vsock connection and leaves ours open, to wait for ever.
@@ -125,7 +131,7 @@ Transition after_failure(SandboxRecord record, const Error& error, Timestamp now
     case Step::pause: return after_failed_pause(std::move(record), error);
     case Step::expire: return end(std::move(record), EndReason::timeout, error.message.substr(0, longest_message), now);
     case Step::resume: return after_failed_resume(std::move(record), error);
-    case Step::freeze: return failing(act(std::move(record), Step::initialize), error);
+    case Step::freeze: return after_failed_freeze(std::move(record), error);
     case Step::snapshot: return after_snapshot(std::move(record), &error);
     case Step::kill:
     case Step::forget:

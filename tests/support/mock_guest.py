@@ -103,7 +103,7 @@ def echo(peer, request):
 
 
 class MockGuest:
-    """Answers /health, /init and /tunnel as an agent would, and the rest with `handler`.
+    """Answers /health, /init, /freeze and /tunnel as an agent would, and the rest with `handler`.
 
     A handler that returns True ends the connection. With `firecracker`, connections begin with
     the CONNECT line, which `handshake` answers; it returns False to end the connection.
@@ -115,7 +115,8 @@ class MockGuest:
         self.address = f"hvsock://{self.path}:49983" if firecracker else f"unix://{self.path}"
         self.handler, self.firecracker = handler, firecracker
         self.handshake = lambda peer: peer.send(b"OK 1073741824\n")
-        self.control = {"/health": NO_CONTENT, "/init": NO_CONTENT, "/tunnel": TUNNEL_OPEN}
+        self.control = dict.fromkeys(["/health", "/init", "/freeze"], NO_CONTENT)
+        self.control["/tunnel"] = TUNNEL_OPEN
         self.requests, self.control_requests, self.peers = [], [], set()
         self.connections = 0
         self._listener = socket.socket(socket.AF_UNIX)

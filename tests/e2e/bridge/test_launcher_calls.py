@@ -141,7 +141,7 @@ def test_what_is_not_done_is_refused_by_name(bridge, mock_launcher):
 
     idle = {"network": {"allowOut": []}, "volumeMounts": [], "mcp": None, "autoPause": False}
     sandbox = bridge.create(secure=True, allow_internet_access=True, **idle)
-    for action in ("pause", "connect", "snapshots"):
+    for action in ("pause", "snapshots"):
         refused = sandbox.post(action, memory=False)
         assert refused.status == 501 and "memory" in refused.json()["message"]
     path = f"/sandboxes/{sandbox.id}/network"

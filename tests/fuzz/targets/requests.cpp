@@ -47,11 +47,11 @@ std::string transcript(const std::vector<Request>& requests) {
 // The guest must read exactly one request, and the one that the bridge checked.
 Task<> check_forwarded(const Request& request, const bridge::Destination& destination) {
   REQUIRE(bridge::check_sandbox_id(destination.sandbox_id) && destination.port != 0);
-  const bridge::Policy policy{.masked_host = "localhost:${PORT}"};
+  const bridge::Access access{.masked_host = "localhost:${PORT}"};
   auto stream = std::make_unique<ScriptedStream>("", Arrival::whole);
   const auto sent = stream->written;
   http::Client client(std::move(stream));
-  client.begin(bridge::head_for_guest(request.head, destination, policy, {"192.0.2.1"}, api_key), request.length);
+  client.begin(bridge::head_for_guest(request.head, destination, access, {"192.0.2.1"}, api_key), request.length);
   client.queue(request.body);
   const Result<> finished = co_await client.finish();
   REQUIRE(finished);

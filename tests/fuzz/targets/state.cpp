@@ -3,6 +3,7 @@
 #include "bridge/api/requests.hpp"
 #include "bridge/lifecycle/state_format.hpp"
 #include "bridge/lifecycle/sandbox.hpp"
+#include "bridge/lifecycle/state_machine.hpp"
 #include "fuzz.hpp"
 #include "guest/files.hpp"
 #include "jail.hpp"
@@ -18,13 +19,21 @@ void check_saved(const Record& record) {
   REQUIRE_SAME(loaded ? bridge::to_state_file(again) : loaded.error().message, saved);
 }
 
+// No time or timeout in it may overflow the clocks.
+void check_deadline(const bridge::SandboxRecord& record) {
+  const bridge::Sandbox sandbox(record);
+  REQUIRE(sandbox.end_time().has_value() == (sandbox.deadline() != TimePoint::max()));
+}
+
 void check_sandbox_file(std::string_view text) {
   bridge::SandboxRecord record;
   if (!bridge::from_state_file(text, record)) return;
   check_saved(record);
-  // No time or timeout in it may overflow the clocks.
-  const bridge::Sandbox sandbox(record);
-  REQUIRE(sandbox.end_time().has_value() == (sandbox.deadline() != TimePoint::max()));
+  check_deadline(record);
+  const auto woken = bridge::decide(record, bridge::request::Wake(), Timestamp::now());
+  if (!woken || !woken->act) return;
+  const auto resumed = bridge::advance(woken->record, bridge::GuestStatus(), Timestamp::now());
+  check_deadline(bridge::advance(resumed.record, bridge::outcome::Initialized(), Timestamp::now()).record);
 }
 
 void check_snapshot_file(std::string_view text) {
@@ -33,11 +42,11 @@ void check_snapshot_file(std::string_view text) {
 
 // What an API call may put into a record must not make its file unreadable.
 void check_creation(std::string_view text) {
-  auto body = bridge::JsonObject::parse(text);
+  auto body = JsonObject::parse(text);
   if (!body) return;
-  auto record = bridge::read_creation(*body, text.size() % 2);
+  auto record = bridge::read_creation(*body, static_cast<bridge::Dialect>(text.size() % 3));
   if (!record) return;
-  record->id = record->access_token = record->traffic_token = "a";
+  record->id = record->access.access_token = record->access.traffic_token = "a";
   check_saved(*record);
 }
 

@@ -22,7 +22,24 @@ constexpr std::string_view version_1 =
 TEST_CASE("every field of a state file is read and written back") {
   SandboxRecord record;
   REQUIRE(from_state_file(version_1, record));
-  CHECK(to_state_file(record) == version_1);
+  CHECK(to_state_file(record).starts_with(version_1.substr(0, version_1.size() - 2)));
+  CHECK(record.settled());
+  CHECK(record.team == default_team);
+  CHECK(record.retained_since == record.paused_at);
+}
+
+TEST_CASE("an intent and an end outlast a restart") {
+  SandboxRecord record;
+  REQUIRE(from_state_file(version_1, record));
+  record.team = "team";
+  record.idempotency.request_hash = "hash";
+  record.policy.lifetime = 3600;
+  record.running_since = record.retained_since = Timestamp{5, 0};
+  record.intent = {Step::clear, "origin", "snapshot", "token"};
+  record.end = End{EndReason::crashed, "why", {6, 0}};
+  SandboxRecord again;
+  REQUIRE(from_state_file(to_state_file(record), again));
+  CHECK((again == record));
 }
 
 TEST_CASE("a state file that was cut anywhere is damaged") {
@@ -35,10 +52,11 @@ TEST_CASE("a state file that was cut anywhere is damaged") {
 }
 
 TEST_CASE("a field that nothing read is named, unless it asks for nothing") {
-  auto body = JsonObject::parse(R"({"a":null,"b":false,"c":[],"d":{"e":""},"net":{"known":1,"rules":[1]}})");
+  auto body = JsonObject::parse(R"({"a":null,"c":[],"d":{"e":""},"net":{"known":1,"rules":[1]}})");
   REQUIRE(body);
   CHECK(body->first_unread() == "net");
   std::int64_t known = 0;
   body->object("net").read("known", known);
   CHECK(body->first_unread() == "net.rules");
+  CHECK(JsonObject::parse(R"({"allowed":false})")->first_unread() == "allowed");
 }
