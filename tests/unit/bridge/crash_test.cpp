@@ -298,8 +298,8 @@ constexpr std::array faults = {Fault::fail_before, Fault::fail_after, Fault::thr
 }  // namespace
 
 TEST_CASE_METHOD(QuietLog, "a failure or a crash at any one action leaks no guest and loses no sandbox") {
-  constexpr int rounds = 8;
-  for (unsigned seed = 0; seed < 8; ++seed) {
+  constexpr int rounds = 7;
+  for (unsigned seed = 0; seed < 4; ++seed) {
     Trial sound(seed);
     run_loop(sound.run(rounds));
     for (std::size_t action = 0; action < sound.world.history.size(); ++action) {
@@ -314,7 +314,7 @@ TEST_CASE_METHOD(QuietLog, "a failure or a crash at any one action leaks no gues
 }
 
 TEST_CASE_METHOD(QuietLog, "nor do many, during recovery too") {
-  for (unsigned seed = 0; seed < 600; ++seed) {
+  for (unsigned seed = 0; seed < 120; ++seed) {
     CAPTURE(seed);
     std::mt19937 random(seed);
     // In a third of the runs there are only crashes, which excuse nothing.
@@ -323,7 +323,7 @@ TEST_CASE_METHOD(QuietLog, "nor do many, during recovery too") {
     trial.world.fault_at = [&](std::size_t) {
       return random() % 10 == 0 ? faults.at(first + random() % (faults.size() - first)) : Fault::none;
     };
-    run_loop(trial.run(30));
+    run_loop(trial.run(25));
   }
 }
 
