@@ -51,7 +51,7 @@ def work(client, seed):
 
 @pytest.mark.timeout(3600)
 def test_commands_in_a_guest(start_vm, seed, figure):
-    vm = start_vm("envd.max-ended-time=2s", "envd.max-idle-time=5s")
+    vm = start_vm("envd.max-ended-time=2s")
     before = census(vm)
     with ThreadPoolExecutor(WORKERS) as pool:
         list(pool.map(work, [vm.client] * WORKERS, [f"{seed} {n}" for n in range(WORKERS)]))

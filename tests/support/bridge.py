@@ -102,6 +102,18 @@ class Bridge(Daemon):
         assert answer.status == 201, answer
         return Sandbox(self, answer.json())
 
+    def try_create(self, headers=None, **fields):
+        return self.api.post("/sandboxes", json={"templateID": "base", **fields}, headers=headers)
+
+    def events(self, sandbox_id=None, **query):
+        answer = self.api.get(f"/events/sandboxes/{sandbox_id or ''}".rstrip("/"), query=query)
+        assert answer.status == 200, answer
+        return answer.json()
+
+    def end_of(self, sandbox_id):
+        [event] = self.events(sandbox_id, types="sandbox.lifecycle.killed")
+        return event["eventData"]
+
     def ids(self, **query):
         answer = self.api.get("/v2/sandboxes", query=query)
         assert answer.status == 200, answer
@@ -157,6 +169,9 @@ class Sandbox:
 
     def post(self, action, **fields):
         return self.bridge.api.post(f"/sandboxes/{self.id}/{action}", json=fields)
+
+    def put(self, setting, **fields):
+        return self.bridge.api.request("PUT", f"/sandboxes/{self.id}/{setting}", json=fields)
 
     def get(self):
         return self.bridge.api.get(f"/sandboxes/{self.id}")

@@ -1,6 +1,7 @@
 """A guest and a launcher that say whatever a test wants, and note all that they get."""
 
 import contextlib
+import http.client
 import json
 import shutil
 import socket
@@ -17,6 +18,7 @@ from support.connect import END_OF_STREAM, frame
 NO_CONTENT = b"HTTP/1.1 204 No Content\r\n\r\n"
 CHUNKED = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n"
 TUNNEL_OPEN = b"HTTP/1.1 101 OK\r\nConnection: Upgrade\r\nUpgrade: envd-tunnel\r\n\r\n"
+CUT = (http.client.IncompleteRead, ConnectionResetError)  # What the reader of a cut stream gets.
 
 
 def answer(body=b"", status=200, headers=()):

@@ -2,6 +2,7 @@
 
 import contextlib
 import http.client
+import select
 import socket
 import threading
 import time
@@ -11,9 +12,7 @@ import pytest
 
 from support.agent import SANITIZED
 from support.connect import chunk, wait_until
-from support.mock_guest import CHUNKED, NO_CONTENT, answer, echo
-
-CUT = (http.client.IncompleteRead, ConnectionResetError)
+from support.mock_guest import CHUNKED, CUT, NO_CONTENT, answer, echo
 
 
 @pytest.fixture
@@ -230,3 +229,28 @@ def test_a_dropped_connection_is_shut_down_and_drained_before_it_is_closed(bridg
     firecracker.handler = write_after_end_of_file
     bridge.register(firecracker).client.open("GET", "/").close()
     assert wait_until(lambda: outcome) == ["drained"]
+
+
+def test_a_dial_is_never_closed_between_connect_and_ok(start_bridge, firecracker):
+    """Whether its caller leaves, it times out, or its sandbox ends."""
+    bridge = start_bridge("--guest-timeout", "1s")
+    sandbox = bridge.register(firecracker)
+    dials, proceed = [], threading.Event()
+    firecracker.handshake = lambda peer: dials.append(peer) or proceed.wait(60)
+
+    with sandbox.client.dial() as leaving:
+        leaving.sendall(sandbox.client.head("GET", "/health"))
+        wait_until(lambda: dials)
+    assert sandbox.client.get("/health").status == 502
+    assert sandbox.kill().status == 204
+    closed, _, _ = select.select([peer.sock for peer in dials], [], [], 0)
+    proceed.set()
+    assert len(dials) >= 2 and closed == []
+
+
+def test_a_guest_whose_agent_is_silent_can_still_be_saved(mock_launcher, start_bridge, mock_guest):
+    bridge = start_bridge("--guest-timeout", "1s", launcher=mock_launcher)
+    sandbox = bridge.create()
+    mock_guest.control["/freeze"] = b""
+    assert sandbox.post("snapshots").status == 201
+    assert bridge.logged("the agent did not freeze its workload")

@@ -17,10 +17,6 @@ def bridge(mock_launcher, start_bridge):
     return start_bridge(launcher=mock_launcher)
 
 
-def try_create(bridge, headers=None, **fields):
-    return bridge.api.post("/sandboxes", json={"templateID": "base", **fields}, headers=headers)
-
-
 def ids_of(calls):
     return sorted(call["sandboxID"] for call in calls)
 
@@ -66,7 +62,7 @@ def test_create_tells_the_launcher_only_the_hash(bridge, mock_launcher, mock_gue
 def test_a_failed_create_says_why_and_kills(mock_launcher, start_bridge, script, status, cause):
     bridge = start_bridge("--ready-timeout", "100ms", launcher=mock_launcher)
     mock_launcher.script("create", script)
-    failed = try_create(bridge)
+    failed = bridge.try_create()
     assert (failed.status, failed.headers["Should-Retry"]) == (status, "false")
     assert cause in failed.json()["message"]
     assert ids_of(mock_launcher.calls("kill")) == ids_of(mock_launcher.calls("create")) != []
@@ -76,7 +72,7 @@ def test_a_failed_create_says_why_and_kills(mock_launcher, start_bridge, script,
 def test_a_hanging_launcher_is_ended_with_its_children(mock_launcher, start_bridge):
     bridge = start_bridge("--launcher-timeout", "2s", launcher=mock_launcher)
     mock_launcher.script("create", "sleep 60 & echo $$ $! > pids; wait")
-    failed = try_create(bridge)
+    failed = bridge.try_create()
     assert failed.status == 504 and "create" in failed.json()["message"]
     pids = (mock_launcher.directory / "pids").read_text().split()
     wait_until(lambda: not any(map(is_alive, pids)))
@@ -118,10 +114,10 @@ def test_a_create_outlives_its_caller_and_a_repeat_gets_it(bridge, mock_launcher
         wait_until(lambda: mock_launcher.calls("create"))
     wait_until(lambda: bridge.metric('requests_total{kind="api",status="499"}'))
     with ThreadPoolExecutor() as pool:
-        repeat = pool.submit(try_create, bridge, key)
+        repeat = pool.submit(bridge.try_create, key)
         proceed()
     assert [repeat.result().json()["sandboxID"]] == ids_of(mock_launcher.calls("create"))
-    assert try_create(bridge, key, templateID="other").status == 409
+    assert bridge.try_create(key, templateID="other").status == 409
 
 
 def test_what_is_not_done_is_refused_by_name(bridge, mock_launcher):
@@ -134,10 +130,10 @@ def test_what_is_not_done_is_refused_by_name(bridge, mock_launcher):
         ({"iam": {"tokens": {"a": {"audience": "b"}}}}, "iam"),
         ({"autoPause": True, "autoPauseMemory": False}, "autoPauseMemory"),
     ]:
-        refused = try_create(bridge, **fields)
+        refused = bridge.try_create(**fields)
         assert refused.status == 501 and name in refused.json()["message"]
     assert mock_launcher.calls("create") == []
-    assert "memoryMB" in try_create(bridge, memoryMB=4096).json()["message"]
+    assert "memoryMB" in bridge.try_create(memoryMB=4096).json()["message"]
 
     idle = {"network": {"allowOut": []}, "volumeMounts": [], "mcp": None, "autoPause": False}
     sandbox = bridge.create(secure=True, allow_internet_access=True, **idle)
@@ -151,7 +147,7 @@ def test_what_is_not_done_is_refused_by_name(bridge, mock_launcher):
 
 def test_with_no_launcher_its_calls_are_501(start_bridge, mock_guest):
     bridge = start_bridge()
-    refused = try_create(bridge)
+    refused = bridge.try_create()
     assert refused.status == 501 and "--launcher" in refused.json()["message"]
     sandbox = bridge.register(mock_guest)
     assert [sandbox.post(action).status for action in ("pause", "snapshots", "fork")] == [501] * 3
@@ -302,3 +298,25 @@ def test_a_silent_guest_is_ended_only_on_the_launchers_word(mock_launcher, start
     mock_launcher.prints("resume", exit_code=1, code=404)
     assert wait_until(lambda: mock_launcher.calls("kill")) == [{"sandboxID": launched.id}]
     assert bridge.ids() == [registered.id]
+
+
+def test_a_silent_guest_is_followed_to_its_new_address(
+    mock_launcher, start_bridge, start_mock_guest
+):
+    bridge = start_bridge("--guest-timeout", "200ms", launcher=mock_launcher)
+    sandbox, moved = bridge.create(), start_mock_guest()
+    mock_launcher.prints("resume", address=moved.address)
+    mock_launcher.guest.close()
+    wait_until(lambda: sandbox.client.get("/x").status == 200)
+    assert sandbox.info()["address"] == moved.address
+
+
+def test_slow_looks_for_a_crash_hold_up_no_other(mock_launcher, start_bridge):
+    bridge = start_bridge("--guest-timeout", "200ms", launcher=mock_launcher)
+    *slow, crashed = (bridge.create() for _ in range(12))
+    gone = f"case $request in *{crashed.id}*) echo '{{\"code\": 404}}'; exit 1;; esac\n"
+    proceed = mock_launcher.waits("resume")
+    mock_launcher.script("resume", gone + (mock_launcher.directory / "resume.sh").read_text())
+    mock_launcher.guest.close()
+    wait_until(lambda: sorted(bridge.ids()) == sorted(each.id for each in slow), timeout=20)
+    proceed()

@@ -186,3 +186,19 @@ def test_with_no_state_directory_nothing_launched_outlives_the_bridge(mock_launc
     killed = {call["sandboxID"] for call in mock_launcher.calls("kill")}
     assert killed == {call["sandboxID"] for call in mock_launcher.calls("create")}
     assert mock_launcher.calls("forget-snapshot") == [{"snapshotID": snapshot_id}]
+
+
+def test_a_rollback_that_a_crash_interrupted_is_done_again(start, mock_launcher):
+    bridge = start()
+    sandbox = bridge.create()
+    snapshot = sandbox.post("snapshots").json()["snapshotID"]
+    proceed = mock_launcher.waits("create")
+    with ThreadPoolExecutor() as pool:
+        pool.submit(sandbox.post, "rollback", snapshotID=snapshot)
+        wait_until(lambda: len(mock_launcher.calls("create")) == 2)
+        bridge.kill()
+    proceed()
+
+    sandbox = sandbox.on(start())
+    wait_until(lambda: sandbox.client.get("/x").status == 200)
+    assert [call.get("snapshotID") for call in mock_launcher.calls("create")[1:]] == [snapshot] * 2

@@ -1,8 +1,8 @@
 // State files: whatever is loaded can be saved, and loads again as the same.
 #include "agent/machine/saved_state.hpp"
 #include "bridge/api/requests.hpp"
-#include "bridge/lifecycle/state_format.hpp"
 #include "bridge/lifecycle/sandbox.hpp"
+#include "bridge/lifecycle/state_format.hpp"
 #include "bridge/lifecycle/state_machine.hpp"
 #include "fuzz.hpp"
 #include "guest/files.hpp"
