@@ -74,7 +74,9 @@ Task<Result<>> Fleet::commit(Sandbox& sandbox, const Transition& transition) {
   const SandboxRecord& next = transition.record;
   const bool was_ending = sandbox.record().state == State::ending;
   const bool is_news = next != sandbox.record() || !sandbox.saved;
-  if (is_news && next.intent.step != Step::forget) {
+  // A restart undoes a start however far it had come, so the intent that was saved first covers all of its steps.
+  const bool is_covered = next.intent.step == Step::forget || (next.state == State::starting && !transition.must_save);
+  if (is_news && !is_covered) {
     const Result<> saved = co_await parts_.store.save(next);
     if (transition.must_save) CO_TRY(saved);
     sandbox.saved = static_cast<bool>(saved);
