@@ -93,7 +93,7 @@ Result<SandboxPtr> Fleet::reserve(SandboxRecord record) {
   }
   record.access.traffic_token = new_token();
   record.started_at = Timestamp::now();
-  const auto sandbox = std::make_shared<Sandbox>(std::move(record));
+  auto sandbox = std::make_shared<Sandbox>(std::move(record));
   sandboxes_[sandbox->id()] = sandbox;
   timers_.spawn(watch(sandbox));
   return sandbox;

@@ -67,10 +67,11 @@ void refuse_unauthenticated(http::Exchange& exchange, const Destination& destina
 
 void report_refusal(http::Exchange& exchange, const Destination& destination, TunnelRefusal refusal) {
   switch (refusal) {
-    case TunnelRefusal::port_closed: return refuse(exchange, destination, 502, port_closed);
-    case TunnelRefusal::port_reserved: return refuse(exchange, destination, 403, "This port is the agent's own");
+    case TunnelRefusal::port_closed: refuse(exchange, destination, 502, port_closed); break;
+    case TunnelRefusal::port_reserved: refuse(exchange, destination, 403, "This port is the agent's own"); break;
     case TunnelRefusal::too_many_connections:
-      return refuse(exchange, destination, 429, "The sandbox's agent has too many connections");
+      refuse(exchange, destination, 429, "The sandbox's agent has too many connections");
+      break;
   }
 }
 
