@@ -1,6 +1,7 @@
 #include "bridge/api/requests.hpp"
 
 #include <algorithm>
+#include <climits>
 
 #include "base/text.hpp"
 #include "base/utf8.hpp"
@@ -37,8 +38,12 @@ bool has_nul(std::string_view text) { return text.find('\0') != std::string_view
 // What would make every command fail. The agent would refuse most of it too, but only once a guest has been booted.
 void read_checked_settings(JsonObject& body, GuestSettings& settings) {
   read_settings(body, settings);
-  if (has_nul(settings.default_user + settings.default_workdir)) {
-    body.reject("defaultUser and defaultWorkdir", "cannot hold a NUL byte");
+  const auto is_control = [](unsigned char c) { return c < ' '; };
+  if (settings.default_user.size() >= LOGIN_NAME_MAX || std::ranges::any_of(settings.default_user, is_control)) {
+    body.reject("defaultUser", "is too long for an account's name, or has a control character");
+  }
+  if (settings.default_workdir.size() >= PATH_MAX || has_nul(settings.default_workdir)) {
+    body.reject("defaultWorkdir", "is too long for a path, or has a NUL byte");
   }
   for (const auto& [name, value] : settings.env_vars.value_or(StringMap())) {
     if (name.empty() || contains(name, "=") || has_nul(name) || has_nul(value)) {
@@ -61,7 +66,8 @@ bool is_host_mask(std::string mask) {
   }
   if (host.starts_with('[') && host.ends_with(']')) return is_ip_address(host.substr(1, host.size() - 2));
   constexpr std::string_view allowed = "abcdefghijklmnopqrstuvwxyz0123456789.-_";
-  return !host.empty() && to_lower(host).find_first_not_of(allowed) == std::string::npos;
+  if (host.empty() || host.starts_with('.') || contains(host, "..")) return false;
+  return to_lower(host).find_first_not_of(allowed) == std::string::npos;
 }
 
 // E2B's spelling, and then CubeSandbox's.

@@ -31,6 +31,9 @@ Task<Result<Reply>> create_sandbox(Call& call) {
   Services& services = call.services;
   CO_TRY_LET(record, read_creation(call.body, call.dialect));
   const request::Create request{read_initial_timeout(call.body, call.dialect)};
+  if (request.timeout.idle && record.policy.idle_timeout > 0) {
+    call.body.reject("idleTimeout", "cannot go with timeout, which is also idle time in this dialect");
+  }
   CO_TRY(finish(call.body));
 
   record.idempotency = identify(call.idempotency_key, "", call.body);

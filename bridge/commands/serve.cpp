@@ -141,6 +141,9 @@ class Bridge {
       TRY_LET(listener, listen_on(address));
       listeners.push_back(std::move(listener));
     }
+    if (domain_.flag.empty() && domain_.variable.empty()) {
+      log::warn("with no --domain or E2B_DOMAIN, the domain that SDKs are told is derived from each request");
+    }
     TRY(launcher_.recover(options_.state_dir));
     TRY(fleet_.recover());
     TRY(snapshots_.recover());

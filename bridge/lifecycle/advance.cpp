@@ -39,6 +39,7 @@ Transition after_initialize(SandboxRecord record, std::string envd_version, Time
   if (is_repair) return settle(std::move(record));
 
   if (intent.timeout) start_timeout(record, *intent.timeout, now);
+  record.policy.auto_pause = intent.auto_pause.value_or(record.policy.auto_pause);
   if (before != State::running) record.running_since = now;
   record.paused_at = record.retained_since = std::nullopt;
   Transition ready = saved(settle(std::move(record)));
@@ -63,11 +64,14 @@ Transition after_reregister(const Intent& intent, std::string envd_version, Time
   return changed;
 }
 
-// The agent may have taken the proposal, and only its answer been lost. It is then given the record's values again.
+// The agent may have taken the proposal, and only its answer been lost. It is then given the record's values again,
+// unless it was registered: by then its owner may have put another guest at that address.
 Transition after_failed_reregister(SandboxRecord record, const Error& error) {
   const bool concerns_this_agent =
       record.intent.proposal->address == record.address || !record.intent.other_token.empty();
-  if (error.code == refused_by_agent || !concerns_this_agent) return failing(settle(std::move(record)), error);
+  if (error.code == refused_by_agent || !concerns_this_agent || !record.launched) {
+    return failing(settle(std::move(record)), error);
+  }
   record.intent = {.step = Step::initialize, .other_token = record.intent.other_token};
   return failing(retry_later(std::move(record)), error);
 }

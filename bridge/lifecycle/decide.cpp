@@ -113,8 +113,9 @@ Result<Transition> on(SandboxRecord record, const request::Pause&, Timestamp) {
 
 Result<Transition> on(SandboxRecord record, const request::Resume& request, Timestamp) {
   if (record.state != State::paused) return fail(Code::already_exists, "sandbox '{}' is already running", record.id);
-  record.policy.auto_pause = request.auto_pause.value_or(record.policy.auto_pause);
-  return saved(start_resuming(std::move(record), request.timeout));
+  Transition resuming = saved(start_resuming(std::move(record), request.timeout));
+  resuming.record.intent.auto_pause = request.auto_pause;
+  return resuming;
 }
 
 Result<Transition> on(SandboxRecord record, const request::Connect& request, Timestamp now) {
@@ -187,7 +188,8 @@ Result<Transition> on(SandboxRecord record, const request::Recover&, Timestamp n
     if (!record.launched) return act(std::move(record), Step::forget);
     return end(std::move(record), EndReason::failed_to_boot, "the bridge stopped while it was starting", now);
   }
-  if (step == Step::none) return settle(std::move(record));
+  // The owner of a registered guest got no answer, and will repeat the call if the guest is still there.
+  if (step == Step::none || !record.launched) return settle(std::move(record));
   if (!record.intent.origin_id.empty()) return act(std::move(record), Step::clear);
   if (step == Step::pause || step == Step::expire) return act(std::move(record), Step::pause);
   if (record.state == State::paused) return start_resuming(std::move(record), std::nullopt);

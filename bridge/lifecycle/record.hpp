@@ -83,6 +83,7 @@ struct Intent {
   std::string other_token;  // which the agent may hold in place of the record's
   // The rest is not saved: after a restart, nobody waits for it.
   std::optional<Timeout> timeout;                 // starts when the guest is ready
+  std::optional<bool> auto_pause;                 // holds from then on
   std::shared_ptr<const SandboxRecord> proposal;  // of Step::reregister
   bool reset_connections = false;                 // once the proposal holds
 

@@ -96,7 +96,7 @@ struct Initialized {
 
 }  // namespace outcome
 
-// A GuestStatus is the outcome of a resume, or of a wait for an agent whose guest has exited or moved meanwhile.
+// A GuestStatus is the outcome of a resume, and of any other step that finds the guest to have exited.
 using Outcome = std::variant<outcome::Done, Launched, outcome::Initialized, GuestStatus, Error>;
 
 enum class EventType { created, updated, paused, resumed, checkpointed, killed };

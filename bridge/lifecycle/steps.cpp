@@ -7,8 +7,6 @@
 namespace envd::bridge {
 namespace {
 
-constexpr Duration between_resumes = 2s;
-
 template <class T>
 Task<Result<Outcome>> outcome_of(Task<Result<T>> action) {
   Result<T> result = co_await action;
@@ -48,7 +46,7 @@ Task<Result<Outcome>> Steps::attempt(const Sandbox& sandbox, Duration patience) 
     case Step::initialize:
     case Step::reregister: return initialize(sandbox, patience);
     case Step::pause:
-    case Step::expire: return outcome_of(machines_.pause(record.id));
+    case Step::expire: return pause(record.id);
     case Step::resume: return outcome_of(machines_.resume(record.id));
     case Step::freeze:
       return outcome_of(agents_.freeze(*sandbox.endpoint()->guest(), record.access.access_token, guest_timeout_));
@@ -76,18 +74,27 @@ Task<Result<Outcome>> Steps::initialize(const Sandbox& sandbox, Duration patienc
   Task<Result<Outcome>> call = initialized(agents_.initialize(*guest, request, patience), ended);
   call.start();
   const TimePoint start = Clock::now();
-  TimePoint next_resume = start + between_resumes;
   while (record.launched && !record.intent.proposal && !call.done()) {
     co_await within(std::clamp<Duration>((Clock::now() - start) / 8, 100ms, 1s), ended.next());
     if (call.done()) break;
-    const bool may_resume = Clock::now() >= next_resume;
-    Result<GuestStatus> status = co_await inspect(record.id, may_resume);
-    if (may_resume) next_resume = Clock::now() + between_resumes;
-    if (!status) continue;
-    const bool moved = !status->address.empty() && status->address != record.address;
-    if (moved || status->state == GuestStatus::State::exited) co_return std::move(*status);
+    std::optional<GuestStatus> exited = co_await find_exit(record.id);
+    if (exited) co_return std::move(*exited);
   }
   co_return co_await call;
+}
+
+Task<Result<Outcome>> Steps::pause(std::string sandbox_id) {
+  const Result<> paused = co_await machines_.pause(sandbox_id);
+  if (paused) co_return outcome::Done();
+  std::optional<GuestStatus> exited = co_await find_exit(sandbox_id);
+  if (exited) co_return std::move(*exited);
+  co_return paused.error();
+}
+
+Task<std::optional<GuestStatus>> Steps::find_exit(std::string sandbox_id) {
+  Result<GuestStatus> status = co_await machines_.status(std::move(sandbox_id));
+  if (!status || status->state != GuestStatus::State::exited) co_return std::nullopt;
+  co_return std::move(*status);
 }
 
 Task<Result<GuestStatus>> Steps::inspect(std::string sandbox_id, bool may_resume) {

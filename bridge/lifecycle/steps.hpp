@@ -22,6 +22,8 @@ class Steps {
  private:
   Task<Result<Outcome>> attempt(const Sandbox& sandbox, Duration patience);
   Task<Result<Outcome>> initialize(const Sandbox& sandbox, Duration patience);
+  Task<Result<Outcome>> pause(std::string sandbox_id);
+  Task<std::optional<GuestStatus>> find_exit(std::string sandbox_id);
 
   Machines& machines_;
   Agents& agents_;

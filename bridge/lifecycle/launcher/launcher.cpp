@@ -16,6 +16,9 @@
 namespace envd::bridge {
 namespace {
 
+constexpr Duration capabilities_limit = 5s;
+constexpr Duration between_capabilities = 60s;
+
 std::string naming(std::string_view sandbox_id, std::string_view snapshot_id = {}) {
   std::string request;
   JsonWriter json(request);
@@ -66,10 +69,10 @@ Result<> Launcher::check_present() const {
   return {};
 }
 
-Task<Result<ProgramOutput>> Launcher::run(std::string_view verb, std::string request) {
+Task<Result<ProgramOutput>> Launcher::run(std::string_view verb, std::string request, Duration limit) {
   CO_TRY(check_present());
   CO_TRY_LET(input, co_await requests_.make(std::move(request) + "\n"));
-  Result<ProgramOutput> output = co_await run_program(program_, std::string(verb), std::move(input.file), limit_);
+  Result<ProgramOutput> output = co_await run_program(program_, std::string(verb), std::move(input.file), limit);
   co_await RequestFiles::remove(input.path);
   co_return std::move(output);
 }
@@ -77,7 +80,7 @@ Task<Result<ProgramOutput>> Launcher::run(std::string_view verb, std::string req
 Task<Result<JsonObject>> Launcher::call(std::string_view verb, std::string subject, std::string request) {
   CO_TRY(check_present());
   if (!subject.empty()) co_await requests_.until_settled(subject);
-  Result<ProgramOutput> output = co_await run(verb, std::move(request));
+  Result<ProgramOutput> output = co_await run(verb, std::move(request), limit_);
   if (output && !trim(output->err).empty()) {
     log::info("launcher said", {{"verb", verb}, {"id", subject}, {"stderr", trim(output->err)}});
   }
@@ -92,16 +95,18 @@ Task<Result<JsonObject>> Launcher::call(std::string_view verb, std::string subje
   co_return std::move(answer);
 }
 
-// A launcher that knows only the six verbs may answer this one in any way.
+// A launcher that knows only the six verbs may answer this one in any way, or not at all. One that knows it may have
+// failed by chance, so it is asked again later.
 Task<Result<>> Launcher::check_offered(std::string_view verb) {
   const Mutex::Lock turn = co_await asking_.lock();
-  if (!verbs_) {
-    CO_TRY_LET(output, co_await run("capabilities", "{}"));
-    verbs_.emplace();
-    Result<JsonObject> answer = JsonObject::parse(output.out);
-    if (answer && output.wait_status == 0) answer->read("verbs", *verbs_);
+  if (verbs_.empty() && Clock::now() >= next_asking_) {
+    const Result<ProgramOutput> output = co_await run("capabilities", "{}", std::min(limit_, capabilities_limit));
+    next_asking_ = Clock::now() + between_capabilities;
+    if (output && output->wait_status == 0) {
+      if (Result<JsonObject> answer = JsonObject::parse(output->out)) answer->read("verbs", verbs_);
+    }
   }
-  if (std::ranges::count(*verbs_, verb) == 0) co_return fail(Code::unimplemented, "the launcher has no {}", verb);
+  if (std::ranges::count(verbs_, verb) == 0) co_return fail(Code::unimplemented, "the launcher has no {}", verb);
   co_return {};
 }
 

@@ -1,7 +1,6 @@
 // The operator's program that boots and controls guests. docs/launchers.md has the contract.
 #pragma once
 
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -31,7 +30,7 @@ class Launcher final : public Machines {
   Task<Result<std::vector<std::string>>> templates() override;
 
  private:
-  Task<Result<ProgramOutput>> run(std::string_view verb, std::string request);
+  Task<Result<ProgramOutput>> run(std::string_view verb, std::string request, Duration limit);
   Task<Result<JsonObject>> call(std::string_view verb, std::string subject, std::string request);
   Task<Result<>> check_offered(std::string_view verb);
 
@@ -39,7 +38,8 @@ class Launcher final : public Machines {
   Duration limit_;
   RequestFiles requests_;
   Mutex asking_;
-  std::optional<std::vector<std::string>> verbs_;  // asked for on the first use of an optional one
+  TimePoint next_asking_ = TimePoint::min();
+  std::vector<std::string> verbs_;  // asked for on the first use of an optional one
 };
 
 }  // namespace envd::bridge

@@ -125,9 +125,18 @@ def test_a_name_goes_with_its_snapshot(bridge):
     [
         *(
             ({"network": {"maskRequestHost": host}}, "maskRequestHost")
-            for host in ("https://a.test", "a.test/path", "a.test:port", "user@a.test", "a\r\nb")
+            for host in (
+                "https://a.test",
+                "a.test/path",
+                "a.test:port",
+                "user@a.test",
+                "a\r\nb",
+                "...",
+            )
         ),
         ({"envVars": {"LARGE": "x" * 140_000}}, "LARGE"),
+        ({"defaultUser": "user\n"}, "defaultUser"),
+        ({"defaultWorkdir": "/a" * 2500}, "defaultWorkdir"),
         ({"envVars": {"A=B": "1"}}, "envVars"),
         ({"envVars": {"A": "\0"}}, "envVars"),
     ],

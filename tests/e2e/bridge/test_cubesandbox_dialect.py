@@ -35,6 +35,11 @@ def test_connect_never_shortens_the_idle_time(bridge):
     assert sandbox.post("connect", timeout=0).status == 400
 
 
+def test_two_idle_times_are_refused(bridge):
+    refused = bridge.try_create(timeout=1000, idleTimeout=2)
+    assert refused.status == 400 and "idleTimeout" in refused.json()["message"]
+
+
 def test_an_idle_sandbox_pauses_and_keeps_its_idle_time_when_traffic_resumes_it(bridge):
     sandbox = bridge.create(timeout=1, lifecycle={"onTimeout": "pause", "autoResume": True})
     for _ in range(2):

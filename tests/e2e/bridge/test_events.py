@@ -105,20 +105,25 @@ def test_a_paused_guest_that_was_killed_is_gone_at_connect(local_launcher, start
     assert bridge.end_of(sandbox.id)["reason"] == "crashed"
 
 
-@pytest.mark.parametrize("has_status", [True, False])
-def test_a_guest_that_dies_while_it_boots_fails_the_create(mock_launcher, start_bridge, has_status):
+def test_a_guest_that_died_before_its_auto_pause_has_crashed(local_launcher, start_bridge):
+    bridge = start_bridge(launcher=local_launcher)
+    sandbox = bridge.create(autoPause=True)
+    os.kill(local_launcher.pid(sandbox.id, "agent"), signal.SIGKILL)
+    wait_until(lambda: local_launcher.status(sandbox.id)["state"] == "exited")
+    sandbox.post("timeout", timeout=0)
+    wait_until(lambda: bridge.ids() == [])
+    assert bridge.end_of(sandbox.id)["reason"] == "crashed"
+
+
+def test_a_guest_that_dies_while_it_boots_fails_the_create(mock_launcher, start_bridge):
     bridge = start_bridge("--ready-timeout", "1h", launcher=mock_launcher)
     mock_launcher.prints("create", address=f"unix://{mock_launcher.directory}/absent")
-    if has_status:
-        mock_launcher.prints("capabilities", verbs=["status"])
-        mock_launcher.prints("status", state="exited", console="booting\r\npanic\x1b[2J\n")
-    else:
-        mock_launcher.prints("resume", exit_code=1, code=404, message="it is gone")
+    mock_launcher.prints("capabilities", verbs=["status"])
+    mock_launcher.prints("status", state="exited", console="booting\r\npanic\x1b[2J\n")
 
-    failed = bridge.api.post("/sandboxes", json={"templateID": "base"})
+    failed = bridge.try_create()
     message = failed.json()["message"]
-    assert failed.status == 500
-    assert message.endswith("\nbooting\npanic\\x1b[2J" if has_status else "it is gone")
+    assert failed.status == 500 and message.endswith("\nbooting\npanic\\x1b[2J")
     [killed] = mock_launcher.calls("kill")
     end = bridge.end_of(killed["sandboxID"])
     assert (end["reason"], end["message"]) == ("failed_to_boot", message)

@@ -320,3 +320,21 @@ def test_slow_looks_for_a_crash_hold_up_no_other(mock_launcher, start_bridge):
     mock_launcher.guest.close()
     wait_until(lambda: sorted(bridge.ids()) == sorted(each.id for each in slow), timeout=20)
     proceed()
+
+
+def test_a_launcher_with_six_verbs_is_left_alone_during_a_boot(mock_launcher, start_bridge):
+    bridge = start_bridge("--ready-timeout", "2500ms", launcher=mock_launcher)
+    mock_launcher.prints("create", address=f"unix://{mock_launcher.directory}/absent")
+    mock_launcher.script("capabilities", "echo usage >&2; exit 2")
+    assert bridge.try_create().status == 504
+    calls = (mock_launcher.directory / "calls").read_text().splitlines()
+    assert [call.split()[0] for call in calls] == ["create", "capabilities", "kill"]
+
+
+def test_a_launcher_that_hangs_on_a_new_verb_has_the_six(mock_launcher, start_bridge):
+    bridge = start_bridge("--guest-timeout", "200ms", launcher=mock_launcher)
+    mock_launcher.script("capabilities", "sleep 60")
+    bridge.create()
+    mock_launcher.prints("resume", exit_code=1, code=404)
+    mock_launcher.guest.close()
+    wait_until(lambda: bridge.ids() == [])

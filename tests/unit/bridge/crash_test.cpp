@@ -63,6 +63,8 @@ class Trial {
       co_await sleep_for(0s);
     }
     co_await until_quiet();
+    const auto to_repeat = unanswered_;
+    for (const auto& [id, token] : to_repeat) (void)co_await rotate_token(id);
     check();
   }
 
@@ -152,9 +154,14 @@ class Trial {
     // Beside another call on the same id, this could be a first registration.
     CO_TRY_LET(sandbox, process_->fleet.find(id));
     if (promises_[id].open_calls > 0 || promises_[id].may_end || promises_[id].rolled_back) co_return {};
+    const std::string token = fmt::format("token-{}", ++registrations_);
+    if (!sandbox->record().launched) unanswered_.try_emplace(id, token);
     const request::Register request{.address = sandbox->record().address,
-                                    .access_token = fmt::format("token-{}", ++registrations_)};
-    CO_TRY(co_await process_->fleet.put(id, request, 1h));
+                                    .access_token = unanswered_.contains(id) ? unanswered_[id] : token};
+    ++promises_[id].open_calls;
+    const Result<Change> rotated = co_await process_->fleet.put(id, request, 1h);
+    --promises_[id].open_calls;
+    if (rotated) unanswered_.erase(id);
     co_return {};
   }
 
@@ -255,7 +262,7 @@ class Trial {
       REQUIRE(to_state_file(record) == text);
       REQUIRE(record.settled());
       REQUIRE(guest.paused == (record.state == State::paused));
-      REQUIRE(guest.token == record.access.access_token);
+      if (!unanswered_.contains(id)) REQUIRE(guest.token == record.access.access_token);
       REQUIRE(!guest.frozen);
       const EndpointPtr endpoint = process_->registry.find(id);
       REQUIRE((endpoint && endpoint->access() == record.access));
@@ -281,6 +288,8 @@ class Trial {
   std::vector<std::string> snapshot_ids_;
   std::map<std::string, Promise> promises_;
   std::set<std::string> kept_snapshots_;
+  // The bridge leaves a registered guest to its owner, who repeats a rotation until it is answered.
+  std::map<std::string, std::string> unanswered_;
   int registrations_ = 0;
   std::optional<Process> process_;
 };

@@ -57,6 +57,24 @@ TEST_CASE_METHOD(Script, "a failed step is undone, since it may have had its eff
   CHECK(record.state == State::paused);
 }
 
+TEST_CASE_METHOD(Script, "what a resume asks for holds only if it succeeds") {
+  run(request::Create(), 0);
+  run(request::Pause(), 0);
+  run(request::Resume{.auto_pause = true}, 0, Step::resume);
+  CHECK_FALSE(record.policy.auto_pause);
+  run(request::Resume{.auto_pause = true}, 0);
+  CHECK(record.policy.auto_pause);
+}
+
+TEST_CASE_METHOD(Script, "a registered address is dialled only when its owner asks: another guest may have it by now") {
+  run(request::Register{.address = "unix:///guest", .access_token = "first"}, 0);
+  const request::Register again{.address = "unix:///guest", .access_token = "second"};
+  SECTION("after a failure") { CHECK(run(again, 0, Step::reregister) == Steps{Step::reregister}); }
+  SECTION("after a crash") { record = decide(record, again, {})->record; }
+  CHECK(run(request::Recover(), 0).empty());
+  CHECK((record.settled() && record.access.access_token == "first"));
+}
+
 TEST_CASE_METHOD(Script, "every end has its reason") {
   const auto [request, reason] = GENERATE(table<Request, EndReason>({
       {request::Kill(), EndReason::killed},
