@@ -21,5 +21,7 @@ std::string to_valid_utf8(std::string_view text);
 std::size_t incomplete_utf8_tail(std::string_view text);
 // Safe to show on a terminal: control characters and stray bytes become \n, \x1b and the like.
 std::string printable(std::string_view text);
+// The start of a caller's text, made printable, for an error that quotes it.
+inline std::string excerpt(std::string_view text) { return printable(text.substr(0, 80)); }
 
 }  // namespace envd

@@ -176,7 +176,7 @@ Result<> JsonObject::status() const {
 
 std::optional<std::string> JsonObject::first_unread() const {
   for (auto field = value_->begin(); field != value_->end(); ++field) {
-    std::string name = prefix_ + printable(field.key().substr(0, 80));
+    std::string name = prefix_ + excerpt(field.key());
     if (document_->opened.contains(&*field)) {
       if (auto inner = JsonObject(document_, &*field, name + ".").first_unread()) return inner;
     } else if (!document_->taken.contains(&*field) && !asks_for_nothing(*field)) {

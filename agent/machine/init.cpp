@@ -50,7 +50,7 @@ Result<> validate(const InitRequest& request) {
   for (const auto& [name, value] : *request.env_vars) {
     if (name.size() + value.size() <= longest) continue;
     return fail(Code::invalid_argument, "envVars: '{}' is longer than the {} bytes that Linux takes in one variable",
-                printable(name.substr(0, 80)), longest);
+                excerpt(name), longest);
   }
   return process::check_environment(*request.env_vars);
 }

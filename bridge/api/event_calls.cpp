@@ -39,7 +39,7 @@ Result<EventQuery> read_query(const http::Query& query) {
     if (name.empty()) continue;
     const std::optional<EventType> type = event_type_named(name);
     if (!type) {
-      return fail(Code::invalid_argument, "'{}' is not a type of event, as {} is", printable(name.substr(0, 80)),
+      return fail(Code::invalid_argument, "'{}' is not a type of event, as {} is", excerpt(name),
                   name_of(EventType::killed));
     }
     wanted.types.push_back(*type);

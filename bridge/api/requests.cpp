@@ -7,6 +7,7 @@
 #include "base/utf8.hpp"
 #include "bridge/api/dialects/cubesandbox.hpp"
 #include "bridge/api/dialects/seacloud.hpp"
+#include "bridge/proxy/headers.hpp"
 #include "rpc/address.hpp"
 
 namespace envd::bridge {
@@ -50,16 +51,15 @@ void read_checked_settings(JsonObject& body, GuestSettings& settings) {
       body.reject("envVars", "needs names that are not empty and have no '=', and no NUL byte anywhere");
     } else if (name.size() + value.size() > longest_variable) {
       body.reject("envVars", fmt::format("has '{}', which is longer than the {} bytes that Linux takes in one variable",
-                                         printable(name.substr(0, 80)), longest_variable));
+                                         excerpt(name), longest_variable));
     }
   }
 }
 
 // A name or an IP address, with a port or without.
-bool is_host_mask(std::string mask) {
-  constexpr std::string_view variable = "${PORT}";
-  for (std::size_t at = 0; (at = mask.find(variable)) != std::string::npos;) mask.replace(at, variable.size(), "1");
-  std::string_view host = mask;
+bool is_host_mask(const std::string& mask) {
+  const std::string expanded = expand_host_mask(mask, 1);
+  std::string_view host = expanded;
   if (const std::size_t colon = host.rfind(':'); colon != std::string_view::npos && !host.ends_with(']')) {
     if (!parse_integer<std::uint16_t>(host.substr(colon + 1))) return false;
     host = host.substr(0, colon);

@@ -12,7 +12,7 @@ Result<> check_sandbox_id(std::string_view id) {
   if (!id.empty() && id.size() <= longest && id[0] != '-' && std::ranges::all_of(id, allowed)) return {};
   return fail(Code::invalid_argument,
               "'{}' is not a sandbox id: use up to {} lower-case letters, digits and hyphens, with no hyphen first",
-              printable(id.substr(0, 80)), longest);
+              excerpt(id), longest);
 }
 
 EndpointPtr Registry::find(std::string_view id) const {

@@ -16,9 +16,7 @@ constexpr Duration slow_inspection = 1s;
 
 std::string new_token() { return to_hex(random_bytes(32)); }
 
-Error not_found(std::string_view id) {
-  return fail(Code::not_found, "sandbox '{}' was not found", printable(id.substr(0, 80)));
-}
+Error not_found(std::string_view id) { return fail(Code::not_found, "sandbox '{}' was not found", excerpt(id)); }
 
 }  // namespace
 

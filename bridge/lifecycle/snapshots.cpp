@@ -74,7 +74,7 @@ const SnapshotRecord* Snapshots::find(std::string_view id_or_name) const {
 
 Result<Snapshots::EntryPtr> Snapshots::entry(std::string_view id_or_name) const {
   if (const SnapshotRecord* record = find(id_or_name)) return listed_.at(record->id);
-  return fail(Code::not_found, "template or snapshot '{}' was not found", printable(id_or_name.substr(0, 80)));
+  return fail(Code::not_found, "template or snapshot '{}' was not found", excerpt(id_or_name));
 }
 
 Task<Result<>> Snapshots::discard(EntryPtr entry) {

@@ -65,13 +65,8 @@ void describe_arrival(http::Headers& headers, std::uint16_t port, const Access& 
   }
   if (!headers.find("X-Forwarded-Proto")) headers.add("X-Forwarded-Proto", arrival.encrypted ? "https" : "http");
   if (access.masked_host.empty()) return;
-  constexpr std::string_view variable = "${PORT}";
-  std::string host = access.masked_host;
-  for (std::size_t at = 0; (at = host.find(variable, at)) != std::string::npos;) {
-    host.replace(at, variable.size(), std::to_string(port));
-  }
   headers.set("X-Forwarded-Host", headers.get("Host"));
-  headers.set("Host", host);
+  headers.set("Host", expand_host_mask(access.masked_host, port));
 }
 
 std::string without_domain(std::string_view cookie) {
@@ -85,6 +80,14 @@ std::string without_domain(std::string_view cookie) {
 }
 
 }  // namespace
+
+std::string expand_host_mask(std::string mask, std::uint16_t port) {
+  constexpr std::string_view variable = "${PORT}";
+  for (std::size_t at = 0; (at = mask.find(variable, at)) != std::string::npos;) {
+    mask.replace(at, variable.size(), std::to_string(port));
+  }
+  return mask;
+}
 
 bool has_api_key(const http::Headers& headers, std::string_view api_key) {
   return std::ranges::any_of(headers,

@@ -15,6 +15,9 @@ struct Arrival {
   bool encrypted = false;
 };
 
+// Puts the port wherever the mask says ${PORT}.
+std::string expand_host_mask(std::string mask, std::uint16_t port);
+
 bool has_api_key(const http::Headers& headers, std::string_view api_key);
 bool has_access_token(const http::Headers& headers, const Access& access);
 bool has_traffic_token(const http::Headers& headers, const Access& access);

@@ -17,7 +17,6 @@ constexpr int most_decodings = 4;
 
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
 bool is_number(std::string_view text) { return !text.empty() && std::ranges::all_of(text, is_digit); }
-std::string excerpt(std::string_view text) { return printable(text.substr(0, 80)); }
 
 Found destination(std::string_view id, std::string_view port, RoutedBy by, std::string target) {
   TRY(check_sandbox_id(id));

@@ -6,6 +6,7 @@ import shutil
 import ssl
 import subprocess
 import tempfile
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
@@ -180,6 +181,10 @@ class Sandbox:
         answer = self.get()
         assert answer.status == 200, answer
         return answer.json()
+
+    def seconds_left(self):
+        """Until its `endAt`, which is in the past once it is paused."""
+        return (datetime.fromisoformat(self.info()["endAt"]) - datetime.now(UTC)).total_seconds()
 
     def kill(self):
         return self.bridge.api.request("DELETE", f"/sandboxes/{self.id}")

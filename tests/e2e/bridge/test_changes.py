@@ -2,7 +2,6 @@
 
 import time
 from concurrent.futures import ThreadPoolExecutor
-from datetime import UTC, datetime
 
 import pytest
 
@@ -15,10 +14,6 @@ def bridge(mock_launcher, start_bridge):
     return start_bridge(launcher=mock_launcher)
 
 
-def seconds_until(text):
-    return (datetime.fromisoformat(text) - datetime.now(UTC)).total_seconds()
-
-
 def is_public(sandbox):
     return {200: True, 403: False}[sandbox.port(80, token=None).get("/").status]
 
@@ -26,7 +21,7 @@ def is_public(sandbox):
 def test_a_new_retention_counts_from_the_call(bridge):
     sandbox = bridge.create()
     sandbox.post("pause")
-    wait_until(lambda: seconds_until(sandbox.info()["endAt"]) < -2.5)
+    wait_until(lambda: sandbox.seconds_left() < -2.5)
     asked_at = time.monotonic()
     assert sandbox.put("paused-retention", pausedRetentionSeconds=2).status == 204
     wait_until(lambda: sandbox.get().status == 404)
@@ -109,7 +104,7 @@ def test_traffic_resumes_a_sandbox_with_the_timeout_that_it_was_made_with(bridge
     assert sandbox.post("timeout", timeout=0).status == 204
     wait_until(lambda: sandbox.info()["state"] == "paused")
     assert sandbox.client.get("/x").status == 200
-    assert 3500 < seconds_until(sandbox.info()["endAt"]) <= 3600
+    assert 3500 < sandbox.seconds_left() <= 3600
 
 
 def test_a_name_goes_with_its_snapshot(bridge):

@@ -1,7 +1,5 @@
 """`--dialect cubesandbox`, against mocks. tests/clients has the stock SDK."""
 
-from datetime import UTC, datetime
-
 import pytest
 
 from support.connect import wait_until
@@ -10,10 +8,6 @@ from support.connect import wait_until
 @pytest.fixture
 def bridge(mock_launcher, start_bridge):
     return start_bridge("--dialect", "CubeSandbox", launcher=mock_launcher)
-
-
-def seconds_left(sandbox):
-    return (datetime.fromisoformat(sandbox.info()["endAt"]) - datetime.now(UTC)).total_seconds()
 
 
 def test_visitors_of_a_public_port_count_as_use_and_refused_ones_do_not(bridge):
@@ -30,8 +24,8 @@ def test_visitors_of_a_public_port_count_as_use_and_refused_ones_do_not(bridge):
 
 def test_connect_never_shortens_the_idle_time(bridge):
     sandbox = bridge.create(timeout=1000)
-    assert sandbox.post("connect", timeout=5).status == 200 and seconds_left(sandbox) > 900
-    assert sandbox.post("connect", timeout=2000).status == 200 and seconds_left(sandbox) > 1900
+    assert sandbox.post("connect", timeout=5).status == 200 and sandbox.seconds_left() > 900
+    assert sandbox.post("connect", timeout=2000).status == 200 and sandbox.seconds_left() > 1900
     assert sandbox.post("connect", timeout=0).status == 400
 
 

@@ -3,7 +3,7 @@
 import base64
 import time
 from concurrent.futures import ThreadPoolExecutor
-from datetime import UTC, datetime
+from datetime import datetime
 from urllib.parse import quote, urlencode
 
 import pytest
@@ -152,20 +152,17 @@ def test_the_api_needs_its_key(bridge, mock_guest):
 def test_connect_gives_the_tokens_and_only_ever_extends(bridge, mock_guest):
     sandbox = bridge.register(mock_guest, timeout=1000)
 
-    def seconds_left():
-        return (datetime.fromisoformat(sandbox.info()["endAt"]) - datetime.now(UTC)).total_seconds()
-
     for prefix in ("", "/v2"):
         connected = bridge.api.post(f"{prefix}/sandboxes/{sandbox.id}/connect", json={"timeout": 9})
         assert (connected.status, connected.json()) == (200, sandbox.fields)
-    assert 900 < seconds_left() <= 1000
+    assert 900 < sandbox.seconds_left() <= 1000
     sandbox.post("connect", timeout=2000)
-    assert 1900 < seconds_left() <= 2000
+    assert 1900 < sandbox.seconds_left() <= 2000
     assert sandbox.post("timeout", timeout=500).status == 204
-    assert 400 < seconds_left() <= 500
+    assert 400 < sandbox.seconds_left() <= 500
     sandbox.post("timeout", timeout=-1)
     sandbox.post("connect", timeout=5)
-    assert seconds_left() > 1e9
+    assert sandbox.seconds_left() > 1e9
     assert bridge.api.post("/sandboxes/absent/connect").json()["code"] == 404
 
 
