@@ -13,7 +13,8 @@ namespace envd::agent {
 namespace {
 
 consteval Route control_plane(std::string_view path, Handler handler, Access access = Access::token) {
-  if (std::ranges::count(control_routes, path) == 0) throw std::logic_error("add this route to control_routes");
+  const std::string_view first_segment = path.substr(0, path.find('/', 1));
+  if (std::ranges::count(control_routes, first_segment) == 0) throw std::logic_error("add this route to control_routes");
   return {"POST", path, handler, access};
 }
 
@@ -34,6 +35,9 @@ std::span<const Route> routes() {
       control_plane("/fsthaw", thaw_root),
       control_plane("/collapse", collapse),
       control_plane("/upgrade", upgrade),
+      control_plane("/egress", set_up_egress),
+      control_plane("/egress/announcements", announce_egress),
+      control_plane("/egress/accept", accept_egress),
 
       streaming<start_command>("/process.Process/Start"),
       streaming<connect_to_command>("/process.Process/Connect"),

@@ -33,8 +33,8 @@ class Stream {
   virtual void shutdown_write();
   // Whether the descriptor carries the bytes as they are, so that sendfile and splice may be used on it.
   virtual bool is_plain() const { return true; }
+  virtual int fd() const { return pollable_.fd(); }
 
-  int fd() const { return pollable_.fd(); }
   // Gives 0 at end-of-file.
   Task<Result<std::size_t>> read(std::span<char> into);
   // Reads to end-of-file, or to an error, and drops it all.

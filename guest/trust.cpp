@@ -2,12 +2,12 @@
 
 #include "base/text.hpp"
 #include "guest/files.hpp"
+#include <sys/stat.h>
 
 namespace envd::guest {
 namespace {
 
 constexpr const char* bundle_file = "/etc/ssl/certs/ca-certificates.crt";
-constexpr const char* installed_file = "/usr/local/share/ca-certificates/e2b-ca.crt";
 
 }  // namespace
 
@@ -30,12 +30,29 @@ std::string with_certificates(std::string bundle, std::string_view previous, std
   return bundle;
 }
 
-Result<> install_certificates(const std::string& pem) {
+bool has_roots() {
+  struct stat bundle{};
+  return ::stat(bundle_file, &bundle) == 0 && bundle.st_size > 0;
+}
+
+Result<> install_certificates(const std::string& pem, std::string_view name, std::string_view roots) {
+  const std::string installed_file = fmt::format("/usr/local/share/ca-certificates/{}.crt", name);
   TRY_LET(bundle, read_if_present(bundle_file));
+  if (bundle.empty()) bundle = roots;
   TRY_LET(installed, read_if_present(installed_file));
   const auto previous = clean_pem(installed);
   TRY(put_file(bundle_file, with_certificates(std::move(bundle), previous ? *previous : "", pem)));
   return put_file(installed_file, pem);
+}
+
+std::map<std::string, std::string> trust_variables() {
+  std::map<std::string, std::string> variables;
+  for (const char* name : {"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS", "PIP_CERT",
+                           "NPM_CONFIG_CAFILE", "GIT_SSL_CAINFO", "CARGO_HTTP_CAINFO", "AWS_CA_BUNDLE",
+                           "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH"}) {
+    variables.emplace(name, bundle_file);
+  }
+  return variables;
 }
 
 }  // namespace envd::guest

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "base/result.hpp"
+#include <map>
 
 namespace envd::guest {
 
@@ -13,7 +14,12 @@ Result<std::string> clean_pem(std::string_view text);
 // The bundle with `added` in it once, and without `previous`. Both are clean.
 std::string with_certificates(std::string bundle, std::string_view previous, std::string_view added);
 
-// Puts it in the system's bundle in place of the one from before, and where update-ca-certificates finds it. Blocks.
-Result<> install_certificates(const std::string& pem);
+// Whether the system's bundle has anything in it. Blocks.
+bool has_roots();
+// Puts `pem` in that bundle in place of the one that had this name, and where update-ca-certificates finds it. An empty
+// bundle starts from `roots`. Blocks.
+Result<> install_certificates(const std::string& pem, std::string_view name, std::string_view roots = {});
+// Variables that lead programs with roots of their own to the system's bundle.
+std::map<std::string, std::string> trust_variables();
 
 }  // namespace envd::guest

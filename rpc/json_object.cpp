@@ -79,6 +79,13 @@ bool JsonObject::has(std::string_view name) const {
   return found != value_->end() && !found->is_null();
 }
 
+bool JsonObject::has_array(std::string_view name) const { return has(name) && value_->find(name)->is_array(); }
+
+std::string JsonObject::raw(std::string_view name) {
+  const Json* value = take(name);
+  return value ? value->dump() : "null";
+}
+
 const Json* JsonObject::take(std::string_view name) {
   return has(name) ? *document_->taken.insert(&*value_->find(name)).first : nullptr;
 }

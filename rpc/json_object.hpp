@@ -49,7 +49,11 @@ class JsonObject {
   // The objects of an array. Mistakes in them count as this object's.
   std::vector<JsonObject> objects(std::string_view name);
 
+  // A value of any type, as JSON.
+  std::string raw(std::string_view name);
+
   bool has(std::string_view name) const;
+  bool has_array(std::string_view name) const;
   // Records the mistake "<name> <problem>".
   JsonObject& reject(std::string_view name, std::string_view problem);
   Result<> status() const;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <string>
 
 #include "base/stream.hpp"
 
@@ -22,6 +23,24 @@ class LayeredStream : public Stream {
 
  private:
   std::unique_ptr<Stream> inner_;
+};
+
+// Gives bytes that were read too early, and then the stream's own.
+class ResumedStream final : public LayeredStream {
+ public:
+  ResumedStream(std::unique_ptr<Stream> stream, std::string early)
+      : LayeredStream(std::move(stream)), early_(std::move(early)) {}
+
+  Transfer try_read(std::span<char> into) override {
+    if (early_.empty()) return inner().try_read(into);
+    const std::size_t size = early_.copy(into.data(), into.size());
+    early_ = early_.substr(size);
+    if (early_.empty()) early_.shrink_to_fit();
+    return {size, 0};
+  }
+
+ private:
+  std::string early_;
 };
 
 }  // namespace envd

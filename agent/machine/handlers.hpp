@@ -21,6 +21,15 @@ Task<Result<>> thaw_root(Call& call);
 Task<Result<>> collapse(Call& call);
 Task<Result<>> upgrade(Call& call);
 
+Task<Result<>> set_up_egress(Call& call);
+Task<Result<>> announce_egress(Call& call);
+Task<Result<>> accept_egress(Call& call);
+
+inline Result<> require_upgrade(const Call& call, std::string_view protocol) {
+  if (call.exchange.request().headers.has_token("Upgrade", protocol)) return {};
+  return fail(Code::invalid_argument, "a tunnel needs the header 'Upgrade: {}'", protocol);
+}
+
 inline void forbid_caching(Call& call) { call.exchange.response_headers().set("Cache-Control", "no-store"); }
 
 }  // namespace envd::agent

@@ -22,7 +22,7 @@ Result<> write_files(const std::string& certificates, const std::string& events_
     if (!named) log::warn("cannot add the hosts entry", {{"error", named.error().message}});
   }
   if (certificates.empty()) return {};
-  const Result<> installed = guest::install_certificates(certificates);
+  const Result<> installed = guest::install_certificates(certificates, "e2b-ca");
   return installed ? installed : installed.error().with_context("caBundle");
 }
 

@@ -11,6 +11,7 @@
 #include "guest/forwarder.hpp"
 #include "guest/freezer.hpp"
 #include "guest/volumes.hpp"
+#include "agent/machine/egress.hpp"
 
 namespace envd::agent {
 
@@ -50,6 +51,9 @@ class Machine {
   bool forwards(std::uint16_t port) const { return forwarder_ && forwarder_->forwards(port); }
   // Null without --mmds.
   Identity* identity() { return identity_.get(); }
+
+  // Null until the host turns it on.
+  std::unique_ptr<Egress> egress;
 
  private:
   template <class T>

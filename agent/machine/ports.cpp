@@ -7,6 +7,7 @@
 #include "agent/machine/handlers.hpp"
 #include "base/blocking.hpp"
 #include "base/json_writer.hpp"
+#include "guest/capture/capture.hpp"
 
 namespace envd::agent {
 namespace {
@@ -15,6 +16,7 @@ Result<std::vector<guest::OpenPort>> all_ports() {
   TRY_LET(ports, guest::open_ports(guest::Protocol::tcp));
   TRY_LET(udp, guest::open_ports(guest::Protocol::udp));
   for (guest::OpenPort& port : udp) ports.push_back(std::move(port));
+  std::erase_if(ports, [](const guest::OpenPort& port) { return port.address == guest::capture_address; });
   guest::find_owners(ports);
   std::sort(ports.begin(), ports.end(), [](const guest::OpenPort& a, const guest::OpenPort& b) {
     return std::tie(a.port, a.protocol, a.address) < std::tie(b.port, b.protocol, b.address);

@@ -3,6 +3,7 @@
 #include "agent/machine/handlers.hpp"
 #include "base/json_writer.hpp"
 #include "base/version.hpp"
+#include "agent/machine/machine.hpp"
 
 namespace envd::agent {
 namespace {
@@ -19,6 +20,8 @@ void write_features(JsonWriter& json, const Agent& agent) {
   json.member("seccomp", process::SeccompProfiles::supported());
   json.member("devpts", static_cast<bool>(pty::open_terminal({})));
   json.member("inotify", ::access("/proc/sys/fs/inotify", F_OK) == 0);
+  json.member("egress", agent.machine && agent.machine->egress);
+  json.member("skLookup", agent.machine && guest::can_steer());
   json.end_object();
 }
 

@@ -71,9 +71,7 @@ Task<Result<std::unique_ptr<Stream>>> find_server(const Agent& agent, std::uint1
 Task<Result<>> open_tunnel(Call& call) {
   const std::uint16_t port = parse_integer<std::uint16_t>(call.query.get("port")).value_or(0);
   if (port == 0) co_return fail(Code::invalid_argument, "port must be a number from 1 to 65535");
-  if (!call.exchange.request().headers.has_token("Upgrade", tunnel_protocol)) {
-    co_return fail(Code::invalid_argument, "a tunnel needs the header 'Upgrade: {}'", tunnel_protocol);
-  }
+  CO_TRY(require_upgrade(call, tunnel_protocol));
   CO_TRY_LET(server, co_await find_server(call.agent, port));
   CO_TRY_LET(connection, co_await call.exchange.upgrade(std::string(tunnel_protocol)));
   auto tunnel = std::make_unique<TunnelStream>(std::move(connection));

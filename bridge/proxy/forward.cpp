@@ -6,40 +6,14 @@
 #include "bridge/metrics/metrics.hpp"
 #include "bridge/proxy/headers.hpp"
 #include "rpc/tunnel.hpp"
+#include "rpc/http/relaying.hpp"
 
 namespace envd::bridge {
 namespace {
 
-constexpr std::size_t small_piece = 16 << 10;
 constexpr int pipe_size = 1 << 20;
 // How long a guest may go on after an upgraded client's end-of-file, which cannot be told from its leaving.
 constexpr Duration longest_goodbye = 30s;
-
-// Moves a body, but does not end it. Gives the error if reading fails, and false if writing does.
-// Small pieces that have already arrived leave together, with the head before them; nothing waits for more to come.
-template <class From, class To>
-Task<Result<bool>> pump(From& from, To& to, std::uint64_t& counter) {
-  for (std::size_t queued = 0;;) {
-    Task<Result<std::string_view>> next = from.read_body();
-    next.start();
-    if (!next.done()) {
-      queued = 0;
-      const Result<> flushed = co_await to.flush();
-      if (!flushed) co_return false;
-    }
-    CO_TRY_LET(piece, co_await next);
-    if (piece.empty()) co_return true;
-    counter += piece.size();
-    queued += piece.size();
-    if (queued <= small_piece) {
-      to.queue(piece);
-      continue;
-    }
-    queued = 0;
-    const Result<> written = co_await to.write(piece);
-    if (!written) co_return false;
-  }
-}
 
 // For a large body of known size between plain sockets. An account may have only so many wide pipes.
 std::optional<Pipe> pipe_for(std::optional<std::uint64_t> size, http::Exchange& exchange, http::Client& client) {
@@ -66,14 +40,14 @@ Task<Result<bool>> move_request_body(http::Exchange& exchange, http::Client& cli
   std::uint64_t& counter = metrics().bytes_to_guests;
   std::optional<Pipe> pipe = pipe_for(exchange.body_size(), exchange, client);
   if (pipe) return splice_through(std::move(*pipe), exchange, client.wire().out, counter);
-  return pump(exchange, client, counter);
+  return http::pump(exchange, client, counter);
 }
 
 Task<Result<bool>> move_answer_body(http::Exchange& exchange, http::Client& client) {
   std::uint64_t& counter = metrics().bytes_from_guests;
   std::optional<Pipe> pipe = pipe_for(client.body_size(), exchange, client);
   if (pipe) return splice_through(std::move(*pipe), client.wire().in, exchange, counter);
-  return pump(client, exchange, counter);
+  return http::pump(client, exchange, counter);
 }
 
 // Ends only if the client's body is bad. A guest that stops reading may still have an answer to give.

@@ -2,20 +2,16 @@
 
 #include <algorithm>
 #include <array>
-#include <set>
 
 #include "base/secret.hpp"
 #include "base/text.hpp"
+#include "rpc/http/relaying.hpp"
 
 namespace envd::bridge {
 namespace {
 
 using namespace std::string_view_literals;
 
-constexpr std::array of_one_hop = {
-    "connection"sv,    "keep-alive"sv,        "proxy-connection"sv, "te"sv,     "trailer"sv,
-    "upgrade"sv,       "transfer-encoding"sv, "content-length"sv,   "expect"sv, "proxy-authorization"sv,
-    "http2-settings"sv};
 constexpr std::array traffic_token_names = {"e2b-traffic-access-token"sv, "cube-traffic-access-token"sv};
 // A browser remembers these for the whole origin.
 constexpr std::array of_the_origin = {"set-cookie"sv, "service-worker-allowed"sv,    "alt-svc"sv,
@@ -24,20 +20,6 @@ constexpr std::array of_the_origin = {"set-cookie"sv, "service-worker-allowed"sv
 template <class Names>
 bool is_among(std::string_view name, const Names& names) {
   return std::ranges::find(names, name) != names.end();
-}
-
-// Calls visit(name in lower case, field) for each field that is meant for the far end.
-template <class Visitor>
-void for_each_end_to_end(const http::Headers& headers, Visitor visit) {
-  std::set<std::string> named;
-  for (const auto& [name, value] : headers) {
-    if (!equals_ignoring_case(name, "Connection")) continue;
-    for (const std::string_view option : split(value, ',')) named.insert(to_lower(trim(option)));
-  }
-  for (const auto& field : headers) {
-    const std::string name = to_lower(field.first);
-    if (!is_among(name, of_one_hop) && !named.contains(name)) visit(name, field);
-  }
 }
 
 bool is_api_key(std::string_view name, std::string_view value, std::string_view api_key) {
@@ -108,10 +90,11 @@ http::RequestHead head_for_guest(const http::RequestHead& request, const Destina
   // The code port is held by the agent or by a server of its own uid, which asks the agent for /envs with the token.
   const bool reaches_agent = destination.port == agent_port || destination.port == code_port;
   http::RequestHead head{request.method, destination.target};
-  for_each_end_to_end(request.headers, [&](std::string_view name, const http::Headers::Field& field) {
-    if (is_among(name, traffic_token_names) || is_api_key(name, field.second, api_key)) return;
-    if (name != "x-access-token" || reaches_agent) head.headers.add(field.first, field.second);
-  });
+  for (const auto& [spelling, value] : http::end_to_end(request.headers)) {
+    const std::string name = to_lower(spelling);
+    if (is_among(name, traffic_token_names) || is_api_key(name, value, api_key)) continue;
+    if (name != "x-access-token" || reaches_agent) head.headers.add(spelling, value);
+  }
   if (asks_for_upgrade(request)) {
     head.headers.add("Connection", "Upgrade");
     head.headers.add("Upgrade", request.headers.get("Upgrade"));
@@ -125,12 +108,13 @@ http::RequestHead head_for_guest(const http::RequestHead& request, const Destina
 http::Headers headers_for_client(const http::Headers& answer, RoutedBy routed_by) {
   const bool shares_origin = routed_by != RoutedBy::host;
   http::Headers headers;
-  for_each_end_to_end(answer, [&](std::string_view name, const http::Headers::Field& field) {
-    if (shares_origin && is_among(name, of_the_origin)) return;
+  for (const auto& [spelling, value] : http::end_to_end(answer)) {
+    const std::string name = to_lower(spelling);
+    if (shares_origin && is_among(name, of_the_origin)) continue;
     // Browsers apply this one to the whole registered domain, and so to every sandbox.
-    if (name == "clear-site-data") return;
-    headers.add(field.first, name == "set-cookie" ? without_domain(field.second) : field.second);
-  });
+    if (name == "clear-site-data") continue;
+    headers.add(spelling, name == "set-cookie" ? without_domain(value) : value);
+  }
   // A further policy can only tighten the guest's own.
   if (shares_origin) headers.add("Content-Security-Policy", "sandbox");
   return headers;

@@ -91,7 +91,7 @@ std::string transport_options(const Template& description) {
   }
   // With restrict=on the guest reaches nothing; the forwarded port is the one way in.
   return fmt::format(
-      "-machine microvm -netdev user,id=net,restrict=on,hostfwd=tcp:127.0.0.1:0-{}:{} "
+      "-machine microvm -netdev user,id=net,restrict=on,ipv4=on,ipv6=off,hostfwd=tcp:127.0.0.1:0-{}:{} "
       "-device virtio-net-device,netdev=net",
       guest_ip, agent_port);
 }

@@ -1,0 +1,84 @@
+#include "agent/machine/egress.hpp"
+
+namespace envd::agent {
+namespace {
+
+// Long enough for the bridge to restart.
+constexpr Duration longest_wait = 30s;
+constexpr std::size_t most_waiting = 1024;
+
+}  // namespace
+
+Egress::Egress(std::unique_ptr<guest::Capture> capture) : capture_(std::move(capture)) {
+  background_.spawn(collect_connections());
+  background_.spawn(collect_queries());
+  background_.spawn(expire());
+}
+
+Task<> Egress::collect_connections() {
+  while (true) {
+    auto connection = co_await capture_->next_connection();
+    hold({.connection = std::move(connection)});
+  }
+}
+
+Task<> Egress::collect_queries() {
+  while (true) {
+    guest::CapturedQuery query = co_await capture_->next_query();
+    hold({.query = std::move(query)});
+  }
+}
+
+// When there are too many, a connection is reset and a query dropped.
+void Egress::hold(Waiting waiting) {
+  if (waiting_.size() >= most_waiting) return;
+  waiting.deadline = Clock::now() + longest_wait;
+  waiting_.emplace(++last_id_, std::move(waiting));
+  arrived_.notify();
+}
+
+Task<> Egress::expire() {
+  while (true) {
+    while (waiting_.empty()) co_await arrived_.wait();
+    co_await sleep_until(waiting_.begin()->second.deadline);
+    std::erase_if(waiting_, [now = Clock::now()](const auto& entry) { return entry.second.deadline <= now; });
+  }
+}
+
+std::unique_ptr<guest::CapturedConnection> Egress::take(std::int64_t id) {
+  auto entry = waiting_.extract(id);
+  return entry ? std::move(entry.mapped().connection) : nullptr;
+}
+
+Task<> Egress::announce_on(Stream& stream) {
+  new_stream_.notify();
+  co_await unless(until_host_returns(), first_of(send_announcements(stream), receive_replies(stream)));
+}
+
+Task<Result<>> Egress::send_announcements(Stream& stream) {
+  for (std::int64_t announced = 0;;) {
+    while (waiting_.upper_bound(announced) == waiting_.end()) co_await arrived_.wait();
+    const auto& [id, waiting] = *waiting_.upper_bound(announced);
+    EgressMessage message{.id = announced = id};
+    if (waiting.query) {
+      message.dns = waiting.query->message;
+    } else {
+      const sockaddr_in destination = waiting.connection->destination();
+      message.address = ntohl(destination.sin_addr.s_addr);
+      message.port = ntohs(destination.sin_port);
+    }
+    const std::string frame = to_frame(message);
+    CO_TRY(co_await stream.write(frame));
+  }
+}
+
+Task<Result<>> Egress::receive_replies(Stream& stream) {
+  EgressReader replies(stream);
+  while (true) {
+    CO_TRY_LET(reply, co_await replies.next());
+    const auto entry = waiting_.extract(reply.id);
+    if (entry && entry.mapped().query && !reply.dns.empty()) capture_->answer(*entry.mapped().query, reply.dns);
+  }
+}
+
+}  // namespace envd::agent

@@ -1,0 +1,63 @@
+#include "base/child.hpp"
+
+#include <spawn.h>
+#include <sys/wait.h>
+
+#include <csignal>
+
+#include "base/blocking.hpp"
+
+namespace envd {
+
+Result<pid_t> start_child(const std::string& program, std::vector<std::string> argv, char* const* environment,
+                          std::span<const int> descriptors) {
+  std::vector<char*> words;
+  words.reserve(argv.size() + 1);
+  for (std::string& word : argv) words.push_back(word.data());
+  words.push_back(nullptr);
+
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  for (int number = 0; const int fd : descriptors) posix_spawn_file_actions_adddup2(&actions, fd, number++);
+
+  sigset_t none;
+  sigset_t all;
+  sigemptyset(&none);
+  sigfillset(&all);
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  posix_spawnattr_setsigmask(&attributes, &none);
+  posix_spawnattr_setsigdefault(&attributes, &all);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
+
+  pid_t pid = 0;
+  const int error = ::posix_spawnp(&pid, program.c_str(), &actions, &attributes, words.data(), environment);
+  posix_spawnattr_destroy(&attributes);
+  posix_spawn_file_actions_destroy(&actions);
+  if (error != 0) return os_error(error, "cannot run '{}'", program).with_code(Code::internal);
+  return pid;
+}
+
+Child::~Child() {
+  if (pid_ == 0) return;
+  kill();
+  in_background([pid = pid_] { ::waitpid(pid, nullptr, 0); });
+}
+
+void Child::kill() const { ::kill(-pid_, SIGKILL); }
+
+Task<> Child::exited() const {
+  auto job = [pid = pid_] {
+    siginfo_t info{};
+    while (::waitid(P_PID, pid, &info, WEXITED | WNOWAIT) < 0 && errno == EINTR) continue;
+  };
+  co_await blocking(job, Lane::own_thread);
+}
+
+int Child::reap() {
+  int status = 0;
+  ::waitpid(std::exchange(pid_, 0), &status, 0);
+  return status;
+}
+
+}  // namespace envd

@@ -1,0 +1,59 @@
+// Takes the TCP connections and DNS queries that programs send out of a guest that has no network device. The kernel's
+// own TCP serves them, so a program's connect() has succeeded before the host hears of it.
+#pragma once
+
+#include <netinet/in.h>
+
+#include <memory>
+#include <string>
+
+#include "base/stream.hpp"
+#include "base/task_group.hpp"
+#include "guest/capture/steering.hpp"
+
+namespace envd::guest {
+
+// Closing it resets it, unless it has ended cleanly.
+class CapturedConnection final : public Stream {
+ public:
+  explicit CapturedConnection(Fd socket);
+
+  // Where the program meant it to go.
+  sockaddr_in destination() const;
+  void end_cleanly();
+  // A reset drops what has been written and not yet sent.
+  Task<> until_sent();
+};
+
+struct CapturedQuery {
+  sockaddr_in client;
+  in_addr server;
+  std::string message;
+};
+
+class Capture {
+ public:
+  static Result<std::unique_ptr<Capture>> start();
+  Capture(Fd listener, Fd queries, Fd answers, Fd address_changes, Steering steering);
+
+  Task<std::unique_ptr<CapturedConnection>> next_connection();
+  Task<CapturedQuery> next_query();
+  void answer(const CapturedQuery& query, std::string_view message) const;
+
+ private:
+  Task<> follow_addresses(Fd changes);
+
+  Pollable listener_;
+  Pollable queries_;
+  Fd answers_;
+  Steering steering_;
+  TaskGroup background_;
+};
+
+// The address that the capturing sockets are bound to, as text. No server of the workload can have it.
+inline constexpr std::string_view capture_address = "192.0.0.1";
+
+// Points /etc/resolv.conf at the capture. Blocks.
+Result<> write_resolver_settings();
+
+}  // namespace envd::guest
