@@ -80,6 +80,12 @@ Result<> replace_file(const std::string& path, std::string_view data, mode_t mod
   return {};
 }
 
+Result<> remove_file(const std::string& folder, const std::string& path) {
+  if (::unlink(path.c_str()) < 0 && errno != ENOENT) return os_error(errno, "cannot remove '{}'", path);
+  if (auto directory = open_at(AT_FDCWD, folder, O_RDONLY | O_DIRECTORY)) ::fsync(directory->get());
+  return {};
+}
+
 int for_each_name(int directory, const std::function<void(std::string_view, unsigned char)>& visit) {
   alignas(dirent64) std::array<char, 32768> records;
   while (const ssize_t size = ::getdents64(directory, records.data(), records.size())) {

@@ -56,6 +56,8 @@ Result<std::string> read_file(const std::string& path, int directory = AT_FDCWD)
 Result<> write_control(const std::string& path, std::string_view data, int directory = AT_FDCWD);
 // Leaves the old content or the new, whatever happens, and the new one on disk.
 Result<> replace_file(const std::string& path, std::string_view data, mode_t mode);
+// Removes it for good, if it is there. `directory` is the one that it is in.
+Result<> remove_file(const std::string& directory, const std::string& path);
 // Gives an errno. Like the next, it leaves out "." and "..", and keeps no order. `type` is a d_type.
 int for_each_name(int directory, const std::function<void(std::string_view name, unsigned char type)>& visit);
 Result<std::vector<std::string>> list_names(const std::string& path, int directory = AT_FDCWD);

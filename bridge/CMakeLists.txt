@@ -1,11 +1,13 @@
 find_package(OpenSSL 3 REQUIRED)
 
 add_subdirectory(metrics)
+add_subdirectory(tls)
 add_subdirectory(guest)
+add_subdirectory(egress)
 add_subdirectory(lifecycle)
 add_subdirectory(proxy)
 add_subdirectory(api)
-envd_layer(USES bridge_api LIBRARIES OpenSSL::SSL)
+envd_layer(USES bridge_api)
 
 # Linked dynamically: it runs on a host, where OpenSSL should come with the system's security updates.
 add_executable(envd-bridge main.cpp)

@@ -6,6 +6,7 @@
 #include "base/utf8.hpp"
 #include "base/version.hpp"
 #include "bridge/commands/commands.hpp"
+#include "bridge/egress/worker/worker.hpp"
 
 namespace envd::bridge {
 namespace {
@@ -19,6 +20,7 @@ Commands:
   ls               list a bridge's sandboxes
   add ID ADDRESS   register a running guest, and print its tokens
   rm ID...         forget sandboxes, and kill those that the launcher made
+  refusals ID      show what a sandbox was last kept from reaching, and by which rule
   version          print the version
 
 `envd-bridge COMMAND --help` lists a command's flags.
@@ -31,6 +33,8 @@ Result<> run(Arguments arguments) {
   if (command == "ls") return ls_command(arguments.subspan(1));
   if (command == "add") return add_command(arguments.subspan(1));
   if (command == "rm") return rm_command(arguments.subspan(1));
+  if (command == "refusals") return refusals_command(arguments.subspan(1));
+  if (command == egress::worker_command && arguments.size() == 3) return egress::run_worker(arguments[2]);
   if (command == "version" || command == "--version") {
     print(fmt::format("{}\n", product_version()));
   } else if (command == "help" || command == "--help" || command == "-h") {

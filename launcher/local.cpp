@@ -86,7 +86,7 @@ Result<> create(Request& request, JsonWriter& answer) {
 
     TRY_LET(size, size_of_this_machine(directory));
     answer.member("address", address).member("defaultUser", Accounts::current()->user_name(::geteuid()));
-    write_size(answer.member("defaultWorkdir", home), size);
+    write_size(answer.member("defaultWorkdir", home).member("networkIsolated", false), size);
     TRY(connect_when_listening(agent, socket));  // So the bridge's first dial succeeds.
     return {};
   };

@@ -54,6 +54,8 @@ class JsonObject {
 
   bool has(std::string_view name) const;
   bool has_array(std::string_view name) const;
+  // A field's name as errors give it, such as "network.denyOut".
+  std::string path_of(std::string_view name) const { return prefix_ + std::string(name); }
   // Records the mistake "<name> <problem>".
   JsonObject& reject(std::string_view name, std::string_view problem);
   Result<> status() const;

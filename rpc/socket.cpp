@@ -169,6 +169,13 @@ Task<Result<std::unique_ptr<Stream>>> dial(Address address, Duration timeout) {
   co_return std::move(*dialled);
 }
 
+void detect_dead_peers(int socket) {
+  const auto set = [&](int level, int option, int value) { ::setsockopt(socket, level, option, &value, sizeof value); };
+  set(SOL_SOCKET, SO_KEEPALIVE, 1);
+  set(IPPROTO_TCP, TCP_KEEPIDLE, 60);
+  set(IPPROTO_TCP, TCP_KEEPINTVL, 10);
+}
+
 Task<> close_gently(Stream& stream, Duration limit) {
   stream.shutdown_write();
   co_await within(limit, stream.discard_all());

@@ -32,6 +32,9 @@ Result<Accepted> accept_from(int listener);
 // One attempt, the hvsock handshake included. Its error is `unavailable`, and names the stage that failed.
 Task<Result<std::unique_ptr<Stream>>> dial(Address address, Duration timeout);
 
+// Turns on TCP keepalive, with probes after a minute. Accepted sockets inherit it from their listener.
+void detect_dead_peers(int socket);
+
 // Stops writing, then discards input until the peer closes or `limit` passes. Closing with input unread would reset
 // a TCP connection before the peer has read our last words, and some vsock devices never report such a close.
 Task<> close_gently(Stream& stream, Duration limit);

@@ -1,1 +1,1 @@
-envd_layer(USES bridge_lifecycle bridge_proxy)
+envd_layer(USES bridge_lifecycle bridge_proxy bridge_egress)

@@ -39,21 +39,27 @@ constexpr std::array routes = std::to_array<Route>({
     {"POST", "/sandboxes/*/refreshes", refresh_sandbox},
     {"PUT", "/sandboxes/*/paused-retention", set_paused_retention},
     {"PUT", "/sandboxes/*/network", update_network},
+    {"GET", "/sandboxes/*/network/refusals", list_refusals},
     {"GET", "/sandboxes/*/metrics", get_sandbox_metrics},
     {"POST", "/sandboxes/*/snapshots", create_snapshot},
     {"POST", "/sandboxes/*/fork", fork_sandbox},
     {"POST", "/sandboxes/*/rollback", roll_back_sandbox},
     {"GET", "/snapshots", list_snapshots},
     {"DELETE", "/templates/*", delete_snapshot},
+    {"POST", "/secrets", create_secret},
+    {"GET", "/secrets", list_secrets},
+    {"GET", "/secrets/*", get_secret},
+    {"POST", "/secrets/*", update_secret},
+    {"DELETE", "/secrets/*", delete_secret},
     {"GET", "/events/sandboxes", list_events},
     {"GET", "/events/sandboxes/*", list_events},
 });
 
 // The rest of E2B's API is at or below these. SDKs would read a 404 there as "that object does not exist".
-constexpr std::array unserved = std::to_array<std::string_view>(
-    {"/templates", "/v2/templates", "/v3/templates", "/default-templates", "/volumes", "/volumecontent", "/secrets",
-     "/sandboxes/*/logs", "/v2/sandboxes/*/logs", "/events/webhooks", "/teams", "/nodes", "/admin", "/api-keys",
-     "/access-tokens", "/unstable"});
+constexpr std::array unserved =
+    std::to_array<std::string_view>({"/templates", "/v2/templates", "/v3/templates", "/default-templates", "/volumes",
+                                     "/volumecontent", "/sandboxes/*/logs", "/v2/sandboxes/*/logs", "/events/webhooks",
+                                     "/teams", "/nodes", "/admin", "/api-keys", "/access-tokens", "/unstable"});
 
 // Gives what * stood for.
 std::optional<std::string_view> match(std::string_view pattern, std::string_view path) {

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "bridge/api/idempotency.hpp"
+#include "bridge/egress/egress.hpp"
 #include "bridge/lifecycle/snapshots.hpp"
 #include "rpc/http/url.hpp"
 #include "rpc/json_object.hpp"
@@ -19,6 +20,7 @@ struct Services {
   EventLog& events;
   Machines& machines;
   IdempotencyKeys& keys;
+  egress::Egress* egress;  // null without --egress
   Duration guest_timeout;
 };
 
@@ -46,10 +48,17 @@ using Handler = Task<Result<Reply>>(Call& call);
 
 Handler put_sandbox, create_sandbox, get_sandbox, kill_sandbox;
 Handler connect_sandbox, pause_sandbox, resume_sandbox;
-Handler set_timeout, refresh_sandbox, set_paused_retention, update_network;
+Handler set_timeout, refresh_sandbox, set_paused_retention;
+Handler update_network, list_refusals;
+Handler create_secret, list_secrets, get_secret, update_secret, delete_secret;
 Handler list_sandboxes, list_running_sandboxes, list_snapshots;
 Handler create_snapshot, delete_snapshot, fork_sandbox, roll_back_sandbox;
 Handler get_sandbox_metrics, list_events;
+
+inline Result<egress::Egress*> egress_of(const Call& call) {
+  if (!call.services.egress) return fail(Code::unimplemented, "this bridge runs without --egress");
+  return call.services.egress;
+}
 
 // The HTTP status that a failure of the life cycle is to a caller.
 int status_of(const Error& error);

@@ -1,4 +1,4 @@
-// Lists, with their filters and pages.
+// Lists, with their filters.
 #include <algorithm>
 #include <limits>
 #include <vector>
@@ -6,28 +6,12 @@
 #include "base/text.hpp"
 #include "bridge/api/call.hpp"
 #include "bridge/api/dialects/seacloud.hpp"
+#include "bridge/api/paging.hpp"
 #include "bridge/api/views.hpp"
 #include "rpc/http/url.hpp"
 
 namespace envd::bridge {
 namespace {
-
-constexpr std::size_t largest_page = 100;
-
-// An item's place in the order. A page's token is the place of its last item, so it stays good when items come and go.
-struct Place {
-  Timestamp time;
-  std::string id;
-
-  auto operator<=>(const Place&) const = default;
-};
-
-struct Paging {
-  std::size_t limit = largest_page;
-  bool ascending = false;
-  std::optional<Place> after;
-  std::size_t skipped = 0;
-};
 
 // Text that does not decode was not encoded that often.
 std::string decode_again(std::string_view text) {
@@ -35,55 +19,6 @@ std::string decode_again(std::string_view text) {
   std::ranges::replace(spaced, '+', ' ');
   Result<std::string> decoded = http::percent_decode(spaced);
   return decoded ? std::move(*decoded) : spaced;
-}
-
-Result<Paging> read_paging(const Call& call) {
-  Paging paging;
-  if (const std::string_view text = call.query.get("limit"); !text.empty()) {
-    const auto limit = parse_integer<std::size_t>(text);
-    if (!limit || *limit == 0) return fail(Code::invalid_argument, "limit must be a number from 1 up");
-    paging.limit = std::min(*limit, largest_page);
-  }
-  const std::string_view order = call.query.get("order");
-  paging.ascending = order == "asc";
-  if (!order.empty() && order != "asc" && order != "desc") return fail(Code::invalid_argument, "order is asc or desc");
-
-  const std::string_view token = call.query.get("nextToken");
-  if (call.dialect == Dialect::seacloud) {
-    TRY_LET(offset, seacloud::page_offset(token));
-    paging.skipped = offset;
-  } else if (!token.empty()) {
-    const auto parts = split(token, '_');
-    const auto seconds = parse_integer<std::int64_t>(parts[0]);
-    const auto nanos = parts.size() == 3 ? parse_integer<std::int32_t>(parts[1]) : std::nullopt;
-    if (!seconds || !nanos) return fail(Code::invalid_argument, "nextToken is not one that this bridge gave");
-    paging.after = Place{{*seconds, *nanos}, std::string(parts[2])};
-  }
-  return paging;
-}
-
-template <class Item>
-Reply page_of(const std::map<Place, const Item*>& items, const Paging& paging, void write(JsonWriter&, const Item&)) {
-  std::vector<std::pair<Place, const Item*>> rest;
-  for (const auto& [place, item] : items) {
-    if (!paging.after || (paging.ascending ? place > *paging.after : place < *paging.after)) {
-      rest.emplace_back(place, item);
-    }
-  }
-  if (!paging.ascending) std::ranges::reverse(rest);
-  rest.erase(rest.begin(), rest.begin() + static_cast<std::ptrdiff_t>(std::min(paging.skipped, rest.size())));
-
-  Reply reply(200);
-  if (rest.size() > paging.limit) {
-    rest.resize(paging.limit);
-    const Place& last = rest.back().first;
-    reply.next_token = fmt::format("{}_{}_{}", last.time.seconds, last.time.nanos, last.id);
-  }
-  JsonWriter json(reply.body);
-  json.begin_array();
-  for (const auto& [place, item] : rest) write(json, *item);
-  json.end_array();
-  return reply;
 }
 
 struct Filter {

@@ -131,8 +131,6 @@ Result<request::Update> read_network(JsonObject& network) {
     network.reject("maskRequestHost", "must be a host, with a port or without, such as localhost:${PORT}");
   }
   TRY(refuse_false(network, "exposeLocalhostPorts", "hiding loopback ports"));
-  TRY(refuse_false(network, "allow_internet_access", "network rules"));
-  TRY(refuse_false(network, "allowInternetAccess", "network rules"));
   return update;
 }
 
@@ -140,7 +138,7 @@ Result<Registration> read_registration(JsonObject& body) {
   request::Register request;
   body.require("address", request.address).read("allowPublicTraffic", request.public_traffic);
   body.read("templateID", request.template_id).read("metadata", request.metadata);
-  body.read("resetConnections", request.reset_connections);
+  body.read("resetConnections", request.reset_connections).read("networkIsolated", request.network_isolated);
   read_checked_settings(body, request.settings);
   if (body.has("idleTimeout")) read_seconds(body, "idleTimeout", request.idle_timeout.emplace());
   read_token(body, "accessToken", request.access_token);

@@ -26,6 +26,7 @@ struct Registration {
 };
 
 Result<Registration> read_registration(JsonObject& body);
+// What it says of inbound traffic.
 Result<request::Update> read_network(JsonObject& network);
 Result<SandboxRecord> read_creation(JsonObject& body, Dialect dialect);
 

@@ -1,4 +1,5 @@
 #include "bridge/api/call.hpp"
+#include "bridge/api/network.hpp"
 #include "bridge/api/requests.hpp"
 #include "bridge/api/views.hpp"
 
@@ -22,7 +23,9 @@ Task<Result<Reply>> reply_after(Call& call, Request request) {
 
 Task<Result<Reply>> put_sandbox(Call& call) {
   CO_TRY(check_sandbox_id(call.id));
+  CO_TRY_LET(rules, co_await read_network_rules(call, call.body.object("network")));
   CO_TRY_LET(registration, read_registration(call.body));
+  registration.request.network = std::move(rules);
   CO_TRY_LET(change, co_await call.services.fleet.put(call.id, registration.request, registration.ready_timeout));
   co_return sandbox_reply(change.before == State::starting ? 201 : 200, call, *change.sandbox);
 }
@@ -30,7 +33,8 @@ Task<Result<Reply>> put_sandbox(Call& call) {
 Task<Result<Reply>> create_sandbox(Call& call) {
   Services& services = call.services;
   CO_TRY_LET(record, read_creation(call.body, call.dialect));
-  const request::Create request{read_initial_timeout(call.body, call.dialect)};
+  CO_TRY_LET(rules, co_await read_network_rules(call, call.body.object("network")));
+  const request::Create request{.timeout = read_initial_timeout(call.body, call.dialect), .network = std::move(rules)};
   if (request.timeout.idle && record.policy.idle_timeout > 0) {
     call.body.reject("idleTimeout", "cannot go with timeout, which is also idle time in this dialect");
   }
@@ -45,7 +49,7 @@ Task<Result<Reply>> create_sandbox(Call& call) {
     co_return fail(Code::already_exists, "this Idempotency-Key was used with another template");
   }
   Task<Result<SandboxPtr>> creation = services.snapshots.find(record.template_id)
-                                          ? services.snapshots.restore(record.template_id, record, request.timeout)
+                                          ? services.snapshots.restore(record.template_id, record, request)
                                           : services.fleet.create(record, request);
   CO_TRY_LET(sandbox, co_await creation);
   co_return sandbox_reply(201, call, *sandbox);
@@ -115,14 +119,6 @@ Task<Result<Reply>> set_paused_retention(Call& call) {
   request::Update update;
   read_seconds(call.body, "pausedRetentionSeconds", update.paused_retention.emplace());
   return carry_out(call, update);
-}
-
-// The only egress that the bridge can grant is one with no rules. What the body leaves out stays as it is.
-Task<Result<Reply>> update_network(Call& call) {
-  CO_TRY(call.services.fleet.find(call.id));
-  CO_TRY_LET(update, read_network(call.body));
-  const Request request = std::move(update);
-  co_return co_await carry_out(call, request);
 }
 
 }  // namespace envd::bridge

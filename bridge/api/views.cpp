@@ -1,6 +1,7 @@
 #include "bridge/api/views.hpp"
 
 #include "bridge/api/dialects/seacloud.hpp"
+#include "bridge/api/network.hpp"
 #include "bridge/lifecycle/state_format.hpp"
 
 namespace envd::bridge {
@@ -59,9 +60,8 @@ void write_detail(JsonWriter& json, const Sandbox& sandbox, const Call& call) {
   write_info(json.begin_object(), sandbox);
   write_access(json, sandbox.record(), call);
   if (policy.idle_timeout > 0) json.member("idleTimeout", policy.idle_timeout);
-  json.key("network").begin_object().member("allowPublicTraffic", access.public_traffic);
-  if (!access.masked_host.empty()) json.member("maskRequestHost", access.masked_host);
-  json.end_object().key("lifecycle").begin_object().member("autoResume", access.auto_resume);
+  write_network(json, access);
+  json.key("lifecycle").begin_object().member("autoResume", access.auto_resume);
   json.member("onTimeout", std::string_view(policy.auto_pause ? "pause" : "kill")).end_object().end_object();
 }
 

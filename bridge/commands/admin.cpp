@@ -1,4 +1,4 @@
-// ls, add and rm.
+// ls, add, rm and refusals.
 #include <algorithm>
 
 #include "base/secret.hpp"
@@ -151,6 +151,34 @@ Result<> rm_command(Arguments arguments) {
     failures.push_back(answer.error().message);
   }
   if (!failures.empty()) return Error(Code::unknown, join(failures, "; "));
+  return {};
+}
+
+Result<> refusals_command(Arguments arguments) {
+  Remote remote;
+  bool as_json = false;
+  Flags flags;
+  remote.add_flags(flags);
+  flags.add({"json", "", "print the API's objects"}, as_json);
+  TRY_LET(ids, parse_command(flags, arguments, "refusals ID [flags]"));
+  if (!ids) return {};
+  if (ids->size() != 1) return fail(Code::invalid_argument, "refusals takes one id");
+  TRY_LET(answer, remote.call("GET", path_of(ids->front()) + "/network/refusals"));
+  TRY_LET(refusals, JsonObject::parse_array(answer.body));
+  std::vector<Row> rows{{"TIME", "COUNT", "KIND", "DESTINATION", "RULE", "REASON"}};
+  for (JsonObject& refusal : refusals) {
+    Row row(rows[0].size());
+    Timestamp time;
+    std::string request;
+    refusal.read("time", time).read("kind", row[2]).read("destination", row[3]).read("request", request);
+    TRY(refusal.read("rule", row[4]).read("reason", row[5]).status());
+    row[0] = to_rfc3339({time.seconds});
+    row[1] = refusal.raw("count");
+    if (!request.empty()) row[3] += " " + request;
+    for (std::string& cell : row) cell = cell.empty() ? "-" : printable(cell);
+    rows.push_back(std::move(row));
+  }
+  print(as_json ? answer.body + "\n" : format_table(rows));
   return {};
 }
 

@@ -15,6 +15,7 @@ Result<> serve_command(Arguments arguments);
 Result<> ls_command(Arguments arguments);
 Result<> add_command(Arguments arguments);
 Result<> rm_command(Arguments arguments);
+Result<> refusals_command(Arguments arguments);
 
 // Reads flags and then the environment, and gives the operands. After printing --help it gives nothing.
 Result<std::optional<std::vector<std::string>>> parse_command(Flags& flags, Arguments arguments,

@@ -9,7 +9,7 @@
 #include "base/secret.hpp"
 #include "base/text.hpp"
 #include "bridge/commands/commands.hpp"
-#include "bridge/tls.hpp"
+#include "bridge/tls/tls.hpp"
 #include "rpc/errors.hpp"
 #include "rpc/socket.hpp"
 
@@ -66,9 +66,8 @@ Task<Result<std::unique_ptr<Stream>>> connect(const Place& place) {
     if (!stream) stream = co_await dial(address, dial_time);
   }
   if (!stream || !place.encrypted) co_return std::move(stream);
-  CO_TRY_LET(socket, duplicate((*stream)->fd()));
-  stream->reset();
-  co_return co_await connect_tls(std::move(socket), std::string(http::host_without_port(place.authority)));
+  const TlsTrust trust = TlsTrust::system();
+  co_return co_await trust.connect(std::move(*stream), std::string(http::host_without_port(place.authority)));
 }
 
 Task<Result<http::Response>> fetch(const Place& place, http::RequestHead head, std::string_view body) {

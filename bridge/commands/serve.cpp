@@ -1,8 +1,4 @@
 // Puts the parts together, listens, and answers signals.
-#include <netinet/in.h>
-#include <netinet/tcp.h>
-#include <sys/socket.h>
-
 #include <csignal>
 #include <cstdlib>
 
@@ -19,7 +15,7 @@
 #include "bridge/lifecycle/state_directory.hpp"
 #include "bridge/metrics/metrics.hpp"
 #include "bridge/proxy/proxy.hpp"
-#include "bridge/tls.hpp"
+#include "bridge/tls/tls.hpp"
 #include "rpc/http/cors.hpp"
 #include "rpc/http/server.hpp"
 
@@ -51,16 +47,6 @@ DomainHints domain_hints(const ServeOptions& options) {
   return {.flag = options.domain, .variable = to_lower(trim(variable ? variable : ""))};
 }
 
-// A client that vanishes without a word would otherwise hold its stream, and keep its sandbox alive, for ever.
-void detect_dead_clients(int listener) {
-  const auto set = [&](int level, int option, int value) {
-    ::setsockopt(listener, level, option, &value, sizeof value);
-  };
-  set(SOL_SOCKET, SO_KEEPALIVE, 1);
-  set(IPPROTO_TCP, TCP_KEEPIDLE, 60);
-  set(IPPROTO_TCP, TCP_KEEPINTVL, 10);
-}
-
 // Counts and logs a request when it ends, however it does.
 struct Tally {
   explicit Tally(const http::Exchange& of) : exchange(of) {}
@@ -86,18 +72,21 @@ struct Tally {
 
 class Bridge {
  public:
-  Bridge(const ServeOptions& options, std::unique_ptr<Store> store)
+  Bridge(const ServeOptions& options, std::unique_ptr<Store> store, std::unique_ptr<egress::Egress> egress)
       : options_(options),
         domain_(domain_hints(options)),
+        egress_(std::move(egress)),
         store_(std::move(store)),
         launcher_(options.launcher, options.launcher_timeout),
+        agents_(egress_ ? &egress_->trust() : nullptr),
         events_(*store_, options.max_event_bytes),
         fleet_(parts(), fleet_limits(options)),
         snapshots_(fleet_, parts(), fleet_limits(options).retry_interval),
         keys_(fleet_),
-        api_({fleet_, snapshots_, events_, launcher_, keys_, options.guest_timeout}, operations_, domain_,
-             {options.api_key, options.dialect, !options.tls_cert.empty()}),
+        api_({fleet_, snapshots_, events_, launcher_, keys_, egress_.get(), options.guest_timeout}, operations_,
+             domain_, {options.api_key, options.dialect, !options.tls_cert.empty()}),
         proxy_(registry_, proxy_options()) {
+    if (egress_) egress_->serve(registry_);
     server_.emplace(server_limits(options), [this](http::Exchange& exchange) { return serve(exchange); });
   }
   Bridge(const Bridge&) = delete;
@@ -149,9 +138,10 @@ class Bridge {
     TRY(snapshots_.recover());
     for (Fd& listener : listeners) {
       TRY_LET(address, local_address(listener.get()));
-      detect_dead_clients(listener.get());
+      detect_dead_peers(listener.get());  // or a client that vanished would keep its sandbox alive for ever
       http::Server::Wrapper wrap;
-      if (identity_) wrap = [this](Fd socket) { return identity_->accept(std::move(socket)); };
+      if (identity_)
+        wrap = [this](Fd socket) { return identity_->accept(std::make_unique<Stream>(std::move(socket))); };
       server_->serve(std::move(listener), std::move(wrap));
       log::info(
           "listening",
@@ -210,6 +200,7 @@ class Bridge {
   Signals signals_{{SIGTERM, SIGINT, SIGHUP}};
   std::optional<TlsIdentity> identity_;
   DomainHints domain_;
+  std::unique_ptr<egress::Egress> egress_;
   Registry registry_;
   std::unique_ptr<Store> store_;
   Launcher launcher_;
@@ -234,7 +225,10 @@ Result<> serve_command(Arguments arguments) {
   Result<std::unique_ptr<Store>> store = std::make_unique<Store>();
   if (!options->state_dir.empty()) store = StateDirectory::open(options->state_dir, options->max_event_bytes);
   TRY(store);
-  Bridge bridge(*options, std::move(*store));
+  Result<std::unique_ptr<egress::Egress>> egress = nullptr;
+  if (options->egress.enabled) egress = egress::Egress::open(options->egress, options->state_dir);
+  TRY(egress);
+  Bridge bridge(*options, std::move(*store), std::move(*egress));
   return run_loop(bridge.run());
 }
 

@@ -10,6 +10,7 @@
 #include "base/utf8.hpp"
 #include "bridge/api/domain.hpp"
 #include "bridge/commands/commands.hpp"
+#include "bridge/commands/egress_flags.hpp"
 
 namespace envd::bridge {
 namespace {
@@ -89,6 +90,7 @@ Result<std::optional<ServeOptions>> ServeOptions::parse(Arguments arguments) {
   flags.add({"launcher", "PROGRAM", "boots, kills, pauses and snapshots guests"}, options.launcher);
   flags.add({"dialect", "NAME", "whose meaning a request has where APIs differ: e2b (default) or cubesandbox"},
             dialect_into(options.dialect));
+  EgressFlags egress(flags);
   flags.add({"max-event-bytes", "SIZE", "of lifecycle events that are kept (8M)"}, options.max_event_bytes);
   flags.add({"max-sandboxes", "N", "(4096)"}, options.max_sandboxes);
   flags.add({"max-connections", "N", "from clients that have proved a token or key (16384)"}, options.max_connections);
@@ -109,9 +111,13 @@ Result<std::optional<ServeOptions>> ServeOptions::parse(Arguments arguments) {
   }
   options.domain = to_lower(trim(options.domain));
   TRY(check(options, insecure_http));
+  TRY_LET(chosen, egress.options());
+  options.egress = std::move(chosen);
   TRY_LET(key, read_api_key(key_file));
   options.api_key = std::move(key);
-  ::unsetenv(api_key_variable);  // the launcher, and what it starts, inherit the rest
+  // The launcher, and what it starts, inherit the rest.
+  ::unsetenv(api_key_variable);
+  ::unsetenv("ENVD_BRIDGE_EGRESS_PROXY");
   return options;
 }
 

@@ -21,6 +21,7 @@ struct ServeOptions {
   std::string tls_cert;
   std::string tls_key;
   std::string launcher;
+  egress::Options egress;
   Dialect dialect = Dialect::e2b;
   std::size_t max_event_bytes = 8 << 20;
   std::size_t max_sandboxes = 4096;

@@ -14,6 +14,7 @@ namespace {
 
 constexpr std::size_t entropy_bytes = 64;
 constexpr Duration first_attempt = 500ms;
+constexpr std::size_t most_stranded_tokens = 1024;
 
 std::string init_body(const Initialization& request) {
   std::string body;
@@ -33,19 +34,16 @@ std::string usable_version(std::string_view version) {
 }
 
 Error refusal(std::string_view route, const http::Response& answer) {
-  std::string reason(trim(answer.body));
-  if (auto error = JsonObject::parse(answer.body)) error->read("message", reason);
   constexpr std::string_view unauthorised =
       " (give its token as accessToken or previousAccessToken; with no token or hash, it obeys only vsock or its own "
       "user's Unix socket)";
   const std::string_view hint = answer.head.status == 401 ? unauthorised : "";
   return fail(refused_by_agent, "the agent refused {} with {}{}: {}", route, answer.head.status, hint,
-              printable(reason.substr(0, 200)));
+              reason_in(answer));
 }
 
-}  // namespace
-
-Task<Result<std::string>> HttpAgents::initialize(Guest& guest, Initialization request, Duration limit) {
+// Gives the agent's version.
+Task<Result<std::string>> send_init(Guest& guest, const Initialization& request, Duration limit) {
   const TimePoint start = Clock::now();
   const TimePoint deadline = start + limit;
   const std::string_view token = request.other_token.empty() ? request.token : request.other_token;
@@ -69,6 +67,45 @@ Task<Result<std::string>> HttpAgents::initialize(Guest& guest, Initialization re
                      answer.error().message);
     }
   }
+}
+
+}  // namespace
+
+std::string reason_in(const http::Response& answer) {
+  std::string reason(trim(answer.body));
+  if (auto error = JsonObject::parse(answer.body)) error->read("message", reason);
+  return printable(reason.substr(0, 200));
+}
+
+// Gives whether the guest has a network device. Without rules, a sandbox is of use with no egress too.
+Task<Result<bool>> HttpAgents::start_egress(Guest& guest, const Initialization& request, std::string token) {
+  Result<EgressReadiness> readiness = fail(Code::unimplemented, "this bridge runs without --egress");
+  if (egress_) readiness = co_await set_up_egress(guest, std::move(token), *egress_);
+  if (request.must_enforce_rules) CO_TRY(check_enforceable(readiness, request.network_isolated));
+  co_return readiness && readiness->has_network_device;
+}
+
+Task<Result<AgentReport>> HttpAgents::initialize(Guest& guest, Initialization request, Duration limit) {
+  const std::string address = guest.address().to_string();
+  // Where the agent can be asked first, a refusal leaves it as it was.
+  if (request.must_enforce_rules && !request.other_token.empty()) {
+    const Result<bool> started = co_await start_egress(guest, request, request.other_token);
+    if (!started && started.error().code == Code::unimplemented) co_return started.error();
+  }
+  Result<std::string> version = co_await send_init(guest, request, limit);
+  if (!version && version.error().code == refused_by_agent && stranded_tokens_.contains(address)) {
+    request.other_token = stranded_tokens_[address];
+    version = co_await send_init(guest, request, limit);
+  }
+  CO_TRY(version);
+  stranded_tokens_.erase(address);
+
+  const Result<bool> has_device = co_await start_egress(guest, request, request.token);
+  if (has_device) co_return AgentReport{std::move(*version), *has_device};
+  if (stranded_tokens_.size() >= most_stranded_tokens) stranded_tokens_.erase(stranded_tokens_.begin());
+  stranded_tokens_[address] = request.token;
+  const bool is_unable = has_device.error().code == Code::unimplemented;
+  co_return is_unable ? has_device.error() : has_device.error().with_code(refused_by_agent);
 }
 
 Task<Result<>> HttpAgents::freeze(Guest& guest, std::string token, Duration limit) {

@@ -1,8 +1,11 @@
 // The calls that the bridge itself makes to agents, as their control plane.
 #pragma once
 
+#include <map>
+#include <optional>
 #include <string>
 
+#include "bridge/guest/egress_setup.hpp"
 #include "bridge/guest/guest.hpp"
 #include "bridge/guest/settings.hpp"
 
@@ -15,15 +18,25 @@ struct Initialization {
   std::string token;
   std::string other_token;  // that the agent may hold now, if any
   GuestSettings settings;
+  bool must_enforce_rules = false;  // fail, as `unimplemented`, unless network rules would hold
+  std::optional<bool> network_isolated;
 };
+
+struct AgentReport {
+  std::string envd_version;
+  bool has_network_device = false;  // as far as it was asked
+};
+
+// What an agent's error says, safe to show.
+std::string reason_in(const http::Response& answer);
 
 class Agents {
  public:
   virtual ~Agents() = default;
 
   // Waits for the agent, then gives it the token, the settings, the time and fresh entropy, which also thaws its
-  // workload. Gives the agent's version. It is safe to repeat, and to cancel.
-  virtual Task<Result<std::string>> initialize(Guest& guest, Initialization request, Duration limit) = 0;
+  // workload, and turns on its egress. It is safe to repeat, and to cancel.
+  virtual Task<Result<AgentReport>> initialize(Guest& guest, Initialization request, Duration limit) = 0;
   // Stops the workload until the next `initialize`. An agent that does not look after its machine freezes nothing,
   // which is no error.
   virtual Task<Result<>> freeze(Guest& guest, std::string token, Duration limit) = 0;
@@ -32,9 +45,20 @@ class Agents {
 
 class HttpAgents final : public Agents {
  public:
-  Task<Result<std::string>> initialize(Guest& guest, Initialization request, Duration limit) override;
+  // Null for no egress.
+  explicit HttpAgents(const GuestTrust* egress) : egress_(egress) {}
+
+  Task<Result<AgentReport>> initialize(Guest& guest, Initialization request, Duration limit) override;
   Task<Result<>> freeze(Guest& guest, std::string token, Duration limit) override;
   Task<Result<>> probe(Guest& guest) override { return guest.probe(); }
+
+ private:
+  Task<Result<bool>> start_egress(Guest& guest, const Initialization& request, std::string token);
+
+  const GuestTrust* egress_;
+  // By address, the token of each agent that took one and then proved unable to enforce rules. Its owner may never have
+  // been told that token, and can register it again all the same.
+  std::map<std::string, std::string> stranded_tokens_;
 };
 
 }  // namespace envd::bridge

@@ -18,16 +18,17 @@ Endpoint::OpenRequest::~OpenRequest() {
 
 void Endpoint::set_access(Access access) {
   access_ = std::move(access);
-  access_changed_.notify();
+  changed_.notify();
 }
 
 Task<> Endpoint::until_private() {
-  while (access_.public_traffic) co_await access_changed_.wait();
+  while (access_.public_traffic) co_await changed_.wait();
 }
 
 void Endpoint::replace_guest(std::shared_ptr<Guest> guest) {
   if (guest_) guest_->retire();
   guest_ = std::move(guest);
+  changed_.notify();
 }
 
 bool Endpoint::has_room(Caller caller, std::size_t limit) const {

@@ -8,13 +8,22 @@
 
 namespace envd::bridge {
 
-// Who may reach a sandbox, and how they appear to it.
+// What a sandbox may reach.
+struct NetworkRules {
+  std::string policy;  // in egress's saved form; empty for none
+  bool need_enforcing = false;
+
+  bool operator==(const NetworkRules&) const = default;
+};
+
+// Who may reach a sandbox, how they appear to it, and where it may go.
 struct Access {
   std::string access_token;
   std::string traffic_token;
   bool public_traffic = false;
   std::string masked_host;  // the Host that guest ports see; ${PORT} expands
   bool auto_resume = false;
+  NetworkRules network;
 
   bool operator==(const Access&) const = default;
 };
@@ -47,6 +56,8 @@ class Endpoint {
   const Access& access() const { return access_; }
   void set_access(Access access);
   Task<> until_private();
+  // Ends when the access or the guest may have changed.
+  Task<> until_changed() { return changed_.next(); }
 
   // Null unless it runs. A resume or a restore brings a new one.
   const std::shared_ptr<Guest>& guest() const { return guest_; }
@@ -62,7 +73,7 @@ class Endpoint {
  private:
   std::string id_;
   Access access_;
-  Event access_changed_;
+  Event changed_;
   std::shared_ptr<Guest> guest_;
   TimePoint last_used_ = Clock::now();
   std::size_t open_ = 0;

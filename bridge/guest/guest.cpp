@@ -17,6 +17,9 @@ constexpr std::size_t most_idle = 16;
 constexpr Duration linger = 2s;
 constexpr std::size_t most_closing = 256;
 constexpr std::size_t largest_answer = 64 << 10;
+constexpr std::string_view opening_tunnel = "opening the tunnel";
+
+Error unexpected(int status) { return fail(Code::unavailable, "{}: the agent answered {}", opening_tunnel, status); }
 
 Error no_answer(std::string_view stage, Duration limit) {
   return fail(Code::deadline_exceeded, "{}: nothing came in {} ms", stage, to_millis(limit));
@@ -44,6 +47,15 @@ Stream& Link::upgrade() {
   may_keep_ = false;
   upgraded_ = client_->wire().release();
   return *upgraded_;
+}
+
+Result<RawLink> Link::release() {
+  may_keep_ = false;
+  TRY_LET(socket, duplicate(socket_->fd()));
+  RawLink raw{std::move(socket), client_->wire().in.release()};
+  client_.reset();
+  guest_.reset();
+  return raw;
 }
 
 void Guest::take_back(Link& link) {
@@ -93,24 +105,36 @@ Task<Result<Link>> Guest::connect() {
   co_return co_await dial_patiently();
 }
 
-Task<Result<Tunnel>> Guest::open_tunnel(std::uint16_t port, std::string access_token) {
-  constexpr std::string_view stage = "opening the tunnel";
-  CO_TRY_LET(link, co_await dial_patiently());
+Task<Result<int>> Guest::ask_to_upgrade(Link& link, http::RequestHead request, std::string_view protocol,
+                                        std::string_view token) {
   link.may_keep_ = false;
-  http::RequestHead request{"GET", fmt::format("/tunnel?port={}", port)};
   request.headers.add("Connection", "Upgrade");
-  request.headers.add("Upgrade", tunnel_protocol);
-  request.headers.add("X-Access-Token", access_token);
-
+  request.headers.add("Upgrade", protocol);
+  request.headers.add("X-Access-Token", token);
   auto answer = co_await within(timeout_, link.client().fetch(std::move(request), "", largest_answer));
-  if (!answer) co_return no_answer(stage, timeout_);
-  if (!*answer) co_return answer->error().with_context(stage);
-  switch (const int status = (*answer)->head.status) {
+  if (!answer) co_return no_answer(opening_tunnel, timeout_);
+  if (!*answer) co_return answer->error().with_context(opening_tunnel);
+  co_return (*answer)->head.status;
+}
+
+Task<Result<Link>> Guest::upgrade(std::string target, std::string_view protocol, std::string_view token) {
+  CO_TRY_LET(link, co_await dial_once(timeout_));
+  http::RequestHead request{"POST", std::move(target)};
+  CO_TRY_LET(status, co_await ask_to_upgrade(link, std::move(request), protocol, token));
+  if (status != 101) co_return unexpected(status);
+  co_return std::move(link);
+}
+
+Task<Result<Tunnel>> Guest::open_tunnel(std::uint16_t port, std::string access_token) {
+  CO_TRY_LET(link, co_await dial_patiently());
+  http::RequestHead request{"GET", fmt::format("/tunnel?port={}", port)};
+  CO_TRY_LET(status, co_await ask_to_upgrade(link, std::move(request), tunnel_protocol, access_token));
+  switch (status) {
     case 101: break;
     case 403: co_return TunnelRefusal::port_reserved;
     case 429: co_return TunnelRefusal::too_many_connections;
     case 502: co_return TunnelRefusal::port_closed;
-    default: co_return fail(Code::unavailable, "{}: the agent answered {}", stage, status);
+    default: co_return unexpected(status);
   }
   link.client_ = std::make_unique<http::Client>(std::make_unique<TunnelStream>(link.client().wire().release()));
   co_return std::move(link);

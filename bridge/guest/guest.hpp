@@ -15,6 +15,12 @@ namespace envd::bridge {
 
 class Guest;
 
+// A connection that the loop does not watch, for another process.
+struct RawLink {
+  Fd socket;
+  std::string input;  // that has been read from it already
+};
+
 // A connection on loan, to the agent or through it to a port. When the loan ends it is kept for the next request if
 // all went cleanly, and otherwise closed gently.
 class Link {
@@ -26,6 +32,8 @@ class Link {
   http::Client& client() { return *client_; }
   // After a 101: the stream of the new protocol, which stays the link's.
   Stream& upgrade();
+  // Instead of that: ends the loan, and leaves it to the caller to close gently.
+  Result<RawLink> release();
 
  private:
   friend class Guest;
@@ -49,6 +57,8 @@ class Guest : public std::enable_shared_from_this<Guest> {
   const Address& address() const { return dialer_.address(); }
   Task<Result<Link>> connect();
   Task<Result<Tunnel>> open_tunnel(std::uint16_t port, std::string access_token);
+  // A new connection on which the agent has answered a POST with 101.
+  Task<Result<Link>> upgrade(std::string target, std::string_view protocol, std::string_view token);
 
   // One small call of the bridge's own, on a new connection and with one attempt. Any status is a success.
   Task<Result<http::Response>> ask(std::string method, std::string target, std::string_view token, std::string body,
@@ -76,6 +86,9 @@ class Guest : public std::enable_shared_from_this<Guest> {
 
   Task<Result<Link>> dial_once(Duration limit);
   Task<Result<Link>> dial_patiently();
+  // Gives the status.
+  Task<Result<int>> ask_to_upgrade(Link& link, http::RequestHead request, std::string_view protocol,
+                                   std::string_view token);
   void take_back(Link& link);
   Task<> expire_idle();
 

@@ -15,6 +15,17 @@ Result<> check_sandbox_id(std::string_view id) {
               excerpt(id), longest);
 }
 
+void Registry::add(const EndpointPtr& endpoint) {
+  if (find(endpoint->id()) == endpoint) return;
+  remove(*endpoint);
+  endpoints_[endpoint->id()] = endpoint;
+  if (observer_) observer_->added(endpoint);
+}
+
+void Registry::remove(const Endpoint& endpoint) {
+  if (endpoints_.erase(endpoint.id()) > 0 && observer_) observer_->removed(endpoint);
+}
+
 EndpointPtr Registry::find(std::string_view id) const {
   const auto found = endpoints_.find(id);
   return found == endpoints_.end() ? nullptr : found->second;

@@ -15,15 +15,25 @@ Result<> check_sandbox_id(std::string_view id);
 // The sandboxes that are running or paused, by id.
 class Registry {
  public:
+  class Observer {
+   public:
+    virtual ~Observer() = default;
+    virtual void added(const EndpointPtr& endpoint) = 0;
+    virtual void removed(const Endpoint& endpoint) = 0;
+  };
+
   // Null if there is none.
   EndpointPtr find(std::string_view id) const;
   EndpointPtr find_signer(const SignedUrl& url) const;
 
-  void add(const EndpointPtr& endpoint) { endpoints_[endpoint->id()] = endpoint; }
-  void remove(const Endpoint& endpoint) { endpoints_.erase(endpoint.id()); }
+  // Both may be repeated.
+  void add(const EndpointPtr& endpoint);
+  void remove(const Endpoint& endpoint);
+  void observe(Observer& observer) { observer_ = &observer; }
 
  private:
   std::map<std::string, EndpointPtr, std::less<>> endpoints_;
+  Observer* observer_ = nullptr;
 };
 
 }  // namespace envd::bridge

@@ -27,15 +27,22 @@ Transition after_create(SandboxRecord record, const Launched& guest, Timestamp n
   if (!granted) return fail_to_boot(std::move(record), granted.error(), now);
   record.address = guest.address;
   record.size = guest.size;
+  record.network_isolated = guest.network_isolated;
   record.settings.inherit(guest.settings);
   return act(std::move(record), Step::initialize);
 }
 
-Transition after_initialize(SandboxRecord record, std::string envd_version, Timestamp now) {
+void take_report(SandboxRecord& record, const AgentReport& agent) {
+  record.envd_version = agent.envd_version;
+  // It is kept, since a workload could hide the device before it is next asked about.
+  if (agent.has_network_device && !record.network_isolated) record.network_isolated = false;
+}
+
+Transition after_initialize(SandboxRecord record, const AgentReport& agent, Timestamp now) {
   const Intent intent = record.intent;
   const bool is_repair = record.reachable();
   const State before = std::exchange(record.state, State::running);
-  record.envd_version = std::move(envd_version);
+  take_report(record, agent);
   if (is_repair) return settle(std::move(record));
 
   if (intent.timeout) start_timeout(record, *intent.timeout, now);
@@ -55,9 +62,9 @@ Transition after_failed_initialize(SandboxRecord record, const Error& error, Tim
   return error.code == refused_by_agent ? settle(std::move(record)) : retry_later(std::move(record));
 }
 
-Transition after_reregister(const Intent& intent, std::string envd_version, Timestamp now) {
+Transition after_reregister(const Intent& intent, const AgentReport& agent, Timestamp now) {
   SandboxRecord record = *intent.proposal;
-  record.envd_version = std::move(envd_version);
+  take_report(record, agent);
   if (record.intent.timeout) start_timeout(record, *record.intent.timeout, now);
   Transition changed = announcing(saved(settle(std::move(record))), EventType::updated);
   changed.cut_connections = intent.reset_connections;
@@ -152,12 +159,12 @@ Transition after_status(SandboxRecord record, const GuestStatus& status, Timesta
 }
 
 Transition after_success(SandboxRecord record, const Outcome& outcome, Timestamp now) {
-  const auto version = [&] { return std::get<outcome::Initialized>(outcome).envd_version; };
+  const auto agent = [&] { return std::get<outcome::Initialized>(outcome); };
   switch (record.intent.step) {
     case Step::clear: return act(std::move(record), Step::create);
     case Step::create: return after_create(std::move(record), std::get<Launched>(outcome), now);
-    case Step::initialize: return after_initialize(std::move(record), version(), now);
-    case Step::reregister: return after_reregister(record.intent, version(), now);
+    case Step::initialize: return after_initialize(std::move(record), agent(), now);
+    case Step::reregister: return after_reregister(record.intent, agent(), now);
     case Step::pause:
     case Step::expire: return after_pause(std::move(record), now);
     case Step::freeze: return act(std::move(record), Step::snapshot);

@@ -61,7 +61,9 @@ void restore_from(SandboxRecord& record, const SnapshotRecord& origin) {
 }
 
 SandboxRecord registered(SandboxRecord record, const request::Register& request) {
+  if (request.network_isolated || record.address != request.address) record.network_isolated = request.network_isolated;
   record.address = request.address;
+  record.access.network = request.network.value_or(record.access.network);
   if (!request.access_token.empty()) record.access.access_token = request.access_token;
   if (!request.template_id.empty()) record.template_id = request.template_id;
   record.metadata = request.metadata.value_or(record.metadata);
@@ -82,7 +84,9 @@ Result<Transition> on(SandboxRecord record, const request::Create& request, Time
   if (request.origin) {
     restore_from(record, *request.origin);
     record.settings.inherit(request.origin->settings);
+    record.access.network = request.origin->network;
   }
+  record.access.network = request.network.value_or(record.access.network);
   return saved(act(std::move(record), Step::create));
 }
 
@@ -149,6 +153,10 @@ Result<Transition> on(const SandboxRecord& record, const request::Extend& reques
 Result<Transition> on(SandboxRecord record, const request::Update& request, Timestamp now) {
   record.access.public_traffic = request.public_traffic.value_or(record.access.public_traffic);
   record.access.masked_host = request.masked_host.value_or(record.access.masked_host);
+  if (request.network && request.network != record.access.network) {
+    TRY(check_running(record));
+    record.access.network = *request.network;
+  }
   if (request.paused_retention) {
     record.policy.paused_retention = *request.paused_retention;
     if (record.state == State::paused) record.retained_since = now;

@@ -13,6 +13,7 @@ struct Launched {
   std::string address;
   GuestSettings settings;
   MachineSize size;
+  std::optional<bool> network_isolated;
 };
 
 struct GuestStatus {

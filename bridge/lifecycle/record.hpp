@@ -106,6 +106,7 @@ struct SandboxRecord {
   bool launched = false;  // by the launcher, which then also kills it
   std::string address;
   Access access;
+  std::optional<bool> network_isolated;  // whether egress is its guest's only way out, if that is known
   std::string envd_version;
   std::string template_id;
   Idempotency idempotency;
@@ -136,6 +137,7 @@ struct SnapshotRecord {
   std::string sandbox_id;
   std::string access_token;  // which the agent inside still holds, and which a restored copy is rotated from
   GuestSettings settings;
+  NetworkRules network;
   Timestamp taken_at;
 };
 

@@ -103,6 +103,7 @@ Task<Result<SnapshotRecord>> Snapshots::capture(const Held& source) {
   record.sandbox_id = source.record().id;
   record.access_token = source.record().access.access_token;
   record.settings = source.record().settings;
+  record.network = source.record().access.network;
   record.taken_at = Timestamp::now();
   const Request request = request::Snapshot{record.id};
   CO_TRY(decide(source.record(), request, record.taken_at));  // a refusal should leave nothing to clean up
@@ -161,10 +162,10 @@ Task<Result<>> Snapshots::remove(std::string id_or_name) {
   co_return co_await discard(doomed);
 }
 
-Task<Result<SandboxPtr>> Snapshots::restore(std::string id_or_name, SandboxRecord record, Timeout timeout) {
+Task<Result<SandboxPtr>> Snapshots::restore(std::string id_or_name, SandboxRecord record, request::Create request) {
   CO_TRY_LET(origin, entry(id_or_name));
   const Use use(origin);
-  const request::Create request{timeout, origin->record};
+  request.origin = origin->record;
   co_return co_await fleet_.create(std::move(record), request);
 }
 

@@ -35,7 +35,7 @@ class Snapshots {
   Task<Result<SnapshotRecord>> take(std::string sandbox_id, std::string name);
   // Its name goes with it: older snapshots that had the same one are left with their ids.
   Task<Result<>> remove(std::string id_or_name);
-  Task<Result<SandboxPtr>> restore(std::string id_or_name, SandboxRecord record, Timeout timeout);
+  Task<Result<SandboxPtr>> restore(std::string id_or_name, SandboxRecord record, request::Create request);
   Task<Result<>> roll_back(std::string sandbox_id, std::string id_or_name);
   // One snapshot, restored side by side and then forgotten. The source is let go before the restores.
   Task<Result<std::vector<Result<SandboxPtr>>>> fork(std::string sandbox_id, ForkRequest request);

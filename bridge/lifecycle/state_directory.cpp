@@ -28,12 +28,6 @@ Result<> make_directories(const std::string& path, mode_t mode) {
   return {};
 }
 
-Result<> remove_file(const std::string& folder, const std::string& path) {
-  if (::unlink(path.c_str()) < 0 && errno != ENOENT) return os_error(errno, "cannot remove '{}'", path);
-  if (auto directory = open_at(AT_FDCWD, folder, O_RDONLY | O_DIRECTORY)) ::fsync(directory->get());
-  return {};
-}
-
 void report_unusable(const std::string& path, const Error& error) {
   ++metrics().unusable_state_files;
   // What could not be read, or comes from a later release, may be sound.

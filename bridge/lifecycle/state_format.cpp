@@ -59,6 +59,14 @@ void read_end(JsonObject& file, std::optional<End>& end) {
   object.read("message", end->message).require("time", end->time);
 }
 
+void write_rules(JsonWriter& json, const NetworkRules& rules) {
+  if (!rules.policy.empty()) json.member("networkPolicy", rules.policy).member("hasNetworkRules", rules.need_enforcing);
+}
+
+void read_rules(JsonObject& file, NetworkRules& rules) {
+  file.read("networkPolicy", rules.policy).read("hasNetworkRules", rules.need_enforcing);
+}
+
 Result<JsonObject> open_versioned(std::string_view text) {
   TRY_LET(file, JsonObject::parse(text));
   std::int64_t version = 0;
@@ -106,6 +114,8 @@ std::string to_state_file(const SandboxRecord& record) {
   json.member("lifetime", policy.lifetime);
   write_time(json, "runningSince", record.running_since);
   write_time(json, "retainedSince", record.retained_since);
+  write_rules(json, access.network);
+  if (record.network_isolated) json.member("networkIsolated", *record.network_isolated);
   write_intent(json, record.intent);
   write_end(json, record.end);
   json.end_object();
@@ -134,6 +144,7 @@ Result<> from_state_file(std::string_view text, SandboxRecord& record) {
   file.read("teamID", record.team).read("requestHash", record.idempotency.request_hash);
   file.read("lifetime", policy.lifetime);
   file.read("runningSince", record.running_since).read("retainedSince", record.retained_since);
+  read_rules(file.read("networkIsolated", record.network_isolated), access.network);
   read_intent(file, record.intent);
   read_end(file, record.end);
 
@@ -153,6 +164,7 @@ std::string to_state_file(const SnapshotRecord& record) {
   json.member("complete", record.complete).member("name", record.name).member("sandboxID", record.sandbox_id);
   json.member("accessToken", record.access_token);
   write_settings(json, record.settings);
+  write_rules(json, record.network);
   write_time(json, "takenAt", record.taken_at).member("teamID", record.team).end_object();
   return text + "\n";
 }
@@ -162,6 +174,7 @@ Result<> from_state_file(std::string_view text, SnapshotRecord& record) {
   file.require("snapshotID", record.id).require("complete", record.complete).read("name", record.name);
   file.read("teamID", record.team).read("sandboxID", record.sandbox_id).require("accessToken", record.access_token);
   read_settings(file, record.settings);
+  read_rules(file, record.network);
   return file.require("takenAt", record.taken_at).status();
 }
 

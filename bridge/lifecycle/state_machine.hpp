@@ -15,6 +15,7 @@
 #include <variant>
 
 #include "base/result.hpp"
+#include "bridge/guest/agents.hpp"
 #include "bridge/lifecycle/machines.hpp"
 #include "bridge/lifecycle/record.hpp"
 
@@ -26,6 +27,7 @@ namespace request {
 struct Create {
   Timeout timeout;
   std::optional<SnapshotRecord> origin;
+  std::optional<NetworkRules> network;  // in place of the origin's
 };
 // For a new record or a running sandbox. What is left empty stays as it is.
 struct Register {
@@ -39,6 +41,8 @@ struct Register {
   std::optional<std::int64_t> idle_timeout;
   std::optional<Timeout> timeout;
   bool reset_connections = false;
+  std::optional<NetworkRules> network;
+  std::optional<bool> network_isolated;
 };
 struct Kill {};
 struct Pause {};
@@ -65,6 +69,7 @@ struct Update {
   std::optional<std::int64_t> paused_retention;
   std::optional<bool> public_traffic;
   std::optional<std::string> masked_host;
+  std::optional<NetworkRules> network;
 };
 struct Snapshot {
   std::string id;
@@ -90,9 +95,7 @@ using Request =
 namespace outcome {
 
 struct Done {};
-struct Initialized {
-  std::string envd_version;
-};
+using Initialized = AgentReport;
 
 }  // namespace outcome
 

@@ -20,11 +20,10 @@ Task<Result<Outcome>> outcome_of(Task<Result<T>> action) {
 
 Task<Result<>> nothing() { co_return {}; }
 
-Task<Result<Outcome>> initialized(Task<Result<std::string>> call, Event& ended) {
-  Result<std::string> version = co_await call;
+Task<Result<Outcome>> initialized(Task<Result<AgentReport>> call, Event& ended) {
+  Result<Outcome> outcome = co_await outcome_of(std::move(call));
   ended.notify();
-  CO_TRY(version);
-  co_return outcome::Initialized{std::move(*version)};
+  co_return std::move(outcome);
 }
 
 }  // namespace
@@ -69,7 +68,10 @@ Task<Result<Outcome>> Steps::initialize(const Sandbox& sandbox, Duration patienc
     guest = std::move(other);
   }
 
-  const Initialization request{subject.access.access_token, subject.intent.other_token, subject.settings};
+  // A guest that was judged when it came is not judged again at a resume or a repair.
+  const bool is_new = record.state == State::starting || record.intent.proposal || !record.intent.origin_id.empty();
+  const Initialization request{subject.access.access_token, subject.intent.other_token, subject.settings,
+                               is_new && subject.access.network.need_enforcing, subject.network_isolated};
   Event ended;
   Task<Result<Outcome>> call = initialized(agents_.initialize(*guest, request, patience), ended);
   call.start();

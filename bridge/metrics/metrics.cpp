@@ -26,6 +26,18 @@ void render_gauges(std::string& out, const Gauges& gauges) {
   sample(out, "open_requests", gauges.open_requests);
 }
 
+void render_egress(std::string& out, const Metrics& all) {
+  describe(out, "egress_decisions_total", "counter", "Outbound connections, DNS queries and requests, by outcome.");
+  for (const auto& [key, count] : all.egress_decisions) {
+    sample(out, fmt::format(R"(egress_decisions_total{{kind="{}",outcome="{}"}})", key.first, key.second), count);
+  }
+  describe(out, "egress_connections", "gauge", "Outbound connections that are open.");
+  sample(out, "egress_connections", all.egress_connections);
+  counter(out, "egress_sent_bytes_total", "Bytes sent on outbound connections that have ended.", all.egress_bytes_sent);
+  counter(out, "egress_received_bytes_total", "Bytes received on them.", all.egress_bytes_received);
+  counter(out, "egress_worker_starts_total", "Worker processes started.", all.egress_worker_starts);
+}
+
 }  // namespace
 
 void Histogram::observe(Duration duration) {
@@ -70,6 +82,7 @@ std::string render_metrics(const Gauges& gauges) {
   counter(out, "bytes_from_guests_total", "Body bytes relayed from guests.", all.bytes_from_guests);
   counter(out, "expirations_total", "Sandboxes ended or paused by a timeout.", all.expirations);
   counter(out, "unusable_state_files_total", "State files that could not be loaded.", all.unusable_state_files);
+  render_egress(out, all);
 
   describe(out, "answer_seconds", "histogram", "From a request's head to the head of the guest's answer.");
   all.answer_time.render(out, "answer_seconds");

@@ -36,6 +36,11 @@ struct Metrics {
   std::uint64_t bytes_from_guests = 0;
   std::uint64_t expirations = 0;
   std::uint64_t unusable_state_files = 0;
+  std::map<std::pair<std::string_view, std::string_view>, std::uint64_t> egress_decisions;  // by kind and outcome
+  std::size_t egress_connections = 0;
+  std::uint64_t egress_bytes_sent = 0;
+  std::uint64_t egress_bytes_received = 0;
+  std::uint64_t egress_worker_starts = 0;
   Histogram answer_time;
   Histogram launch_time;
 };

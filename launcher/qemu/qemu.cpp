@@ -1,9 +1,11 @@
 #include "launcher/qemu/qemu.hpp"
 
+#include <algorithm>
 #include <array>
 #include <csignal>
 #include <cstdio>
 
+#include "base/text.hpp"
 #include "launcher/files.hpp"
 #include "launcher/qemu/boot.hpp"
 #include "launcher/qemu/command_line.hpp"
@@ -43,6 +45,16 @@ Result<BootPlan> plan_boot(Request& request) {
   return BootPlan{std::move(saved), token_hash, path_in(source, memory_file)};
 }
 
+// Whether none of the operator's own options can give the guest a network.
+bool is_isolated(const Template& description) {
+  return std::ranges::none_of(description.qemu_args, [](std::string_view word) {
+    const bool is_option = word.starts_with('-');
+    word.remove_prefix(std::min(word.find_first_not_of('-'), word.size()));
+    return contains(word, "vfio") ||
+           (is_option && (word == "netdev" || word == "nic" || word == "net" || word == "readconfig" || word == "set"));
+  });
+}
+
 Result<> create(Request& request, JsonWriter& answer) {
   TRY_LET(plan, plan_boot(request));
   Template& description = plan.description;
@@ -55,7 +67,7 @@ Result<> create(Request& request, JsonWriter& answer) {
     }
     TRY_LET(address, boot(directory, plan));
     answer.member("address", address).member("defaultUser", description.default_user);
-    answer.member("defaultWorkdir", description.default_workdir);
+    answer.member("defaultWorkdir", description.default_workdir).member("networkIsolated", is_isolated(description));
     write_map(answer, "envVars", description.env_vars);
     write_size(answer, description.size());
     return {};

@@ -126,7 +126,7 @@ Task<Result<Launched>> Launcher::create(SandboxRecord record) {
 
   CO_TRY_LET(answer, co_await call("create", record.id, std::move(request)));
   Launched launched;
-  answer.require("address", launched.address);
+  answer.require("address", launched.address).read("networkIsolated", launched.network_isolated);
   read_settings(answer, launched.settings);
   read_size(answer, launched.size);
   CO_TRY(check_address(answer, launched.address));

@@ -1,8 +1,8 @@
-#include "bridge/tls.hpp"
+#include "bridge/tls/tls.hpp"
 
 #include <algorithm>
 #include <array>
-#include <cstring>
+#include <cstdlib>
 #include <new>
 #include <vector>
 
@@ -11,7 +11,10 @@
 #include <openssl/x509v3.h>
 
 #include "base/log.hpp"
+#include "base/task_group.hpp"
 #include "base/text.hpp"
+#include "bridge/tls/openssl.hpp"
+#include "rpc/layered_stream.hpp"
 
 namespace envd::bridge {
 namespace {
@@ -22,14 +25,6 @@ constexpr std::size_t record_size = SSL3_RT_MAX_PLAIN_LENGTH;
 constexpr std::string_view plain_http_answer =
     "HTTP/1.1 400 Bad Request\r\nContent-Type: text/plain\r\nContent-Length: 31\r\nConnection: close\r\n\r\n"
     "This port speaks HTTPS, only.\r\n";
-
-std::string take_error() {
-  const unsigned long code = ERR_peek_error();
-  ERR_clear_error();
-  if (ERR_SYSTEM_ERROR(code)) return std::strerror(ERR_GET_REASON(code));
-  const char* reason = ERR_reason_error_string(code);
-  return reason ? reason : "the connection ended";
-}
 
 Context make_context(const SSL_METHOD* method) {
   Context context(SSL_CTX_new(method), SSL_CTX_free);
@@ -66,17 +61,77 @@ std::string_view next_record(std::span<const std::string_view> pieces, std::size
   return {scratch.data(), filled};
 }
 
-class TlsStream final : public Stream {
+// What OpenSSL reads from and writes to.
+struct Carrier {
+  static const BIO_METHOD* method() {
+    static const BIO_METHOD* const shared = [] {
+      BIO_METHOD* made = BIO_meth_new(BIO_TYPE_SOURCE_SINK, "stream");
+      BIO_meth_set_read(made, read);
+      BIO_meth_set_write(made, write);
+      BIO_meth_set_ctrl(made, control);
+      return made;
+    }();
+    return shared;
+  }
+
+  static Carrier& of(BIO* bio) { return *static_cast<Carrier*>(BIO_get_data(bio)); }
+
+  static int report(BIO* bio, Transfer moved, int direction) {
+    BIO_clear_retry_flags(bio);
+    if (moved.would_block()) BIO_set_flags(bio, direction | BIO_FLAGS_SHOULD_RETRY);
+    errno = moved.error;
+    return moved.error == 0 ? static_cast<int>(moved.bytes) : -1;
+  }
+
+  static int read(BIO* bio, char* into, int size) {
+    const Transfer got = of(bio).stream.try_read({into, static_cast<std::size_t>(size)});
+    of(bio).has_ended = got.bytes == 0 && got.error == 0;
+    return report(bio, got, BIO_FLAGS_READ);
+  }
+
+  static int write(BIO* bio, const char* data, int size) {
+    const std::string_view piece(data, size);
+    Transfer sent;
+    // A stream with frames of its own may first take only a header's bytes.
+    while (size > 0 && sent.bytes == 0 && sent.error == 0) sent = of(bio).stream.try_write({&piece, 1});
+    return report(bio, sent, BIO_FLAGS_WRITE);
+  }
+
+  static long control(BIO* bio, int command, long, void*) {
+    return command == BIO_CTRL_FLUSH || (command == BIO_CTRL_EOF && of(bio).has_ended);
+  }
+
+  Stream& stream;
+  bool has_ended = false;
+};
+
+class TlsStream final : public LayeredStream {
  public:
-  TlsStream(Fd socket, SSL_CTX* context) : Stream(std::move(socket)), ssl_(SSL_new(context), SSL_free) {
-    if (!ssl_ || SSL_set_fd(ssl(), fd()) != 1) throw std::bad_alloc();
+  TlsStream(std::unique_ptr<Stream> carrier, SSL_CTX* context)
+      : LayeredStream(std::move(carrier)), carrier_{inner()}, ssl_(SSL_new(context), SSL_free) {
+    BIO* bio = ssl_ ? BIO_new(Carrier::method()) : nullptr;
+    if (!bio) throw std::bad_alloc();
+    BIO_set_data(bio, &carrier_);
+    BIO_set_init(bio, 1);
+    SSL_set_bio(ssl(), bio, bio);
   }
 
   SSL* ssl() const { return ssl_.get(); }
-  bool is_plain() const override { return false; }
+  int fd() const override { return carrier_.stream.fd(); }
   Event::Wait readable() override { return wait_for(read_wants_); }
   Event::Wait writable() override { return wait_for(write_wants_); }
-  Event::Wait wait_for(int want) { return want == SSL_ERROR_WANT_WRITE ? Stream::writable() : Stream::readable(); }
+
+  Task<Result<>> handshake() {
+    while (true) {
+      ERR_clear_error();
+      const int kind = SSL_get_error(ssl(), SSL_do_handshake(ssl()));
+      if (kind == SSL_ERROR_NONE) co_return {};
+      if (kind != SSL_ERROR_WANT_READ && kind != SSL_ERROR_WANT_WRITE) break;
+      co_await wait_for(kind);
+    }
+    const long verdict = SSL_get_verify_result(ssl());
+    co_return Error(Code::unavailable, verdict == X509_V_OK ? take_error() : X509_verify_cert_error_string(verdict));
+  }
 
   Transfer try_read(std::span<char> into) override {
     std::size_t total = 0;
@@ -114,12 +169,20 @@ class TlsStream final : public Stream {
   }
 
   void shutdown_write() override {
-    if (failure_ == 0 && SSL_is_init_finished(ssl())) SSL_shutdown(ssl());
-    ERR_clear_error();
-    Stream::shutdown_write();
+    if (closing_.size() == 0) closing_.spawn(send_close_notify());
   }
 
  private:
+  Event::Wait wait_for(int want) { return want == SSL_ERROR_WANT_WRITE ? inner().writable() : inner().readable(); }
+
+  Task<> send_close_notify() {
+    while (failure_ == 0 && SSL_is_init_finished(ssl()) && SSL_shutdown(ssl()) < 0 && SSL_want_write(ssl())) {
+      co_await inner().writable();
+    }
+    ERR_clear_error();
+    inner().shutdown_write();
+  }
+
   // The errno for a call that moved nothing, or 0 for end-of-file.
   int explain(int& wants) {
     const int os_errno = errno;
@@ -130,26 +193,32 @@ class TlsStream final : public Stream {
       return EAGAIN;
     }
     if (kind == SSL_ERROR_SYSCALL) return failure_ = os_errno == 0 || os_errno == EAGAIN ? ECONNRESET : os_errno;
-    if (ERR_GET_REASON(ERR_peek_error()) == SSL_R_HTTP_REQUEST) Stream::try_write({&plain_http_answer, 1});
+    if (ERR_GET_REASON(ERR_peek_error()) == SSL_R_HTTP_REQUEST) inner().try_write({&plain_http_answer, 1});
     log::debug("TLS failed", {{"error", take_error()}});
     return failure_ = EPROTO;
   }
 
+  Carrier carrier_;
   std::unique_ptr<SSL, decltype(&SSL_free)> ssl_;
   int read_wants_ = SSL_ERROR_WANT_READ;
   int write_wants_ = SSL_ERROR_WANT_WRITE;
   int failure_ = 0;  // after one, OpenSSL must not be called again
+  TaskGroup closing_;
 };
+
+Context make_server_context() {
+  Context context = make_context(TLS_server_method());
+  SSL_CTX_set_alpn_select_cb(context.get(), choose_http_1, nullptr);
+  SSL_CTX_set_default_passwd_cb(context.get(), no_password);
+  return context;
+}
 
 }  // namespace
 
 Result<TlsIdentity> TlsIdentity::load(const std::string& chain_file, const std::string& key_file) {
   TlsIdentity identity;
-  identity.context_ = make_context(TLS_server_method());
+  identity.context_ = make_server_context();
   SSL_CTX* context = identity.context_.get();
-  SSL_CTX_set_alpn_select_cb(context, choose_http_1, nullptr);
-  // OpenSSL would otherwise ask the terminal for the password of an encrypted key.
-  SSL_CTX_set_default_passwd_cb(context, [](char*, int, int, void*) { return 0; });
   if (SSL_CTX_use_certificate_chain_file(context, chain_file.c_str()) != 1) {
     return fail(Code::invalid_argument, "cannot use '{}' as a PEM certificate: {}", chain_file, take_error());
   }
@@ -157,6 +226,16 @@ Result<TlsIdentity> TlsIdentity::load(const std::string& chain_file, const std::
       SSL_CTX_check_private_key(context) != 1) {
     return fail(Code::invalid_argument, "cannot use '{}' as the unencrypted PEM key of '{}': {}", key_file, chain_file,
                 take_error());
+  }
+  return identity;
+}
+
+Result<TlsIdentity> TlsIdentity::from_pem(std::string_view pem) {
+  TlsIdentity identity;
+  identity.context_ = make_server_context();
+  if (SSL_CTX_use_certificate(identity.context_.get(), read_certificate(pem).get()) != 1 ||
+      SSL_CTX_use_PrivateKey(identity.context_.get(), read_key(pem).get()) != 1) {
+    return fail(Code::invalid_argument, "it is not a PEM certificate with its key: {}", take_error());
   }
   return identity;
 }
@@ -177,32 +256,59 @@ std::string TlsIdentity::wildcard_domain() const {
   return found.size() == 1 ? found.front() : "";
 }
 
-std::unique_ptr<Stream> TlsIdentity::accept(Fd socket) const {
-  auto stream = std::make_unique<TlsStream>(std::move(socket), context_.get());
+std::unique_ptr<Stream> TlsIdentity::accept(std::unique_ptr<Stream> client) const {
+  auto stream = std::make_unique<TlsStream>(std::move(client), context_.get());
   SSL_set_accept_state(stream->ssl());
   return stream;
 }
 
-Task<Result<std::unique_ptr<Stream>>> connect_tls(Fd socket, std::string host) {
-  const Context context = make_context(TLS_client_method());
-  SSL_CTX_set_default_verify_paths(context.get());
-  SSL_CTX_set_verify(context.get(), SSL_VERIFY_PEER, nullptr);
-  auto stream = std::make_unique<TlsStream>(std::move(socket), context.get());
+Task<Result<std::unique_ptr<Stream>>> TlsIdentity::accept_now(std::unique_ptr<Stream> client) const {
+  std::unique_ptr<Stream> stream = accept(std::move(client));
+  CO_TRY(co_await static_cast<TlsStream&>(*stream).handshake());
+  co_return std::move(stream);
+}
+
+TlsTrust::TlsTrust() : context_(make_context(TLS_client_method())) {
+  SSL_CTX_set_verify(context_.get(), SSL_VERIFY_PEER, nullptr);
+}
+
+TlsTrust TlsTrust::system() {
+  TlsTrust trust;
+  SSL_CTX_set_default_verify_paths(trust.context_.get());
+  return trust;
+}
+
+std::string TlsTrust::system_file() {
+  const char* chosen = std::getenv(X509_get_default_cert_file_env());
+  return chosen && *chosen != '\0' ? chosen : X509_get_default_cert_file();
+}
+
+Result<TlsTrust> TlsTrust::from_pem(std::string_view pem) {
+  TlsTrust trust;
+  const Bio text = reader_of(pem);
+  std::size_t count = 0;
+  while (X509* root = PEM_read_bio_X509_AUX(text.get(), nullptr, no_password, nullptr)) {
+    count += X509_STORE_add_cert(SSL_CTX_get_cert_store(trust.context_.get()), root);
+    X509_free(root);
+  }
+  ERR_clear_error();
+  if (count == 0) return fail(Code::invalid_argument, "it holds no PEM certificate");
+  return trust;
+}
+
+Task<Result<std::unique_ptr<Stream>>> TlsTrust::connect(std::unique_ptr<Stream> server, std::string host) const {
+  auto stream = std::make_unique<TlsStream>(std::move(server), context_.get());
   SSL* ssl = stream->ssl();
   if (X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(ssl), host.c_str()) != 1) {
     if (SSL_set1_host(ssl, host.c_str()) != 1) co_return fail(Code::invalid_argument, "'{}' is not a host", host);
     SSL_ctrl(ssl, SSL_CTRL_SET_TLSEXT_HOSTNAME, TLSEXT_NAMETYPE_host_name, host.data());
   }
-  while (true) {
-    ERR_clear_error();
-    const int kind = SSL_get_error(ssl, SSL_connect(ssl));
-    if (kind == SSL_ERROR_NONE) co_return std::move(stream);
-    if (kind != SSL_ERROR_WANT_READ && kind != SSL_ERROR_WANT_WRITE) break;
-    co_await stream->wait_for(kind);
-  }
-  const long verdict = SSL_get_verify_result(ssl);
-  const std::string reason = verdict == X509_V_OK ? take_error() : X509_verify_cert_error_string(verdict);
-  co_return fail(Code::unavailable, "TLS with {} failed: {}", host, reason);
+  SSL_set_connect_state(ssl);
+  const Result<> shaken = co_await stream->handshake();
+  if (!shaken) co_return shaken.error().with_context(fmt::format("TLS with {} failed", host));
+  co_return std::move(stream);
 }
+
+void prepare_tls() { OPENSSL_init_ssl(OPENSSL_INIT_LOAD_CONFIG | OPENSSL_INIT_LOAD_SSL_STRINGS, nullptr); }
 
 }  // namespace envd::bridge

@@ -1,0 +1,84 @@
+#include "bridge/api/network.hpp"
+
+#include "bridge/api/requests.hpp"
+
+namespace envd::bridge {
+
+Task<Result<std::optional<NetworkRules>>> read_network_rules(Call& call, JsonObject network) {
+  std::optional<bool> internet_access;
+  std::string asking;
+  for (JsonObject* place : {&call.body, &network}) {
+    for (const std::string_view name : {"allow_internet_access", "allowInternetAccess"}) {
+      std::optional<bool> given;
+      place->read(name, given);
+      if (given) internet_access = internet_access.value_or(true) && *given;
+      if (given == false) asking = place->path_of(name);
+    }
+  }
+  egress::Policy policy = egress::read_policy(network, internet_access);
+  if (const std::string_view rule = egress::first_rule(policy); !rule.empty()) asking = network.path_of(rule);
+  CO_TRY(network.status());
+
+  const NetworkRules rules{egress::saved_form(network, internet_access), !asking.empty()};
+  if (rules.policy.empty() && !call.body.has("network")) co_return std::nullopt;
+  if (!rules.need_enforcing) co_return rules;
+  if (!call.services.egress) co_return fail(Code::unimplemented, "{} needs a bridge that runs with --egress", asking);
+  CO_TRY(co_await call.services.egress->check_servers(std::move(policy)));
+  co_return rules;
+}
+
+Task<Result<>> check_enforceable(Call& call, const Sandbox& sandbox) {
+  const SandboxRecord record = sandbox.record();
+  const std::shared_ptr<Guest> guest = sandbox.endpoint()->guest();
+  if (!guest) co_return fail(Code::failed_precondition, "sandbox '{}' is not running", record.id);
+  const auto readiness = co_await set_up_egress(*guest, record.access.access_token, call.services.egress->trust());
+  const Result<> enforceable = check_enforceable(readiness, record.network_isolated);
+  if (!enforceable && enforceable.error().code != Code::unimplemented) co_return enforceable.error().with_status(502);
+  co_return enforceable;
+}
+
+void write_network(JsonWriter& json, const Access& access) {
+  const egress::Policy policy = egress::from_saved_form(access.network.policy);
+  if (policy.internet_access) {
+    json.member("allowInternetAccess", *policy.internet_access);
+  } else {
+    json.key("allowInternetAccess").raw("null");
+  }
+  json.key("network").begin_object().member("allowPublicTraffic", access.public_traffic);
+  if (!access.masked_host.empty()) json.member("maskRequestHost", access.masked_host);
+  egress::write_policy(json, policy);
+  json.end_object();
+}
+
+// It replaces all of the rules for outbound traffic. What it leaves out about inbound traffic stays as it is.
+Task<Result<Reply>> update_network(Call& call) {
+  CO_TRY_LET(sandbox, call.services.fleet.find(call.id));
+  CO_TRY_LET(update, read_network(call.body));
+  CO_TRY_LET(rules, co_await read_network_rules(call, call.body));
+  CO_TRY(finish(call.body));
+  update.network = rules.value_or(NetworkRules());
+  if (update.network->need_enforcing) CO_TRY(co_await check_enforceable(call, *sandbox));
+  const Request request = std::move(update);
+  CO_TRY(co_await call.services.fleet.apply(call.id, request));
+  co_return Reply(204);
+}
+
+Task<Result<Reply>> list_refusals(Call& call) {
+  CO_TRY(call.services.fleet.find(call.id));
+  CO_TRY_LET(egress, egress_of(call));
+  const std::vector<egress::Refusal> refusals = egress->refusals_of(call.id);
+  Reply reply(200);
+  JsonWriter json(reply.body);
+  json.begin_array();
+  for (auto refusal = refusals.rbegin(); refusal != refusals.rend(); ++refusal) {
+    const egress::Decision& decision = refusal->decision;
+    write_time(json.begin_object(), "time", refusal->time).member("count", refusal->count);
+    json.member("kind", decision.kind).member("outcome", decision.outcome).member("destination", decision.destination);
+    json.member("request", decision.request).member("rule", decision.rule).member("reason", decision.reason);
+    json.end_object();
+  }
+  json.end_array();
+  co_return std::move(reply);
+}
+
+}  // namespace envd::bridge

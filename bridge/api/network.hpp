@@ -1,0 +1,20 @@
+// The rules for outbound traffic in a call's body.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "bridge/api/call.hpp"
+
+namespace envd::bridge {
+
+// From `network`, which may be the body itself. The switch for the internet may be in either, in either spelling.
+// Nothing if the body says nothing of them.
+Task<Result<std::optional<NetworkRules>>> read_network_rules(Call& call, JsonObject network);
+
+// Fails unless a sandbox that runs can have rules.
+Task<Result<>> check_enforceable(Call& call, const Sandbox& sandbox);
+
+void write_network(JsonWriter& json, const Access& access);
+
+}  // namespace envd::bridge

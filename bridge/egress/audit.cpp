@@ -1,0 +1,40 @@
+#include "bridge/egress/audit.hpp"
+
+#include <algorithm>
+
+#include "base/log.hpp"
+#include "base/utf8.hpp"
+#include "bridge/metrics/metrics.hpp"
+
+namespace envd::egress {
+namespace {
+
+constexpr std::size_t most_refusals = 64;
+constexpr std::size_t longest_text = 320;
+
+}  // namespace
+
+void Audit::record(Decision decision) {
+  for (std::string* text : {&decision.destination, &decision.request, &decision.rule, &decision.reason}) {
+    *text = printable(std::string_view(*text).substr(0, longest_text));
+  }
+  ++bridge::metrics().egress_decisions[{decision.kind, decision.outcome}];
+  log::info("egress", {{"sandboxID", sandbox_id_},
+                       {"kind", decision.kind},
+                       {"outcome", decision.outcome},
+                       {"destination", decision.destination},
+                       {"request", decision.request},
+                       {"rule", decision.rule},
+                       {"reason", decision.reason}});
+  if (decision.outcome == "allowed") return;
+
+  std::int64_t count = 1;
+  if (const auto same = std::ranges::find(refusals_, decision, &Refusal::decision); same != refusals_.end()) {
+    count += same->count;
+    refusals_.erase(same);
+  }
+  if (refusals_.size() == most_refusals) refusals_.erase(refusals_.begin());
+  refusals_.push_back({std::move(decision), Timestamp::now(), count});
+}
+
+}  // namespace envd::egress

@@ -1,0 +1,58 @@
+// What the parts of egress share: the host's, and one sandbox's.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+
+#include "bridge/egress/audit.hpp"
+#include "bridge/egress/budget.hpp"
+#include "bridge/egress/dialer.hpp"
+#include "bridge/egress/known_names.hpp"
+#include "bridge/egress/policy/decide.hpp"
+#include "bridge/egress/secrets.hpp"
+#include "bridge/egress/worker_process.hpp"
+#include "bridge/guest/egress_setup.hpp"
+#include "bridge/tls/authority.hpp"
+
+namespace envd::egress {
+
+struct Options {
+  bool enabled = false;
+  Bounds bounds;
+  std::optional<UpstreamProxy> proxy;
+  bool proxy_resolves = false;  // so the host resolves no guest's name, and cannot check its addresses
+};
+
+struct HostContext {
+  Options options;
+  bridge::Authority authority;
+  bridge::GuestTrust trust;
+  std::string roots_file;
+  Secrets secrets;
+  // Connections and queries of all sandboxes, which may not take the descriptors that the rest of the bridge needs.
+  std::size_t open_jobs = 0;
+  std::size_t most_jobs = 0;
+};
+
+struct SandboxContext {
+  SandboxContext(HostContext& of, const std::string& id) : host(of), audit(id), worker(id, of.roots_file) {}
+
+  const Bounds& bounds() const { return host.options.bounds; }
+  // The resolvers that the sandbox chose. Under a ceiling they are not believed, or they could lend its names to any
+  // address.
+  std::vector<Ipv4> trusted_dns_servers() const {
+    return bounds().ceiling ? std::vector<Ipv4>() : policy.dns_servers.value_or(std::vector<Ipv4>());
+  }
+
+  HostContext& host;
+  Policy policy;  // may be replaced at any co_await
+  Event policy_changed;
+  KnownNames names;
+  Audit audit;
+  Budget budget;
+  WorkerProcess worker;
+  std::map<std::string, std::pair<std::string, TimePoint>> identities;  // by host, with when each is to be renewed
+};
+
+}  // namespace envd::egress

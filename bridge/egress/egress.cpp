@@ -1,0 +1,83 @@
+#include "bridge/egress/egress.hpp"
+
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+#include "bridge/egress/route.hpp"
+#include "bridge/tls/tls.hpp"
+
+namespace envd::egress {
+namespace {
+
+// A job has up to four descriptors at once, and all of them together get half of the limit.
+constexpr std::size_t limit_per_job = 8;
+
+Result<bridge::Authority> open_authority(const std::string& state_directory) {
+  const std::string path = state_directory + "/egress-ca.pem";
+  Result<std::string> pem = state_directory.empty() ? bridge::Authority::generate() : read_file(path);
+  if (!pem && pem.error().os_error == ENOENT) {
+    pem = bridge::Authority::generate();
+    if (pem) TRY(replace_file(path, *pem, 0600));
+  }
+  TRY(pem);
+  Result<bridge::Authority> authority = bridge::Authority::from_pem(*pem);
+  if (!authority) return authority.error().with_context(path);
+  return authority;
+}
+
+// Certificates alone: guests are sent this, and an operator's file may also hold a key.
+Result<std::string> read_roots(const std::string& path) {
+  constexpr std::string_view first_line = "-----BEGIN CERTIFICATE-----";
+  constexpr std::string_view last_line = "-----END CERTIFICATE-----";
+  TRY_LET(text, read_file(path));
+  std::string roots;
+  for (std::size_t begin = 0, end = 0; (begin = text.find(first_line, end)) != std::string::npos;) {
+    end = text.find(last_line, begin);
+    if (end != std::string::npos) roots.append(text, begin, end - begin).append(last_line).append("\n");
+  }
+  if (roots.empty()) return fail(Code::invalid_argument, "'{}' holds no PEM certificate", path);
+  return roots;
+}
+
+}  // namespace
+
+Result<std::unique_ptr<Egress>> Egress::open(Options options, const std::string& state_directory) {
+  auto egress = std::make_unique<Egress>();
+  HostContext& host = egress->host_;
+  host.options = std::move(options);
+  host.roots_file = bridge::TlsTrust::system_file();
+  Result<std::string> roots = read_roots(host.roots_file);
+  if (!roots) return roots.error().with_context("--egress needs roots, from the system or SSL_CERT_FILE");
+  TRY_LET(authority, open_authority(state_directory));
+  host.trust = {authority.certificate(), std::move(*roots)};
+  host.authority = std::move(authority);
+
+  if (!state_directory.empty()) {
+    const std::string folder = state_directory + "/secrets";
+    if (::mkdir(folder.c_str(), 0700) < 0 && errno != EEXIST) return os_error(errno, "cannot make '{}'", folder);
+    TRY(host.secrets.load(folder));
+  }
+  rlimit descriptors{};
+  ::getrlimit(RLIMIT_NOFILE, &descriptors);
+  host.most_jobs = descriptors.rlim_cur / limit_per_job;
+  return egress;
+}
+
+void Egress::added(const bridge::EndpointPtr& endpoint) { gateways_.try_emplace(endpoint->id(), host_, endpoint); }
+
+std::vector<Refusal> Egress::refusals_of(const std::string& sandbox_id) const {
+  const auto found = gateways_.find(sandbox_id);
+  return found == gateways_.end() ? std::vector<Refusal>() : found->second.refusals();
+}
+
+Task<Result<>> Egress::check_servers(Policy policy) const {
+  for (const Ipv4 server : policy.dns_servers.value_or(std::vector<Ipv4>())) {
+    CO_TRY(check_dns_server(host_.options, server));
+  }
+  if (!policy.proxy) co_return {};
+  const Result<std::string> place = co_await locate_proxy(host_.options, policy.proxy->address);
+  if (!place) co_return fail(Code::invalid_argument, "egressProxy.address: {}", place.error().message);
+  co_return {};
+}
+
+}  // namespace envd::egress

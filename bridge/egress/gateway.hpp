@@ -1,0 +1,27 @@
+// One sandbox's way out. It keeps a stream of announcements open to whichever guest the sandbox has, and serves each.
+// Root in the guest can forge any of them, so none is believed: each is only a request.
+#pragma once
+
+#include "bridge/egress/context.hpp"
+#include "bridge/guest/endpoint.hpp"
+
+namespace envd::egress {
+
+class Gateway {
+ public:
+  Gateway(HostContext& host, bridge::EndpointPtr endpoint);
+
+  const std::vector<Refusal>& refusals() const { return sandbox_.audit.refusals(); }
+
+ private:
+  Task<> follow_policy();
+  Task<> follow_guest();
+  Task<> keep_serving(std::shared_ptr<bridge::Guest> guest);
+  Task<Result<>> serve(bridge::Guest& guest);
+
+  bridge::EndpointPtr endpoint_;
+  SandboxContext sandbox_;
+  TaskGroup tasks_;
+};
+
+}  // namespace envd::egress

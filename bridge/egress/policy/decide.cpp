@@ -1,0 +1,167 @@
+#include "bridge/egress/policy/decide.hpp"
+
+#include <algorithm>
+
+namespace envd::egress {
+namespace {
+
+using enum Verdict::Action;
+
+constexpr std::uint16_t http_port = 80;
+constexpr std::uint16_t https_port = 443;
+
+Verdict refusal(std::string_view rule, std::string reason) { return {refuse, std::string(rule), std::move(reason)}; }
+
+Verdict refusal_by_sandbox(const Policy& policy, std::string_view what) {
+  const std::string_view rule = policy.internet_access == false ? "allow_internet_access" : "denyOut";
+  return refusal(rule, fmt::format("{} is denied, and allowOut does not have it", what));
+}
+
+Verdict refusal_by_ceiling(std::string_view what) {
+  return refusal("--egress-only", fmt::format("{} is not among what this host allows", what));
+}
+
+bool names_host(const RequestRule& rule, std::string_view host) {
+  return !host.empty() && (matches(rule.host, host) || matches(rule.sni, host));
+}
+
+bool claims_port(const RequestRule& rule, std::uint16_t port) {
+  if (rule.port != 0) return port == rule.port;
+  return (port == http_port && rule.scheme != "https") || (port == https_port && rule.scheme != "http");
+}
+
+bool has_rules_for(const Policy& policy, std::string_view host, std::uint16_t port) {
+  return std::ranges::any_of(
+      policy.rules, [&](const RequestRule& rule) { return names_host(rule, host) && claims_port(rule, port); });
+}
+
+// Only where the client is known to speak first, and where what it says could change the verdict.
+bool is_worth_inspecting(const Policy& policy, const Bounds& bounds, std::uint16_t port) {
+  if (std::ranges::any_of(policy.rules, [&](const RequestRule& rule) { return claims_port(rule, port); })) return true;
+  const bool has_names = !policy.allowed.patterns.empty() || (bounds.ceiling && !bounds.ceiling->patterns.empty());
+  return port == https_port ? has_names || !policy.transforms.empty() : port == http_port && has_names;
+}
+
+// For a flow that is taken to be for `name`, which may be empty.
+Verdict decide_as(const Policy& policy, const Bounds& bounds, const Flow& flow, const std::string& name) {
+  const std::string address = ipv4_text(flow.address);
+  const std::string& host = name.empty() ? address : name;
+  const bool is_readable = flow.protocol == Protocol::http || flow.protocol == Protocol::tls;
+  const bool is_ruled = has_rules_for(policy, host, flow.port);
+  // A stand-in says nothing of where a flow goes.
+  const bool has_address = !is_stand_in(flow.address);
+  if (!has_address && name.empty()) return refusal("address", "the address is reserved");
+
+  Verdict verdict{splice, "default"};
+  bool needs_name = !has_address;
+  if (is_ruled) {
+    verdict = {intercept, "rules"};
+    needs_name = true;
+  } else if (policy.allowed.has_name(name)) {
+    verdict.rule = "allowOut";
+    needs_name = true;
+  } else if (has_address && policy.allowed.ranges.contains(flow.address)) {
+    verdict.rule = "allowOut";
+  } else if (has_address ? policy.denied.contains(flow.address) : policy.is_closed()) {
+    return refusal_by_sandbox(policy, host);
+  }
+
+  if (bounds.ceiling && !(has_address && bounds.ceiling->ranges.contains(flow.address))) {
+    if (!bounds.ceiling->has_name(name)) return refusal_by_ceiling(host);
+    // The name would have to be resolved, and the sandbox has allowed only the address.
+    if (!needs_name && policy.is_closed()) return refusal_by_ceiling(address);
+    needs_name = true;
+  }
+
+  // Leaving the name out is no way around the rules for it.
+  const auto is_ruled_here = [&](const std::string& known) { return has_rules_for(policy, known, flow.port); };
+  if ((is_ruled && !is_readable) ||
+      (!is_ruled && name.empty() && std::ranges::any_of(flow.known_names, is_ruled_here))) {
+    return refusal("rules", "the host has rules, and the connection is not HTTP or TLS that names it");
+  }
+
+  const bool is_transformed = flow.protocol == Protocol::tls && flow.port == https_port && transform_for(policy, name);
+  if (needs_name || (is_transformed && !policy.is_closed())) verdict.name = name;
+  // A later request on the same connection could name another host.
+  if (is_transformed || (needs_name && flow.protocol == Protocol::http)) verdict.action = intercept;
+  return verdict;
+}
+
+}  // namespace
+
+std::optional<Verdict> forbid(const Bounds& bounds, Ipv4 address, bool is_own) {
+  const std::string_view use = special_use(address);
+  // Opening the range that the host is in does not open the host.
+  const auto opens = [&](const Range& range) {
+    return range.contains(address) && (!is_own || range.first == range.last);
+  };
+  if ((use.empty() && !is_own) || (use == "private" && std::ranges::any_of(bounds.reach, opens))) return std::nullopt;
+  const bool is_plainly_own = is_own && (use.empty() || use == "private");
+  return refusal("address", fmt::format("{} is {}", ipv4_text(address), is_plainly_own ? "the host's own" : use));
+}
+
+Verdict decide(const Policy& policy, const Bounds& bounds, const Flow& flow) {
+  if (!is_stand_in(flow.address)) {
+    if (auto forbidden = forbid(bounds, flow.address, flow.is_own)) return std::move(*forbidden);
+  }
+  if (flow.protocol != Protocol::unread) return decide_as(policy, bounds, flow, flow.name);
+  if (is_worth_inspecting(policy, bounds, flow.port)) return {inspect};
+
+  // With no name on the wire, a flow is for any name that led the guest to its address.
+  Verdict verdict = refusal("", "");
+  for (const std::string& name : flow.known_names) {
+    verdict = decide_as(policy, bounds, flow, name);
+    if (verdict.action != refuse) return verdict;
+  }
+  return flow.known_names.empty() ? decide_as(policy, bounds, flow, "") : verdict;
+}
+
+bool may_continue(const Policy& policy, const Bounds& bounds, Flow flow, Verdict::Action action) {
+  const auto passes = [&] {
+    const Verdict::Action now = decide(policy, bounds, flow).action;
+    return now == splice || (now == intercept && action == intercept);
+  };
+  if (decide(policy, bounds, flow).action != inspect) return passes();
+  // It is too late to inspect it, so the names that are known stand for the one that it gave.
+  flow.protocol = flow.port == http_port ? Protocol::http : Protocol::tls;
+  if (flow.known_names.empty()) return passes();
+  return std::ranges::any_of(flow.known_names, [&](const std::string& name) {
+    flow.name = name;
+    return passes();
+  });
+}
+
+Verdict decide_server(const Bounds& bounds, const Flow& flow) {
+  if (auto forbidden = forbid(bounds, flow.address, flow.is_own)) return std::move(*forbidden);
+  return decide_as({}, bounds, flow, flow.name);
+}
+
+Verdict decide_query(const Policy& policy, const Bounds& bounds, std::string_view name) {
+  if (policy.dns_servers && policy.dns_servers->empty()) return refusal("dnsServers", "the list is empty");
+  if (bounds.ceiling && !bounds.ceiling->has_name(name)) return refusal_by_ceiling(name);
+  if (policy.allowed.has_name(name)) return {splice, "allowOut"};
+  if (!policy.is_closed()) return {splice, "default"};
+  const auto names_it = [&](const RequestRule& rule) { return names_host(rule, name); };
+  if (std::ranges::none_of(policy.rules, names_it)) return refusal_by_sandbox(policy, name);
+  const auto may_allow = [&](const RequestRule& rule) {
+    return rule.allow && (names_it(rule) || (rule.host.empty() && rule.sni.empty()));
+  };
+  // The first rule that denies all of a host hides every later one.
+  const auto denies_all = [&](const RequestRule& rule) {
+    return !rule.allow && rule.sni.empty() && matches(rule.host, name) && rule.methods.empty() && rule.path.empty() &&
+           rule.scheme.empty();
+  };
+  const auto first_allow = std::ranges::find_if(policy.rules, may_allow);
+  return {first_allow < std::ranges::find_if(policy.rules, denies_all) ? splice : intercept, "rules"};
+}
+
+const Transform* transform_for(const Policy& policy, std::string_view name) {
+  for (std::string pattern(name); !pattern.empty(); pattern = wider(pattern)) {
+    if (const auto found = policy.transforms.find(pattern); found != policy.transforms.end()) return &found->second;
+  }
+  return nullptr;
+}
+
+bool has_request_rules(const Policy& policy, const Flow& flow) { return has_rules_for(policy, flow.host(), flow.port); }
+
+}  // namespace envd::egress

@@ -1,0 +1,86 @@
+// What a sandbox's owner has said about its outbound traffic, in E2B's terms or CubeSandbox's.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "bridge/egress/policy/names.hpp"
+#include "rpc/json_object.hpp"
+
+namespace envd::egress {
+
+// E2B's rule for one host. Values may hold placeholders.
+struct Transform {
+  StringMap headers;
+  StringMap json;  // JSON text, by JSON Pointer
+  StringMap form;
+};
+
+struct Injection {
+  std::string header;
+  std::string secret;
+  std::string format;
+};
+
+// CubeSandbox's rule. What is empty matches anything.
+struct RequestRule {
+  std::string name;
+  std::string sni;
+  std::string host;
+  std::vector<std::string> methods;
+  std::string path;
+  std::string scheme;
+  std::uint16_t port = 0;
+
+  bool allow = false;
+  std::string audit;
+  std::vector<Injection> injections;
+};
+
+struct SocksProxy {
+  bool operator==(const SocksProxy&) const = default;
+
+  HostAndPort address;
+  std::string username;
+  std::string password;
+  bool tls = false;
+  std::string server_name;
+  std::string ca_certificate;
+};
+
+struct Policy {
+  // Whether only what is listed is allowed.
+  bool is_closed() const { return denied.has_everything(); }
+
+  std::optional<bool> internet_access;
+  std::vector<std::string> allow_out;  // as they were given
+  std::vector<std::string> deny_out;
+  Destinations allowed;
+  RangeSet denied;
+  std::optional<std::vector<Ipv4>> dns_servers;
+  std::map<std::string, Transform, std::less<>> transforms;  // by pattern
+  std::vector<RequestRule> rules;
+  std::optional<SocksProxy> proxy;
+};
+
+// What stands for a literal value when a policy is shown.
+inline constexpr std::string_view redacted = "[redacted]";
+
+// Takes the fields about egress from a `network` object. Mistakes are recorded in it, and never quote a value that may
+// be a secret.
+Policy read_policy(JsonObject& network, std::optional<bool> internet_access);
+// The name of the first of those fields that asks for something; empty if none does.
+std::string_view first_rule(const Policy& policy);
+
+// Those fields as they were given, for keeping. Empty if there are none.
+std::string saved_form(JsonObject& network, std::optional<bool> internet_access);
+// What cannot be understood allows nothing.
+Policy from_saved_form(std::string_view text);
+
+// Adds them to a `network` object, with no secret.
+void write_policy(JsonWriter& json, const Policy& policy);
+
+}  // namespace envd::egress

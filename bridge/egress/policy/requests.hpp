@@ -1,0 +1,32 @@
+// What becomes of one request on an intercepted connection. Pure functions.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "bridge/egress/policy/decide.hpp"
+#include "rpc/codec/fields.hpp"
+
+namespace envd::egress {
+
+struct HttpRequest {
+  std::string method;
+  std::string path;  // as it was sent, with no query
+  std::string host;  // the Host header; empty unless there is exactly one
+  void describe(Fields& f) { f.bytes(1, "method", method).bytes(2, "path", path).bytes(3, "host", host); }
+};
+
+struct RequestVerdict {
+  bool allow = false;
+  std::string rule;
+  std::string reason;  // of a refusal
+  bool is_audited = true;
+  Transform transform;
+};
+
+RequestVerdict decide_request(const Policy& policy, const Flow& flow, const HttpRequest& request);
+
+// Decoded, and with single slashes. Nothing if servers differ on what it means, as they do with "/a/../b" or "/a%2Fb".
+std::optional<std::string> normalize_path(std::string_view path);
+
+}  // namespace envd::egress

@@ -1,0 +1,57 @@
+// Values that rules put into requests. They never leave the host, except to the servers that those rules name.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "base/event.hpp"
+#include "rpc/json_object.hpp"
+
+namespace envd::egress {
+
+struct Secret {
+  // What goes inside its placeholder.
+  std::string reference() const { return random.empty() ? name : "v2." + random; }
+
+  std::string id;
+  std::string name;
+  std::string value;
+  std::string random;  // if its placeholder is randomized; it then does not resolve by name
+  std::int64_t version = 1;
+  StringMap metadata;
+  Timestamp created_at;
+  Timestamp updated_at;
+};
+
+// A change is on disk before it takes effect, and must not be cancelled.
+class Secrets {
+ public:
+  static constexpr std::size_t longest_value = 16 << 10;
+
+  // Reads a file for each secret; it blocks. With no directory, they last as long as the process.
+  Result<> load(std::string directory);
+
+  const std::map<std::string, Secret>& all() const { return by_name_; }
+  Result<Secret> find(std::string_view id_or_name) const;
+  // Null if no secret has this placeholder.
+  const std::string* value_of(const std::string& reference) const;
+
+  // Takes the name, the value and the metadata.
+  Task<Result<Secret>> create(Secret secret, bool is_randomized);
+  Task<Result<Secret>> update(std::string id_or_name, std::string value, std::optional<StringMap> metadata);
+  Task<Result<>> remove(std::string id_or_name);
+
+ private:
+  Task<Result<Secret>> save(Secret secret);
+  void keep(const Secret& secret);
+  std::string path_of(const Secret& secret) const { return directory_ + "/" + secret.id + ".json"; }
+
+  std::string directory_;
+  std::map<std::string, Secret> by_name_;
+  std::map<std::string, std::string> values_;  // by reference
+  Mutex changing_;
+};
+
+}  // namespace envd::egress

@@ -1,0 +1,39 @@
+// Whole messages, with descriptors, between two processes.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "base/loop.hpp"
+#include "rpc/codec/codec.hpp"
+
+namespace envd::egress {
+
+class Channel {
+ public:
+  static constexpr std::size_t largest_message = 128 << 10;
+
+  struct Ends {
+    std::unique_ptr<Channel> ours;
+    Fd theirs;
+  };
+  static Result<Ends> open();
+  explicit Channel(Fd socket) : socket_(std::move(socket)) {}
+
+  // At most two descriptors, which stay the caller's too.
+  Task<Result<>> send(MessageRef message, std::vector<int> descriptors = {});
+  // The channel's end is `canceled`.
+  Task<Result<std::vector<Fd>>> receive(MessageRef message);
+  // Sends, and then receives.
+  Task<Result<std::vector<Fd>>> ask(MessageRef question, MessageRef answer);
+
+  bool is_closed() const;
+  Task<> until_closed();
+
+ private:
+  Result<std::vector<Fd>> try_receive(MessageRef message);
+
+  Pollable socket_;
+};
+
+}  // namespace envd::egress

@@ -1,0 +1,20 @@
+// Finds the name in the first bytes of a connection: TLS's SNI, or HTTP's Host. No I/O.
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "bridge/egress/worker/messages.hpp"
+#include "rpc/http/head.hpp"
+
+namespace envd::egress {
+
+inline constexpr std::size_t largest_greeting = 64 << 10;
+
+// Nothing while more bytes could tell. What is malformed, too large or ambiguous is neither TLS nor HTTP.
+std::optional<Greeting> read_greeting(std::string_view bytes);
+
+// Empty unless there is exactly one.
+std::string_view only_host(const http::Headers& headers);
+
+}  // namespace envd::egress

@@ -1,0 +1,28 @@
+// What this folder's files share of OpenSSL.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include <openssl/pem.h>
+
+namespace envd::bridge {
+
+using Key = std::shared_ptr<EVP_PKEY>;
+using Certificate = std::shared_ptr<X509>;
+using Bio = std::unique_ptr<BIO, decltype(&BIO_free)>;
+
+// The reason for the last failure on this thread, which is then forgotten.
+std::string take_error();
+
+// It borrows the text.
+Bio reader_of(std::string_view text);
+// The first of each in PEM text, or null.
+Key read_key(std::string_view pem);
+Certificate read_certificate(std::string_view pem);
+
+// OpenSSL would otherwise ask the terminal for the password of an encrypted key.
+inline int no_password(char*, int, int, void*) { return 0; }
+
+}  // namespace envd::bridge

@@ -1,0 +1,54 @@
+// TLS 1.2 and 1.3 as a Stream on top of another.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "base/result.hpp"
+#include "base/stream.hpp"
+
+struct ssl_ctx_st;
+
+namespace envd::bridge {
+
+// A certificate chain with its key. Streams keep what they need of it, so it may be replaced while they are open.
+class TlsIdentity {
+ public:
+  // Reads PEM files; it may block.
+  static Result<TlsIdentity> load(const std::string& chain_file, const std::string& key_file);
+  // From one text with a key and a certificate.
+  static Result<TlsIdentity> from_pem(std::string_view pem);
+
+  // NAME, if the certificate is for *.NAME and no other wildcard.
+  std::string wildcard_domain() const;
+  // The handshake happens inside the first read or write, under whatever bounds that.
+  std::unique_ptr<Stream> accept(std::unique_ptr<Stream> client) const;
+  // The same with the handshake first, so that its failure has a reason.
+  Task<Result<std::unique_ptr<Stream>>> accept_now(std::unique_ptr<Stream> client) const;
+
+ private:
+  std::shared_ptr<ssl_ctx_st> context_;
+};
+
+// The roots that a client trusts.
+class TlsTrust {
+ public:
+  // The system's, or those of SSL_CERT_FILE.
+  static TlsTrust system();
+  // The file that has those.
+  static std::string system_file();
+  static Result<TlsTrust> from_pem(std::string_view pem);
+
+  // Fails unless the server proves that it is `host`.
+  Task<Result<std::unique_ptr<Stream>>> connect(std::unique_ptr<Stream> server, std::string host) const;
+
+ private:
+  TlsTrust();
+
+  std::shared_ptr<ssl_ctx_st> context_;
+};
+
+// Loads what OpenSSL would read from files at its first use.
+void prepare_tls();
+
+}  // namespace envd::bridge
