@@ -14,10 +14,12 @@ struct Features {
   bool seccomp = false;
   bool devpts = false;
   bool inotify = false;
+  bool egress = false;
+  bool sk_lookup = false;
   void describe(Fields& f) {
     f.add(1, "vsock", vsock).add(2, "cgroups", cgroups).add(3, "memory_limit", memory_limit);
     f.add(4, "cpu_limit", cpu_limit).add(5, "pids_limit", pids_limit).add(6, "seccomp", seccomp);
-    f.add(7, "devpts", devpts).add(8, "inotify", inotify);
+    f.add(7, "devpts", devpts).add(8, "inotify", inotify).add(9, "egress", egress).add(10, "sk_lookup", sk_lookup);
   }
 };
 

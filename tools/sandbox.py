@@ -38,6 +38,8 @@ class Bridge:
         self._log = directory / "bridge.log"
         (directory / "api-key").write_text(self.api_key)
         flags = ["--listen=tcp://127.0.0.1:0", f"--api-key-file={directory}/api-key"]
+        if launcher == "qemu":
+            flags.append("--egress")
         with self._log.open("w") as log:
             self.process = subprocess.Popen(
                 [programs / "envd-bridge", "serve", *flags, f"--launcher={self._launcher}"],

@@ -38,6 +38,16 @@ bool is_mounted(const char* path, long type) {
 }
 
 // What an agent started here with --guest could use.
+Finding judge_egress(const Capabilities& agent) {
+  if (agent.features.egress) return works("egress", "outbound TCP and DNS go through the host");
+  if (!agent.guest) return lacks("egress", "not in use", "In a microVM, start the agent with --guest.");
+  if (!agent.features.sk_lookup) {
+    return lacks("egress", "this kernel or agent cannot capture traffic",
+                 "Use a current agent, on Linux 5.9 or later with CONFIG_BPF_SYSCALL and CONFIG_IP_MULTIPLE_TABLES.");
+  }
+  return works("egress", "available, and off: it takes envd-bridge --egress, and a guest with no default route");
+}
+
 Capabilities probe_this_machine() {
   const auto listed = read_file("/sys/fs/cgroup/cgroup.controllers");
   const auto has_controller = [&listed](std::string_view name) {
@@ -104,6 +114,7 @@ class Doctor final : public Command {
         works("agent", fmt::format("envd {}, listening on {}", agent.version, join(agent.listeners, " "))));
     found_.push_back(judge_token(agent));
     judge_features(agent);
+    found_.push_back(judge_egress(agent));
 
     const std::string user = remote.user().empty() ? agent.default_user : remote.user();
     const auto home = co_await stat_remote(remote, "~");

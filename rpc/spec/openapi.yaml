@@ -187,6 +187,46 @@ paths:
         "101": { description: Connected }
         default: { $ref: "#/components/responses/Error" }
 
+  /egress:
+    post:
+      summary: Start capturing outbound TCP and DNS; 412 without --guest, 501 if the guest cannot
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              required: [caCertificate]
+              properties:
+                caCertificate: { type: string, description: PEM that the guest is to trust }
+                roots: { type: string, description: PEM for a guest that has no bundle }
+      responses:
+        "200":
+          description: Capturing. With `needsRoots`, no file has been changed; ask again with them.
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [needsRoots, hasNetworkDevice]
+                additionalProperties: { type: boolean }
+        default: { $ref: "#/components/responses/Error" }
+  /egress/announcements:
+    post:
+      summary: Hear of each captured connection and query
+      description: >
+        Needs `Upgrade: envd-egress`. Both sides then send Connect frames, each with one
+        `EgressMessage` of `rpc/egress.hpp`. A new stream ends the last one, and its tunnels.
+      responses:
+        "101": { description: Connected }
+        default: { $ref: "#/components/responses/Error" }
+  /egress/accept:
+    post:
+      summary: Take an announced connection, as a tunnel like that of /tunnel
+      parameters:
+        - { name: id, in: query, required: true, schema: { type: integer } }
+      responses:
+        "101": { description: Connected }
+        default: { $ref: "#/components/responses/Error" }
+
   /freeze:
     post:
       summary: Freeze the workload's cgroups, until /unfreeze or /init; 412 without --guest

@@ -20,12 +20,13 @@ AGENT_PORT = 49983  # Only ever a name in a header, host or path.
 
 
 class Certificates:
-    """A private CA, and a leaf for 127.0.0.1, localhost and `*.DOMAIN`."""
+    """A private CA, and a leaf for `names`."""
 
-    def __init__(self, directory):
-        self.directory = Path(directory)
+    def __init__(self, directory, names=f"IP:127.0.0.1,DNS:localhost,DNS:*.{DOMAIN}"):
+        self.directory, self.names = Path(directory), names
         self.ca, self.cert, self.key = (self.directory / f"{n}.pem" for n in ("ca", "cert", "key"))
-        self._request("/CN=test CA", "-out", self.ca, "-keyout", self.directory / "ca.key")
+        files = ["-out", self.ca, "-keyout", self.directory / "ca.key"]
+        self._request("/CN=test CA", *files, "-addext", "keyUsage=critical,keyCertSign")
         self.issue("first")
 
     def issue(self, common_name):
@@ -34,7 +35,7 @@ class Certificates:
             f"/CN={common_name}",
             *("-out", self.cert, "-keyout", self.key),
             *("-CA", self.ca, "-CAkey", self.directory / "ca.key"),
-            *("-addext", f"subjectAltName=IP:127.0.0.1,DNS:localhost,DNS:*.{DOMAIN}"),
+            *("-addext", f"subjectAltName={self.names}"),
             *("-addext", "basicConstraints=CA:FALSE"),
         )
 
@@ -42,6 +43,11 @@ class Certificates:
         context = ssl.create_default_context(cafile=self.ca)
         context.set_alpn_protocols(["h2", "http/1.1"])
         return context.wrap_socket(sock, server_hostname="localhost")
+
+    def accept(self, sock):
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(self.cert, self.key)
+        return context.wrap_socket(sock, server_side=True)
 
     def _request(self, subject, *arguments):
         key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes"]

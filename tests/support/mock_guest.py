@@ -40,7 +40,7 @@ class Peer:
 
     def __init__(self, sock):
         self.sock, self.port, self._buffer = sock, None, b""
-        self._raw = sock.makefile("rb")
+        self.raw = sock.makefile("rb")
 
     def send(self, data):
         self.sock.sendall(frame(data) if self.port else data)
@@ -51,10 +51,10 @@ class Peer:
             data, self._buffer = self._buffer, b""
             return data
         if not self.port:
-            return self._raw.read1(1 << 16)
-        prefix = self._raw.read(5)
+            return self.raw.read1(1 << 16)
+        prefix = self.raw.read(5)
         flags, size = struct.unpack(">BI", prefix) if len(prefix) == 5 else (END_OF_STREAM, 0)
-        return b"" if flags & END_OF_STREAM else self._raw.read(size)
+        return b"" if flags & END_OF_STREAM else self.raw.read(size)
 
     def wait_for_close(self):
         with contextlib.suppress(ConnectionError):
@@ -95,7 +95,7 @@ class Peer:
         return bytes(data[:size])
 
     def close(self):
-        self._raw.close()
+        self.raw.close()
         self.sock.close()
 
 

@@ -2,7 +2,10 @@
 
 import subprocess
 
+import pytest
+
 from support import dev
+from support.internet import API
 from support.sdks import python_with, sdk_environment
 
 SDK_SCRIPT = """
@@ -11,8 +14,17 @@ print(Sandbox.create().commands.run("echo $(id -un) $PWD $(cat /proc/1/comm)").s
 """
 
 
-def test_the_agent_is_pid_1_and_the_exit_code_comes_back():
-    assert dev.run("vm", "--", "sh", "-c", "cat /proc/1/comm; exit 7") == (7, b"envd\n")
+@pytest.fixture(autouse=True)
+def e2b_python(vm_templates, request):
+    """Its guests have egress, so it runs in a network of our own, once all is downloaded."""
+    python = python_with("e2b")
+    request.getfixturevalue("internet")
+    return python
+
+
+def test_the_agent_is_pid_1_has_egress_and_the_exit_code_comes_back():
+    script = f"cat /proc/1/comm; curl -sS {API}; exit 7"
+    assert dev.run("vm", "--", "sh", "-c", script) == (7, b"envd\nhello")
 
 
 def test_the_vsock_flag_gives_a_guest_with_that_device_and_no_other_way_in():
@@ -20,9 +32,9 @@ def test_the_vsock_flag_gives_a_guest_with_that_device_and_no_other_way_in():
     assert dev.run("vm", "--vsock", "--", "sh", "-c", look) == (0, b"0x0013\nlo\n")
 
 
-def test_guests_that_an_sdk_created_end_with_it():
+def test_guests_that_an_sdk_created_end_with_it(e2b_python):
     with dev.started("vm") as process:
         variables = dev.read_variables(process)
         environment = sdk_environment(variables["E2B_API_URL"]) | variables
-        said = subprocess.check_output([python_with("e2b"), "-c", SDK_SCRIPT], env=environment)
+        said = subprocess.check_output([e2b_python, "-c", SDK_SCRIPT], env=environment)
         assert said == b"user /home/user envd\n"

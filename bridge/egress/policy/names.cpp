@@ -26,7 +26,7 @@ bool is_number(std::string_view label) {
 }  // namespace
 
 std::optional<std::string> normalize_name(std::string_view text) {
-  std::string name = to_lower(trim(text));
+  std::string name = to_lower(text);
   if (name.ends_with('.')) name.pop_back();
   if (name.empty() || name.size() > longest_name) return std::nullopt;
   const std::vector<std::string_view> labels = split(name, '.');
@@ -35,8 +35,13 @@ std::optional<std::string> normalize_name(std::string_view text) {
 }
 
 std::optional<std::string> normalize_host(std::string_view text) {
-  if (parse_ipv4(trim(text))) return std::string(trim(text));
+  if (parse_ipv4(text)) return std::string(text);
   return normalize_name(text);
+}
+
+std::string_view without_port(std::string_view authority) {
+  const auto [host, port] = cut(authority, ':');
+  return is_made_of(port, "0123456789") ? host : authority;
 }
 
 std::optional<std::string> normalize_pattern(std::string_view text) {

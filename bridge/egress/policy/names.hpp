@@ -10,12 +10,14 @@
 
 namespace envd::egress {
 
-// In lower case, with no space around it and no final dot. Nothing, unless it is an ASCII host name. What ends in a
+// In lower case, and with no final dot. Nothing, unless it is an ASCII host name. What ends in a
 // number is not one, since some resolvers and proxies would read it as an address.
 std::optional<std::string> normalize_name(std::string_view text);
 // The same for a name or an IPv4 address.
 std::optional<std::string> normalize_host(std::string_view text);
-// The same for a name, "*", or "*.suffix", which is for any depth below the suffix and not for the suffix itself.
+// Of a Host header. Only digits count as a port, so that nothing else can hide after the colon.
+std::string_view without_port(std::string_view authority);
+// As normalize_name, less any space around it, for a name, "*", or "*.suffix", which is for any depth below the suffix and not for the suffix itself.
 std::optional<std::string> normalize_pattern(std::string_view text);
 
 // An address matches only itself.

@@ -102,7 +102,7 @@ void read_pattern(JsonObject& match, std::string_view name, std::string& target)
   match.read(name, target);
   if (target.empty()) return;
   std::optional<std::string> pattern = normalize_pattern(target);
-  if (!pattern) pattern = normalize_host(target);
+  if (!pattern) pattern = normalize_host(trim(target));
   if (!pattern) match.reject(name, fmt::format("'{}' is not a host name, *.suffix or IPv4 address", excerpt(target)));
   target = pattern.value_or("");
 }

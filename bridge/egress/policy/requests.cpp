@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/text.hpp"
-#include "rpc/http/head.hpp"
 #include "rpc/http/url.hpp"
 
 namespace envd::egress {
@@ -56,11 +55,13 @@ RequestVerdict apply_rules(const Policy& policy, const Flow& flow, std::string_v
 }  // namespace
 
 RequestVerdict decide_request(const Policy& policy, const Flow& flow, const HttpRequest& request) {
-  if (normalize_host(http::host_without_port(request.host)) != flow.host()) {
+  if (normalize_host(without_port(request.host)) != flow.host()) {
     return refusal("host", fmt::format("the connection is for {}, and the request is not", flow.host()));
   }
   const std::string method = to_upper(request.method);
   if (method == "CONNECT") return refusal("method", "CONNECT would carry requests that no rule sees");
+  // A server that pastes "@host/" onto a URL would send the request elsewhere.
+  if (!request.path.starts_with('/') && request.path != "*") return refusal("path", "the request's target is not a path");
 
   RequestVerdict verdict{.allow = true, .rule = "host"};
   if (has_request_rules(policy, flow)) {

@@ -60,7 +60,7 @@ std::optional<Greeting> read_http(std::string_view bytes) {
   if (!is_whole) return Greeting();
   if (!*is_whole) return std::nullopt;
   const http::RequestHead head = parser.take_request();
-  return Greeting{.is_http = true, .name = std::string(http::host_without_port(only_host(head.headers)))};
+  return Greeting{.is_http = true, .name = std::string(without_port(only_host(head.headers)))};
 }
 
 }  // namespace
