@@ -4,7 +4,7 @@ import socket
 import sys
 from pathlib import Path
 
-from bench import bridge_memory, extras, launch, report, run_code, table
+from bench import bridge_memory, egress, extras, launch, report, run_code, table
 from bench.measures import Scratch
 from bench.servers import Daemon
 from tools.bench import PARTS, parser
@@ -38,6 +38,10 @@ def main() -> None:
         section(
             "Its RSS with 1,000 sandboxes (MiB)", report.figures(bridge_memory.measure(programs))
         )
+    if "egress" in parts:
+        rows, figures = egress.measure(programs, options.rounds)
+        section("Egress", report.sides(rows))
+        section("Its memory", report.figures(figures))
     if "launch" in parts:
         section("A local sandbox", report.sides(launch.measure(programs, options.rounds)))
     if "code" in parts:

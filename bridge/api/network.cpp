@@ -20,7 +20,8 @@ Task<Result<std::optional<NetworkRules>>> read_network_rules(Call& call, JsonObj
   CO_TRY(network.status());
 
   const NetworkRules rules{egress::saved_form(network, internet_access), !asking.empty()};
-  if (rules.policy.empty() && !call.body.has("network")) co_return std::nullopt;
+  const bool is_empty = network.keys().empty() && (call.body.has("network") || call.body.keys().empty());
+  if (rules.policy.empty() && !is_empty) co_return std::nullopt;
   if (!rules.need_enforcing) co_return rules;
   if (!call.services.egress) co_return fail(Code::unimplemented, "{} needs a bridge that runs with --egress", asking);
   CO_TRY(co_await call.services.egress->check_servers(std::move(policy)));
@@ -50,14 +51,14 @@ void write_network(JsonWriter& json, const Access& access) {
   json.end_object();
 }
 
-// It replaces all of the rules for outbound traffic. What it leaves out about inbound traffic stays as it is.
+// It replaces all of the rules for outbound traffic, unless it is only about inbound traffic.
 Task<Result<Reply>> update_network(Call& call) {
   CO_TRY_LET(sandbox, call.services.fleet.find(call.id));
   CO_TRY_LET(update, read_network(call.body));
   CO_TRY_LET(rules, co_await read_network_rules(call, call.body));
   CO_TRY(finish(call.body));
-  update.network = rules.value_or(NetworkRules());
-  if (update.network->need_enforcing) CO_TRY(co_await check_enforceable(call, *sandbox));
+  update.network = rules;
+  if (rules && rules->need_enforcing) CO_TRY(co_await check_enforceable(call, *sandbox));
   const Request request = std::move(update);
   CO_TRY(co_await call.services.fleet.apply(call.id, request));
   co_return Reply(204);

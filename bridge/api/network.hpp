@@ -9,7 +9,7 @@
 namespace envd::bridge {
 
 // From `network`, which may be the body itself. The switch for the internet may be in either, in either spelling.
-// Nothing if the body says nothing of them.
+// Nothing if the body says nothing of them; an empty `network` says that there are none.
 Task<Result<std::optional<NetworkRules>>> read_network_rules(Call& call, JsonObject network);
 
 // Fails unless a sandbox that runs can have rules.

@@ -14,7 +14,6 @@ namespace {
 
 constexpr std::size_t entropy_bytes = 64;
 constexpr Duration first_attempt = 500ms;
-constexpr std::size_t most_stranded_tokens = 1024;
 
 std::string init_body(const Initialization& request) {
   std::string body;
@@ -86,24 +85,14 @@ Task<Result<bool>> HttpAgents::start_egress(Guest& guest, const Initialization& 
 }
 
 Task<Result<AgentReport>> HttpAgents::initialize(Guest& guest, Initialization request, Duration limit) {
-  const std::string address = guest.address().to_string();
   // Where the agent can be asked first, a refusal leaves it as it was.
   if (request.must_enforce_rules && !request.other_token.empty()) {
     const Result<bool> started = co_await start_egress(guest, request, request.other_token);
     if (!started && started.error().code == Code::unimplemented) co_return started.error();
   }
-  Result<std::string> version = co_await send_init(guest, request, limit);
-  if (!version && version.error().code == refused_by_agent && stranded_tokens_.contains(address)) {
-    request.other_token = stranded_tokens_[address];
-    version = co_await send_init(guest, request, limit);
-  }
-  CO_TRY(version);
-  stranded_tokens_.erase(address);
-
+  CO_TRY_LET(version, co_await send_init(guest, request, limit));
   const Result<bool> has_device = co_await start_egress(guest, request, request.token);
-  if (has_device) co_return AgentReport{std::move(*version), *has_device};
-  if (stranded_tokens_.size() >= most_stranded_tokens) stranded_tokens_.erase(stranded_tokens_.begin());
-  stranded_tokens_[address] = request.token;
+  if (has_device) co_return AgentReport{std::move(version), *has_device};
   const bool is_unable = has_device.error().code == Code::unimplemented;
   co_return is_unable ? has_device.error() : has_device.error().with_code(refused_by_agent);
 }

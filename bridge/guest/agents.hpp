@@ -1,7 +1,6 @@
 // The calls that the bridge itself makes to agents, as their control plane.
 #pragma once
 
-#include <map>
 #include <optional>
 #include <string>
 
@@ -56,9 +55,6 @@ class HttpAgents final : public Agents {
   Task<Result<bool>> start_egress(Guest& guest, const Initialization& request, std::string token);
 
   const GuestTrust* egress_;
-  // By address, the token of each agent that took one and then proved unable to enforce rules. Its owner may never have
-  // been told that token, and can register it again all the same.
-  std::map<std::string, std::string> stranded_tokens_;
 };
 
 }  // namespace envd::bridge

@@ -153,8 +153,8 @@ Result<Transition> on(const SandboxRecord& record, const request::Extend& reques
 Result<Transition> on(SandboxRecord record, const request::Update& request, Timestamp now) {
   record.access.public_traffic = request.public_traffic.value_or(record.access.public_traffic);
   record.access.masked_host = request.masked_host.value_or(record.access.masked_host);
-  if (request.network && request.network != record.access.network) {
-    TRY(check_running(record));
+  if (request.network) {
+    if (request.network->need_enforcing || record.access.network.need_enforcing) TRY(check_running(record));
     record.access.network = *request.network;
   }
   if (request.paused_retention) {

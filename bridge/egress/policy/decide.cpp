@@ -66,10 +66,12 @@ Verdict decide_as(const Policy& policy, const Bounds& bounds, const Flow& flow, 
     return refusal_by_sandbox(policy, host);
   }
 
+  // Dialling a name means resolving it, which both the sandbox and the ceiling must allow.
+  const bool is_name_under_ceiling = !bounds.ceiling || bounds.ceiling->has_name(name);
+  if (needs_name && !name.empty() && !is_name_under_ceiling) return refusal_by_ceiling(name);
+  const bool may_resolve = is_name_under_ceiling && (needs_name || !policy.is_closed());
   if (bounds.ceiling && !(has_address && bounds.ceiling->ranges.contains(flow.address))) {
-    if (!bounds.ceiling->has_name(name)) return refusal_by_ceiling(host);
-    // The name would have to be resolved, and the sandbox has allowed only the address.
-    if (!needs_name && policy.is_closed()) return refusal_by_ceiling(address);
+    if (!may_resolve) return refusal_by_ceiling(is_name_under_ceiling ? address : host);
     needs_name = true;
   }
 
@@ -81,7 +83,7 @@ Verdict decide_as(const Policy& policy, const Bounds& bounds, const Flow& flow, 
   }
 
   const bool is_transformed = flow.protocol == Protocol::tls && flow.port == https_port && transform_for(policy, name);
-  if (needs_name || (is_transformed && !policy.is_closed())) verdict.name = name;
+  if (needs_name || (is_transformed && may_resolve)) verdict.name = name;
   // A later request on the same connection could name another host.
   if (is_transformed || (needs_name && flow.protocol == Protocol::http)) verdict.action = intercept;
   return verdict;

@@ -17,7 +17,8 @@ std::optional<std::string> normalize_name(std::string_view text);
 std::optional<std::string> normalize_host(std::string_view text);
 // Of a Host header. Only digits count as a port, so that nothing else can hide after the colon.
 std::string_view without_port(std::string_view authority);
-// As normalize_name, less any space around it, for a name, "*", or "*.suffix", which is for any depth below the suffix and not for the suffix itself.
+// As normalize_name, less any space around it, for a name, "*", or "*.suffix", which is for any depth below the suffix
+// and not for the suffix itself.
 std::optional<std::string> normalize_pattern(std::string_view text);
 
 // An address matches only itself.

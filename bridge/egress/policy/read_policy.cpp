@@ -72,7 +72,8 @@ SocksProxy read_proxy(JsonObject object) {
   }
   JsonObject tls = object.object("tls");
   tls.read("enabled", proxy.tls).read("serverName", proxy.server_name).read("caCert", proxy.ca_certificate);
-  if (!proxy.server_name.empty() && !normalize_host(trim(proxy.server_name))) tls.reject("serverName", "is not a host name");
+  if (!proxy.server_name.empty() && !normalize_host(trim(proxy.server_name)))
+    tls.reject("serverName", "is not a host name");
   proxy.server_name = normalize_host(trim(proxy.server_name)).value_or("");
   const std::string& pem = proxy.ca_certificate;
   if (pem.size() > longest_ca_certificate || (!pem.empty() && !contains(pem, "-----BEGIN CERTIFICATE-----"))) {

@@ -61,7 +61,8 @@ RequestVerdict decide_request(const Policy& policy, const Flow& flow, const Http
   const std::string method = to_upper(request.method);
   if (method == "CONNECT") return refusal("method", "CONNECT would carry requests that no rule sees");
   // A server that pastes "@host/" onto a URL would send the request elsewhere.
-  if (!request.path.starts_with('/') && request.path != "*") return refusal("path", "the request's target is not a path");
+  if (!request.path.starts_with('/') && request.path != "*")
+    return refusal("path", "the request's target is not a path");
 
   RequestVerdict verdict{.allow = true, .rule = "host"};
   if (has_request_rules(policy, flow)) {

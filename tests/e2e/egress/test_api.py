@@ -91,9 +91,10 @@ def test_get_shows_the_rules_with_no_secret(start_guest):
     assert sandbox.info()["allowInternetAccess"] is False
 
 
-def test_a_registration_that_is_silent_on_the_network_keeps_it(start_guest, egress):
+def test_a_call_that_is_silent_on_egress_keeps_the_rules(start_guest, egress):
     guest = start_guest(denyOut=ALL)
     assert egress.put(guest.sandbox.id, guest.agent.address).status == 200
+    assert guest.sandbox.put("network", allowPublicTraffic=True).status == 204
     assert guest.sandbox.info()["network"]["denyOut"] == ALL
     assert egress.put(guest.sandbox.id, guest.agent.address, network={}).status == 200
     assert "denyOut" not in guest.sandbox.info()["network"]

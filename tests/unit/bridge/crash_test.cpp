@@ -211,7 +211,8 @@ class Trial {
   Task<Result<>> restore(std::string snapshot) {
     const SandboxRecord record;
     const Timeout timeout;
-    note_made(co_await process_->snapshots.restore(snapshot, record, timeout));
+    const request::Create creation{timeout};
+    note_made(co_await process_->snapshots.restore(snapshot, record, creation));
     co_return {};
   }
 

@@ -133,16 +133,16 @@ class World final : public Store, public Machines, public Agents {
   Task<Result<GuestStatus>> status(std::string id) override { co_return status_of(id); }
   Task<Result<std::vector<std::string>>> templates() override { co_return std::vector<std::string>(); }
 
-  Task<Result<std::string>> initialize(Guest& guest, Initialization request, Duration) override {
+  Task<Result<AgentReport>> initialize(Guest& guest, Initialization request, Duration) override {
     const std::string address = guest.address().to_string();
-    return act<std::string>("initialize " + address, Kind::step, [this, address, request]() -> Result<std::string> {
+    return act<AgentReport>("initialize " + address, Kind::step, [this, address, request]() -> Result<AgentReport> {
       TRY_LET(agent, agent_at(address));
       if (!agent->token.empty() && agent->token != request.token && agent->token != request.other_token) {
         return fail(refused_by_agent, "wrong token");
       }
       agent->token = request.token;
       agent->frozen = false;
-      return std::string("1.0.0");
+      return AgentReport{"1.0.0"};
     });
   }
 

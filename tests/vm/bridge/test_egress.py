@@ -160,7 +160,7 @@ def test_sockets_in_a_registered_guest(qemu_launcher, internet, start_vm, egress
     vm.sh(["python3", "-c", SOCKETS])
     # With no roots of its own it has the host's, and this is the server's own certificate.
     assert vm.sh("curl -sS https://api.example.com/") == "hello"
-    assert vm.client.get("/ports").json() == []
+    assert {port["address"] for port in vm.client.get("/ports").json()} == {"127.0.0.1"}
     findings = {finding["check"]: finding for finding in json.loads(vm.sh("envd doctor --json"))}
     assert "through the host" in findings["egress"]["detail"]
     assert sandbox.client.post("/egress/announcements").status == 403
