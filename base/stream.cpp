@@ -27,6 +27,14 @@ Transfer Stream::try_write(std::span<const std::string_view> pieces) {
   return to_transfer(::writev(fd(), vectors.data(), static_cast<int>(count)));
 }
 
+Transfer Stream::try_read_into_pipe(int pipe, std::size_t most) {
+  return to_transfer(::splice(fd(), nullptr, pipe, nullptr, most, SPLICE_F_NONBLOCK));
+}
+
+Transfer Stream::try_write_from_pipe(int pipe, std::size_t count) {
+  return to_transfer(::splice(pipe, nullptr, fd(), nullptr, count, SPLICE_F_NONBLOCK));
+}
+
 void Stream::shutdown_write() { ::shutdown(fd(), SHUT_WR); }
 
 Task<Result<std::size_t>> Stream::read(std::span<char> into) {

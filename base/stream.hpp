@@ -35,6 +35,11 @@ class Stream {
   virtual bool is_plain() const { return true; }
   virtual int fd() const { return pollable_.fd(); }
 
+  // As try_read and try_write, with a pipe in place of memory, so that the bytes stay in the kernel.
+  virtual bool can_splice() const { return is_plain(); }
+  virtual Transfer try_read_into_pipe(int pipe, std::size_t most);
+  virtual Transfer try_write_from_pipe(int pipe, std::size_t count);
+
   // Gives 0 at end-of-file.
   Task<Result<std::size_t>> read(std::span<char> into);
   // Reads to end-of-file, or to an error, and drops it all.

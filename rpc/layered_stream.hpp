@@ -19,7 +19,7 @@ class LayeredStream : public Stream {
   void shutdown_write() override { inner_->shutdown_write(); }
   bool is_plain() const override { return false; }
 
-  Stream& inner() { return *inner_; }
+  Stream& inner() const { return *inner_; }
 
  private:
   std::unique_ptr<Stream> inner_;
@@ -38,6 +38,8 @@ class ResumedStream final : public LayeredStream {
     if (early_.empty()) early_.shrink_to_fit();
     return {size, 0};
   }
+  bool is_plain() const override { return early_.empty() && inner().is_plain(); }
+  int fd() const override { return inner().fd(); }
 
  private:
   std::string early_;

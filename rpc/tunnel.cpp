@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/buffer.hpp"
+#include "base/counted.hpp"
 #include "rpc/socket.hpp"
 
 namespace envd {
@@ -10,12 +11,52 @@ namespace {
 
 constexpr std::size_t largest_frame = 256 << 10;
 constexpr Duration linger = 10s;
+// After this much, a pipe is worth its cost until the bytes pause.
+constexpr std::size_t bulk = 4 << 20;
+constexpr std::size_t pipe_size = 1 << 20;
+constexpr std::size_t most_bursts = 4;
+constexpr Duration longest_lull = 20ms;
+
+Task<> until_readable(Stream& stream) { co_await stream.readable(); }
 
 Transfer unless_cut(Transfer got) { return got.bytes == 0 && got.error == 0 ? Transfer{0, ECONNRESET} : got; }
 
+// Moves bytes inside the kernel for as long as they keep coming, and gives whether it met end-of-file. An account may
+// have only so many wide pipes; without one it does nothing.
+Task<Result<bool>> splice_burst(Stream& from, Stream& to) {
+  static std::size_t bursts = 0;
+  const Counted burst(bursts);
+  if (bursts > most_bursts) co_return false;
+  const Result<Pipe> pipe = make_pipe();
+  if (!pipe || ::fcntl(pipe->write.get(), F_SETPIPE_SZ, pipe_size) < 0) co_return false;
+  while (true) {
+    const Transfer got = from.try_read_into_pipe(pipe->write.get(), pipe_size);
+    if (got.would_block()) {
+      const bool has_more = co_await within(longest_lull, until_readable(from));
+      if (!has_more) co_return false;
+    } else if (got.error != 0) {
+      co_return os_error(got.error, "read");
+    } else if (got.bytes == 0) {
+      co_return true;
+    }
+    for (std::size_t left = got.bytes; left > 0;) {
+      const Transfer sent = to.try_write_from_pipe(pipe->read.get(), left);
+      if (sent.would_block()) co_await to.writable();
+      if (sent.error != 0 && !sent.would_block()) co_return os_error(sent.error, "write");
+      left -= sent.bytes;
+    }
+    co_await share_loop();
+  }
+}
+
 // Holds a buffer only while there are bytes in it, since most tunnels are idle.
 Task<Result<>> copy_all(Stream& from, Stream& to) {
-  while (true) {
+  for (std::size_t copied = 0;;) {
+    if (copied >= bulk && from.can_splice() && to.can_splice()) {
+      copied = 0;
+      CO_TRY_LET(has_ended, co_await splice_burst(from, to));
+      if (has_ended) break;
+    }
     Buffer buffer(largest_frame);
     const Transfer got = from.try_read(buffer.space());
     if (got.would_block()) {
@@ -26,6 +67,7 @@ Task<Result<>> copy_all(Stream& from, Stream& to) {
     if (got.error != 0) co_return os_error(got.error, "read");
     if (got.bytes == 0) break;
     CO_TRY(co_await to.write(buffer.first(got.bytes)));
+    copied += got.bytes;
     co_await share_loop();
   }
   to.shutdown_write();
@@ -41,12 +83,12 @@ Task<Result<>> one_direction(Stream& from, Stream& to, int& open_directions) {
 
 }  // namespace
 
-Transfer TunnelStream::try_read(std::span<char> into) {
+int TunnelStream::read_header() {
   // Bounded, so that a peer that sends only empty frames cannot keep the thread.
   for (int headers = 0; payload_to_read_ == 0 && !peer_ended_; ++headers) {
-    if (headers == 64) return {0, EPROTO};
+    if (headers == 64) return EPROTO;
     const Transfer got = unless_cut(inner().try_read(std::span(header_in_).subspan(header_in_size_)));
-    if (got.error != 0) return got;
+    if (got.error != 0) return got.error;
     header_in_size_ += got.bytes;
     if (header_in_size_ < header_in_.size()) continue;
     header_in_size_ = 0;
@@ -57,24 +99,52 @@ Transfer TunnelStream::try_read(std::span<char> into) {
     } else if (header.flags == 0) {
       payload_to_read_ = header.length;
     } else {
-      return {0, EPROTO};
+      return EPROTO;
     }
   }
-  if (peer_ended_) return {};
-  const Transfer got = unless_cut(inner().try_read(into.first(std::min(into.size(), payload_to_read_))));
+  return 0;
+}
+
+Transfer TunnelStream::count_read(Transfer got) {
   payload_to_read_ -= got.bytes;
-  return got;
+  return unless_cut(got);
+}
+
+Transfer TunnelStream::try_read(std::span<char> into) {
+  if (const int error = read_header(); error != 0 || peer_ended_) return {0, error};
+  return count_read(inner().try_read(into.first(std::min(into.size(), payload_to_read_))));
+}
+
+Transfer TunnelStream::try_read_into_pipe(int pipe, std::size_t most) {
+  if (const int error = read_header(); error != 0 || peer_ended_) return {0, error};
+  return count_read(inner().try_read_into_pipe(pipe, std::min(most, payload_to_read_)));
+}
+
+void TunnelStream::begin_frame(std::size_t size) {
+  payload_to_write_ = std::min(size, largest_frame);
+  header_out_ = rpc::FrameHeader{0, static_cast<std::uint32_t>(payload_to_write_)}.bytes();
+  header_to_write_ = header_out_.size();
+}
+
+Transfer TunnelStream::try_write_from_pipe(int pipe, std::size_t count) {
+  if (ended_) return {0, EPIPE};
+  if (payload_to_write_ == 0) begin_frame(count);
+  while (header_to_write_ > 0) {
+    const std::string_view header(header_out_.end() - header_to_write_, header_to_write_);
+    const Transfer sent = inner().try_write({&header, 1});
+    if (sent.error != 0) return sent;
+    header_to_write_ -= sent.bytes;
+  }
+  const Transfer sent = inner().try_write_from_pipe(pipe, payload_to_write_);
+  payload_to_write_ -= sent.bytes;
+  return sent;
 }
 
 Transfer TunnelStream::try_write(std::span<const std::string_view> pieces) {
   const auto next = std::find_if(pieces.begin(), pieces.end(), [](std::string_view piece) { return !piece.empty(); });
   if (next == pieces.end()) return {};
   if (ended_) return {0, EPIPE};
-  if (payload_to_write_ == 0) {
-    payload_to_write_ = std::min(next->size(), largest_frame);
-    header_out_ = rpc::FrameHeader{0, static_cast<std::uint32_t>(payload_to_write_)}.bytes();
-    header_to_write_ = header_out_.size();
-  }
+  if (payload_to_write_ == 0) begin_frame(next->size());
   const std::array frame{std::string_view(header_out_.end() - header_to_write_, header_to_write_),
                          next->substr(0, payload_to_write_)};
   Transfer sent = inner().try_write(frame);

@@ -21,6 +21,9 @@ class TunnelStream final : public LayeredStream {
   Transfer try_read(std::span<char> into) override;
   Transfer try_write(std::span<const std::string_view> pieces) override;
   void shutdown_write() override;
+  bool can_splice() const override { return inner().is_plain(); }
+  Transfer try_read_into_pipe(int pipe, std::size_t most) override;
+  Transfer try_write_from_pipe(int pipe, std::size_t count) override;
 
   // Ends when the peer, after its end-of-file, has closed the connection too, and so will read no more.
   Task<> until_abandoned();
@@ -28,6 +31,10 @@ class TunnelStream final : public LayeredStream {
   Task<> close();
 
  private:
+  // Gives an errno.
+  int read_header();
+  Transfer count_read(Transfer got);
+  void begin_frame(std::size_t size);
   Task<> send_end();
 
   rpc::FrameHeader::Bytes header_in_{};

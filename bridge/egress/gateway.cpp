@@ -1,5 +1,6 @@
 #include "bridge/egress/gateway.hpp"
 
+#include "base/counted.hpp"
 #include "base/log.hpp"
 #include "base/runtime.hpp"
 #include "bridge/egress/connection.hpp"
@@ -21,18 +22,6 @@ constexpr Duration probe_interval = 5s;
 constexpr Duration first_retry = 50ms;
 constexpr Duration longest_retry = 5s;
 constexpr Duration retry_if_unable = 5min;
-
-// Counts while it lives.
-class Counted {
- public:
-  explicit Counted(std::size_t& count) : count_(count) { ++count_; }
-  Counted(const Counted&) = delete;
-  Counted& operator=(const Counted&) = delete;
-  ~Counted() { --count_; }
-
- private:
-  std::size_t& count_;
-};
 
 // One stream of announcements, and all that was started from it.
 class Session {

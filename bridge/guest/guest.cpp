@@ -1,5 +1,7 @@
 #include "bridge/guest/guest.hpp"
 
+#include <sys/socket.h>
+
 #include <algorithm>
 
 #include "base/text.hpp"
@@ -52,6 +54,10 @@ Stream& Link::upgrade() {
 Result<RawLink> Link::release() {
   may_keep_ = false;
   TRY_LET(socket, duplicate(socket_->fd()));
+  // With a Unix socket's usual room, its two ends would spend their time waking each other.
+  constexpr int room = 1 << 20;
+  if (guest_->address().kind != Address::Kind::tcp)
+    ::setsockopt(socket.get(), SOL_SOCKET, SO_SNDBUF, &room, sizeof room);
   RawLink raw{std::move(socket), client_->wire().in.release()};
   client_.reset();
   guest_.reset();

@@ -123,14 +123,18 @@ class WebHandler(http.server.BaseHTTPRequestHandler):
 
     def handle_any(self):
         address, body = self.connection.getsockname()[0], self.read_body()
-        self.server.requests.append(WebRequest(address, self.command, self.path, self.headers, body))
+        self.server.requests.append(
+            WebRequest(address, self.command, self.path, self.headers, body)
+        )
         path = self.path.partition("?")[0]
         if path.startswith("/files/"):
             file = self.server.root / path.removeprefix("/files/")
             file = file / "index.html" if file.is_dir() else file
             kind = "text/html" if file.suffix == ".html" else "application/octet-stream"
             found = file.is_file()
-            self.answer(200 if found else 404, file.read_bytes() if found else b"", Content_Type=kind)
+            self.answer(
+                200 if found else 404, file.read_bytes() if found else b"", Content_Type=kind
+            )
         elif path == "/redirect":
             self.answer(302, b"", Location="https://other.example.com/landed")
         elif path == "/reflect":
@@ -140,7 +144,9 @@ class WebHandler(http.server.BaseHTTPRequestHandler):
             self.server.may_finish.wait(60)
             self.wfile.write(b"4\r\nlast\r\n0\r\n\r\n")
         elif path == "/upgrade":
-            self.wfile.write(b"HTTP/1.1 101 OK\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n")
+            self.wfile.write(
+                b"HTTP/1.1 101 OK\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n"
+            )
             self.close_connection = True
             echo(self.connection)
         else:

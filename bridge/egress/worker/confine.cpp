@@ -24,6 +24,8 @@ Result<> confine() {
   // Sockets.
   filter.allow({SCMP_SYS(read), SCMP_SYS(write), SCMP_SYS(writev), SCMP_SYS(recvmsg), SCMP_SYS(shutdown),
                 SCMP_SYS(close), SCMP_SYS(dup3)});
+  filter.allow({SCMP_SYS(pipe2), SCMP_SYS(splice)});
+  filter.allow_if(SCMP_SYS(fcntl), 1, F_SETPIPE_SZ);
   filter.allow_if(SCMP_SYS(ioctl), 1, FIONBIO);
   filter.allow_if(SCMP_SYS(fcntl), 1, F_DUPFD_CLOEXEC);
   filter.allow_if(SCMP_SYS(prlimit64), 2, 0);  // reading a limit

@@ -1,5 +1,7 @@
 #include "bridge/egress/worker/worker.hpp"
 
+#include <sys/prctl.h>
+
 #include "base/buffer.hpp"
 #include "base/runtime.hpp"
 #include "base/task_group.hpp"
@@ -117,6 +119,7 @@ Task<Result<>> serve(Roots& roots) {
 }  // namespace
 
 Result<> run_worker(const std::string& roots_file) {
+  ::prctl(PR_SET_NAME, "envd-egress");  // it was started as "exe"
   ::close_range(STDERR_FILENO + 1, ~0U, 0);
   bridge::prepare_tls();
   Result<Fd> file = open_at(AT_FDCWD, roots_file, O_RDONLY);

@@ -70,7 +70,11 @@ def test_bad_rules_are_a_400_that_names_the_entry_and_changes_nothing(start_gues
 
 
 def test_get_shows_the_rules_with_no_secret(start_guest):
-    values = {"A": "literal", "B": "Bearer ${e2b.secrets.key}", "C": "a-long-literal ${e2b.secrets.k}"}
+    values = {
+        "A": "literal",
+        "B": "Bearer ${e2b.secrets.key}",
+        "C": "a-long-literal ${e2b.secrets.k}",
+    }
     body = {"json": {"/a": "literal", "/b": "${e2b.secrets.key}"}, "form": {"a": "literal"}}
     rules = {"A.Test.": [{"transform": {"headers": values, "body": body}}]}
     lists = {"allowOut": ["a.test", "2001:db8::/32"], "denyOut": ALL, "dnsServers": ["203.0.113.1"]}
@@ -80,7 +84,10 @@ def test_get_shows_the_rules_with_no_secret(start_guest):
         "headers": values | {"A": hidden, "C": hidden},
         "body": {"json": body["json"] | {"/a": hidden}, "form": {"a": hidden}},
     }
-    expected = lists | {"allowPublicTraffic": False, "rules": {"a.test": [{"transform": transform}]}}
+    expected = lists | {
+        "allowPublicTraffic": False,
+        "rules": {"a.test": [{"transform": transform}]},
+    }
     assert (sandbox.info()["network"], sandbox.info()["allowInternetAccess"]) == (expected, None)
 
     action = {"allow": True, "audit": "none", "inject": [{"header": "A", "secret": "literal"}]}
@@ -162,7 +169,11 @@ def test_secrets(egress):
     first = made.json()
     assert (made.status, first["name"], first["currentVersion"]) == (201, "my-key", 1)
     assert first.pop("placeholder") == "${e2b.secrets.my-key}"
-    assert api.get(f"/secrets/{first['secretID']}").json() == api.get("/secrets/MY-KEY").json() == first
+    assert (
+        api.get(f"/secrets/{first['secretID']}").json()
+        == api.get("/secrets/MY-KEY").json()
+        == first
+    )
     assert "placeholder" in api.get("/secrets/my-key", query={"includePlaceholder": "true"}).json()
     updated = api.post("/secrets/my-key", json={"value": "hush"}).json()
     assert (updated["currentVersion"], updated["metadata"]) == (2, {"a": "b"})

@@ -86,9 +86,7 @@ def test_opening_without_end_stops_at_the_limit(takes_tunnels, start_guest, neig
     wait_until(lambda: egress.fd_count() <= before)
 
 
-def test_an_agent_that_reads_no_replies_holds_up_nobody(
-    start_fake_agent, neighbour, egress
-):
+def test_an_agent_that_reads_no_replies_holds_up_nobody(start_fake_agent, neighbour, egress):
     agent = start_fake_agent()
     agent.reads_replies = False
     egress.register(agent, network=CLOSED)

@@ -33,7 +33,9 @@ def test_without_the_flag_no_agent_is_asked(bridge, start_fake_agent):
 
 def test_no_sandbox_can_raise_the_ceiling(start_egress, start_guest, internet, tmp_path):
     (tmp_path / "list").write_bytes(b"\xef\xbb\xbf# ours\r\n API.example.com. \r\n")
-    bridge = start_egress("--egress-only", f"@{tmp_path}/list", "--egress-only=203.0.113.128/25, a.b")
+    bridge = start_egress(
+        "--egress-only", f"@{tmp_path}/list", "--egress-only=203.0.113.128/25, a.b"
+    )
     everything = {"allowOut": ["*", "0.0.0.0/0"], "denyOut": ["0.0.0.0/0"]}
     rules = [{"match": {"host": "*"}, "action": {"allow": True}}]
     for network in ({}, everything, {"rules": rules}):
@@ -180,7 +182,10 @@ def test_the_owner_can_learn_which_rule_refused(start_guest, egress):
     guest.resolve([b"\x1b[31m"])
     guest.resolve("other.example.com")
     assert guest.is_reset(OTHER, 5432) and guest.is_reset(OTHER, 5432)
-    table = [line.split()[1:5] for line in egress.command("refusals", guest.sandbox.id).stdout.splitlines()]
+    table = [
+        line.split()[1:5]
+        for line in egress.command("refusals", guest.sandbox.id).stdout.splitlines()
+    ]
     assert table[:3] == [
         ["COUNT", "KIND", "DESTINATION", "RULE"],
         ["2", "connection", f"{OTHER}:5432", "denyOut"],

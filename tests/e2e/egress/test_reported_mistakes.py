@@ -122,9 +122,9 @@ def test_odd_spellings_of_a_path(start_guest, internet):
         {"match": {"host": "api.example.com"}, "action": {"allow": True}},
     ]
     with start_guest(rules=rules).open(URL) as sock:
-        for path in "/admin/x /%61dmin/x //admin//x /a/../admin/x /a/%2e%2e/admin/x".split():
+        for path in ["/admin/x", "/%61dmin/x", "//admin//x", "/a/../admin/x", "/a/%2e%2e/admin/x"]:
             assert ask(sock, URL + path).status == 403, path
-        for path in r"/admin%2fx /admin;a/x /./admin/x /admin\x /%zz /admin/?a".split():
+        for path in [r"/admin%2fx", r"/admin;a/x", r"/./admin/x", r"/admin\x", r"/%zz", r"/admin/?a"]:
             assert ask(sock, URL + path).status == 403, path
         assert ask(sock, URL + "/administrator?/admin/").status == 200
     assert len(internet.web.requests) == 1
@@ -199,7 +199,9 @@ def test_streams_and_websockets_pass_decrypted(start_guest, internet):
         internet.web.may_finish.set()
         read_until(sock, b"0\r\n\r\n")
         upgrade = "Connection: Upgrade\r\nUpgrade: WebSocket"
-        sock.sendall(f"GET /upgrade HTTP/1.1\r\nHost: api.example.com\r\n{upgrade}\r\n\r\n".encode())
+        sock.sendall(
+            f"GET /upgrade HTTP/1.1\r\nHost: api.example.com\r\n{upgrade}\r\n\r\n".encode()
+        )
         assert b" 101 " in read_until(sock, b"\r\n\r\n")
         sock.sendall(frame := os.urandom(50_000))
         assert read_until(sock, frame[-16:]) == frame
@@ -220,7 +222,9 @@ def test_a_large_client_hello_in_many_records_and_reads(rules, start_guest):
     context.set_alpn_protocols([f"{n:0>200}" for n in range(20)] + ["http/1.1"])
     outgoing = ssl.MemoryBIO()
     with pytest.raises(ssl.SSLWantReadError):
-        context.wrap_bio(ssl.MemoryBIO(), outgoing, server_hostname="api.example.com").do_handshake()
+        context.wrap_bio(
+            ssl.MemoryBIO(), outgoing, server_hostname="api.example.com"
+        ).do_handshake()
     hello = outgoing.read()[5:]
     pieces = [hello[at : at + 700] for at in range(0, len(hello), 700)]
     records = b"".join(b"\x16\3\1" + len(piece).to_bytes(2) + piece for piece in pieces)

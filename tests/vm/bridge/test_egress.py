@@ -120,7 +120,10 @@ def test_a_coding_agents_tools_work_and_never_see_the_secret(
         (f"{python} \"import urllib.request as u; print(u.urlopen('{page}').read())\"", "b'hello'"),
         (f"git clone -q {files}/greeting.git && cat greeting/greeting", "from git"),
         (f"pip install -q -t p -i {files}/pypi greeting && python3 p/greeting.py", "from pypi"),
-        (f"/opt/uv pip install -q -t u -i {files}/pypi greeting; python3 u/greeting.py", "from pypi"),
+        (
+            f"/opt/uv pip install -q -t u -i {files}/pypi greeting; python3 u/greeting.py",
+            "from pypi",
+        ),
         (
             f"node /opt/npm/bin/npm-cli.js install {quietly} --registry {files}/npm greeting"
             " && node node_modules/greeting",
@@ -129,7 +132,9 @@ def test_a_coding_agents_tools_work_and_never_see_the_secret(
     ]:
         internet.web.requests.clear()
         assert sh(sandbox, command).strip() == said
-        assert {one.headers["Authorization"] for one in internet.web.requests} == {f"Bearer {secret}"}
+        assert {one.headers["Authorization"] for one in internet.web.requests} == {
+            f"Bearer {secret}"
+        }
     for source in (f"{files}/apt", "http://other.example.com/files/apt"):
         sh(sandbox, f"echo 'deb [trusted=yes] {source} ./' >> /tmp/sources.list")
     sh(sandbox, "rm -f /etc/apt/sources.list.d/*; cp /tmp/sources.list /etc/apt", "root")
@@ -166,7 +171,9 @@ def test_sockets_in_a_registered_guest(qemu_launcher, internet, start_vm, egress
     assert sandbox.client.post("/egress/announcements").status == 403
 
     assert egress.put(sandbox.id, vm.address, accessToken="another-token").status == 200
-    assert sh(egress.register(vm, sandbox.id, accessToken="another-token"), "curl -sS api.example.com")
+    assert sh(
+        egress.register(vm, sandbox.id, accessToken="another-token"), "curl -sS api.example.com"
+    )
 
 
 @pytest.mark.timeout(900)

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <cstddef>
+
+namespace envd {
+
+// Adds one to a count while it lives.
+class Counted {
+ public:
+  explicit Counted(std::size_t& count) : count_(count) { ++count_; }
+  Counted(const Counted&) = delete;
+  Counted& operator=(const Counted&) = delete;
+  ~Counted() { --count_; }
+
+ private:
+  std::size_t& count_;
+};
+
+}  // namespace envd
