@@ -14,7 +14,8 @@ namespace {
 
 consteval Route control_plane(std::string_view path, Handler handler, Access access = Access::token) {
   const std::string_view first_segment = path.substr(0, path.find('/', 1));
-  if (std::ranges::count(control_routes, first_segment) == 0) throw std::logic_error("add this route to control_routes");
+  if (std::ranges::count(control_routes, first_segment) == 0)
+    throw std::logic_error("add this route to control_routes");
   return {"POST", path, handler, access};
 }
 

@@ -80,9 +80,9 @@ Result<> replace_file(const std::string& path, std::string_view data, mode_t mod
   return {};
 }
 
-Result<> remove_file(const std::string& folder, const std::string& path) {
+Result<> remove_file(const std::string& directory, const std::string& path) {
   if (::unlink(path.c_str()) < 0 && errno != ENOENT) return os_error(errno, "cannot remove '{}'", path);
-  if (auto directory = open_at(AT_FDCWD, folder, O_RDONLY | O_DIRECTORY)) ::fsync(directory->get());
+  if (auto parent = open_at(AT_FDCWD, directory, O_RDONLY | O_DIRECTORY)) ::fsync(parent->get());
   return {};
 }
 

@@ -1,8 +1,9 @@
 #include "guest/trust.hpp"
 
+#include <sys/stat.h>
+
 #include "base/text.hpp"
 #include "guest/files.hpp"
-#include <sys/stat.h>
 
 namespace envd::guest {
 namespace {
@@ -47,9 +48,9 @@ Result<> install_certificates(const std::string& pem, std::string_view name, std
 
 std::map<std::string, std::string> trust_variables() {
   std::map<std::string, std::string> variables;
-  for (const char* name : {"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS", "PIP_CERT",
-                           "NPM_CONFIG_CAFILE", "GIT_SSL_CAINFO", "CARGO_HTTP_CAINFO", "AWS_CA_BUNDLE",
-                           "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH"}) {
+  for (const char* name :
+       {"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "NODE_EXTRA_CA_CERTS", "PIP_CERT", "NPM_CONFIG_CAFILE",
+        "GIT_SSL_CAINFO", "CARGO_HTTP_CAINFO", "AWS_CA_BUNDLE", "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH"}) {
     variables.emplace(name, bundle_file);
   }
   return variables;

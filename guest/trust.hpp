@@ -1,11 +1,11 @@
 // The certificate authority that the host has the guest trust, usually that of an egress proxy.
 #pragma once
 
+#include <map>
 #include <string>
 #include <string_view>
 
 #include "base/result.hpp"
-#include <map>
 
 namespace envd::guest {
 

@@ -44,7 +44,9 @@ Task<Result<>> set_up_egress(Call& call) {
     if (guest::has_default_route()) co_return fail(Code::unimplemented, "the guest has a default route of its own");
     auto capture = guest::Capture::start();
     if (!capture) {
-      co_return capture.error().with_context("the guest's kernel cannot capture traffic").with_code(Code::unimplemented);
+      co_return capture.error()
+          .with_context("the guest's kernel cannot capture traffic")
+          .with_code(Code::unimplemented);
     }
     machine->egress = std::make_unique<Egress>(std::move(*capture));
     call.agent.sandbox.image_variables.merge(guest::trust_variables());

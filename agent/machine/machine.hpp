@@ -6,12 +6,12 @@
 #include <vector>
 
 #include "agent/agent.hpp"
+#include "agent/machine/egress.hpp"
 #include "agent/machine/identity.hpp"
 #include "base/operations.hpp"
 #include "guest/forwarder.hpp"
 #include "guest/freezer.hpp"
 #include "guest/volumes.hpp"
-#include "agent/machine/egress.hpp"
 
 namespace envd::agent {
 

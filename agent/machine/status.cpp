@@ -1,9 +1,9 @@
 #include <unistd.h>
 
 #include "agent/machine/handlers.hpp"
+#include "agent/machine/machine.hpp"
 #include "base/json_writer.hpp"
 #include "base/version.hpp"
-#include "agent/machine/machine.hpp"
 
 namespace envd::agent {
 namespace {

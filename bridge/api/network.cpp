@@ -29,7 +29,7 @@ Task<Result<std::optional<NetworkRules>>> read_network_rules(Call& call, JsonObj
 }
 
 Task<Result<>> check_enforceable(Call& call, const Sandbox& sandbox) {
-  const SandboxRecord record = sandbox.record();
+  const SandboxRecord& record = sandbox.record();
   const std::shared_ptr<Guest> guest = sandbox.endpoint()->guest();
   if (!guest) co_return fail(Code::failed_precondition, "sandbox '{}' is not running", record.id);
   const auto readiness = co_await set_up_egress(*guest, record.access.access_token, call.services.egress->trust());
@@ -71,9 +71,9 @@ Task<Result<Reply>> list_refusals(Call& call) {
   Reply reply(200);
   JsonWriter json(reply.body);
   json.begin_array();
-  for (auto refusal = refusals.rbegin(); refusal != refusals.rend(); ++refusal) {
-    const egress::Decision& decision = refusal->decision;
-    write_time(json.begin_object(), "time", refusal->time).member("count", refusal->count);
+  for (const egress::Refusal& refusal : refusals) {
+    const egress::Decision& decision = refusal.decision;
+    write_time(json.begin_object(), "time", refusal.time).member("count", refusal.count);
     json.member("kind", decision.kind).member("outcome", decision.outcome).member("destination", decision.destination);
     json.member("request", decision.request).member("rule", decision.rule).member("reason", decision.reason);
     json.end_object();

@@ -33,8 +33,8 @@ void Audit::record(Decision decision) {
     count += same->count;
     refusals_.erase(same);
   }
-  if (refusals_.size() == most_refusals) refusals_.erase(refusals_.begin());
-  refusals_.push_back({std::move(decision), Timestamp::now(), count});
+  if (refusals_.size() == most_refusals) refusals_.pop_back();
+  refusals_.insert(refusals_.begin(), {std::move(decision), Timestamp::now(), count});
 }
 
 }  // namespace envd::egress

@@ -33,7 +33,7 @@ class Audit {
   explicit Audit(std::string sandbox_id) : sandbox_id_(std::move(sandbox_id)) {}
 
   void record(Decision decision);
-  // With failures. Oldest first.
+  // With failures. Newest first.
   const std::vector<Refusal>& refusals() const { return refusals_; }
 
  private:

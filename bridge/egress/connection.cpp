@@ -14,6 +14,7 @@ using enum Verdict::Action;
 
 constexpr std::size_t most_identities = 64;
 constexpr Duration identity_life = 24h;
+constexpr const char* cut_by_update = "the new rules do not allow this open connection";
 
 Task<Result<std::string>> identity_for(SandboxContext& sandbox, std::string host) {
   const auto kept = sandbox.identities.find(host);
@@ -90,7 +91,7 @@ class Connection {
     do {
       co_await sandbox_.policy_changed.wait();
     } while (is_still_allowed());
-    audit("refused", "update", "the new rules do not allow this open connection");
+    audit("refused", "update", cut_by_update);
     co_return {};
   }
 
@@ -101,16 +102,20 @@ class Connection {
            (!request_ || decide_request(policy, flow_, *request_).allow);
   }
 
+  Upstream refuse_dial(const Problem& problem) {
+    audit(problem);
+    return {.problem = problem};
+  }
+
   // Keeps the socket, and gives what the worker needs to know of it.
   Task<Upstream> dial() {
     server_.reset();
     std::variant<Route, Problem> found = co_await find_route(sandbox_, flow_, verdict_);
-    if (const auto* problem = std::get_if<Problem>(&found)) {
-      audit(*problem);
-      co_return {.problem = *problem};
-    }
+    if (const auto* problem = std::get_if<Problem>(&found)) co_return refuse_dial(*problem);
     auto& route = std::get<Route>(found);
     if (std::exchange(flow_.address, route.address) != route.address) flow_.known_names = {verdict_.name};
+    // An update that came during the dial was checked against the guest's address, not this one.
+    if (!is_still_allowed()) co_return refuse_dial({"update", cut_by_update, 403});
     server_.emplace(std::move(route.socket));
     co_return std::move(route.upstream);
   }

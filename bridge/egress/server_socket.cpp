@@ -4,6 +4,8 @@
 #include <netinet/in.h>
 #include <sys/socket.h>
 
+#include <tuple>
+
 #include "bridge/metrics/metrics.hpp"
 
 namespace envd::egress {
@@ -18,7 +20,7 @@ ServerSocket::~ServerSocket() {
     ::shutdown(fd(), SHUT_RDWR);
   } else {
     const sockaddr nowhere{.sa_family = AF_UNSPEC};
-    (void)::connect(fd(), &nowhere, sizeof nowhere);
+    std::ignore = ::connect(fd(), &nowhere, sizeof nowhere);
   }
 }
 

@@ -5,8 +5,8 @@
 #include "base/text.hpp"
 #include "bridge/metrics/metrics.hpp"
 #include "bridge/proxy/headers.hpp"
-#include "rpc/tunnel.hpp"
 #include "rpc/http/relaying.hpp"
+#include "rpc/tunnel.hpp"
 
 namespace envd::bridge {
 namespace {

@@ -58,7 +58,7 @@ Result<> change_map(bpf_cmd command, const Fd& map, std::uint32_t key, int value
 // Just enough of an assembler for one program, whose branches either skip ahead or leave.
 class Program {
  public:
-  enum Register : std::uint8_t { result, first, second, third, context = 6, socket, frame = 10 };
+  enum Register : std::uint8_t { result = 0, first = 1, second = 2, third = 3, context = 6, socket = 7, frame = 10 };
 
   void copy(Register to, Register from) { emit(BPF_ALU64 | BPF_MOV | BPF_X, to, from); }
   void compute(int operation, Register on, std::int32_t value) { emit(BPF_ALU64 | operation, on, result, 0, value); }

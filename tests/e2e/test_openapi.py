@@ -126,6 +126,8 @@ def test_every_operation_answers_as_described(client, tmp_path):
     # These need --guest, so their successes are left to tests/vm.
     for path in ("/freeze", "/unfreeze", "/fsfreeze", "/fsthaw"):
         call(412, "POST", path)
+    for path in ("/egress", "/egress/announcements", "/egress/accept"):
+        call(412, "POST", path)
     call(200, "POST", "/collapse")
     call(501, "POST", "/upgrade")
     assert called == set(OPERATIONS)

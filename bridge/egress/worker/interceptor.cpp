@@ -74,8 +74,8 @@ void respond_with(http::Exchange& exchange, const Problem& problem) {
 
 class Interceptor {
  public:
-  Interceptor(std::string tls_name, Channel& bridge, Roots& roots)
-      : tls_name_(std::move(tls_name)), bridge_(bridge), roots_(roots) {}
+  Interceptor(std::string tls_name, Channel& bridge, Certificates& certificates)
+      : tls_name_(std::move(tls_name)), bridge_(bridge), certificates_(certificates) {}
 
   Task<> run(std::unique_ptr<Stream> guest) {
     const http::ServerLimits limits{.head_size = largest_greeting, .half_close_time = 30s};
@@ -117,7 +117,6 @@ class Interceptor {
   }
 
   Task<> hang_up() {
-    co_await sleep_for(0s);  // `run` may not be waiting yet
     hang_up_.notify();
     co_await forever();
   }
@@ -126,7 +125,7 @@ class Interceptor {
     server_.reset();
     const Report request{.wants_upstream = true};
     (void)co_await bridge_.send(request);
-    StreamOrProblem upstream = co_await receive_upstream(bridge_, roots_, tls_name_);
+    StreamOrProblem upstream = co_await receive_upstream(bridge_, certificates_, tls_name_);
     if (auto* problem = std::get_if<Problem>(&upstream)) co_return std::move(*problem);
     server_ = std::make_unique<http::Client>(std::move(std::get<std::unique_ptr<Stream>>(upstream)));
     co_return std::nullopt;
@@ -174,17 +173,17 @@ class Interceptor {
 
   std::string tls_name_;
   Channel& bridge_;
-  Roots& roots_;
+  Certificates& certificates_;
   std::unique_ptr<http::Client> server_;
   Event hang_up_;
 };
 
 }  // namespace
 
-Task<> intercept(std::unique_ptr<Stream> guest, Plan plan, Channel& bridge, Roots& roots) {
+Task<> intercept(std::unique_ptr<Stream> guest, Plan plan, Channel& bridge, Certificates& certificates) {
   const bool is_tls = !plan.identity.empty();
   if (is_tls) {
-    const Result<bridge::TlsIdentity> identity = bridge::TlsIdentity::from_pem(std::exchange(plan.identity, {}));
+    const Result<bridge::TlsIdentity> identity = certificates.identity(std::exchange(plan.identity, {}));
     if (!identity) co_return;
     auto decrypted = co_await within(handshake_time, identity->accept_now(std::move(guest)));
     if (!decrypted || !*decrypted) {
@@ -194,7 +193,7 @@ Task<> intercept(std::unique_ptr<Stream> guest, Plan plan, Channel& bridge, Root
     }
     guest = std::move(**decrypted);
   }
-  Interceptor interceptor(is_tls ? plan.host : "", bridge, roots);
+  Interceptor interceptor(is_tls ? plan.host : "", bridge, certificates);
   co_await interceptor.run(std::move(guest));
 }
 

@@ -8,6 +8,6 @@
 
 namespace envd::egress {
 
-Task<> intercept(std::unique_ptr<Stream> guest, Plan plan, Channel& bridge, Roots& roots);
+Task<> intercept(std::unique_ptr<Stream> guest, Plan plan, Channel& bridge, Certificates& certificates);
 
 }  // namespace envd::egress

@@ -7,8 +7,8 @@ namespace envd::egress {
 namespace {
 
 constexpr Duration handshake_time = 30s;
-constexpr std::size_t largest_bundle = 16 << 20;
 
+using bridge::TlsTrust;
 using Outcome = Result<std::unique_ptr<Stream>>;
 
 Task<Outcome> start_tls(Result<TlsTrust> trust, std::unique_ptr<Stream> stream, std::string name) {
@@ -16,9 +16,9 @@ Task<Outcome> start_tls(Result<TlsTrust> trust, std::unique_ptr<Stream> stream, 
   co_return co_await trust->connect(std::move(stream), std::move(name));
 }
 
-Task<Outcome> pass_proxy(std::unique_ptr<Stream> stream, const SocksHop& hop, Roots& roots) {
+Task<Outcome> pass_proxy(std::unique_ptr<Stream> stream, const SocksHop& hop, Certificates& certificates) {
   if (!hop.tls_name.empty()) {
-    Result<TlsTrust> trust = hop.ca_certificate.empty() ? roots.get() : TlsTrust::from_pem(hop.ca_certificate);
+    Result<TlsTrust> trust = hop.ca_certificate.empty() ? certificates.roots() : TlsTrust::from_pem(hop.ca_certificate);
     CO_TRY_LET(encrypted, co_await start_tls(std::move(trust), std::move(stream), hop.tls_name));
     stream = std::move(encrypted);
   }
@@ -28,33 +28,27 @@ Task<Outcome> pass_proxy(std::unique_ptr<Stream> stream, const SocksHop& hop, Ro
 }
 
 // `stage` is the rule to blame.
-Task<Outcome> shake_hands(Fd socket, Upstream upstream, Roots& roots, std::string tls_name, std::string& stage) {
+Task<Outcome> shake_hands(Fd socket, Upstream upstream, Certificates& certificates, std::string tls_name,
+                          std::string& stage) {
   Outcome stream = std::make_unique<Stream>(std::move(socket));
   if (!upstream.input.empty()) stream = std::make_unique<ResumedStream>(std::move(*stream), std::move(upstream.input));
   stage = "egressProxy";
-  if (upstream.socks) stream = co_await pass_proxy(std::move(*stream), *upstream.socks, roots);
+  if (upstream.socks) stream = co_await pass_proxy(std::move(*stream), *upstream.socks, certificates);
   if (!stream || tls_name.empty()) co_return std::move(stream);
   stage = "server";
-  co_return co_await start_tls(roots.get(), std::move(*stream), std::move(tls_name));
+  co_return co_await start_tls(certificates.roots(), std::move(*stream), std::move(tls_name));
 }
 
 }  // namespace
 
-Result<TlsTrust> Roots::get() {
-  if (!trust_) {
-    const Result<std::string> pem = read_all(file_.get(), largest_bundle);
-    trust_ = pem ? TlsTrust::from_pem(*pem) : pem.error();
-  }
-  return *trust_;
-}
-
-Task<StreamOrProblem> receive_upstream(Channel& bridge, Roots& roots, std::string tls_name) {
+Task<StreamOrProblem> receive_upstream(Channel& bridge, Certificates& certificates, std::string tls_name) {
   Upstream upstream;
   Result<std::vector<Fd>> sockets = co_await bridge.receive(upstream);
   if (!sockets || sockets->empty()) co_return upstream.problem.value_or(Problem{"server", "no connection", 502});
 
   std::string stage;
-  Task<Outcome> handshakes = shake_hands(std::move(sockets->front()), std::move(upstream), roots, tls_name, stage);
+  Task<Outcome> handshakes =
+      shake_hands(std::move(sockets->front()), std::move(upstream), certificates, tls_name, stage);
   std::optional<Outcome> stream = co_await within(handshake_time, std::move(handshakes));
   if (stream && *stream) co_return std::move(**stream);
   const Problem problem{stage, stream ? stream->error().message : "the handshake timed out", 502};

@@ -57,8 +57,8 @@ Task<Greeting> await_greeting(Stream& guest, std::string& bytes) {
   }
 }
 
-Task<Result<>> splice(Channel& bridge, Roots& roots, TunnelStream& guest, std::string greeting) {
-  const StreamOrProblem upstream = co_await receive_upstream(bridge, roots, "");
+Task<Result<>> splice(Channel& bridge, Certificates& certificates, TunnelStream& guest, std::string greeting) {
+  const StreamOrProblem upstream = co_await receive_upstream(bridge, certificates, "");
   const auto* server = std::get_if<std::unique_ptr<Stream>>(&upstream);
   if (!server) co_return {};
   Result<> relayed = co_await (*server)->write(greeting);
@@ -68,7 +68,7 @@ Task<Result<>> splice(Channel& bridge, Roots& roots, TunnelStream& guest, std::s
   co_return co_await bridge.send(report);
 }
 
-Task<Result<>> serve_connection(Channel& bridge, Roots& roots, Job job, Fd socket) {
+Task<Result<>> serve_connection(Channel& bridge, Certificates& certificates, Job job, Fd socket) {
   auto tunnel = std::make_unique<TunnelStream>(
       std::make_unique<ResumedStream>(std::make_unique<Stream>(std::move(socket)), std::move(job.input)));
   if (job.is_dns) co_return co_await answer_stream(bridge, *tunnel);
@@ -81,13 +81,13 @@ Task<Result<>> serve_connection(Channel& bridge, Roots& roots, Job job, Fd socke
   }
   Plan plan;
   CO_TRY(co_await bridge.receive(plan));
-  if (!plan.intercept) co_return co_await splice(bridge, roots, *tunnel, std::move(first_bytes));
+  if (!plan.intercept) co_return co_await splice(bridge, certificates, *tunnel, std::move(first_bytes));
   auto guest = std::make_unique<ResumedStream>(std::move(tunnel), std::move(first_bytes));
-  co_await intercept(std::move(guest), std::move(plan), bridge, roots);
+  co_await intercept(std::move(guest), std::move(plan), bridge, certificates);
   co_return {};
 }
 
-Task<> run_job(Job job, std::vector<Fd> descriptors, Roots& roots) {
+Task<> run_job(Job job, std::vector<Fd> descriptors, Certificates& certificates) {
   auto bridge = std::make_unique<Channel>(std::move(descriptors.at(0)));
   if (descriptors.size() == 1) {
     (void)co_await answer_datagram(*bridge, std::move(job.input));
@@ -96,14 +96,15 @@ Task<> run_job(Job job, std::vector<Fd> descriptors, Roots& roots) {
   // However the job ends, the tunnel is closed gently, or some vsock devices would never tell the guest.
   Result<Fd> copy = duplicate(descriptors[1].get());
   if (!copy) co_return;
-  co_await unless(bridge->until_closed(), serve_connection(*bridge, roots, std::move(job), std::move(descriptors[1])));
+  co_await unless(bridge->until_closed(),
+                  serve_connection(*bridge, certificates, std::move(job), std::move(descriptors[1])));
   bridge.reset();
   Stream tunnel(std::move(*copy));
   co_await close_gently(tunnel, linger);
   release_memory_soon();
 }
 
-Task<Result<>> serve(Roots& roots) {
+Task<Result<>> serve(Certificates& certificates) {
   Channel bridge{Fd(STDIN_FILENO)};
   co_await sleep_for(1us);  // the loop and its timers open their descriptors while they still may
   CO_TRY(confine());
@@ -112,7 +113,7 @@ Task<Result<>> serve(Roots& roots) {
     Job job;
     Result<std::vector<Fd>> descriptors = co_await bridge.receive(job);
     if (!descriptors && descriptors.error().code == Code::canceled) co_return {};
-    if (descriptors) jobs.spawn(run_job(std::move(job), std::move(*descriptors), roots));
+    if (descriptors) jobs.spawn(run_job(std::move(job), std::move(*descriptors), certificates));
   }
 }
 
@@ -123,8 +124,8 @@ Result<> run_worker(const std::string& roots_file) {
   ::close_range(STDERR_FILENO + 1, ~0U, 0);
   bridge::prepare_tls();
   Result<Fd> file = open_at(AT_FDCWD, roots_file, O_RDONLY);
-  Roots roots(file ? std::move(*file) : Fd());
-  return run_loop(serve(roots));
+  Certificates certificates(file ? std::move(*file) : Fd());
+  return run_loop(serve(certificates));
 }
 
 }  // namespace envd::egress

@@ -3,8 +3,8 @@
 #include <array>
 
 #include "base/blocking.hpp"
-#include "base/stream.hpp"
 #include "base/child.hpp"
+#include "base/stream.hpp"
 
 namespace envd::bridge {
 namespace {

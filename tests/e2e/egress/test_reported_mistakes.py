@@ -124,7 +124,7 @@ def test_odd_spellings_of_a_path(start_guest, internet):
     with start_guest(rules=rules).open(URL) as sock:
         for path in ["/admin/x", "/%61dmin/x", "//admin//x", "/a/../admin/x", "/a/%2e%2e/admin/x"]:
             assert ask(sock, URL + path).status == 403, path
-        for path in [r"/admin%2fx", r"/admin;a/x", r"/./admin/x", r"/admin\x", r"/%zz", r"/admin/?a"]:
+        for path in ["/admin%2fx", "/admin;a/x", "/./admin/x", r"/admin\x", "/%zz", "/admin/?a"]:
             assert ask(sock, URL + path).status == 403, path
         assert ask(sock, URL + "/administrator?/admin/").status == 200
     assert len(internet.web.requests) == 1

@@ -82,12 +82,13 @@ Task<> check_intercepted(std::string_view input) {
   Result<Channel::Ends> ends = Channel::open();
   REQUIRE(ends);
   Channel bridge(std::move(ends->theirs));
-  Roots roots{Fd()};
+  Certificates certificates{Fd()};
   std::size_t allowed = 0;
   std::vector<std::unique_ptr<Stream>> servers;
   const Plan plan{.intercept = true, .host = "a.test"};
   auto guest = std::make_unique<ScriptedStream>(input.substr(0, 8192), Arrival::whole);
-  co_await first_of(intercept(std::move(guest), plan, bridge, roots), play_bridge(*ends->ours, allowed, servers));
+  co_await first_of(intercept(std::move(guest), plan, bridge, certificates),
+                    play_bridge(*ends->ours, allowed, servers));
 
   REQUIRE(servers.size() <= allowed);
   for (std::unique_ptr<Stream>& server : servers) {

@@ -48,8 +48,9 @@ assert error_of(lambda: refused(("2001:db8::1", 443))) in ("ENETUNREACH", "EADDR
 socket.socket(type=socket.SOCK_DGRAM).bind(("0.0.0.0", 53))
 assert b"{API}" in subprocess.check_output("busybox nslookup api.example.com 203.0.113.1".split())
 
-# A server takes nothing that was meant for outside, and is reached at each of the guest's addresses.
-with socket.create_connection(("{API}", {ECHO_PORT})), socket.create_server(("", {ECHO_PORT})) as server:
+# A server takes nothing that was meant for outside, and is reached at each local address.
+outbound = socket.create_connection(("{API}", {ECHO_PORT}))
+with outbound, socket.create_server(("", {ECHO_PORT})) as server:
     assert echo("{API}", {ECHO_PORT}) == b"pingbye"
     subprocess.run("busybox ip address add 172.17.0.1/32 dev lo".split(), check=True)
     for address in ("127.0.0.1", "192.0.0.2", "172.17.0.1"):
@@ -70,7 +71,7 @@ def cube_python():
 
 @pytest.fixture
 def installers():
-    """A tar archive of npm and uv, which the guest's Debian would bring at great size or not at all."""
+    """A tar archive of npm and uv, for the guest."""
     data = io.BytesIO()
     with tarfile.open(fileobj=data, mode="w") as archive:
         archive.add(install.npm("npm", "10.9.11").parent / "npm", "npm")
