@@ -11,6 +11,8 @@ namespace {
 
 constexpr std::size_t largest_frame = 256 << 10;
 constexpr Duration linger = 10s;
+constexpr Duration time_for_last_words = 2s;
+constexpr Code peer_takes_no_more = Code::aborted;
 // After this much, a pipe is worth its cost until the bytes pause.
 constexpr std::size_t bulk = 4 << 20;
 constexpr std::size_t pipe_size = 1 << 20;
@@ -42,7 +44,7 @@ Task<Result<bool>> splice_burst(Stream& from, Stream& to) {
     for (std::size_t left = got.bytes; left > 0;) {
       const Transfer sent = to.try_write_from_pipe(pipe->read.get(), left);
       if (sent.would_block()) co_await to.writable();
-      if (sent.error != 0 && !sent.would_block()) co_return os_error(sent.error, "write");
+      if (sent.error != 0 && !sent.would_block()) co_return os_error(sent.error, "write").with_code(peer_takes_no_more);
       left -= sent.bytes;
     }
     co_await share_loop();
@@ -66,19 +68,28 @@ Task<Result<>> copy_all(Stream& from, Stream& to) {
     }
     if (got.error != 0) co_return os_error(got.error, "read");
     if (got.bytes == 0) break;
-    CO_TRY(co_await to.write(buffer.first(got.bytes)));
+    const Result<> written = co_await to.write(buffer.first(got.bytes));
+    if (!written) co_return written.error().with_code(peer_takes_no_more);
     copied += got.bytes;
     co_await share_loop();
   }
-  to.shutdown_write();
   co_return {};
 }
 
-// Ends at once if this direction fails; else only if the other one has ended too.
-Task<Result<>> one_direction(Stream& from, Stream& to, int& open_directions) {
-  CO_TRY(co_await copy_all(from, to));
-  if (--open_directions > 0) co_await forever();
-  co_return {};
+struct RelayState {
+  int open_directions = 2;
+  Result<> outcome;
+};
+
+// Ends when the relay is over. A peer that takes no more may have said why first, as a server does that refuses an
+// upload, so the other direction then has a moment to deliver that.
+Task<> one_direction(Stream& from, Stream& to, RelayState& state) {
+  const Result<> copied = co_await copy_all(from, to);
+  if (!copied && state.outcome) state.outcome = copied;
+  if (state.outcome) to.shutdown_write();
+  if (--state.open_directions == 0) co_return;
+  if (copied) co_await forever();
+  if (copied.error().code == peer_takes_no_more) co_await sleep_for(time_for_last_words);
 }
 
 }  // namespace
@@ -179,8 +190,9 @@ Task<> TunnelStream::close() {
 }
 
 Task<Result<>> relay(Stream& a, Stream& b) {
-  int open_directions = 2;
-  co_return co_await first_of(one_direction(a, b, open_directions), one_direction(b, a, open_directions));
+  RelayState state;
+  co_await first_of(one_direction(a, b, state), one_direction(b, a, state));
+  co_return state.outcome;
 }
 
 Task<Result<>> relay_tunnel(TunnelStream& tunnel, Stream& plain) {

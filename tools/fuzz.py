@@ -64,7 +64,7 @@ def explore(program: Path, target: str, seconds: int) -> bool:
     held, log = run_target(program, target, *options, found, SEEDS / target)
     runs, edges = [("0", "0"), *re.findall(r"^#(\d+)\t.* cov: (\d+)", log, re.MULTILINE)][-1]
     figures = f"{children_cpu_seconds() - before:.0f} CPU s, {int(runs):,} runs, {edges} edges"
-    print(f"{target:10}{'passed' if held else 'FAILED'}: {figures}", flush=True)
+    print(f"{target:16}{'passed' if held else 'FAILED'}: {figures}", flush=True)
     return held
 
 

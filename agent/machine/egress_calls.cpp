@@ -75,12 +75,11 @@ Task<Result<>> accept_egress(Call& call) {
   if (!connection) co_return fail(Code::not_found, "no connection with that id is waiting");
   CO_TRY_LET(stream, co_await call.exchange.upgrade(std::string(tunnel_protocol)));
   TunnelStream tunnel(std::move(stream));
-  const auto relayed = co_await unless(egress->until_host_returns(), relay_tunnel(tunnel, *connection));
-  if (relayed && *relayed) {
-    connection->end_cleanly();
-  } else {
-    co_await within(time_to_read_the_rest, connection->until_sent());
-  }
+  Task<> is_over = first_of(egress->until_host_returns(), connection->until_abandoned());
+  const auto relayed = co_await unless(std::move(is_over), relay_tunnel(tunnel, *connection));
+  if (relayed && *relayed) connection->end_cleanly();
+  if (!relayed) co_await close_gently(tunnel.inner(), 1s);
+  co_await within(time_to_read_the_rest, connection->until_sent());
   co_return {};
 }
 

@@ -1,8 +1,20 @@
 #include "bridge/api/network.hpp"
 
+#include <algorithm>
+
 #include "bridge/api/requests.hpp"
 
 namespace envd::bridge {
+namespace {
+
+// By being empty, or with a null.
+bool clears_rules(const JsonObject& body, const JsonObject& network) {
+  const std::vector<std::string> keys = network.keys();
+  if (keys.empty()) return body.has("network") || body.keys().empty();
+  return std::ranges::find_first_of(keys, egress::policy_fields) != keys.end();
+}
+
+}  // namespace
 
 Task<Result<std::optional<NetworkRules>>> read_network_rules(Call& call, JsonObject network) {
   std::optional<bool> internet_access;
@@ -20,8 +32,7 @@ Task<Result<std::optional<NetworkRules>>> read_network_rules(Call& call, JsonObj
   CO_TRY(network.status());
 
   const NetworkRules rules{egress::saved_form(network, internet_access), !asking.empty()};
-  const bool is_empty = network.keys().empty() && (call.body.has("network") || call.body.keys().empty());
-  if (rules.policy.empty() && !is_empty) co_return std::nullopt;
+  if (rules.policy.empty() && !clears_rules(call.body, network)) co_return std::nullopt;
   if (!rules.need_enforcing) co_return rules;
   if (!call.services.egress) co_return fail(Code::unimplemented, "{} needs a bridge that runs with --egress", asking);
   CO_TRY(co_await call.services.egress->check_servers(std::move(policy)));
@@ -38,7 +49,7 @@ Task<Result<>> check_enforceable(Call& call, const Sandbox& sandbox) {
   co_return enforceable;
 }
 
-void write_network(JsonWriter& json, const Access& access) {
+void write_network(JsonWriter& json, const Access& access, Dialect dialect) {
   const egress::Policy policy = egress::from_saved_form(access.network.policy);
   if (policy.internet_access) {
     json.member("allowInternetAccess", *policy.internet_access);
@@ -47,7 +58,8 @@ void write_network(JsonWriter& json, const Access& access) {
   }
   json.key("network").begin_object().member("allowPublicTraffic", access.public_traffic);
   if (!access.masked_host.empty()) json.member("maskRequestHost", access.masked_host);
-  egress::write_policy(json, policy);
+  // E2B's SDKs fail on `rules` that are an array.
+  egress::write_policy(json, policy, dialect == Dialect::cubesandbox ? "rules" : "requestRules");
   json.end_object();
 }
 

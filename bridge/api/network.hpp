@@ -15,6 +15,6 @@ Task<Result<std::optional<NetworkRules>>> read_network_rules(Call& call, JsonObj
 // Fails unless a sandbox that runs can have rules.
 Task<Result<>> check_enforceable(Call& call, const Sandbox& sandbox);
 
-void write_network(JsonWriter& json, const Access& access);
+void write_network(JsonWriter& json, const Access& access, Dialect dialect);
 
 }  // namespace envd::bridge

@@ -60,7 +60,7 @@ void write_detail(JsonWriter& json, const Sandbox& sandbox, const Call& call) {
   write_info(json.begin_object(), sandbox);
   write_access(json, sandbox.record(), call);
   if (policy.idle_timeout > 0) json.member("idleTimeout", policy.idle_timeout);
-  write_network(json, access);
+  write_network(json, access, call.dialect);
   json.key("lifecycle").begin_object().member("autoResume", access.auto_resume);
   json.member("onTimeout", std::string_view(policy.auto_pause ? "pause" : "kill")).end_object().end_object();
 }

@@ -14,7 +14,8 @@ using enum Verdict::Action;
 
 constexpr std::size_t most_identities = 64;
 constexpr Duration identity_life = 24h;
-constexpr const char* cut_by_update = "the new rules do not allow this open connection";
+constexpr const char* cut_by_update =
+    "the new rules deny this open connection, or would have had to read it from its start";
 
 Task<Result<std::string>> identity_for(SandboxContext& sandbox, std::string host) {
   const auto kept = sandbox.identities.find(host);
@@ -37,7 +38,7 @@ class Connection {
   bool was_accepted() const { return worker_ != nullptr; }
 
   Task<Result<>> run() {
-    if (flow_.address == egress_resolver && flow_.port == dns_port) {
+    if (is_dns_for_bridge(sandbox_.policy, sandbox_.bounds(), flow_)) {
       CO_TRY(co_await hand_over(true, false));
       co_await answer_questions(sandbox_, *worker_);
       co_return {};

@@ -74,6 +74,10 @@ Task<Result<>> Egress::check_servers(Policy policy) const {
   for (const Ipv4 server : policy.dns_servers.value_or(std::vector<Ipv4>())) {
     CO_TRY(check_dns_server(host_.options, server));
   }
+  if (host_.options.proxy_resolves && !policy.is_open() && !policy.is_closed()) {
+    co_return fail(Code::unimplemented,
+                   "denyOut must be all addresses or none, since this host's proxy resolves names");
+  }
   if (!policy.proxy) co_return {};
   const Result<std::string> place = co_await locate_proxy(host_.options, policy.proxy->address);
   if (!place) co_return fail(Code::invalid_argument, "egressProxy.address: {}", place.error().message);

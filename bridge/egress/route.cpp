@@ -44,10 +44,17 @@ Task<Result<std::vector<Ipv4>>> candidates_for(const SandboxContext& sandbox, Ip
 
 Task<Outcome> find_route(SandboxContext& sandbox, Flow flow, Verdict verdict) {
   const Options& options = sandbox.host.options;
-  const bool is_by_name = !verdict.name.empty();
-  const HostAndPort target{is_by_name ? verdict.name : ipv4_text(flow.address), flow.port};
-  if (sandbox.policy.proxy) co_return co_await through_own_proxy(options, *sandbox.policy.proxy, target, flow.address);
-  if (!is_by_name || options.proxy_resolves) co_return co_await dial_route(options, target, flow.address, "server");
+  const Policy& policy = sandbox.policy;
+  const auto reach = [&options, proxy = policy.proxy](const HostAndPort& target, Ipv4 address) {
+    return proxy ? through_own_proxy(options, *proxy, target, address) : dial_route(options, target, address, "server");
+  };
+  // A proxy may resolve a name only where no address of it could be denied.
+  const bool is_name_enough =
+      policy.is_open() || policy.allowed.has_name(verdict.name) || has_request_rules(policy, flow);
+  if (verdict.name.empty() || (is_name_enough && (policy.proxy || options.proxy_resolves))) {
+    const HostAndPort target{verdict.name.empty() ? ipv4_text(flow.address) : verdict.name, flow.port};
+    co_return co_await reach(target, flow.address);
+  }
 
   const Result<std::vector<Ipv4>> addresses = co_await candidates_for(sandbox, flow.address, verdict.name);
   if (!addresses) co_return Problem{"resolver", addresses.error().message, 502};
@@ -63,7 +70,7 @@ Task<Outcome> find_route(SandboxContext& sandbox, Flow flow, Verdict verdict) {
       continue;
     }
     const HostAndPort server{ipv4_text(address), flow.port};
-    outcome = co_await dial_route(options, server, address, "server");
+    outcome = co_await reach(server, address);
     if (std::holds_alternative<Route>(outcome) || ++attempts == most_attempts) break;
   }
   co_return std::move(outcome);

@@ -37,6 +37,7 @@ class RulingMaker {
     TRY(add(ruling_.headers, transform.headers, for_header));
     TRY(add(ruling_.json, transform.json, for_json));
     TRY(add(ruling_.form, transform.form, for_form));
+    for (const std::string& secret : transform.secrets) scrub(secret);
     return std::move(ruling_);
   }
 

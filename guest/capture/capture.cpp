@@ -60,6 +60,16 @@ Task<> CapturedConnection::until_sent() {
   for (pollfd state{.fd = fd(), .events = POLLOUT}; ::poll(&state, 1, 0) == 0;) co_await writable();
 }
 
+Task<> CapturedConnection::until_abandoned() {
+  constexpr int probe_seconds = 10;
+  set_option(fd(), SOL_TCP, TCP_KEEPIDLE, probe_seconds);
+  set_option(fd(), SOL_TCP, TCP_KEEPINTVL, probe_seconds);
+  set_option(fd(), SOL_SOCKET, SO_KEEPALIVE, 1);
+  for (pollfd state{.fd = fd()}; (state.revents & POLLERR) == 0; ::poll(&state, 1, 0)) {
+    co_await sleep_for(std::chrono::seconds(probe_seconds + 1));
+  }
+}
+
 Result<std::unique_ptr<Capture>> Capture::start() {
   TRY_LET(listener, open_transparent(SOCK_STREAM));
   TRY_LET(queries, open_transparent(SOCK_DGRAM));

@@ -23,6 +23,8 @@ class CapturedConnection final : public Stream {
   void end_cleanly();
   // A reset drops what has been written and not yet sent.
   Task<> until_sent();
+  // Ends some time after the program has closed it. Until a probe fails, that looks like a half-close.
+  Task<> until_abandoned();
 };
 
 struct CapturedQuery {

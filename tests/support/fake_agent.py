@@ -152,7 +152,7 @@ def relay(peer, captured):
                 peer.sock.sendall(frame(b"", END_OF_STREAM))
         except OSError:
             with contextlib.suppress(OSError):
-                peer.sock.shutdown(socket.SHUT_RDWR)
+                peer.sock.shutdown(socket.SHUT_WR)
 
     sender = threading.Thread(target=send_all, daemon=True)
     sender.start()

@@ -27,6 +27,11 @@ def greet(sock):
     echo(sock)
 
 
+def refuse_upload(sock):
+    read_exactly(sock, 1 << 20)
+    sock.sendall(b"too large")
+
+
 def read_exactly(sock, size):
     data = b""
     while len(data) < size:

@@ -30,6 +30,7 @@ class RangeSet {
   void add(Range range);
   bool contains(Range range) const;
   bool contains(Ipv4 address) const { return contains({address, address}); }
+  bool empty() const { return last_by_first_.empty(); }
   bool has_everything() const { return contains({0, ~Ipv4()}); }
 
  private:

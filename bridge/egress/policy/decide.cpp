@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "rpc/egress.hpp"
+
 namespace envd::egress {
 namespace {
 
@@ -35,6 +37,20 @@ bool has_rules_for(const Policy& policy, std::string_view host, std::uint16_t po
       policy.rules, [&](const RequestRule& rule) { return names_host(rule, host) && claims_port(rule, port); });
 }
 
+bool may_allow(const RequestRule& rule, std::string_view host) {
+  return rule.allow && (names_host(rule, host) || (rule.host.empty() && rule.sni.empty()));
+}
+
+// Whether a rule denies all of a host before any could allow some of it.
+bool is_denied_outright(const Policy& policy, std::string_view host) {
+  for (const RequestRule& rule : policy.rules) {
+    if (may_allow(rule, host)) return false;
+    const bool is_for_all = rule.sni.empty() && rule.methods.empty() && rule.path.empty() && rule.scheme.empty();
+    if (is_for_all && !host.empty() && matches(rule.host, host)) return true;
+  }
+  return false;
+}
+
 // Only where the client is known to speak first, and where what it says could change the verdict.
 bool is_worth_inspecting(const Policy& policy, const Bounds& bounds, std::uint16_t port) {
   if (std::ranges::any_of(policy.rules, [&](const RequestRule& rule) { return claims_port(rule, port); })) return true;
@@ -57,12 +73,14 @@ Verdict decide_as(const Policy& policy, const Bounds& bounds, const Flow& flow, 
   if (is_ruled) {
     verdict = {intercept, "rules"};
     needs_name = true;
+  } else if (is_denied_outright(policy, host)) {
+    return refusal("rules", fmt::format("a rule denies {}", host));
   } else if (policy.allowed.has_name(name)) {
     verdict.rule = "allowOut";
     needs_name = true;
   } else if (has_address && policy.allowed.ranges.contains(flow.address)) {
     verdict.rule = "allowOut";
-  } else if (has_address ? policy.denied.contains(flow.address) : policy.is_closed()) {
+  } else if (has_address ? policy.denied.contains(flow.address) : !policy.is_open()) {
     return refusal_by_sandbox(policy, host);
   }
 
@@ -123,14 +141,20 @@ bool may_continue(const Policy& policy, const Bounds& bounds, Flow flow, Verdict
     const Verdict::Action now = decide(policy, bounds, flow).action;
     return now == splice || (now == intercept && action == intercept);
   };
+  if (is_dns_for_bridge(policy, bounds, flow)) return false;
   if (decide(policy, bounds, flow).action != inspect) return passes();
-  // It is too late to inspect it, so the names that are known stand for the one that it gave.
+  // It is too late to read the name that it gave, so it must pass under each that it is likely to have given.
   flow.protocol = flow.port == http_port ? Protocol::http : Protocol::tls;
-  if (flow.known_names.empty()) return passes();
-  return std::ranges::any_of(flow.known_names, [&](const std::string& name) {
+  if (flow.known_names.empty()) return policy.rules.empty() && passes();
+  return std::ranges::all_of(flow.known_names, [&](const std::string& name) {
     flow.name = name;
     return passes();
   });
+}
+
+bool is_dns_for_bridge(const Policy& policy, const Bounds& bounds, const Flow& flow) {
+  const bool are_names_restricted = policy.is_closed() || policy.dns_servers || bounds.ceiling;
+  return flow.port == dns_port && (flow.address == egress_resolver || are_names_restricted);
 }
 
 Verdict decide_server(const Bounds& bounds, const Flow& flow) {
@@ -144,17 +168,10 @@ Verdict decide_query(const Policy& policy, const Bounds& bounds, std::string_vie
   if (policy.allowed.has_name(name)) return {splice, "allowOut"};
   if (!policy.is_closed()) return {splice, "default"};
   const auto names_it = [&](const RequestRule& rule) { return names_host(rule, name); };
+  const auto allows_it = [&](const RequestRule& rule) { return may_allow(rule, name); };
   if (std::ranges::none_of(policy.rules, names_it)) return refusal_by_sandbox(policy, name);
-  const auto may_allow = [&](const RequestRule& rule) {
-    return rule.allow && (names_it(rule) || (rule.host.empty() && rule.sni.empty()));
-  };
-  // The first rule that denies all of a host hides every later one.
-  const auto denies_all = [&](const RequestRule& rule) {
-    return !rule.allow && rule.sni.empty() && matches(rule.host, name) && rule.methods.empty() && rule.path.empty() &&
-           rule.scheme.empty();
-  };
-  const auto first_allow = std::ranges::find_if(policy.rules, may_allow);
-  return {first_allow < std::ranges::find_if(policy.rules, denies_all) ? splice : intercept, "rules"};
+  return {is_denied_outright(policy, name) || std::ranges::none_of(policy.rules, allows_it) ? intercept : splice,
+          "rules"};
 }
 
 const Transform* transform_for(const Policy& policy, std::string_view name) {

@@ -51,6 +51,10 @@ Verdict decide(const Policy& policy, const Bounds& bounds, const Flow& flow);
 // Whether an open connection may go on under a new policy. `flow` has the address that was really dialled.
 bool may_continue(const Policy& policy, const Bounds& bounds, Flow flow, Verdict::Action action);
 
+// Whether the bridge answers it as DNS over TCP, wherever it was meant to go. Otherwise a name that is not allowed
+// could be sent to a resolver whose address is.
+bool is_dns_for_bridge(const Policy& policy, const Bounds& bounds, const Flow& flow);
+
 // For an address that a sandbox makes the host talk to by other means: its proxy or its resolver. `name` may be empty.
 Verdict decide_server(const Bounds& bounds, const Flow& flow);
 

@@ -1,6 +1,7 @@
 // What a sandbox's owner has said about its outbound traffic, in E2B's terms or CubeSandbox's.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -17,6 +18,7 @@ struct Transform {
   StringMap headers;
   StringMap json;  // JSON text, by JSON Pointer
   StringMap form;
+  std::vector<std::string> secrets;  // that are known to be inside those values
 };
 
 struct Injection {
@@ -53,7 +55,9 @@ struct SocksProxy {
 
 struct Policy {
   // Whether only what is listed is allowed.
-  bool is_closed() const { return denied.has_everything(); }
+  bool is_closed() const { return denied.has_everything() && !is_open(); }
+  // Whether every address is.
+  bool is_open() const { return denied.empty() || allowed.ranges.has_everything(); }
 
   std::optional<bool> internet_access;
   std::vector<std::string> allow_out;  // as they were given
@@ -65,6 +69,9 @@ struct Policy {
   std::vector<RequestRule> rules;
   std::optional<SocksProxy> proxy;
 };
+
+inline constexpr auto policy_fields =
+    std::to_array<std::string_view>({"allowOut", "denyOut", "dnsServers", "egressProxy", "rules"});
 
 // What stands for a literal value when a policy is shown.
 inline constexpr std::string_view redacted = "[redacted]";
@@ -80,7 +87,7 @@ std::string saved_form(JsonObject& network, std::optional<bool> internet_access)
 // What cannot be understood allows nothing.
 Policy from_saved_form(std::string_view text);
 
-// Adds them to a `network` object, with no secret.
-void write_policy(JsonWriter& json, const Policy& policy);
+// Adds them to a `network` object, with no secret. CubeSandbox's rules go under `array_key`.
+void write_policy(JsonWriter& json, const Policy& policy, std::string_view array_key = "rules");
 
 }  // namespace envd::egress

@@ -1,5 +1,3 @@
-#include <array>
-
 #include "base/log.hpp"
 #include "base/text.hpp"
 #include "base/utf8.hpp"
@@ -89,7 +87,7 @@ Policy read_policy(JsonObject& network, std::optional<bool> internet_access) {
   policy.allowed = read_list(network, "allowOut", policy.allow_out, true);
   policy.denied = read_list(network, "denyOut", policy.deny_out, false).ranges;
   if (internet_access == false) policy.denied.add(everything);
-  if (!policy.allowed.patterns.empty() && !policy.is_closed()) {
+  if (!policy.allowed.patterns.empty() && !policy.denied.has_everything()) {
     network.reject("allowOut", fmt::format("has the name '{}', which restricts nothing without 0.0.0.0/0 in denyOut",
                                            *policy.allowed.patterns.begin()));
   }
@@ -116,7 +114,7 @@ std::string saved_form(JsonObject& network, std::optional<bool> internet_access)
   JsonWriter json(text);
   json.begin_object();
   if (internet_access) json.member("allowInternetAccess", *internet_access);
-  for (const std::string_view name : {"allowOut", "denyOut", "dnsServers", "egressProxy", "rules"}) {
+  for (const std::string_view name : policy_fields) {
     if (network.has(name)) json.key(name).raw(network.raw(name));
   }
   json.end_object();

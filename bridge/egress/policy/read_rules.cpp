@@ -6,6 +6,7 @@
 #include "base/text.hpp"
 #include "base/utf8.hpp"
 #include "bridge/egress/policy/placeholders.hpp"
+#include "bridge/egress/policy/requests.hpp"
 #include "rpc/http/relaying.hpp"
 
 namespace envd::egress {
@@ -107,18 +108,27 @@ void read_pattern(JsonObject& match, std::string_view name, std::string& target)
   target = pattern.value_or("");
 }
 
+// In the form that a request's path is given before they are compared.
+void read_path(JsonObject& match, std::string& target) {
+  match.read("path", target);
+  if (target.empty() || target == "*") return;
+  const bool is_prefix = target.ends_with('*');
+  const std::optional<std::string> path = normalize_path(target.substr(0, target.size() - (is_prefix ? 1 : 0)));
+  if (!path || contains(*path, "*") || contains(target, "?")) {
+    match.reject("path", "must start with /, may have a * only at its end, and can have no query, dot segment or ;");
+  }
+  target = path.value_or("") + (is_prefix ? "*" : "");
+}
+
 void read_match(JsonObject match, RequestRule& rule) {
   read_pattern(match, "sni", rule.sni);
   read_pattern(match, "host", rule.host);
+  read_path(match, rule.path);
   std::int64_t port = 0;
-  match.read("method", rule.methods).read("path", rule.path).read("scheme", rule.scheme).read("port", port);
+  match.read("method", rule.methods).read("scheme", rule.scheme).read("port", port);
   for (std::string& method : rule.methods) {
     method = to_upper(trim(method));
     if (!is_token(method)) match.reject("method", fmt::format("has '{}', which is not one", excerpt(method)));
-  }
-  if (!rule.path.empty() && rule.path != "*" &&
-      (!rule.path.starts_with('/') || contains(std::string_view(rule.path).substr(0, rule.path.size() - 1), "*"))) {
-    match.reject("path", "must start with /, and may have a * only at its end");
   }
   rule.scheme = to_lower(trim(rule.scheme));
   if (!rule.scheme.empty() && rule.scheme != "http" && rule.scheme != "https") {
@@ -142,7 +152,9 @@ void read_action(JsonObject& network, JsonObject action, RequestRule& rule) {
       const std::string problem = header_problem(injection.header, text);
       if (!problem.empty()) entry.reject("header", fmt::format("'{}' {}", excerpt(injection.header), problem));
     }
-    if (const auto references = references_in(injection.secret); !references) {
+    if (!injection.format.empty() && !contains(injection.format, "${SECRET}"))
+      entry.reject("format", "has no ${SECRET}");
+    if (const auto references = references_in(header_value(injection)); !references) {
       entry.reject("secret", references.error().message);
     }
     reject_unknown_fields(network, entry);

@@ -24,28 +24,20 @@ bool matches_path(std::string_view pattern, std::string_view path) {
   return pattern.ends_with('*') ? path.starts_with(pattern.substr(0, pattern.size() - 1)) : path == pattern;
 }
 
-std::string header_value(const Injection& injection) {
-  constexpr std::string_view variable = "${SECRET}";
-  if (injection.format.empty()) return injection.secret;
-  std::string value = injection.format;
-  if (const std::size_t at = value.find(variable); at != std::string::npos) {
-    value.replace(at, variable.size(), injection.secret);
-  }
-  return value;
-}
-
 RequestVerdict apply_rules(const Policy& policy, const Flow& flow, std::string_view method, std::string_view raw_path) {
   const std::optional<std::string> path = normalize_path(raw_path);
   for (std::size_t i = 0; i < policy.rules.size(); ++i) {
     const RequestRule& rule = policy.rules[i];
     if (!matches_but_for_path(rule, flow, method)) continue;
     std::string name = fmt::format("rules[{}]{}{}", i, rule.name.empty() ? "" : " ", rule.name);
-    if (!rule.path.empty() && !path) return refusal(std::move(name), "servers differ on what this path means");
-    if (!rule.path.empty() && !matches_path(rule.path, *path)) continue;
+    const bool needs_path = !rule.path.empty() && rule.path != "*" && rule.path != "/*";
+    if (needs_path && !path) return refusal(std::move(name), "servers differ on what this path means");
+    if (needs_path && !matches_path(rule.path, *path)) continue;
     if (!rule.allow) return refusal(std::move(name), "the rule denies this request");
     RequestVerdict verdict{.allow = true, .rule = std::move(name), .is_audited = rule.audit != "none"};
     for (const Injection& injection : rule.injections) {
       verdict.transform.headers[injection.header] = header_value(injection);
+      verdict.transform.secrets.push_back(injection.secret);
     }
     return verdict;
   }
@@ -73,6 +65,16 @@ RequestVerdict decide_request(const Policy& policy, const Flow& flow, const Http
   // The answer to the last two is a copy of the request.
   if (flow.protocol != Protocol::tls || method == "TRACE" || method == "TRACK") verdict.transform = {};
   return verdict;
+}
+
+std::string header_value(const Injection& injection) {
+  constexpr std::string_view variable = "${SECRET}";
+  if (injection.format.empty()) return injection.secret;
+  std::string value = injection.format;
+  if (const std::size_t at = value.find(variable); at != std::string::npos) {
+    value.replace(at, variable.size(), injection.secret);
+  }
+  return value;
 }
 
 std::optional<std::string> normalize_path(std::string_view path) {

@@ -26,6 +26,8 @@ struct RequestVerdict {
 
 RequestVerdict decide_request(const Policy& policy, const Flow& flow, const HttpRequest& request);
 
+std::string header_value(const Injection& injection);
+
 // Decoded, and with single slashes. Nothing if servers differ on what it means, as they do with "/a/../b" or "/a%2Fb".
 std::optional<std::string> normalize_path(std::string_view path);
 

@@ -81,7 +81,7 @@ void write_proxy(JsonWriter& json, const SocksProxy& proxy) {
 
 }  // namespace
 
-void write_policy(JsonWriter& json, const Policy& policy) {
+void write_policy(JsonWriter& json, const Policy& policy, std::string_view array_key) {
   if (!policy.allow_out.empty()) write_list(json, "allowOut", policy.allow_out);
   if (!policy.deny_out.empty()) write_list(json, "denyOut", policy.deny_out);
   if (policy.dns_servers) {
@@ -98,7 +98,7 @@ void write_policy(JsonWriter& json, const Policy& policy) {
     }
     json.end_object();
   } else if (!policy.rules.empty()) {
-    json.key("rules").begin_array();
+    json.key(array_key).begin_array();
     for (const RequestRule& rule : policy.rules) write_rule(json, rule);
     json.end_array();
   }

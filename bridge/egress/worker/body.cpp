@@ -46,8 +46,9 @@ class TreeBuilder final : public nlohmann::json::json_sax_t {
   bool start_array(std::size_t) override { return open(Node::Kind::array); }
   bool end_object() override { return close(); }
   bool end_array() override { return close(); }
-  bool parse_error(std::size_t position, const std::string&, const nlohmann::json::exception&) override {
-    problem = fmt::format("is not JSON at byte {}", position);
+  bool parse_error(std::size_t position, const std::string&, const nlohmann::json::exception& error) override {
+    const bool is_cut_character = contains(error.what(), "invalid string: surrogate");
+    problem = fmt::format("{} at byte {}", is_cut_character ? "has half of a surrogate pair" : "is not JSON", position);
     return false;
   }
 

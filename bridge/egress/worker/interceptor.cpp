@@ -1,5 +1,7 @@
 #include "bridge/egress/worker/interceptor.hpp"
 
+#include <algorithm>
+
 #include "base/text.hpp"
 #include "bridge/egress/worker/body.hpp"
 #include "bridge/egress/worker/greeting.hpp"
@@ -38,14 +40,15 @@ http::RequestHead head_for_server(const http::Exchange& exchange, const Ruling& 
   return head;
 }
 
-http::Headers headers_for_guest(const http::Headers& answer, const Ruling& ruling) {
+// `hidden` gets the name of a header whose value was replaced.
+http::Headers headers_for_guest(const http::Headers& answer, const Ruling& ruling, std::string& hidden) {
   http::Headers headers;
-  for (auto [name, value] : http::end_to_end(answer)) {
-    for (const std::string& secret : ruling.secrets) {
-      // A rule may well set Accept to the type that then comes back.
-      if (contains(value, secret) && !equals_ignoring_case(name, "Content-Type")) value = redacted;
-    }
-    headers.add(name, value);
+  for (const auto& [name, value] : http::end_to_end(answer)) {
+    const auto is_in_it = [&text = value](const std::string& secret) { return contains(text, secret); };
+    // A rule may well set Accept to the type that then comes back.
+    const bool hides = !equals_ignoring_case(name, "Content-Type") && std::ranges::any_of(ruling.secrets, is_in_it);
+    if (hides) hidden = name;
+    headers.add(name, hides ? redacted : value);
   }
   return headers;
 }
@@ -155,7 +158,12 @@ class Interceptor {
       server_->wire().release();
       co_return fail(Code::unavailable, "it switched protocols unasked");
     }
-    exchange.response_headers() = headers_for_guest(head.headers, ruling);
+    std::string hidden;
+    exchange.response_headers() = headers_for_guest(head.headers, ruling, hidden);
+    if (!hidden.empty()) {
+      const Problem problem{"redaction", fmt::format("the answer's {} had a value of the rule's in it", hidden), 403};
+      co_await report(bridge_, problem);
+    }
     if (head.status == 101) {
       const std::unique_ptr<Stream> server = server_->wire().release();
       const auto guest = co_await exchange.upgrade("websocket");

@@ -49,6 +49,8 @@ BAD_RULES = [
     (cube(host="a.test/24"), "rules[0].match.host"),
     (cube(host="a.test", port=8443), "needs a scheme"),
     (cube(host="a.test", path="/a/*/b"), "rules[0].match.path"),
+    (cube(host="a.test", path="/a?b"), "rules[0].match.path"),
+    (cube({"allow": True, "inject": [{"header": "A", "secret": "hush", "format": "x"}]}), "format"),
     (cube(hots="a.test"), "rules[0].match.hots"),
     (cube({"audit": "none"}), "rules[0].action.allow is required"),
     (cube({"allow": True, "inject": [{"header": "A", "secret": "hush"}]}, scheme="http"), "TLS"),
@@ -94,7 +96,10 @@ def test_get_shows_the_rules_with_no_secret(start_guest):
     network = cube(action, host="a.test", method=["GET"], scheme="https", port=8443)
     assert sandbox.put("network", **network, allowInternetAccess=False).status == 204
     del action["inject"][0]["secret"]
-    assert sandbox.info()["network"] == network | {"allowPublicTraffic": False}
+    assert sandbox.info()["network"] == {
+        "requestRules": network["rules"],
+        "allowPublicTraffic": False,
+    }
     assert sandbox.info()["allowInternetAccess"] is False
 
 
@@ -104,6 +109,9 @@ def test_a_call_that_is_silent_on_egress_keeps_the_rules(start_guest, egress):
     assert guest.sandbox.put("network", allowPublicTraffic=True).status == 204
     assert guest.sandbox.info()["network"]["denyOut"] == ALL
     assert egress.put(guest.sandbox.id, guest.agent.address, network={}).status == 200
+    assert "denyOut" not in guest.sandbox.info()["network"]
+    guest.sandbox.put("network", denyOut=ALL)
+    guest.sandbox.put("network", egressProxy=None)
     assert "denyOut" not in guest.sandbox.info()["network"]
 
 

@@ -9,7 +9,7 @@ import pytest
 from support.connect import read_to_end, wait_until
 from support.fake_agent import GUEST_RESOLVER, DnsAnswer, ask, dns_query
 from support.internet import API, ECHO_PORT, GREETING_PORT, HOST, OTHER, PRIVATE_HOST
-from support.mock_servers import AAAA, NXDOMAIN, TXT, read_dns_message
+from support.mock_servers import AAAA, NXDOMAIN, TXT, read_dns_message, refuse_upload
 
 ALL = ["0.0.0.0/0"]
 
@@ -155,6 +155,41 @@ def test_an_update_cuts_only_what_it_no_longer_allows(start_guest):
         assert is_cut(secure)
     assert guest.sandbox.put("network").status == 204
     assert not guest.is_reset(OTHER, ECHO_PORT)
+
+
+def test_an_update_cuts_what_it_cannot_tell_from_a_denied_host(start_guest, internet):
+    internet.resolver.records["other.example.com"] = [API]
+    deny = {"match": {"host": "other.example.com"}, "action": {"allow": False}}
+    for known, update in [
+        (["api", "other"], {"allowOut": ["api.example.com"], "denyOut": ALL}),
+        ([], {"rules": [deny]}),
+    ]:
+        guest = start_guest()
+        for host in known:
+            guest.resolve(f"{host}.example.com")
+        with guest.open("https://other.example.com", API) as sock:
+            assert guest.sandbox.put("network", **update).status == 204
+            assert is_cut(sock)
+
+
+def test_dns_over_tcp_is_judged_wherever_names_are_restricted(start_guest, internet):
+    for network in ({"dnsServers": []}, {"allowOut": ["203.0.113.53"], "denyOut": ALL}):
+        with start_guest(**network).connect("203.0.113.53", 53) as sock:
+            query = dns_query("stolen.evil.test")
+            sock.sendall(len(query).to_bytes(2) + query)
+            assert DnsAnswer(query, read_dns_message(sock)).code == NXDOMAIN
+    assert internet.resolver.asked == []
+    assert start_guest(allowOut=ALL, denyOut=ALL).resolve("api.example.com").addresses == [API]
+
+
+def test_a_server_that_refuses_an_upload_is_heard(start_guest, internet):
+    internet.serve(7009, refuse_upload)
+    guest = start_guest()
+    for _ in range(5):
+        with guest.connect(API, 7009) as sock:
+            with pytest.raises(ConnectionError):
+                sock.sendall(bytes(256 << 20))
+            assert sock.recv(100) == b"too large"
 
 
 def is_cut(sock):

@@ -120,6 +120,15 @@ def test_the_proxy_may_be_left_to_resolve(start_egress, start_guest, internet):
         assert not guest.is_reset("api.example.com", ECHO_PORT)
     assert internet.proxy.targets == [("api.example.com", 443), ("api.example.com", ECHO_PORT)] * 2
     assert internet.resolver.asked == []
+    assert guest.sandbox.put("network", denyOut=["203.0.113.0/24"]).status == 501
+
+
+def test_a_proxy_is_not_given_a_name_whose_address_is_denied(start_guest, internet):
+    guest = start_guest(
+        denyOut=[API], rules=RULES, egressProxy={"address": f"{PROXY}:{PROXY_PORT}"}
+    )
+    assert guest.fetch(URL, address=OTHER).status == 403
+    assert internet.proxy.targets == []
 
 
 @pytest.mark.parametrize("encrypted", [False, True])

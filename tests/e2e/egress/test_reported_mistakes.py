@@ -86,7 +86,6 @@ def test_no_data_leaves_in_dns_queries(start_guest, internet):
         assert guest.resolve(name).code == guest.resolve(name, TXT).code == NXDOMAIN
     assert guest.cannot_fetch("https://stolen.example.com", address=API)
     assert guest.fetch("https://stolen.denied.example.com").status == 403
-    assert guest.is_reset("203.0.113.53", 53)
     # Neither letter case nor what follows the question is passed on.
     assert guest.agent.query(dns_query("aPi.ExAmPlE.cOm") + b"stolen")
     assert internet.resolver.asked == ["api.example.com"]

@@ -138,6 +138,7 @@ def test_a_body_that_cannot_be_changed_is_refused_with_the_reason(start_guest, i
     for headers, body, status, reason in [
         (JSON, '{"a": hush}', 400, "not JSON at byte"),
         (JSON, "{}\0x", 400, "NUL"),
+        (JSON, r'{"t": "\ud83d"}', 400, "half of a surrogate pair"),
         (JSON, "[" * 1000, 400, "nested"),
         (JSON, '{"a": 1}', 400, "no place for /a/b"),
         (JSON, " " * (1 << 20) + "{}", 413, "1048576"),
@@ -187,6 +188,27 @@ def test_other_hosts_never_meet_the_rules(start_guest):
     assert guest.fetch(URL).status == 403
     assert guest.fetch("https://other.example.com").status == 200
     assert guest.cannot_fetch(f"https://{API}")  # With no name, to a ruled host's address.
+
+
+def test_a_host_that_is_denied_whole_is_denied_on_every_port(start_guest):
+    guest = start_guest(allowOut=["*.example.com"], denyOut=["0.0.0.0/0"], rules=[rule(False)])
+    assert guest.is_reset("api.example.com", 7007)
+    assert not guest.is_reset("other.example.com", 7007)
+
+
+def test_a_rules_path_is_normalized_as_a_requests_is(start_guest):
+    guest = start_guest(
+        rules=[rule(False, path="/my%20files/*"), rule(False, path="/a//b"), rule()]
+    )
+    assert [guest.fetch(URL + path).status for path in ("/my%20files/x", "/a/b")] == [403, 403]
+    assert start_guest(rules=[rule(path="/*")]).fetch(f"{URL}/@types%2fnode").status == 200
+
+
+def test_a_secret_is_kept_out_of_answers_whatever_its_format(start_guest):
+    inject = {"header": "Cookie", "secret": "com/landed", "format": "a=${SECRET};b"}
+    guest = start_guest(rules=[rule(inject=[inject])])
+    assert guest.fetch(f"{URL}/redirect").headers["Location"] == "[redacted]"
+    assert guest.last_refusal()["rule"] == "redaction"
 
 
 def test_a_rule_may_name_an_address_or_an_sni(start_guest, internet):

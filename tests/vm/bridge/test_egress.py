@@ -13,6 +13,7 @@ from support import registries
 from support.bridge import Sandbox
 from support.connect import wait_until
 from support.internet import API, ECHO_PORT, OTHER
+from support.mock_servers import refuse_upload
 from support.sdks import python_with, run_tool, sdk_environment
 from support.vm import PATIENCE
 from tools import install
@@ -43,6 +44,10 @@ assert error_of(lambda: refused(("{OTHER}", {ECHO_PORT})).recv(1)) == "ECONNRESE
 udp = socket.socket(type=socket.SOCK_DGRAM)
 assert error_of(lambda: udp.sendto(b"quic", ("{API}", 443))) == "ENETUNREACH"
 assert error_of(lambda: refused(("2001:db8::1", 443))) in ("ENETUNREACH", "EADDRNOTAVAIL")
+
+with socket.create_connection(("{API}", 7009)) as sock:
+    assert error_of(lambda: sock.sendall(bytes(64 << 20))) in ("ECONNRESET", "EPIPE")
+    assert sock.recv(100) == b"too large"
 
 # Any resolver's address will do, and port 53 stays free for one of the guest's own.
 socket.socket(type=socket.SOCK_DGRAM).bind(("0.0.0.0", 53))
@@ -163,13 +168,22 @@ def test_sockets_in_a_registered_guest(qemu_launcher, internet, start_vm, egress
     vm = start_vm()
     vm.sh("rm /etc/ssl/certs/ca-certificates.crt; ln -sf /run/nowhere /etc/resolv.conf")
     sandbox = egress.register(vm, network=CLOSED | {"rules": {}})
+    internet.serve(7009, refuse_upload)
+    internet.serve(7010, lambda _: internet.web.may_finish.wait(PATIENCE))
+    # A connection that its program has closed is given up, though its server never closes it.
+    vm.sh("echo 1 > /proc/sys/net/ipv4/tcp_fin_timeout")
+    vm.sh(["bash", "-c", ": > /dev/tcp/api.example.com/7010"])
     vm.sh(["python3", "-c", SOCKETS])
     # With no roots of its own it has the host's, and this is the server's own certificate.
     assert vm.sh("curl -sS https://api.example.com/") == "hello"
     assert {port["address"] for port in vm.client.get("/ports").json()} == {"127.0.0.1"}
     findings = {finding["check"]: finding for finding in json.loads(vm.sh("envd doctor --json"))}
     assert "through the host" in findings["egress"]["detail"]
-    assert sandbox.client.post("/egress/announcements").status == 403
+    assert sandbox.client.post("/egress/announcements").status == 404
+
+    assert (API, 7010) in internet.connections
+    wait_until(lambda: egress.metric("egress_connections") == 0, PATIENCE / 2)
+    internet.web.may_finish.set()
 
     assert egress.put(sandbox.id, vm.address, accessToken="another-token").status == 200
     assert sh(
