@@ -17,30 +17,32 @@ constexpr Code peer_takes_no_more = Code::aborted;
 constexpr std::size_t bulk = 4 << 20;
 constexpr std::size_t pipe_size = 1 << 20;
 constexpr std::size_t most_bursts = 4;
+constexpr int most_empty_reads = 8;
 constexpr Duration longest_lull = 20ms;
 
 Task<> until_readable(Stream& stream) { co_await stream.readable(); }
 
 Transfer unless_cut(Transfer got) { return got.bytes == 0 && got.error == 0 ? Transfer{0, ECONNRESET} : got; }
 
-// Moves bytes inside the kernel for as long as they keep coming, and gives whether it met end-of-file. An account may
-// have only so many wide pipes; without one it does nothing.
-Task<Result<bool>> splice_burst(Stream& from, Stream& to) {
+// Moves bytes inside the kernel for as long as they keep coming. End-of-file is left for a read to find, since TCP's
+// urgent mark stops a splice too. An account may have only so many wide pipes; without one it does nothing.
+Task<Result<>> splice_burst(Stream& from, Stream& to) {
   static std::size_t bursts = 0;
   const Counted burst(bursts);
-  if (bursts > most_bursts) co_return false;
+  if (bursts > most_bursts) co_return {};
   const Result<Pipe> pipe = make_pipe();
-  if (!pipe || ::fcntl(pipe->write.get(), F_SETPIPE_SZ, pipe_size) < 0) co_return false;
-  while (true) {
+  if (!pipe || ::fcntl(pipe->write.get(), F_SETPIPE_SZ, pipe_size) < 0) co_return {};
+  for (int empty_reads = 0; empty_reads < most_empty_reads;) {
     const Transfer got = from.try_read_into_pipe(pipe->write.get(), pipe_size);
     if (got.would_block()) {
       const bool has_more = co_await within(longest_lull, until_readable(from));
-      if (!has_more) co_return false;
+      if (!has_more) co_return {};
     } else if (got.error != 0) {
       co_return os_error(got.error, "read");
     } else if (got.bytes == 0) {
-      co_return true;
+      break;
     }
+    empty_reads = got.bytes == 0 ? empty_reads + 1 : 0;
     for (std::size_t left = got.bytes; left > 0;) {
       const Transfer sent = to.try_write_from_pipe(pipe->read.get(), left);
       if (sent.would_block()) co_await to.writable();
@@ -49,6 +51,7 @@ Task<Result<bool>> splice_burst(Stream& from, Stream& to) {
     }
     co_await share_loop();
   }
+  co_return {};
 }
 
 // Holds a buffer only while there are bytes in it, since most tunnels are idle.
@@ -56,8 +59,7 @@ Task<Result<>> copy_all(Stream& from, Stream& to) {
   for (std::size_t copied = 0;;) {
     if (copied >= bulk && from.can_splice() && to.can_splice()) {
       copied = 0;
-      CO_TRY_LET(has_ended, co_await splice_burst(from, to));
-      if (has_ended) break;
+      CO_TRY(co_await splice_burst(from, to));
     }
     Buffer buffer(largest_frame);
     const Transfer got = from.try_read(buffer.space());

@@ -29,6 +29,17 @@ def test_bytes_and_half_closes_pass_both_ways(start_guest, egress):
     assert egress.metric("egress_connections") == 0
 
 
+def test_urgent_data_does_not_end_a_large_download(start_guest, internet):
+    def send(sock):
+        sock.sendall(bytes(8 << 20))
+        sock.send(b"!", socket.MSG_OOB)
+        sock.sendall(b"the rest")
+
+    internet.serve(7009, send)
+    with start_guest().connect(API, 7009) as sock:
+        assert read_to_end(sock).lstrip(b"\0") == b"the rest"
+
+
 def test_a_server_may_speak_first(start_guest):
     guest = start_guest(allowOut=["api.example.com"], denyOut=ALL)
     with guest.connect("api.example.com", GREETING_PORT) as sock:

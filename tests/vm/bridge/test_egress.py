@@ -36,7 +36,7 @@ def echo(host, port, data=b"ping"):
         threading.Thread(target=lambda: (sock.sendall(data), sock.shutdown(socket.SHUT_WR))).start()
         return b"".join(iter(lambda: sock.recv(1 << 16), b""))
 
-data = os.urandom(3 << 20)
+data = os.urandom(12 << 20)
 assert echo("api.example.com", {ECHO_PORT}, data) == data + b"bye"
 assert echo("::ffff:{API}", {ECHO_PORT}) == b"pingbye"
 refused = socket.create_connection
