@@ -139,12 +139,6 @@ void write_status(JsonWriter& answer, const GuestStatus& status) {
   }
 }
 
-void write_strings(JsonWriter& json, std::string_view key, const std::vector<std::string>& strings) {
-  json.key(key).begin_array();
-  for (const std::string& text : strings) json.value(text);
-  json.end_array();
-}
-
 std::string setting(const char* variable, std::string_view fallback) {
   const char* value = std::getenv(variable);
   return std::string(value && *value ? value : fallback);

@@ -76,8 +76,6 @@ struct GuestStatus {
 };
 void write_status(JsonWriter& answer, const GuestStatus& status);
 
-void write_strings(JsonWriter& json, std::string_view key, const std::vector<std::string>& strings);
-
 // The value of an environment variable, or `fallback` if it is unset or empty.
 std::string setting(const char* variable, std::string_view fallback = {});
 // A line on stderr, which the bridge logs.

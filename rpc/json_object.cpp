@@ -207,6 +207,12 @@ JsonWriter& write_map(JsonWriter& json, std::string_view name, const StringMap& 
   return json.end_object();
 }
 
+void write_strings(JsonWriter& json, std::string_view key, const std::vector<std::string>& strings) {
+  json.key(key).begin_array();
+  for (const std::string& text : strings) json.value(text);
+  json.end_array();
+}
+
 JsonWriter& write_time(JsonWriter& json, std::string_view name, std::optional<Timestamp> time) {
   return time ? json.member(name, to_rfc3339(*time)) : json.key(name).raw("null");
 }

@@ -77,6 +77,7 @@ class JsonObject {
 };
 
 JsonWriter& write_map(JsonWriter& json, std::string_view name, const StringMap& map);
+void write_strings(JsonWriter& json, std::string_view key, const std::vector<std::string>& strings);
 // Null if there is none.
 JsonWriter& write_time(JsonWriter& json, std::string_view name, std::optional<Timestamp> time);
 

@@ -14,6 +14,17 @@ bool clears_rules(const JsonObject& body, const JsonObject& network) {
   return std::ranges::find_first_of(keys, egress::policy_fields) != keys.end();
 }
 
+// Fails unless a sandbox that runs can have rules.
+Task<Result<>> check_sandbox(Call& call, const Sandbox& sandbox) {
+  const SandboxRecord& record = sandbox.record();
+  const std::shared_ptr<Guest> guest = sandbox.endpoint()->guest();
+  if (!guest) co_return fail(Code::failed_precondition, "sandbox '{}' is not running", record.id);
+  const auto readiness = co_await set_up_egress(*guest, record.access.access_token, call.services.egress->trust());
+  const Result<> enforceable = check_enforceable(readiness, record.network_isolated);
+  if (!enforceable && enforceable.error().code != Code::unimplemented) co_return enforceable.error().with_status(502);
+  co_return enforceable;
+}
+
 }  // namespace
 
 Task<Result<std::optional<NetworkRules>>> read_network_rules(Call& call, JsonObject network) {
@@ -39,16 +50,6 @@ Task<Result<std::optional<NetworkRules>>> read_network_rules(Call& call, JsonObj
   co_return rules;
 }
 
-Task<Result<>> check_enforceable(Call& call, const Sandbox& sandbox) {
-  const SandboxRecord& record = sandbox.record();
-  const std::shared_ptr<Guest> guest = sandbox.endpoint()->guest();
-  if (!guest) co_return fail(Code::failed_precondition, "sandbox '{}' is not running", record.id);
-  const auto readiness = co_await set_up_egress(*guest, record.access.access_token, call.services.egress->trust());
-  const Result<> enforceable = check_enforceable(readiness, record.network_isolated);
-  if (!enforceable && enforceable.error().code != Code::unimplemented) co_return enforceable.error().with_status(502);
-  co_return enforceable;
-}
-
 void write_network(JsonWriter& json, const Access& access, Dialect dialect) {
   const egress::Policy policy = egress::from_saved_form(access.network.policy);
   if (policy.internet_access) {
@@ -70,7 +71,7 @@ Task<Result<Reply>> update_network(Call& call) {
   CO_TRY_LET(rules, co_await read_network_rules(call, call.body));
   CO_TRY(finish(call.body));
   update.network = rules;
-  if (rules && rules->need_enforcing) CO_TRY(co_await check_enforceable(call, *sandbox));
+  if (rules && rules->need_enforcing) CO_TRY(co_await check_sandbox(call, *sandbox));
   const Request request = std::move(update);
   CO_TRY(co_await call.services.fleet.apply(call.id, request));
   co_return Reply(204);

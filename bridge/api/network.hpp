@@ -12,9 +12,6 @@ namespace envd::bridge {
 // Nothing if the body says nothing of them; an empty `network` says that there are none.
 Task<Result<std::optional<NetworkRules>>> read_network_rules(Call& call, JsonObject network);
 
-// Fails unless a sandbox that runs can have rules.
-Task<Result<>> check_enforceable(Call& call, const Sandbox& sandbox);
-
 void write_network(JsonWriter& json, const Access& access, Dialect dialect);
 
 }  // namespace envd::bridge

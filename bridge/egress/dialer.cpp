@@ -2,6 +2,7 @@
 
 #include "base/base64.hpp"
 #include "base/text.hpp"
+#include "bridge/egress/policy/policy.hpp"
 #include "bridge/egress/resolver.hpp"
 #include "bridge/egress/worker/socks.hpp"
 #include "rpc/http/url.hpp"
@@ -13,7 +14,6 @@ namespace {
 
 constexpr Duration dial_time = 15s;
 constexpr std::size_t largest_head = 16 << 10;
-constexpr std::size_t longest_credential = 255;
 
 Task<Result<std::unique_ptr<Stream>>> dial_any(const HostAndPort& target) {
   CO_TRY_LET(addresses, co_await addresses_of(target.host));
@@ -64,9 +64,9 @@ Result<UpstreamProxy> UpstreamProxy::parse(std::string_view url) {
   const Result<std::string> plain_password = http::percent_decode(password);
   const std::optional<HostAndPort> address = HostAndPort::parse(rest.substr(at + 1));
   if (!address || !plain_username || !plain_password) return malformed;
-  if (proxy.is_socks && std::max(plain_username->size(), plain_password->size()) > longest_credential) {
+  if (proxy.is_socks && std::max(plain_username->size(), plain_password->size()) > longest_socks_credential) {
     return fail(Code::invalid_argument, "SOCKS5 takes a username and a password of at most {} bytes",
-                longest_credential);
+                longest_socks_credential);
   }
   return UpstreamProxy{proxy.is_socks, *address, *plain_username, *plain_password};
 }

@@ -63,7 +63,7 @@ class Session {
 
   Task<> serve_query(EgressMessage query) {
     const Counted job(sandbox_.host.open_jobs);
-    const Job task{.input = std::move(query.dns), .is_dns = true};
+    const Job task{.input = std::move(query.dns)};
     const auto worker = co_await sandbox_.worker.start(task, Fd());
     std::string answer;
     if (worker) answer = co_await answer_questions(sandbox_, **worker);

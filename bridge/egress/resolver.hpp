@@ -13,7 +13,7 @@
 namespace envd::egress {
 
 // With no `servers`, it asks the host's hosts file and then the host's resolvers.
-Task<Resolution> resolve(std::string name, unsigned type, std::vector<Ipv4> servers = {});
+Task<Resolution> resolve(std::string name, unsigned type, std::vector<Ipv4> servers);
 // For a name or an address. There is at least one.
 Task<Result<std::vector<Ipv4>>> addresses_of(std::string host, std::vector<Ipv4> servers = {});
 

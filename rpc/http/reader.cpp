@@ -162,14 +162,13 @@ Task<Result<std::size_t>> Reader::splice_body(Stream& pipe, std::size_t most) {
   co_await share_loop();
   while (framing_.kind == Framing::Kind::length && !body_done_ && buffered().empty() && read_ahead_.empty() &&
          stream_.is_plain()) {
-    const ssize_t moved = ::splice(stream_.fd(), nullptr, pipe.fd(), nullptr, std::min<std::uint64_t>(most, remaining_),
-                                   SPLICE_F_MOVE | SPLICE_F_NONBLOCK);
-    if (moved > 0) {
-      count_body(moved);
-      co_return moved;
+    const Transfer moved = stream_.try_read_into_pipe(pipe.fd(), std::min<std::uint64_t>(most, remaining_));
+    if (moved.bytes > 0) {
+      count_body(moved.bytes);
+      co_return moved.bytes;
     }
-    if (moved == 0 || errno == ECONNRESET) co_return cut_short("body");
-    if (errno != EAGAIN) break;  // not every kernel splices every socket; copying will tell of any real failure
+    if (moved.error == 0 || moved.error == ECONNRESET) co_return cut_short("body");
+    if (!moved.would_block()) break;  // not every kernel splices every socket; copying will tell of any real failure
     if (is_full(pipe)) {
       co_await pipe.writable();
     } else {

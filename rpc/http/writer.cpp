@@ -126,11 +126,11 @@ Task<Result<>> Writer::write_file(std::shared_ptr<const Fd> file, std::uint64_t 
 Task<Result<>> Writer::write_from_pipe(int pipe, std::size_t count) {
   CO_TRY(co_await flush());
   while (count > 0) {
-    const ssize_t moved = ::splice(pipe, nullptr, stream_.fd(), nullptr, count, SPLICE_F_MOVE | SPLICE_F_NONBLOCK);
-    if (moved > 0) {
-      body_size_ += moved;
-      count -= moved;
-    } else if (moved < 0 && errno == EAGAIN) {
+    const Transfer moved = stream_.try_write_from_pipe(pipe, count);
+    if (moved.bytes > 0) {
+      body_size_ += moved.bytes;
+      count -= moved.bytes;
+    } else if (moved.would_block()) {
       co_await stream_.writable();
     } else {
       // Not every kernel splices to every socket; copying will tell of any real failure.

@@ -42,6 +42,8 @@ struct RequestRule {
   std::vector<Injection> injections;
 };
 
+inline constexpr std::size_t longest_socks_credential = 255;
+
 struct SocksProxy {
   bool operator==(const SocksProxy&) const = default;
 

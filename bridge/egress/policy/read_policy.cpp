@@ -11,7 +11,6 @@ namespace {
 constexpr std::size_t most_entries = 8192;
 constexpr std::size_t most_names = 1024;
 constexpr std::size_t most_dns_servers = 10;
-constexpr std::size_t longest_credential = 255;
 constexpr std::size_t longest_ca_certificate = 8192;
 constexpr Range everything{0, ~Ipv4()};
 
@@ -65,14 +64,14 @@ SocksProxy read_proxy(JsonObject object) {
   // It is not quoted, since a URL may have a password in it.
   if (proxy.address.port == 0) object.reject("address", "must be a host name or IPv4 address, a colon and a port");
   if (proxy.username.empty() && !proxy.password.empty()) object.reject("password", "needs a username");
-  if (std::max(proxy.username.size(), proxy.password.size()) > longest_credential) {
-    object.reject("username", fmt::format("and password take at most {} bytes each", longest_credential));
+  if (std::max(proxy.username.size(), proxy.password.size()) > longest_socks_credential) {
+    object.reject("username", fmt::format("and password take at most {} bytes each", longest_socks_credential));
   }
   JsonObject tls = object.object("tls");
   tls.read("enabled", proxy.tls).read("serverName", proxy.server_name).read("caCert", proxy.ca_certificate);
-  if (!proxy.server_name.empty() && !normalize_host(trim(proxy.server_name)))
-    tls.reject("serverName", "is not a host name");
-  proxy.server_name = normalize_host(trim(proxy.server_name)).value_or("");
+  const std::optional<std::string> server_name = normalize_host(trim(proxy.server_name));
+  if (!proxy.server_name.empty() && !server_name) tls.reject("serverName", "is not a host name");
+  proxy.server_name = server_name.value_or("");
   const std::string& pem = proxy.ca_certificate;
   if (pem.size() > longest_ca_certificate || (!pem.empty() && !contains(pem, "-----BEGIN CERTIFICATE-----"))) {
     tls.reject("caCert", fmt::format("must be PEM certificates of at most {} bytes", longest_ca_certificate));

@@ -5,12 +5,6 @@
 namespace envd::egress {
 namespace {
 
-void write_list(JsonWriter& json, std::string_view name, const std::vector<std::string>& entries) {
-  json.key(name).begin_array();
-  for (const std::string& entry : entries) json.value(entry);
-  json.end_array();
-}
-
 void write_if_set(JsonWriter& json, std::string_view name, std::string_view text) {
   if (!text.empty()) json.member(name, text);
 }
@@ -53,7 +47,7 @@ void write_rule(JsonWriter& json, const RequestRule& rule) {
   json.begin_object().member("name", rule.name).key("match").begin_object();
   write_if_set(json, "sni", rule.sni);
   write_if_set(json, "host", rule.host);
-  if (!rule.methods.empty()) write_list(json, "method", rule.methods);
+  if (!rule.methods.empty()) write_strings(json, "method", rule.methods);
   write_if_set(json, "path", rule.path);
   write_if_set(json, "scheme", rule.scheme);
   if (rule.port != 0) json.member("port", rule.port);
@@ -82,8 +76,8 @@ void write_proxy(JsonWriter& json, const SocksProxy& proxy) {
 }  // namespace
 
 void write_policy(JsonWriter& json, const Policy& policy, std::string_view array_key) {
-  if (!policy.allow_out.empty()) write_list(json, "allowOut", policy.allow_out);
-  if (!policy.deny_out.empty()) write_list(json, "denyOut", policy.deny_out);
+  if (!policy.allow_out.empty()) write_strings(json, "allowOut", policy.allow_out);
+  if (!policy.deny_out.empty()) write_strings(json, "denyOut", policy.deny_out);
   if (policy.dns_servers) {
     json.key("dnsServers").begin_array();
     for (const Ipv4 server : *policy.dns_servers) json.value(ipv4_text(server));

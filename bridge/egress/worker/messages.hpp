@@ -21,8 +21,8 @@ namespace envd::egress {
 
 // It comes with its channel and, unless it is for one query, a tunnel from the guest.
 struct Job {
-  std::string input;  // the query, or what has been read from the tunnel already
-  bool is_dns = false;
+  std::string input;    // the query, or what has been read from the tunnel already
+  bool is_dns = false;  // the tunnel carries DNS
   bool inspect = false;
   void describe(Fields& f) { f.bytes(1, "input", input).add(2, "is_dns", is_dns).add(3, "inspect", inspect); }
 };

@@ -106,7 +106,6 @@ Task<> run_job(Job job, std::vector<Fd> descriptors, Certificates& certificates)
 
 Task<Result<>> serve(Certificates& certificates) {
   Channel bridge{Fd(STDIN_FILENO)};
-  co_await sleep_for(1us);  // the loop and its timers open their descriptors while they still may
   CO_TRY(confine());
   TaskGroup jobs;
   while (true) {
