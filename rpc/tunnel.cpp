@@ -18,11 +18,29 @@ constexpr std::size_t bulk = 4 << 20;
 constexpr std::size_t pipe_size = 1 << 20;
 constexpr std::size_t most_bursts = 4;
 constexpr int most_empty_reads = 8;
+constexpr int cannot_splice = EINVAL;  // not every kernel splices every socket
 constexpr Duration longest_lull = 20ms;
 
 Task<> until_readable(Stream& stream) { co_await stream.readable(); }
 
 Transfer unless_cut(Transfer got) { return got.bytes == 0 && got.error == 0 ? Transfer{0, ECONNRESET} : got; }
+
+Task<Result<>> empty_pipe(int pipe, std::size_t count, Stream& to) {
+  while (count > 0) {
+    const Transfer sent = to.try_write_from_pipe(pipe, count);
+    count -= sent.bytes;
+    if (sent.would_block()) {
+      co_await to.writable();
+    } else if (sent.error == cannot_splice) {
+      std::string rest(count, '\0');
+      if (::read(pipe, rest.data(), count) != std::ssize(rest)) co_return os_error(errno, "read the pipe");
+      co_return co_await to.write(rest);
+    } else if (sent.error != 0) {
+      co_return os_error(sent.error, "write");
+    }
+  }
+  co_return {};
+}
 
 // Moves bytes inside the kernel for as long as they keep coming. End-of-file is left for a read to find, since TCP's
 // urgent mark stops a splice too. An account may have only so many wide pipes; without one it does nothing.
@@ -37,18 +55,14 @@ Task<Result<>> splice_burst(Stream& from, Stream& to) {
     if (got.would_block()) {
       const bool has_more = co_await within(longest_lull, until_readable(from));
       if (!has_more) co_return {};
-    } else if (got.error != 0) {
+    } else if (got.error != 0 && got.error != cannot_splice) {
       co_return os_error(got.error, "read");
     } else if (got.bytes == 0) {
       break;
     }
     empty_reads = got.bytes == 0 ? empty_reads + 1 : 0;
-    for (std::size_t left = got.bytes; left > 0;) {
-      const Transfer sent = to.try_write_from_pipe(pipe->read.get(), left);
-      if (sent.would_block()) co_await to.writable();
-      if (sent.error != 0 && !sent.would_block()) co_return os_error(sent.error, "write").with_code(peer_takes_no_more);
-      left -= sent.bytes;
-    }
+    const Result<> written = co_await empty_pipe(pipe->read.get(), got.bytes, to);
+    if (!written) co_return written.error().with_code(peer_takes_no_more);
     co_await share_loop();
   }
   co_return {};
