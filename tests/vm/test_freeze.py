@@ -28,7 +28,8 @@ def freeze(guest, **query):
 
 def test_a_run_whose_caller_left_before_it_could_start_never_runs(guest):
     def sockets():
-        return system(guest, "ls -l /proc/1/fd").count("socket:")
+        # ls exits with 1 if a descriptor closes while it looks, which is what is awaited here.
+        return system(guest, "ls -l /proc/1/fd || [ $? = 1 ]").count("socket:")
 
     body = b'{"cmd": "sh", "args": ["-c", "touch /run/unwanted; sleep 300"]}'
     freeze(guest)
