@@ -340,7 +340,8 @@ def test_the_bridge_and_the_agent_can_each_close_first(guest: Guest, bridge: Bri
     refused = client.upload("/tmp/large/below", bytes(8 << 20))  # Answered with most of it unread.
     assert refused.status >= 400 and "/tmp/large" in refused.json()["message"]
     wait_until(lambda: guest.streams() == 0)
-    assert "/tmp/large" not in guest.sh("rm /tmp/large; ls -l /proc/1/fd")
+    # ls exits with 1 if a descriptor closes while it looks.
+    assert "/tmp/large" not in guest.sh("rm /tmp/large; ls -l /proc/1/fd || [ $? = 1 ]")
 
 
 def test_a_pause_beside_running_streams(qemu_launcher: Launcher, start_bridge: StartBridge) -> None:
