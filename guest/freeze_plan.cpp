@@ -9,7 +9,7 @@
 namespace envd::guest {
 namespace {
 
-constexpr std::array<std::string_view, 2> workload{"ptys", "user"};
+constexpr std::array<std::string_view, 4> workload{"terminals", "commands", upstream_workload[0], upstream_workload[1]};
 
 // `_system` commands run in the first. The rest keep the agent restartable, its log drained and NFS mountable.
 constexpr std::array<std::string_view, 7> allowlist{
@@ -80,7 +80,8 @@ FreezePlan plan_freeze(const std::string& root, std::string_view own, const std:
     walk.descend("");
   } else {
     for (const std::string_view branch : workload) {
-      if (branch != own && !is_above(branch, own)) walk.consider(std::string(branch));
+      const bool exists = ::access(fmt::format("{}/{}", root, branch).c_str(), F_OK) == 0;
+      if (exists && branch != own && !is_above(branch, own)) walk.consider(std::string(branch));
     }
   }
   return std::move(walk.plan);

@@ -1,12 +1,16 @@
 // Which cgroups a freeze covers. This only reads.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <string>
 #include <string_view>
 #include <vector>
 
 namespace envd::guest {
+
+// Where E2B's envd keeps its commands, some of which may still run if it came before this agent.
+inline constexpr std::array<std::string_view, 2> upstream_workload{"ptys", "user"};
 
 enum class FreezeMode {
   legacy,     // the agent's commands and terminals

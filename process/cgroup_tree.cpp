@@ -2,12 +2,13 @@
 
 #include <linux/magic.h>
 #include <sys/stat.h>
-#include <sys/sysinfo.h>
 #include <sys/vfs.h>
 
 #include <algorithm>
 #include <array>
 
+#include "base/budget.hpp"
+#include "base/log.hpp"
 #include "base/text.hpp"
 #include "process/cgroup.hpp"
 
@@ -21,7 +22,7 @@ struct Branch {
   bool has_memory_cap;
 };
 constexpr std::array<Branch, 3> branches{
-    {{"user", "50", "10", true}, {"ptys", "200", "50", true}, {"system", "100", "100", false}}};
+    {{"commands", "50", "10", true}, {"terminals", "200", "50", true}, {"system", "100", "100", false}}};
 
 // Weights and caps are a courtesy: a kernel may lack any controller.
 void try_set(const std::string& cgroup, std::string_view file, std::string_view value) {
@@ -35,9 +36,7 @@ Result<> make_cgroup(const std::string& path) {
 
 // All of the memory but what the agent and the kernel need to stay well.
 std::uint64_t workload_memory() {
-  struct sysinfo machine{};
-  ::sysinfo(&machine);
-  const std::uint64_t total = std::uint64_t{machine.totalram} * machine.mem_unit;
+  const std::uint64_t total = machine_memory();
   return total - std::min<std::uint64_t>(total / 8, 128 << 20);
 }
 
@@ -50,6 +49,33 @@ Result<> step_aside(const std::string& root) {
   return write_control(root + "/envd/cgroup.procs", "0");
 }
 
+void pass_on(const std::string& cgroup, std::initializer_list<std::string_view> controllers) {
+  for (const std::string_view controller : controllers) {
+    const auto enabled = write_control(cgroup + "/cgroup.subtree_control", fmt::format("+{}", controller));
+    if (enabled || enabled.error().os_error == ENOENT || enabled.error().os_error == EINVAL) continue;  // it has none
+    log::warn("commands cannot be limited by this controller",
+              {{"controller", controller}, {"error", enabled.error().message}});
+  }
+}
+
+// Gives whether any with limits is still in use.
+bool remove_unused_cgroups(const std::string& branch) {
+  bool has_limited = false;
+  const auto names = list_names(branch);
+  for (const std::string& name : names ? *names : std::vector<std::string>()) {
+    if (!name.starts_with("cmd-") && !name.starts_with("limited-")) continue;
+    if (!remove_cgroup(fmt::format("{}/{}", branch, name))) has_limited |= name.starts_with("limited-");
+  }
+  return has_limited;
+}
+
+// An older release of this agent passed controllers on there. They stay while a command depends on them for its limits.
+void hand_back_to_upstream(const std::string& branch) {
+  if (!remove_unused_cgroups(branch)) {
+    for (const char* controller : {"-cpu", "-memory", "-pids"}) try_set(branch, "cgroup.subtree_control", controller);
+  }
+}
+
 }  // namespace
 
 Result<CgroupTree> CgroupTree::open(std::string root) {
@@ -59,24 +85,21 @@ Result<CgroupTree> CgroupTree::open(std::string root) {
     return fail(Code::failed_precondition, "'{}' is not in a cgroup2 filesystem", root);
   }
   TRY(step_aside(root));
-  for (const char* controller : {"+cpu", "+memory", "+pids", "+io"})
-    try_set(root, "cgroup.subtree_control", controller);
+  pass_on(root, {"cpu", "memory", "pids", "io"});
+  for (const char* name : {"/user", "/ptys"}) hand_back_to_upstream(root + name);
   try_set(root + "/envd", "cpu.weight", "1000");
   try_set(root + "/envd", "memory.min", "32M");
 
   for (const Branch& branch : branches) {
     const std::string path = fmt::format("{}/{}", root, branch.name);
     TRY(make_cgroup(path));
-    for (const char* controller : {"+cpu", "+memory", "+pids"}) try_set(path, "cgroup.subtree_control", controller);
+    pass_on(path, {"cpu", "memory", "pids"});
     try_set(path, "cpu.weight", branch.cpu_weight);
     try_set(path, "io.weight", branch.io_weight);
     if (branch.has_memory_cap) try_set(path, "memory.max", std::to_string(workload_memory()));
-    TRY_LET(names, list_names(path));
-    for (const std::string& name : names) {
-      if (name.starts_with("cmd-") || name.starts_with("limited-")) remove_cgroup(fmt::format("{}/{}", path, name));
-    }
+    remove_unused_cgroups(path);
   }
-  TRY_LET(controllers, read_file(root + "/user/cgroup.subtree_control"));
+  TRY_LET(controllers, read_file(root + "/commands/cgroup.subtree_control"));
   CgroupTree tree;
   tree.root_ = std::move(root);
   tree.controllers_ = std::move(controllers);
@@ -103,7 +126,7 @@ Result<> CgroupTree::check(const Limits& limits) const {
 }
 
 std::string CgroupTree::place_for(const CommandSpec& spec) {
-  std::string_view branch = spec.terminal ? "ptys" : "user";
+  std::string_view branch = spec.terminal ? "terminals" : "commands";
   if (spec.tag == system_tag) branch = "system";
   return fmt::format("{}/{}/{}-{}-{}", root_, branch, spec.limits.any() ? "limited" : "cmd", run_id_, ++created_);
 }

@@ -1,9 +1,12 @@
 // Where commands' cgroups live:
 //
-//   <root>/envd        the agent, if it was in <root> itself
-//   <root>/user/*      commands
-//   <root>/ptys/*      terminals, with more weight so that typing stays lively
-//   <root>/system/*    commands tagged _system, which are never frozen
+//   <root>/envd          the agent, if it was in <root> itself
+//   <root>/commands/*    commands
+//   <root>/terminals/*   terminals, with more weight so that typing stays lively
+//   <root>/system/*      commands tagged _system, which are never frozen
+//
+// E2B's envd puts its commands directly in <root>/user and <root>/ptys. A cgroup can hold processes or pass controllers
+// on, but not both, so those two are left to it, and either agent can follow the other in one guest.
 #pragma once
 
 #include <cstdint>

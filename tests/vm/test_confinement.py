@@ -112,8 +112,8 @@ def test_commands_get_their_branch_and_none_of_the_agents_shield(vm):
         return (output.stdout + output.pty).decode().split()
 
     assert standing(1) == ["-1000", "-20", "envd"]
-    assert standing("$$") == ["100", "0", "user"]
-    assert standing("$$", pty={}) == ["100", "0", "ptys"]
+    assert standing("$$") == ["100", "0", "commands"]
+    assert standing("$$", pty={}) == ["100", "0", "terminals"]
     assert standing("$$", tag="_system") == ["100", "0", "system"]
 
 

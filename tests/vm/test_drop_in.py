@@ -266,3 +266,38 @@ def test_template_build_boot_pause_and_resume(e2b, binary):
     assert e2b.init("token-3").status == 401
     rule = "-t nat -I OUTPUT 1 -d 169.254.169.254 -p tcp --dport 80 -j RETURN"
     assert rule in e2b.build_step("cat /run/iptables")
+
+
+def test_either_agent_can_follow_the_other_in_one_guest(e2b):
+    e2b.adopt(None, lifecycleID="swap")
+    e2b.copy((Path(__file__).parent / "mocks/upstream_cgroups.py").read_bytes(), "/opt/upstream.py")
+    upstream = "python3 -I -S /opt/upstream.py"
+
+    def frozen(cgroup):
+        return e2b.system_shell(f"cat /sys/fs/cgroup/{cgroup}/cgroup.freeze") == "1\n"
+
+    # What an older release of this agent leaves behind.
+    e2b.system_shell(
+        "cd /sys/fs/cgroup; mkdir -p user/cmd-1-1 ptys; "
+        "echo +memory +pids | tee user/cgroup.subtree_control ptys/cgroup.subtree_control"
+    )
+    e2b.restart_agent("systemctl restart envd")
+    e2b.build_step("sleep 600 >/dev/null 2>&1 &")
+
+    for cgroup in ("user", "ptys", "socats"):
+        command = "cat /proc/self/cgroup; sleep 600 >/dev/null 2>&1 &"
+        assert e2b.system_shell(f"{upstream} run {cgroup} '{command}'") == f"0::/{cgroup}\n"
+
+    # Its commands stay, and it leaves them frozen, as it does across a pause.
+    e2b.system_shell(f"{upstream} freeze 1")
+    e2b.restart_agent("systemctl restart envd", tag="_system")
+    e2b.adopt(None, lifecycleID="back")
+    wait_until(lambda: not frozen("user") and not frozen("ptys"))
+    limit = ["sh", "-c", "cat /sys/fs/cgroup$(cut -d: -f3 /proc/self/cgroup)/pids.max"]
+    for fields in ({}, {"pty": {}}):
+        output = e2b.client.run(limit, limits={"pids": 64, "memoryBytes": 1 << 26}, **fields)
+        assert (output.stdout + output.pty).strip() == b"64"
+    report = e2b.client.post("/freeze", query={"maxWaitMs": 20_000}).json()
+    assert (report["frozen"], frozen("user")) == (4, True)
+    assert e2b.client.post("/unfreeze").status == 204
+    assert e2b.system_shell(f"{upstream} run user 'cat /proc/self/cgroup'") == "0::/user\n"

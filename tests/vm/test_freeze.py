@@ -75,7 +75,9 @@ def test_a_frozen_workload_stops_until_init(guest):
 
 def test_a_hierarchy_freeze_leaves_the_guests_own_freezes_alone(guest):
     def states():
-        return system(guest, f"cd {CGROUPS}; cat db/*.freeze paused/*.freeze user/*.freeze").split()
+        return system(
+            guest, f"cd {CGROUPS}; cat db/*.freeze paused/*.freeze commands/*.freeze"
+        ).split()
 
     guest.sh(f"cd {CGROUPS}; mkdir db paused; echo 1 > paused/cgroup.freeze")
     report = freeze(guest, mode="hierarchy")
@@ -93,9 +95,9 @@ def test_freeze_with_no_wait_answers_at_once_and_bad_queries_freeze_nothing(gues
     for query in ({"maxWaitMs": "soon"}, {"mode": "all"}, {"maxCgroups": "1.5"}):
         answer = guest.client.post("/freeze", query=query)
         assert (answer.status, next(iter(query)) in answer.text) == (400, True)
-    assert system(guest, f"cat {CGROUPS}/user/cgroup.freeze") == "0\n"
+    assert system(guest, f"cat {CGROUPS}/commands/cgroup.freeze") == "0\n"
     assert guest.client.post("/freeze").status == 204
-    assert system(guest, f"cat {CGROUPS}/user/cgroup.freeze") == "1\n"
+    assert system(guest, f"cat {CGROUPS}/commands/cgroup.freeze") == "1\n"
 
 
 def test_with_the_root_frozen_writers_wait_and_the_agent_answers(guest):

@@ -34,8 +34,12 @@ constexpr std::string_view own = "system.slice/envd.service";
 
 }  // namespace
 
-TEST_CASE("a legacy freeze covers commands and terminals") {
-  CHECK(plan_freeze(Tree().root, own, {}, FreezeMode::legacy, 1).targets == Paths{"ptys", "user"});
+TEST_CASE("a legacy freeze covers commands and terminals, whichever agent started them") {
+  const Tree tree;
+  CHECK(plan_freeze(tree.root, own, {}, FreezeMode::legacy, 1).targets == Paths{"ptys", "user"});
+  for (const char* path : {"commands", "terminals"}) tree.set(path, "0\n");
+  CHECK(plan_freeze(tree.root, own, {}, FreezeMode::legacy, 1).targets ==
+        Paths{"terminals", "commands", "ptys", "user"});
 }
 
 TEST_CASE("a hierarchy freeze spares the agent and what a resume needs") {

@@ -1,0 +1,60 @@
+// One budget of bytes for all of a process's queues and tables. A guest's kernel cannot kill the agent, so what the
+// workload makes it hold must have a bound that follows the guest's memory. For any thread.
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+#include <utility>
+
+#include "base/result.hpp"
+
+namespace envd {
+
+// The machine's memory, less what the kernel set aside at boot.
+std::size_t machine_memory();
+
+// Until it is set, there is no bound.
+void set_memory_budget(std::size_t bytes);
+
+// What the workload can pile up with no call under way may take only a part of the budget.
+enum class Account { general, watch_events, relays };
+std::size_t limit_of(Account account);
+std::size_t charged_to(Account account);
+// Whether it, or the budget as a whole, is past its limit.
+bool is_overdrawn(Account account);
+
+// What a string takes beyond its own object.
+inline std::size_t heap_size(const std::string& text) {
+  return text.capacity() <= std::string().capacity() ? 0 : text.capacity() + 16;
+}
+
+// The bytes that one queue or table holds. They go back to the budget with it.
+class Charge {
+ public:
+  // A charge up to this size is never refused, so that a small call works however full the budget is.
+  static constexpr std::size_t always_granted = 16 << 10;
+
+  Charge() = default;
+  explicit Charge(Account account) : account_(account) {}
+  Charge(Charge&& other) noexcept : account_(other.account_), bytes_(std::exchange(other.bytes_, 0)) {}
+  Charge& operator=(Charge other) noexcept {
+    std::swap(account_, other.account_);
+    std::swap(bytes_, other.bytes_);
+    return *this;
+  }
+  ~Charge() { force(0); }
+
+  std::size_t bytes() const { return bytes_; }
+  // If there is no room these change nothing, and give `resource_exhausted`, which names `what`.
+  Result<> resize(std::size_t bytes, std::string_view what);
+  Result<> add(std::size_t bytes, std::string_view what) { return resize(bytes_ + bytes, what); }
+  // For bytes that are held already, and whose owner makes room in its own way.
+  void force(std::size_t bytes);
+
+ private:
+  Account account_ = Account::general;
+  std::size_t bytes_ = 0;
+};
+
+}  // namespace envd
