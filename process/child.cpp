@@ -1,6 +1,7 @@
 #include "process/child.hpp"
 
 #include <fcntl.h>
+#include <linux/capability.h>
 #include <linux/close_range.h>
 #include <linux/sched.h>
 #include <linux/seccomp.h>
@@ -99,10 +100,48 @@ CHILD_CODE bool install_descriptors(std::span<const int> sources) {
   return true;
 }
 
-CHILD_CODE bool become_user(const ChildPlan& plan) {
+CHILD_CODE bool set_ids(const ChildPlan& plan) {
   return ::syscall(SYS_setgroups, plan.groups.size(), plan.groups.data()) == 0 &&
          ::syscall(SYS_setresgid, plan.gid, plan.gid, plan.gid) == 0 &&
          ::syscall(SYS_setresuid, plan.uid, plan.uid, plan.uid) == 0;
+}
+
+// Leaves a harmless capability permitted, though not in effect. Exec drops it. No more may stay, since under
+// no_new_privs a program's file capabilities are limited only to those that were permitted.
+CHILD_CODE bool keep_one_capability() {
+  __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
+  std::array<__user_cap_data_struct, 2> sets{};
+  if (::syscall(SYS_capget, &header, sets.data()) < 0) return false;
+  sets[0].effective = sets[1].effective = 0;
+  sets[1].permitted &= CAP_TO_MASK(CAP_WAKE_ALARM);
+  sets[0].permitted &= sets[1].permitted != 0 ? 0 : CAP_TO_MASK(CAP_AUDIT_WRITE) | CAP_TO_MASK(CAP_KILL);
+  return ::syscall(SYS_capset, &header, sets.data()) == 0;
+}
+
+CHILD_CODE [[noreturn]] void leave_at_signal(int signal) { leave(128 + signal); }
+
+// Exec puts the default actions back.
+CHILD_CODE void catch_core_signals() {
+  constexpr unsigned long has_restorer = 0x04000000;  // x86-64 demands one, though this handler never returns
+  const struct {
+    void (*handler)(int) = leave_at_signal;
+    unsigned long flags = has_restorer;
+    void (*restorer)(int) = leave_at_signal;
+    std::uint64_t mask = ~std::uint64_t{0};
+  } action;
+  for (const int signal : {SIGQUIT, SIGILL, SIGTRAP, SIGABRT, SIGBUS, SIGFPE, SIGSEGV, SIGXCPU, SIGXFSZ, SIGSYS}) {
+    ::syscall(SYS_rt_sigaction, signal, &action, nullptr, sizeof action.mask);
+  }
+}
+
+// From here to exec, a process of the user's has the agent's memory, with the token in it. Each change of ids, in any
+// thread or child, sets that memory's dumpable flag to fs.suid_dumpable, so the flag alone cannot guard it. But nobody
+// may trace a process that has a capability which they lack, and a signal that is caught dumps no core.
+CHILD_CODE bool become_user(const ChildPlan& plan) {
+  if (plan.uid == 0) return set_ids(plan);
+  catch_core_signals();
+  ::syscall(SYS_prctl, PR_SET_KEEPCAPS, 1, 0, 0, 0);
+  return set_ids(plan) && ::syscall(SYS_prctl, PR_SET_DUMPABLE, 0, 0, 0, 0) == 0 && keep_one_capability();
 }
 
 CHILD_CODE bool load_filter(const sock_fprog& filter) {
