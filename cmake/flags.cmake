@@ -28,7 +28,13 @@ add_link_options(LINKER:--gc-sections LINKER:-z,relro,-z,now,-z,noexecstack)
 
 if(ENVD_SANITIZE)
   add_compile_options(-fsanitize=${ENVD_SANITIZE} -fno-sanitize-recover=all)
-  add_link_options(-fsanitize=${ENVD_SANITIZE} -fuse-ld=lld)
+  add_link_options(-fsanitize=${ENVD_SANITIZE})
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+    # As two shared libraries, only one of the runtimes would heed log_path.
+    add_link_options(-static-libasan -static-libubsan -fuse-ld=gold)
+  else()
+    add_link_options(-fuse-ld=lld)
+  endif()
 endif()
 
 # Makes a program need nothing from the machine that runs it. glibc warns of any call that still would.

@@ -43,7 +43,7 @@ function(envd_hot_sources)
   set_property(SOURCE ${ARGN} PROPERTY SKIP_PRECOMPILE_HEADERS ON)
 endfunction()
 
-# Optimises the files where fuzzers spend their time. For all files, that would double the time of the asan build.
+# Optimises the files where fuzzers spend their time. For all files, that would double the time of the build.
 function(envd_fuzzed_sources)
   if(ENVD_SANITIZE MATCHES "fuzzer")
     set_property(SOURCE ${ARGN} APPEND PROPERTY COMPILE_OPTIONS -O1)

@@ -34,7 +34,7 @@ def configure(preset: str = PRESET) -> Path:
     """Returns the preset's build directory. Once it exists, Ninja keeps it up to date."""
     install.apt("build")
     directory = BUILD / preset
-    if preset.endswith("san"):
+    if preset in ("libfuzzer", "tsan"):
         install.apt("sanitizers")
     if preset == "arm64":
         link_arm64_libraries(directory / "sysroot")

@@ -18,8 +18,9 @@ LONGEST_INPUT = 4096
 OPTIONS = ("-timeout=60", "-malloc_limit_mb=64", "-detect_leaks=0", "-print_funcs=0")
 
 
-def fuzzer() -> Path:
-    return build("fuzzer", preset="asan") / "fuzzer"
+def fuzzer(preset: str) -> Path:
+    """That of `libfuzzer` can look for new inputs. Any other only runs those that it is given."""
+    return build("fuzzer", preset=preset) / "fuzzer"
 
 
 def targets(program: Path) -> list[str]:
@@ -80,7 +81,7 @@ def main(arguments: list[str]) -> int:
     options = parser.parse_args(arguments)
     if options.seconds <= 0:
         parser.error("--seconds must be at least 1")
-    program = fuzzer()
+    program = fuzzer("libfuzzer")
     known = targets(program)
     if unknown := set(options.targets) - set(known):
         parser.error(f"no target {', '.join(unknown)}; there are {', '.join(known)}")

@@ -47,7 +47,7 @@ def replay_corpus(pattern: str | None) -> Tally:
     )
     if not chosen:  # Spares a run that selects other tests the sanitizer build.
         return Tally()
-    program = fuzz.fuzzer()
+    program = fuzz.fuzzer("asan")
     targets = chosen if pattern else fuzz.targets(program)
     return Tally("passed" if fuzz.replay(program, target) else "failed" for target in targets)
 
