@@ -1,6 +1,7 @@
 #include "agent/call.hpp"
 
 #include "agent/dialects/seacloud.hpp"
+#include "base/budget.hpp"
 #include "base/text.hpp"
 
 namespace envd::agent {
@@ -13,6 +14,8 @@ Result<User> Call::user() const {
 Task<Result<>> Call::read_json(MessageRef message) { return read_json(message, agent.options.limits.message.size); }
 
 Task<Result<>> Call::read_json(MessageRef message, std::size_t limit) {
+  Charge charge;
+  if (const auto size = exchange.body_size(); size && *size <= limit) CO_TRY(charge.resize(*size, "this request"));
   CO_TRY_LET(body, co_await exchange.read_whole_body(limit));
   if (trim(strip_bom(body)).empty()) co_return {};
   co_return decode_json(body, message, agent.options.limits.message.json_depth);

@@ -1,7 +1,9 @@
 #include "agent/options.hpp"
 
+#include <algorithm>
 #include <cstdlib>
 
+#include "base/budget.hpp"
 #include "base/text.hpp"
 #include "base/utf8.hpp"
 #include "base/version.hpp"
@@ -29,6 +31,20 @@ Result<> parse_hash(std::string_view text, std::string& hash) {
   return {};
 }
 
+// Stands for a size that no flag has set.
+constexpr std::size_t unset = -1;
+
+// Output has its part of the budget to itself. Asking for more of it takes nothing from the rest.
+Result<> size_memory(std::size_t& budget, std::size_t& output) {
+  constexpr std::size_t mebibyte = 1 << 20;
+  const std::size_t usual = std::clamp<std::size_t>(machine_memory() / 8 / mebibyte, 4, 128) * mebibyte;
+  const std::size_t usual_output = std::min(process::OutputLimits().total, (budget == unset ? usual : budget) / 4);
+  if (output == unset) output = usual_output;
+  if (budget == unset) budget = usual - usual_output + std::max(output, usual_output);
+  if (budget == 0 || output < budget) return {};
+  return fail(Code::invalid_argument, "--max-held-output is a part of --max-held-memory, and must be less");
+}
+
 }  // namespace
 
 std::string default_socket_path() {
@@ -40,6 +56,9 @@ std::string default_socket_path() {
 std::vector<Limits::Row> Limits::rows() {
   process::OutputLimits& output = commands.output;
   return {
+      {{"max-held-memory", "SIZE", "All queues and tables together (an eighth of the memory, at most 128M)"},
+       &memory,
+       nullptr},
       {{"max-head-size", "SIZE", "A request's head (64K)"}, &server.head_size, nullptr},
       {{"max-head-time", "TIME", "To send it (30s)"}, nullptr, &server.head_time},
       {{"max-idle-time", "TIME", "A connection between requests (640s)"}, nullptr, &server.idle_time},
@@ -53,7 +72,9 @@ std::vector<Limits::Row> Limits::rows() {
       {{"max-ended-commands", "N", "Ended commands that are remembered (1024)"}, &commands.ended_commands, nullptr},
       {{"max-ended-time", "TIME", "For how long (10m)"}, nullptr, &commands.ended_time},
       {{"max-command-output", "SIZE", "Output held of each command (1M)"}, &output.window, nullptr},
-      {{"max-held-output", "SIZE", "Output held of all commands (16M)"}, &output.total, nullptr},
+      {{"max-held-output", "SIZE", "Output held of all commands (a quarter of the held memory, at most 16M)"},
+       &output.total,
+       nullptr},
       {{"max-slow-reader-time", "TIME", "One stream keeping another waiting (5s)"}, nullptr, &output.slow_reader_time},
       {{"max-dead-reader-time", "TIME", "A stream taking nothing (2m)"}, nullptr, &output.dead_reader_time},
       {{"max-contexts", "N", "Code contexts (256)"}, &contexts, nullptr},
@@ -109,6 +130,7 @@ void Options::add_to(Flags& flags) {
 
 Result<Options> Options::read(Arguments arguments) {
   Options options;
+  options.limits.memory = options.limits.commands.output.total = unset;
   Flags flags;
   options.add_to(flags);
   // Questions for the command line alone: an image may well have a variable ENVD_VERSION.
@@ -146,6 +168,7 @@ Result<Options> Options::read(Arguments arguments) {
     return fail(Code::invalid_argument, "--home takes an absolute path");
   }
   if (options.port > 65535) return fail(Code::invalid_argument, "--port is at most 65535");
+  TRY(size_memory(options.limits.memory, options.limits.commands.output.total));
   for (const Limits::Row& row : options.limits.rows()) {
     if (row.count ? *row.count == 0 : *row.time <= 0s) {
       return fail(Code::invalid_argument, "--{} must be more than 0", row.flag.name);

@@ -21,6 +21,7 @@ struct Limits {
   http::ServerLimits server;
   rpc::MessageLimits message;
   process::SupervisorLimits commands;
+  std::size_t memory = 0;  // for all queues and tables together; Options::read works out the default
   std::size_t init_body = 1 << 20;
   std::size_t contexts = 256;
   std::size_t watchers = 1024;

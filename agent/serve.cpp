@@ -6,6 +6,7 @@
 #include "agent/dispatch.hpp"
 #include "agent/listeners.hpp"
 #include "agent/machine/machine.hpp"
+#include "base/budget.hpp"
 #include "base/log.hpp"
 #include "base/runtime.hpp"
 #include "base/signals.hpp"
@@ -67,6 +68,7 @@ Result<int> boot_and_run(Options options) {
   if (options.verbose) log::set_level(log::Level::debug);
   if (is_init(options)) TRY(guest::boot(options.boot));
   if (options.guest) process::shield_agent();
+  set_memory_budget(options.limits.memory);
   raise_descriptor_limit();
   return run_loop(run(std::move(options)));
 }

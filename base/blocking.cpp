@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 
+#include <algorithm>
 #include <condition_variable>
 #include <csignal>
 #include <cstdint>
@@ -21,28 +22,38 @@ constexpr std::size_t stack_size = 512 << 10;
 constexpr Duration idle_life = 1s;
 constexpr Duration stall = 5ms;
 
+bool is_dedicated(Lane lane) { return lane == Lane::transfer || lane == Lane::own_thread; }
+
 class Pool {
  public:
   void submit(std::shared_ptr<PoolJob> job, Lane lane) {
     std::unique_lock lock(mutex_);
+    job->lane = lane == Lane::transfer && shared_threads() >= most_threads ? Lane::normal : lane;
+    const bool goes_first = is_dedicated(job->lane);
     const bool nobody_free = queue_.size() >= threads_ - busy_;
-    if (nobody_free && (lane == Lane::own_thread || shared_threads() < usual_threads)) {
+    if (nobody_free && (goes_first || shared_threads() < usual_threads)) {
       const int error = add_thread();
       if (threads_ == 0) throw std::runtime_error(os_error(error, "start a thread").message);
     }
-    queue_.insert(lane == Lane::own_thread ? queue_.begin() : queue_.end(), {std::move(job), lane});
+    queue_.insert(goes_first ? queue_.begin() : queue_.end(), std::move(job));
     const bool backlog = queue_.size() > threads_ - busy_;
     lock.unlock();
     work_.notify_one();
     if (backlog && !watching_) spawn(watch_for_stalls());
   }
 
- private:
-  struct Queued {
-    std::shared_ptr<PoolJob> job;
-    Lane lane;
-  };
+  // Its caller has left.
+  void abandon(const std::shared_ptr<PoolJob>& job) {
+    const std::lock_guard lock(mutex_);
+    if (job->lane == Lane::own_thread) return;
+    if (job->state == PoolJob::State::queued) std::erase(queue_, job);
+    if (job->state == PoolJob::State::running && job->lane == Lane::transfer) {
+      job->lane = Lane::normal;  // if it is stuck, it must count against the bound
+      --dedicated_;
+    }
+  }
 
+ private:
   // Threads that a job has to itself count against no bound, or enough long transfers would starve everything else.
   std::size_t shared_threads() const { return threads_ - dedicated_; }
 
@@ -78,11 +89,12 @@ class Pool {
 
   void work() {
     std::unique_lock lock(mutex_);
-    while (wait_for_job(lock)) {
-      auto [job, lane] = std::move(queue_.front());
+    for (bool is_surplus = false; !is_surplus && wait_for_job(lock);) {
+      std::shared_ptr<PoolJob> job = std::move(queue_.front());
       queue_.pop_front();
       ++busy_;
-      if (lane == Lane::own_thread) ++dedicated_;
+      job->state = PoolJob::State::running;
+      if (is_dedicated(job->lane)) ++dedicated_;
       lock.unlock();
       try {
         job->run();
@@ -92,13 +104,25 @@ class Pool {
       // Counted as free before the loop hears of it, or the caller's next job would start another thread.
       lock.lock();
       --busy_;
-      if (lane == Lane::own_thread) --dedicated_;
+      job->state = PoolJob::State::done;
+      if (is_dedicated(job->lane)) --dedicated_;
       ++finished_;
       lock.unlock();
       post_to_loop([done = std::move(job)] { done->finished.notify(); });
       lock.lock();
+      // A thread past the bound would only get stuck like the others. One that a job has been promised must stay.
+      is_surplus = shared_threads() > most_threads && !queue_.empty() && queue_.front()->lane == Lane::normal;
     }
     --threads_;
+  }
+
+  void relieve_stall() {
+    if (shared_threads() >= most_threads) {
+      const auto command = std::ranges::find(queue_, Lane::command, &PoolJob::lane);
+      if (command == queue_.end()) return;
+      std::rotate(queue_.begin(), command, command + 1);
+    }
+    add_thread();
   }
 
   Task<> watch_for_stalls() {
@@ -107,14 +131,14 @@ class Pool {
       co_await sleep_for(stall);
       const std::lock_guard lock(mutex_);
       watching_ = !queue_.empty();
-      if (watching_ && finished_ == seen && busy_ == threads_ && shared_threads() < most_threads) add_thread();
+      if (watching_ && finished_ == seen && busy_ == threads_) relieve_stall();
       seen = finished_;
     }
   }
 
   std::mutex mutex_;
   std::condition_variable work_;
-  std::deque<Queued> queue_;
+  std::deque<std::shared_ptr<PoolJob>> queue_;
   std::size_t threads_ = 0;
   std::size_t busy_ = 0;
   std::size_t dedicated_ = 0;
@@ -122,15 +146,21 @@ class Pool {
   bool watching_ = false;  // the loop thread's alone
 };
 
+Pool& pool() {
+  static auto* const only = new Pool;  // never destroyed: a thread may be stuck in the kernel
+  return *only;
+}
+
 }  // namespace
 
-void submit(std::shared_ptr<PoolJob> job, Lane lane) {
-  static auto* const pool = new Pool;  // never destroyed: a thread may be stuck in the kernel
-  pool->submit(std::move(job), lane);
-}
+void submit(std::shared_ptr<PoolJob> job, Lane lane) { pool().submit(std::move(job), lane); }
 
 Task<> run_on_pool(std::shared_ptr<PoolJob> job, Lane lane) {
   submit(job, lane);
+  const struct Leaver {
+    const std::shared_ptr<PoolJob>& left;
+    ~Leaver() { pool().abandon(left); }
+  } leaver{job};
   co_await job->finished.wait();
   if (job->exception) std::rethrow_exception(job->exception);
 }

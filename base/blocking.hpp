@@ -1,7 +1,8 @@
 // Work that may block (files, vfork) runs on a pool, so that a hung mount cannot silence the loop.
 //
 // Threads start on demand and end when idle. A few serve everything; while none of them gets anything done, more are
-// added. The queue has no bound of its own, since each connection waits for its job before it brings another.
+// added. The queue has no bound of its own: each caller waits for its job before it brings another, and takes the job
+// with it when it leaves.
 #pragma once
 
 #include <memory>
@@ -14,7 +15,11 @@ namespace envd {
 
 enum class Lane {
   normal,
-  // Never waits behind other jobs: for /init and thawing, and for a job that is known to hold its thread for long.
+  // The same, but it gets a thread even once a hung mount has taken all the rest: a command may be the cure.
+  command,
+  // Known to hold its thread for long, so it gets one of its own, unless a hung mount has taken too many already.
+  transfer,
+  // Never waits behind other jobs, and is never dropped: for /init and thawing.
   own_thread,
 };
 
@@ -26,6 +31,9 @@ struct PoolJob {
 
   std::exception_ptr exception;
   Event finished;
+  // The pool's, under its lock.
+  Lane lane = Lane::normal;
+  enum class State { queued, running, done } state = State::queued;
 };
 
 template <class Function, class Value = std::invoke_result_t<Function&>>
@@ -57,7 +65,8 @@ Task<Value> await_value(std::shared_ptr<PoolJobFor<Function>> job, Lane lane) {
 }  // namespace detail
 
 // Moves from `job`, runs it on the pool and gives its result. **The job must own all that it uses**: if the caller is
-// cancelled, it still runs to its end. It must be a named variable, because of the compiler bug noted in task.hpp.
+// cancelled, a job that has begun still runs to its end, and one that has not is destroyed on the loop thread. It must
+// be a named variable, because of the compiler bug noted in task.hpp.
 //
 //   auto job = [path = request.path] { return read_file(path); };
 //   CO_TRY_LET(content, co_await blocking(job));

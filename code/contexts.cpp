@@ -65,14 +65,17 @@ Task<> Contexts::remove(std::shared_ptr<Context> context) {
 }
 
 // Keeps the context alive, though it may be deleted meanwhile.
-Task<> Contexts::execute(std::shared_ptr<Context> context, Cell cell, std::shared_ptr<Run> run) {
+Task<> Contexts::execute(std::shared_ptr<Context> context, Cell cell, std::shared_ptr<Run> run,
+                         [[maybe_unused]] Charge charge) {
   co_await context->execute(std::move(cell), std::move(run));
 }
 
 Result<std::shared_ptr<Run>> Contexts::run(std::shared_ptr<Context> context, Cell cell) {
   TRY(context->spec().language->check(cell));
+  Charge charge;
+  TRY(charge.resize(cell.code.size() + process::footprint_of(cell.env), "this cell"));
   auto run = std::make_shared<Run>();
-  background_.spawn(execute(std::move(context), std::move(cell), run));
+  background_.spawn(execute(std::move(context), std::move(cell), run, std::move(charge)));
   return run;
 }
 

@@ -28,7 +28,7 @@ class Contexts {
 
  private:
   Result<std::shared_ptr<Context>> add(ContextSpec spec);
-  static Task<> execute(std::shared_ptr<Context> context, Cell cell, std::shared_ptr<Run> run);
+  static Task<> execute(std::shared_ptr<Context> context, Cell cell, std::shared_ptr<Run> run, Charge charge);
 
   process::Supervisor& supervisor_;
   std::size_t limit_;

@@ -138,19 +138,21 @@ Task<> Driver::close_channel_at_end() {
 
 Task<std::optional<std::string>> Driver::next_message() {
   static std::array<char, 64 << 10> buffer;  // copied from before any other task can run
-  bool too_large = false;
+  Charge charge;
+  std::string dropped;  // the reason
   for (std::size_t searched = 0;;) {
     if (const std::size_t end = received_.find('\n', searched); end != std::string::npos) {
       std::string line = std::exchange(received_, received_.substr(end + 1));
       line.resize(end);
-      if (!too_large) co_return line;
-      co_return fmt::format(R"({{"type":"error","name":"ResultTooLarge","value":"{0}","traceback":"{0}"}})",
-                            fmt::format("a result of more than {} MiB was dropped", largest_message >> 20));
+      if (dropped.empty()) co_return line;
+      co_return fmt::format(R"({{"type":"error","name":"ResultTooLarge","value":"{0}","traceback":"{0}"}})", dropped);
     }
     if (received_.size() > largest_message) {
-      too_large = true;
-      std::string().swap(received_);
+      dropped = fmt::format("a result of more than {} MiB was dropped", largest_message >> 20);
+    } else if (const auto fits = charge.resize(received_.size(), "it"); !fits) {
+      dropped = "a result was dropped: " + fits.error().message;
     }
+    if (!dropped.empty()) std::string().swap(received_);
     searched = received_.size();
     const Transfer got = channel_.try_read(buffer);
     received_.append(buffer.data(), got.bytes);

@@ -11,6 +11,7 @@ constexpr std::size_t longest_joined_line = 64 << 10;
 }  // namespace
 
 Task<> Run::until_news() {
+  charge_.force(held_);
   while (!has_news_) co_await changed_.wait();
 }
 
@@ -41,6 +42,7 @@ void Run::begin(int count) {
 void Run::add(RunEvent::Kind kind, std::string text) {
   if (abandoned_ || text.empty()) return;
   held_ += sizeof(RunEvent) + text.size();
+  charge_.force(charge_.bytes() + sizeof(RunEvent) + text.size());
   events_.push_back({kind, std::move(text)});
   has_news_ = true;
   changed_.notify();

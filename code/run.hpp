@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "base/budget.hpp"
 #include "base/event.hpp"
 #include "base/result.hpp"
 
@@ -55,6 +56,7 @@ class Run {
   int count_ = 0;
   std::vector<RunEvent> events_;
   std::size_t held_ = 0;
+  Charge charge_;  // also for what was last taken, until that has been sent
   std::optional<RunEnd> end_;
   bool has_news_ = false;
   bool interrupted_ = false;

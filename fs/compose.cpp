@@ -1,7 +1,6 @@
 #include "fs/compose.hpp"
 
 #include "fs/download.hpp"
-#include "fs/kernel.hpp"
 #include "fs/resolve.hpp"
 #include "fs/upload.hpp"
 
@@ -12,7 +11,7 @@ namespace {
 Result<Place> removable_name(const Caller& caller, std::string_view source) {
   TRY_LET(full, caller.expand(source));
   TRY_LET(place, resolve(caller, full, {.follow = false, .writes = true}));
-  TRY(place.link_owners.may_change_name(place.directory.get(), place.name, full));
+  if (place.is_restricted()) TRY(place.check_remove());
   return std::move(place);
 }
 
@@ -27,7 +26,7 @@ Result<> check_source(const Caller& caller, std::string_view source, const Uploa
   if (place.real_path == upload.real_path() || full == upload.path()) {
     return fail(Code::invalid_argument, "source '{}' is the destination", full);
   }
-  TRY_LET(status, status_at(place.directory.get(), place.name, full));
+  TRY_LET(status, place.status());
   if (!S_ISREG(status.st_mode)) return not_regular(full);
   TRY(removable_name(caller, source));
   return {};
@@ -45,11 +44,11 @@ Result<std::string> compose(const Caller& caller, const std::vector<std::string>
   for (const std::string& source : sources) {
     TRY_LET(part, Download::open(caller, source, 0));
     if (!part.size) return not_regular(part.path);
-    TRY(upload.write(part.fd.get(), *part.size));
+    TRY(upload.write(part.fd->get(), *part.size));
   }
   TRY(upload.commit());
   for (const std::string& source : sources) {
-    if (const auto place = removable_name(caller, source)) ::unlinkat(place->directory.get(), place->name.c_str(), 0);
+    if (const auto place = removable_name(caller, source)) std::ignore = place->remove();
   }
   return upload.path();
 }

@@ -9,6 +9,7 @@ namespace envd::fs {
 namespace {
 
 constexpr std::int64_t pipe_size = 1 << 20;
+constexpr std::size_t most_extents = 65536;
 
 Error shrank(std::string_view path) { return fail(Code::aborted, "'{}' shrank while it was read", path); }
 
@@ -73,6 +74,31 @@ Result<> copy_range(int from, std::int64_t offset, std::int64_t size, int to, st
   while (at < end && ::copy_file_range(from, &at, to, nullptr, end - at, 0) > 0) {
   }
   return copy_through_memory(from, at, end - at, to, path);
+}
+
+Result<> copy_part(int from, int to, std::int64_t begin, std::int64_t end, std::string_view path) {
+  if (begin >= end) return {};
+  if (::lseek(to, begin, SEEK_SET) < 0) return path_error(errno, "write", path);
+  return copy_range(from, begin, end - begin, to, path);
+}
+
+Result<> flush_errors(int file, std::string_view path) {
+  TRY_LET(copy, duplicate(file));
+  if (::close(copy.release()) < 0) return path_error(errno, "write", path);
+  return {};
+}
+
+std::vector<Extent> data_extents(int file, const struct stat& status) {
+  const std::int64_t size = status.st_size;
+  if (status.st_blocks * 512 >= size) return {{0, size}};
+  std::vector<Extent> extents;
+  for (std::int64_t at = 0; at < size; at = extents.back().end) {
+    const std::int64_t begin = ::lseek(file, at, SEEK_DATA);
+    if (begin >= size || (begin < 0 && errno == ENXIO)) break;
+    const std::int64_t end = begin < 0 || extents.size() == most_extents ? -1 : ::lseek(file, begin, SEEK_HOLE);
+    extents.push_back({std::max(begin, at), end <= begin ? size : std::min(end, size)});
+  }
+  return extents;
 }
 
 }  // namespace envd::fs

@@ -4,8 +4,11 @@
 // into a file directly, but by way of a private one: a hung mount must not stop the loop at that lock.
 #pragma once
 
+#include <sys/stat.h>
+
 #include <cstdint>
 #include <string_view>
+#include <vector>
 
 #include "base/fd.hpp"
 #include "fs/input.hpp"
@@ -19,5 +22,16 @@ Result<Pipe> make_wide_pipe();
 Result<> copy_input(Input& input, int file, std::string_view path);
 // Writes that range of one file at the position of another.
 Result<> copy_range(int from, std::int64_t offset, std::int64_t size, int to, std::string_view path);
+// Writes it at the same offset.
+Result<> copy_part(int from, int to, std::int64_t begin, std::int64_t end, std::string_view path);
+// A remote filesystem may report a failed write only when a descriptor is closed. This closes a copy.
+Result<> flush_errors(int file, std::string_view path);
+
+struct Extent {
+  std::int64_t begin;
+  std::int64_t end;
+};
+// Where a file's data is. Past a bound, and where the filesystem cannot say, holes count as data.
+std::vector<Extent> data_extents(int file, const struct stat& status);
 
 }  // namespace envd::fs

@@ -2,8 +2,6 @@
 
 #include <sys/fsuid.h>
 
-#include <functional>
-
 #include "fs/kernel.hpp"
 
 namespace envd::fs {
@@ -29,6 +27,8 @@ class ActingAs {
   uid_t uid_;
 };
 
+}  // namespace
+
 // Between making a name and opening it, whoever can write to the parent can put something of root's there, and be
 // given it. So where the owner can write, the thing is made as the owner, and is theirs from the start.
 Result<Fd> create_as(Owner owner, int parent, const std::string& name, mode_t type, std::string_view path,
@@ -47,22 +47,10 @@ Result<Fd> create_as(Owner owner, int parent, const std::string& name, mode_t ty
   return std::move(made);
 }
 
-}  // namespace
-
 Result<bool> set_owner(int fd, Owner owner, std::string_view path) {
   if (::fchownat(fd, "", owner.uid, owner.gid, AT_EMPTY_PATH) == 0) return true;
   if (errno == EPERM || errno == EOPNOTSUPP || errno == ENOSYS || errno == EINVAL) return false;
   return path_error(errno, "set the owner of", path);
-}
-
-Result<Fd> create_directory(int parent, const std::string& name, mode_t mode, Owner owner, std::string_view path) {
-  return create_as(owner, parent, name, S_IFDIR, path, [&] { return ::mkdirat(parent, name.c_str(), mode); });
-}
-
-Result<> create_link(int parent, const std::string& name, const std::string& target, Owner owner,
-                     std::string_view path) {
-  TRY(create_as(owner, parent, name, S_IFLNK, path, [&] { return ::symlinkat(target.c_str(), parent, name.c_str()); }));
-  return {};
 }
 
 }  // namespace envd::fs

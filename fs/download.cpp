@@ -19,7 +19,7 @@ Result<bool> read_head(Download& file, std::size_t limit) {
   while (got > 0 && filled < limit) {
     const std::size_t guess = std::max<std::size_t>(file.status.st_size + 1, filled + 4096);
     file.head.resize(std::min(guess, limit));
-    got = ::read(file.fd.get(), file.head.data() + filled, file.head.size() - filled);
+    got = ::read(file.fd->get(), file.head.data() + filled, file.head.size() - filled);
     if (got < 0 && errno != EAGAIN) return path_error(errno, "read", file.path);
     if (got > 0) filled += got;
   }
@@ -32,25 +32,20 @@ Result<bool> read_head(Download& file, std::size_t limit) {
 Result<Download> Download::open(const Caller& caller, std::string_view path, std::size_t head_size) {
   TRY_LET(full, caller.expand(path));
   TRY_LET(place, resolve(caller, full));
-  if (!place.link_owners.empty()) {  // merely to open a device can do something
-    TRY_LET(unopened, open_name(place.directory.get(), place.name, O_PATH, full));
-    TRY(place.link_owners.may_access(unopened.get(), R_OK, full));
-  }
-  TRY_LET(opened, open_name(place.directory.get(), place.name, O_RDONLY | O_NONBLOCK, full));
-  TRY(place.link_owners.may_access(opened.get(), R_OK, full));
-  TRY_LET(found, status_of(opened.get(), full));
+  TRY_LET(opened, place.open(O_RDONLY));
+  TRY_LET(found, opened.status(full));
   if (S_ISDIR(found.st_mode)) return path_error(EISDIR, "read", full);
 
-  Download file{.path = std::move(full), .fd = std::move(opened), .status = found};
+  Download file{.path = std::move(full), .fd = std::move(opened).share(), .status = found};
   if (!S_ISREG(found.st_mode)) return file;
   TRY_LET(is_whole, read_head(file, head_size));
   const auto head_end = static_cast<std::int64_t>(file.head.size());
   if (is_whole) {
     file.size = head_end;
-    file.fd = Fd();
+    file.fd.reset();
     return file;
   }
-  const Filesystem filesystem = filesystem_of(file.fd.get());
+  const Filesystem filesystem = filesystem_of(file.fd->get());
   const bool size_is_real = filesystem == Filesystem::local || filesystem == Filesystem::remote;
   if (size_is_real && found.st_size >= head_end) file.size = found.st_size;
   return file;
@@ -62,10 +57,10 @@ Result<> Download::stream_to(int pipe, bool gzip) const {
   std::array<char, 65536> piece;
   while (fd) {
     // Polling comes first: a FIFO that has not had a writer yet reads as ended, but does not poll so.
-    std::array<pollfd, 2> wanted{{{fd.get(), POLLIN}, {pipe, 0}}};
+    std::array<pollfd, 2> wanted{{{fd->get(), POLLIN}, {pipe, 0}}};
     if (::poll(wanted.data(), wanted.size(), -1) < 0) return path_error(errno, "wait for", path);
     if (wanted[1].revents != 0) return fail(Code::canceled, "the download was cancelled");
-    const ssize_t got = ::read(fd.get(), piece.data(), piece.size());
+    const ssize_t got = ::read(fd->get(), piece.data(), piece.size());
     if (got == 0) break;
     if (got < 0 && errno != EAGAIN) return path_error(errno, "read", path);
     if (got > 0) TRY(output.write(std::string_view(piece.data(), got)));

@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -23,8 +24,8 @@ struct Download {
   // the file has nothing to give.
   Result<> stream_to(int pipe, bool gzip) const;
 
-  std::string path;  // absolute, as it was asked for
-  Fd fd;             // closed if `head` is the whole content
+  std::string path;              // absolute, as it was asked for
+  std::shared_ptr<const Fd> fd;  // null if `head` is the whole content
   struct stat status{};
   std::string head;
   std::optional<std::int64_t> size;  // unknown for FIFOs, devices and the larger files of /proc and /sys

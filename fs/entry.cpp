@@ -1,6 +1,5 @@
 #include "fs/entry.hpp"
 
-#include "fs/kernel.hpp"
 #include "fs/resolve.hpp"
 
 namespace envd::fs {
@@ -9,14 +8,14 @@ namespace {
 // What is closed to the user, or gone, is left out of an entry. What a lack of descriptors hides must not be.
 Result<> leave_out(const Error& error) { return error.code == Code::resource_exhausted ? error : Result<>(); }
 
-Result<> describe_content(Entry& entry, const struct stat& status, const Sighting& at) {
+Result<> describe_content(Entry& entry, const struct stat& status, const Place& place, const std::string& real_path) {
   entry.mode = status.st_mode & 0777;
   if (S_ISREG(status.st_mode)) entry.kind = Kind::file;
   if (S_ISDIR(status.st_mode)) entry.kind = Kind::directory;
-  if (entry.kind == Kind::other || !may_have_metadata(at.directory, at.name, at.real_path)) return {};
-  const auto file = open_name(at.directory, at.name, O_RDONLY | O_NONBLOCK, at.name);
-  if (!file) return leave_out(file.error());
-  if (at.link_owners.may_access(file->get(), R_OK, at.name)) entry.metadata = read_metadata(file->get());
+  if (entry.kind == Kind::other) return {};
+  auto metadata = place.metadata(real_path);
+  if (!metadata) return leave_out(metadata.error());
+  entry.metadata = std::move(*metadata);
   return {};
 }
 
@@ -24,32 +23,31 @@ Result<> describe_target(Entry& entry, const Caller& caller) {
   entry.link_target = entry.path;
   const auto place = resolve(caller, entry.path);
   if (!place) return leave_out(place.error());
-  const auto status = status_at(place->directory.get(), place->name, entry.path);
+  const auto status = place->status();
   if (!status) return {};
   entry.link_target = place->real_path;
-  return describe_content(entry, *status,
-                          {place->directory.get(), place->name, {}, place->real_path, place->link_owners});
+  return describe_content(entry, *status, *place, place->real_path);
 }
 
 }  // namespace
 
-Result<Entry> describe(const Caller& caller, const Accounts& accounts, Sighting sighting) {
-  TRY_LET(status, status_at(sighting.directory, sighting.name, sighting.path));
-  Entry entry{.path = std::move(sighting.path),
+Result<Entry> describe(const Caller& caller, const Accounts& accounts, const Place& place,
+                       const std::string& real_path) {
+  TRY_LET(status, place.status());
+  Entry entry{.path = place.path(),
               .size = status.st_size,
               .permissions = permission_text(status.st_mode),
               .owner = accounts.user_name(status.st_uid),
               .group = accounts.group_name(status.st_gid),
               .modified = {status.st_mtim.tv_sec, static_cast<std::int32_t>(status.st_mtim.tv_nsec)}};
-  TRY(S_ISLNK(status.st_mode) ? describe_target(entry, caller) : describe_content(entry, status, sighting));
+  TRY(S_ISLNK(status.st_mode) ? describe_target(entry, caller) : describe_content(entry, status, place, real_path));
   return entry;
 }
 
 Result<Entry> stat_entry(const Caller& caller, std::string_view path) {
   TRY_LET(full, caller.expand(path));
   TRY_LET(place, resolve(caller, full, {.follow = full.ends_with('/') || full.ends_with("/.")}));
-  return describe(caller, *Accounts::current(),
-                  {place.directory.get(), place.name, full, place.real_path, place.link_owners});
+  return describe(caller, *Accounts::current(), place, place.real_path);
 }
 
 std::string permission_text(mode_t mode) {

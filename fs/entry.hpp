@@ -10,8 +10,8 @@
 #include "base/accounts.hpp"
 #include "base/time.hpp"
 #include "fs/caller.hpp"
-#include "fs/link_owners.hpp"
 #include "fs/metadata.hpp"
+#include "fs/place.hpp"
 
 namespace envd::fs {
 
@@ -33,15 +33,9 @@ struct Entry {
 
 Result<Entry> stat_entry(const Caller& caller, std::string_view path);
 
-// A name in a directory that has been reached already.
-struct Sighting {
-  int directory;
-  const std::string& name;
-  std::string path;
-  std::string real_path;
-  const LinkOwners& link_owners;
-};
-Result<Entry> describe(const Caller& caller, const Accounts& accounts, Sighting sighting);
+// The same for a place that has been reached already.
+Result<Entry> describe(const Caller& caller, const Accounts& accounts, const Place& place,
+                       const std::string& real_path);
 
 // In the notation of Go's FileMode, which clients expect: "drwxr-xr-x", "Lrwxrwxrwx", "Dcrw-rw-rw-".
 std::string permission_text(mode_t mode);

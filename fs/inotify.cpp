@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <array>
 
-#include "fs/kernel.hpp"
+#include "base/loop.hpp"
 
 namespace envd::fs {
 namespace {
@@ -14,13 +14,9 @@ namespace {
 constexpr std::uint32_t wanted = IN_CREATE | IN_MODIFY | IN_ATTRIB | IN_DELETE | IN_DELETE_SELF | IN_MOVE |
                                  IN_MOVE_SELF | IN_EXCL_UNLINK | IN_ONLYDIR;
 
-Result<int> add_watch(int inotify, int directory, const std::string& real_path) {
-  int wd = ::inotify_add_watch(inotify, descriptor_path(directory).c_str(), wanted);
-  if (wd < 0 && errno == ENOENT && !real_path.empty()) {
-    wd = ::inotify_add_watch(inotify, real_path.c_str(), wanted | IN_DONT_FOLLOW);
-  }
-  if (wd >= 0) return wd;
-  if (errno != ENOSPC) return os_error(errno, "cannot watch a directory");
+Result<int> add_watch(int inotify, const Directory& directory, const std::string& real_path) {
+  auto wd = directory.watch(inotify, wanted, real_path);
+  if (wd || wd.error().os_error != ENOSPC) return wd;
   return fail(Code::resource_exhausted, "too many directories are watched: raise fs.inotify.max_user_watches");
 }
 
@@ -30,7 +26,15 @@ Error too_many_events() {
   return fail(Code::resource_exhausted, "the watch ended: more events were waiting than --max-watcher-events allows");
 }
 
-Result<int> Inotify::subscribe(const std::shared_ptr<Inbox>& inbox, int directory, const std::string& real_path) {
+Error no_room_for_events() {
+  return fail(Code::resource_exhausted,
+              "the watch ended, and its events are lost: more were waiting than fit in the watches' {} KiB of the "
+              "agent's memory budget (--max-held-memory)",
+              limit_of(Account::watch_events) >> 10);
+}
+
+Result<int> Inotify::subscribe(const std::shared_ptr<Inbox>& inbox, const Directory& directory,
+                               const std::string& real_path) {
   // Its last subscriber may remove the watch before this one is listed. Asking again shows whether that happened.
   for (int listed = -1;;) {
     auto wd = add_watch(fd_, directory, real_path);
@@ -50,22 +54,40 @@ void Inotify::unsubscribe(const Inbox& inbox, int wd) {
   const auto found = std::find_if(first, last, [&](const auto& entry) { return entry.second.get() == &inbox; });
   if (found == last) return;
   subscribers_.erase(found);
-  if (!subscribers_.contains(wd)) ::inotify_rm_watch(fd_, wd);
+  if (subscribers_.contains(wd)) return;
+  if (unwanted_.empty()) post_to_loop([this] { gained_unwanted.notify(); });
+  unwanted_.push_back(wd);
+}
+
+bool Inotify::has_unwanted() {
+  const std::lock_guard lock(mutex_);
+  return !unwanted_.empty();
+}
+
+bool Inotify::remove_unwanted() {
+  constexpr std::size_t at_once = 256;
+  const std::lock_guard lock(mutex_);
+  const std::size_t count = std::min(at_once, unwanted_.size());
+  for (std::size_t left = count; left > 0; --left, unwanted_.pop_front()) {
+    if (!subscribers_.contains(unwanted_.front())) ::inotify_rm_watch(fd_, unwanted_.front());
+  }
+  return count > 0;
 }
 
 bool Inotify::deliver() {
   alignas(inotify_event) std::array<char, 16384> buffer;
   const ssize_t size = ::read(fd_, buffer.data(), buffer.size());
-  const std::lock_guard lock(mutex_);
   for (ssize_t at = 0; at < size;) {
     const auto* event = reinterpret_cast<const inotify_event*>(buffer.data() + at);
     deliver({event->wd, event->mask, event->cookie, event->len > 0 ? event->name : ""});
+    on_delivery_();
     at += static_cast<ssize_t>(sizeof(inotify_event) + event->len);
   }
   return size > 0;
 }
 
 void Inotify::deliver(const RawEvent& event) {
+  const std::lock_guard lock(mutex_);
   const bool overflowed = event.mask & IN_Q_OVERFLOW;  // and nothing says whose events were lost
   auto [first, last] =
       overflowed ? std::pair(subscribers_.begin(), subscribers_.end()) : subscribers_.equal_range(event.wd);
@@ -75,10 +97,10 @@ void Inotify::deliver(const RawEvent& event) {
     if (overflowed) {
       inbox.failure =
           fail(Code::internal, "the watch ended: the kernel's queue overflowed (fs.inotify.max_queued_events)");
-    } else if (inbox.events.size() >= inbox.room) {
+    } else if (inbox.queue.events.size() >= inbox.room) {
       inbox.failure = too_many_events();
     } else {
-      inbox.events.push_back(event);
+      inbox.queue.push(event);
     }
     inbox.changed.notify();
   }

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -11,6 +12,8 @@
 
 #include "base/event.hpp"
 #include "base/result.hpp"
+#include "fs/place.hpp"
+#include "fs/watch_event.hpp"
 
 namespace envd::fs {
 
@@ -19,12 +22,14 @@ struct RawEvent {
   std::uint32_t mask;
   std::uint32_t cookie;
   std::string name;
+
+  std::size_t footprint() const { return sizeof(RawEvent) + heap_size(name); }
 };
 
 // Where one watch's events wait. It belongs to the loop thread.
 struct Inbox {
   std::size_t room = 0;  // for how many more; when that runs out, it fails
-  std::vector<RawEvent> events;
+  EventQueue<RawEvent> queue;
   std::optional<Error> failure;
   Event changed;
 };
@@ -33,24 +38,34 @@ struct Inbox {
 // same number however often it is added, so this keeps count of who wants each.
 class Inotify {
  public:
-  // The descriptor is non-blocking, and on loan for the life of this object.
-  explicit Inotify(int fd) : fd_(fd) {}
+  // The descriptor is non-blocking, and on loan for the life of this object. `on_delivery` is called after each event.
+  Inotify(int fd, std::function<void()> on_delivery) : fd_(fd), on_delivery_(std::move(on_delivery)) {}
 
-  // For any thread; it may block. `real_path` serves where there is no /proc; if it is empty, that is an error.
-  Result<int> subscribe(const std::shared_ptr<Inbox>& inbox, int directory, const std::string& real_path);
+  // For any thread; it may block. `real_path` is as for Directory::watch.
+  Result<int> subscribe(const std::shared_ptr<Inbox>& inbox, const Directory& directory, const std::string& real_path);
+  // A directory that nobody wants any more stays watched until remove_unwanted().
   void unsubscribe(const Inbox& inbox, int wd);
 
-  // For the loop thread. Delivers one read's worth of what the kernel has queued; false if that was nothing.
+  // The rest is for the loop thread. Delivers one read's worth of what the kernel has queued; false if that was
+  // nothing.
   bool deliver();
+  // Removes a few, and gives false if there were none. Each removal queues an event, so deliver() in between, or a
+  // large tree would overflow the queue that all watches share.
+  bool remove_unwanted();
+  bool has_unwanted();
+  Event gained_unwanted;
 
  private:
   void deliver(const RawEvent& event);
 
   int fd_;
+  std::function<void()> on_delivery_;
   std::mutex mutex_;  // never held across a call that can block
   std::multimap<int, std::shared_ptr<Inbox>> subscribers_;
+  std::deque<int> unwanted_;
 };
 
 Error too_many_events();
+Error no_room_for_events();
 
 }  // namespace envd::fs

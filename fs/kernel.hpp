@@ -5,6 +5,7 @@
 
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "base/fd.hpp"
 #include "base/result.hpp"
@@ -21,9 +22,9 @@ Result<Fd> open_name(int directory, const std::string& name, int flags, std::str
 // With an empty name, reads the link that `directory` itself is open on.
 Result<std::string> read_link(int directory, const std::string& name, std::string_view path);
 
-inline bool is_same_file(const struct stat& a, const struct stat& b) {
-  return a.st_dev == b.st_dev && a.st_ino == b.st_ino;
-}
+using FileId = std::pair<dev_t, ino_t>;
+inline FileId id_of(const struct stat& status) { return {status.st_dev, status.st_ino}; }
+inline bool is_same_file(const struct stat& a, const struct stat& b) { return id_of(a) == id_of(b); }
 
 // A name for an open descriptor, for the calls that take only names.
 std::string descriptor_path(int fd);

@@ -14,7 +14,7 @@ namespace envd::fs {
 //
 // The agent is root, so a link planted by the workload could aim it at any file. Past such a link it therefore does
 // only what each of these users could have done alone. With no owners every check passes, at no cost.
-// The `path` of a check is for its error message.
+// The `path` of a check is for its error message. Only the resolver and the operations of place.hpp use this.
 class LinkOwners {
  public:
   void add(uid_t uid);

@@ -22,8 +22,9 @@ Listing::Listing(Caller caller, TreeWalk walk, std::string real_path, std::size_
 Result<Listing> Listing::open(const Caller& caller, std::string_view path, std::size_t depth,
                               std::size_t most_entries) {
   TRY_LET(full, caller.expand(path));
-  TRY_LET(top, open_directory(caller, full));
-  TRY_LET(walk, TreeWalk::open(top.fd.get(), full, top.link_owners));
+  TRY_LET(place, resolve(caller, full));
+  TRY_LET(top, open_directory(place));
+  TRY_LET(walk, TreeWalk::open(std::move(top), full));
   for (std::size_t count = 1; walk.next(); ++count) {
     if (count > most_entries) {
       return fail(Code::resource_exhausted,
@@ -33,14 +34,12 @@ Result<Listing> Listing::open(const Caller& caller, std::string_view path, std::
     TRY(descend(walk, depth));
   }
   walk.rewind();
-  return Listing(caller, std::move(walk), std::move(top.real_path), depth);
+  return Listing(caller, std::move(walk), std::move(place.real_path), depth);
 }
 
 Result<std::optional<Entry>> Listing::next() {
   while (walk_.next()) {
-    auto entry = describe(caller_, *accounts_,
-                          {walk_.directory(), walk_.name(), walk_.path(), join_path(real_path_, walk_.relative_path()),
-                           walk_.link_owners()});
+    auto entry = describe(caller_, *accounts_, walk_.place(), join_path(real_path_, walk_.relative_path()));
     if (!entry && entry.error().code == Code::resource_exhausted) return std::move(entry.error());
     // One name that cannot be examined, such as a dead mount, does not spoil the rest.
     if (!entry) continue;

@@ -107,4 +107,9 @@ Result<> copy_other_attributes(int from, int to, std::string_view path) {
   return {};
 }
 
+Result<> copy_attributes(int from, int to, std::string_view path) {
+  TRY(copy_other_attributes(from, to, path));
+  return write_metadata(to, read_metadata(from), path);
+}
+
 }  // namespace envd::fs

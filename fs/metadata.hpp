@@ -23,5 +23,7 @@ Result<> write_metadata(int fd, const Metadata& metadata, std::string_view path)
 
 // Gives `to` the other attributes of `from`, access control lists among them, but none that vouch for the content.
 Result<> copy_other_attributes(int from, int to, std::string_view path);
+// Those, and the metadata too.
+Result<> copy_attributes(int from, int to, std::string_view path);
 
 }  // namespace envd::fs

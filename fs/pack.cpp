@@ -1,10 +1,10 @@
 #include <fnmatch.h>
 
 #include <algorithm>
-#include <map>
 
 #include "base/memory_file.hpp"
 #include "fs/archive.hpp"
+#include "fs/hard_links.hpp"
 #include "fs/kernel.hpp"
 #include "fs/path.hpp"
 #include "fs/resolve.hpp"
@@ -47,33 +47,28 @@ class Packer {
  public:
   Packer(int output, const PackOptions& options) : options_(options), writer_(output, options.gzip) {}
 
-  Result<> add_file(int directory, const std::string& name, const LinkOwners& link_owners, std::string entry_path,
-                    std::string_view path, bool is_alone = false) {
-    TRY_LET(file, open_name(directory, name, O_RDONLY | O_NONBLOCK, path));
-    TRY(link_owners.may_access(file.get(), R_OK, path));
-    TRY_LET(status, status_of(file.get(), path));
-    if (!S_ISREG(status.st_mode)) return path_error(ENOENT, "read", path);
+  Result<> add_file(const Place& place, std::string entry_path, bool is_alone = false) {
+    TRY_LET(file, place.open(O_RDONLY));
+    TRY_LET(status, file.status(place.path()));
+    if (!S_ISREG(status.st_mode)) return path_error(ENOENT, "read", place.path());
     ++totals_.files;
-    if (status.st_nlink > 1) {
-      const auto [first, is_new] = first_names_.try_emplace({status.st_dev, status.st_ino}, entry_path);
-      if (!is_new) return writer_.add({TarEntry::Type::hard_link, std::move(entry_path), first->second}, status);
+    if (const std::string* first = hard_links_.first_name(status, entry_path)) {
+      return writer_.add({TarEntry::Type::hard_link, std::move(entry_path), *first}, status);
     }
     // Not in a tree, where some of the kernel's files cannot be read, and reading others uses them up.
-    const Filesystem filesystem = is_alone ? filesystem_of(file.get()) : Filesystem::local;
-    if (filesystem == Filesystem::proc || filesystem == Filesystem::control) {
-      TRY_LET(copy, snapshot(file.get(), status, path));
-      file = std::move(copy);
-    }
+    const Filesystem filesystem = is_alone ? file.filesystem() : Filesystem::local;
+    const bool is_kernels = filesystem == Filesystem::proc || filesystem == Filesystem::control;
+    TRY_LET(copy, is_kernels ? snapshot(file.fd(), status, place.path()) : Fd());
     totals_.bytes += status.st_size;
-    return writer_.add({TarEntry::Type::file, std::move(entry_path)}, status, file.get());
+    return writer_.add({TarEntry::Type::file, std::move(entry_path)}, status, copy ? copy.get() : file.fd());
   }
 
   Result<> add_contents(const Directory& top, const std::string& path) {
     if (!options_.file_name.empty()) {
-      TRY_LET(status, status_of(top.fd.get(), path));
+      TRY_LET(status, top.status(path));
       TRY(writer_.add({TarEntry::Type::directory, "."}, status));
     }
-    TRY_LET(walk, TreeWalk::open(top.fd.get(), path, top.link_owners));
+    TRY_LET(walk, TreeWalk::open(top, path));
     while (walk.next()) {
       const auto excludes = [&walk](const std::string& pattern) { return matches(pattern, walk.relative_path()); };
       if (is_staged_name(walk.name()) || std::any_of(options_.exclude.begin(), options_.exclude.end(), excludes))
@@ -90,17 +85,15 @@ class Packer {
 
  private:
   Result<> add_current(TreeWalk& walk) {
-    const std::string path = walk.path();
-    if (walk.is_regular_file()) {
-      return add_file(walk.directory(), walk.name(), walk.link_owners(), walk.relative_path(), path);
-    }
-    TRY_LET(status, status_at(walk.directory(), walk.name(), path));
+    const Place place = walk.place();
+    if (walk.is_regular_file()) return add_file(place, walk.relative_path());
+    TRY_LET(status, place.status());
     if (S_ISDIR(status.st_mode)) {
       TRY(walk.enter());
       return writer_.add({TarEntry::Type::directory, walk.relative_path()}, status);
     }
     if (!S_ISLNK(status.st_mode)) return {};
-    const auto target = read_link(walk.directory(), walk.name(), path);
+    const auto target = place.read_link();
     if (!target) return target.error().os_error == EINVAL ? Result<>() : target.error();  // no longer a link
     ++totals_.files;
     return writer_.add({TarEntry::Type::symlink, walk.relative_path(), *target}, status);
@@ -109,7 +102,7 @@ class Packer {
   const PackOptions& options_;
   TarWriter writer_;
   ArchiveTotals totals_;
-  std::map<std::pair<dev_t, ino_t>, std::string> first_names_;  // of the files that have several
+  HardLinks hard_links_;
 };
 
 }  // namespace
@@ -117,14 +110,14 @@ class Packer {
 Result<ArchiveTotals> pack(const Caller& caller, std::string_view path, int output, const PackOptions& options) {
   TRY_LET(full, caller.expand(path));
   TRY_LET(place, resolve(caller, full));
-  TRY_LET(status, status_at(place.directory.get(), place.name, full));
+  TRY_LET(status, place.status());
   Packer packer(output, options);
   if (S_ISDIR(status.st_mode)) {
-    TRY_LET(top, open_directory(place, full));
+    TRY_LET(top, open_directory(place));
     TRY(packer.add_contents(top, full));
   } else if (S_ISREG(status.st_mode)) {
     const std::string_view name = options.file_name.empty() ? base_name(full) : options.file_name;
-    TRY(packer.add_file(place.directory.get(), place.name, place.link_owners, std::string(name), full, true));
+    TRY(packer.add_file(place, std::string(name), true));
   } else {
     return fail(Code::invalid_argument, "path '{}' is neither a regular file nor a directory", full);
   }

@@ -51,6 +51,11 @@ std::string_view base_name(std::string_view path) {
   return path == "/" ? path : path.substr(path.rfind('/') + 1);
 }
 
+std::string_view parent_of(std::string_view relative) {
+  const std::size_t slash = relative.rfind('/');
+  return relative.substr(0, slash == std::string_view::npos ? 0 : slash);
+}
+
 bool is_within(std::string_view path, std::string_view tree) {
   return path.starts_with(tree) && (tree == "/" || path.size() == tree.size() || path[tree.size()] == '/');
 }

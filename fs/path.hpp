@@ -20,6 +20,8 @@ std::string clean_path(std::string_view path);
 std::string join_path(std::string_view directory, std::string_view name);
 // The last component; "/" for the root.
 std::string_view base_name(std::string_view path);
+// All but the last component of a clean relative path; it may be empty.
+std::string_view parent_of(std::string_view relative);
 // Whether `path` is `tree` or lies below it. Both are clean.
 bool is_within(std::string_view path, std::string_view tree);
 

@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "base/text.hpp"
-#include "fs/create.hpp"
 #include "fs/kernel.hpp"
+#include "fs/link_owners.hpp"
 #include "fs/path.hpp"
 
 namespace envd::fs {
@@ -21,54 +21,62 @@ Error outside(std::string_view path) {
   return {Code::permission_denied, fmt::format("path '{}' is outside the trees that --fs-root allows", path), EACCES};
 }
 
+const std::shared_ptr<const LinkOwners>& no_link_owners() {
+  static const auto* const none = new auto(std::make_shared<const LinkOwners>());
+  return *none;
+}
+
 // The usual path has no link and no "..", and one call can prove it. For any other, and before Linux 5.6, this gives
 // nothing and the Walk finds out why.
-std::optional<Place> resolve_at_once(std::string_view path, bool follow) {
+std::optional<Resolved> resolve_at_once(std::string_view path, bool follow) {
   if (contains(path, "/..")) return std::nullopt;
-  Place place{.real_path = clean_path(path)};
-  const std::size_t name_at = place.real_path.rfind('/') + 1;
-  place.name = place.real_path == "/" ? "." : place.real_path.substr(name_at);
+  std::string real = clean_path(path);
+  const std::size_t name_at = real.rfind('/') + 1;
+  std::string name = real == "/" ? "." : real.substr(name_at);
   open_how how{.flags = O_PATH | O_DIRECTORY | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS};
-  const std::string parent = place.real_path.substr(0, name_at);
-  place.directory = Fd(static_cast<int>(::syscall(SYS_openat2, AT_FDCWD, parent.c_str(), &how, sizeof how)));
-  if (!place.directory) return std::nullopt;
+  Fd parent(static_cast<int>(::syscall(SYS_openat2, AT_FDCWD, real.substr(0, name_at).c_str(), &how, sizeof how)));
+  if (!parent) return std::nullopt;
   char ignored = 0;
-  if (follow && ::readlinkat(place.directory.get(), place.name.c_str(), &ignored, 1) >= 0) return std::nullopt;
-  return place;
+  if (follow && ::readlinkat(parent.get(), name.c_str(), &ignored, 1) >= 0) return std::nullopt;
+  const Directory directory(std::make_shared<const Fd>(std::move(parent)), no_link_owners());
+  return Resolved{directory.at(std::move(name), std::string(path)), std::move(real)};
 }
 
 class Walk {
  public:
   Walk(const Caller& caller, std::string_view path, Lookup lookup) : caller_(caller), path_(path), lookup_(lookup) {}
 
-  Result<Place> run() {
+  Result<Resolved> run() {
     TRY_LET(root, open_name(AT_FDCWD, "/", O_PATH | O_DIRECTORY, path_));
-    held_.push_back({std::move(root), "/"});
+    held_.push_back({std::make_shared<const Fd>(std::move(root)), "/"});
     put_ahead(path_);
-    while (!ahead_.empty() && place_.name.empty()) {
+    while (!ahead_.empty() && name_.empty()) {
       const std::string name = std::move(ahead_.back());
       ahead_.pop_back();
       if (auto stepped = step(name); !stepped) {
-        // What is or is not there, outside, is nobody's business.
+        // Outside the roots, a missing path and a present one get the same error.
         return caller_.trees().may_read(held_.back().path) ? stepped.error() : outside(path_);
       }
     }
-    if (place_.name.empty()) {  // it ended on a directory that was entered
-      place_.real_path = held_.back().path;
-      place_.name = held_.size() == 1 ? "." : base_name(place_.real_path);
+    if (name_.empty()) {  // it ended on a directory that was entered
+      real_path_ = held_.back().path;
+      name_ = held_.size() == 1 ? "." : base_name(real_path_);
       if (held_.size() > 1) held_.pop_back();
     }
-    place_.directory = std::move(held_.back().fd);
-    return std::move(place_);
+    return Resolved{place_of(name_), std::move(real_path_), through_link_, lacks_parents_};
   }
 
  private:
   struct Held {
-    Fd fd;
+    std::shared_ptr<const Fd> fd;
     std::string path;
   };
 
-  int here() const { return held_.back().fd.get(); }
+  int here() const { return held_.back().fd->get(); }
+
+  Place place_of(const std::string& name) const {
+    return Directory(held_.back().fd, link_owners_).at(name, std::string(path_));
+  }
 
   void put_ahead(std::string_view path) {
     const auto parts = components(path);
@@ -76,7 +84,7 @@ class Walk {
   }
 
   Result<> step(const std::string& name) {
-    TRY(place_.link_owners.may_access(here(), X_OK, path_));
+    TRY(link_owners_->may_access(here(), X_OK, path_));
     if (name == "..") {
       if (held_.size() > 1) held_.pop_back();
       return {};
@@ -96,27 +104,36 @@ class Walk {
     TRY_LET(status, status_of(opened->get(), path_));
     if (S_ISLNK(status.st_mode)) return follow(opened->get(), status.st_uid, name, std::move(real));
     if (is_last) return arrive(name, std::move(real));
-    if (!S_ISDIR(status.st_mode)) return path_error(ENOTDIR, "resolve", path_);
+    if (!S_ISDIR(status.st_mode)) return not_a_directory(real);
     return enter(std::move(*opened), std::move(real));
   }
 
+  // To a reader, a path below a file is one more that is missing.
+  Error not_a_directory(std::string_view real) const {
+    if (!caller_.trees().may_read(real)) return outside(path_);
+    if (lookup_.parents == MissingParents::fail) {
+      return {Code::not_found, fmt::format("path '{}' does not exist: '{}' is not a directory", path_, real), ENOENT};
+    }
+    return {Code::invalid_argument, fmt::format("cannot create '{}': '{}' is not a directory", path_, real), ENOTDIR};
+  }
+
   Result<> arrive(const std::string& name, std::string real) {
-    place_.name = name;
-    place_.real_path = std::move(real);
+    name_ = name;
+    real_path_ = std::move(real);
     return {};
   }
 
   Result<> enter(Fd directory, std::string real) {
     if (!caller_.trees().may_pass(real)) return outside(path_);
-    held_.push_back({std::move(directory), std::move(real)});
+    held_.push_back({std::make_shared<const Fd>(std::move(directory)), std::move(real)});
     return {};
   }
 
   Result<> follow(int link, uid_t owner, const std::string& name, std::string real) {
     if (++links_ > most_links) return path_error(ELOOP, "resolve", path_);
-    place_.through_link = true;
-    const bool is_unrestricted = place_.link_owners.empty() && !caller_.trees().confines();
-    if (caller_.distrusts_links) place_.link_owners.add(owner);
+    through_link_ = true;
+    const bool is_unrestricted = link_owners_->empty() && !caller_.trees().confines();
+    if (caller_.distrusts_links) link_owners_->add(owner);
     TRY_LET(target, read_link(link, "", path_));
     if (!target.starts_with('/')) {
       put_ahead(target);
@@ -135,17 +152,17 @@ class Walk {
   Result<> pass_missing(const std::string& name, std::string real) {
     if (lookup_.parents == MissingParents::fail) return path_error(ENOENT, "resolve", path_);
     TRY(check_writable(caller_, real, path_));
-    TRY(place_.link_owners.may_access(here(), W_OK | X_OK, path_));
     if (lookup_.parents == MissingParents::tolerate) {
       for (; !ahead_.empty(); ahead_.pop_back()) real = join_path(real, ahead_.back());
-      place_.lacks_parents = true;
-      real = clean_path(real);
-      return arrive(std::string(base_name(real)), real);
+      lacks_parents_ = true;
+      return arrive(name, clean_path(real));
     }
-    auto made = create_directory(here(), name, 0755, caller_.owner, real);
-    if (made) return enter(std::move(*made), std::move(real));
-    // Uploads that run side by side make the same parents. Counted as a link, so that this cannot go on for ever.
-    if (made.error().os_error != EEXIST || ++links_ > most_links) return made.error();
+    // Uploads that run side by side make the same parents.
+    const auto made = place_of(name).make_directory(0755, caller_.owner);
+    if (!made && made.error().os_error != EEXIST) return made.error();
+    // It is then entered like any other. The retries are counted, in case someone keeps removing it.
+    if (real == last_made_ && ++links_ > most_links) return path_error(ENOENT, "resolve", path_);
+    last_made_ = std::move(real);
     ahead_.push_back(name);
     return {};
   }
@@ -156,7 +173,12 @@ class Walk {
   std::vector<std::string> ahead_;  // the next component is the last
   std::vector<Held> held_;          // from the root down
   int links_ = 0;
-  Place place_;
+  std::string last_made_;
+  std::shared_ptr<LinkOwners> link_owners_ = std::make_shared<LinkOwners>();
+  std::string name_;  // empty until it has arrived
+  std::string real_path_;
+  bool through_link_ = false;
+  bool lacks_parents_ = false;
 };
 
 }  // namespace
@@ -168,8 +190,8 @@ Result<> check_writable(const Caller& caller, std::string_view real_path, std::s
                EACCES);
 }
 
-Result<Place> resolve(const Caller& caller, std::string_view path, Lookup lookup) {
-  std::optional<Place> place = resolve_at_once(path, lookup.follow);
+Result<Resolved> resolve(const Caller& caller, std::string_view path, Lookup lookup) {
+  std::optional<Resolved> place = resolve_at_once(path, lookup.follow);
   if (!place) {
     TRY_LET(walked, Walk(caller, path, lookup).run());
     place = std::move(walked);
@@ -179,29 +201,27 @@ Result<Place> resolve(const Caller& caller, std::string_view path, Lookup lookup
   return std::move(*place);
 }
 
-Result<Directory> open_directory(const Place& place, std::string_view path) {
-  auto opened = open_name(place.directory.get(), place.name, O_RDONLY | O_DIRECTORY, path);
-  if (!opened && opened.error().os_error == ENOTDIR) {
-    return Error(Code::invalid_argument, fmt::format("path '{}' is not a directory", path), ENOTDIR);
-  }
-  TRY(opened);
-  TRY(place.link_owners.may_access(opened->get(), R_OK | X_OK, path));
-  return Directory{std::move(*opened), place.real_path, place.link_owners};
+Result<Directory> open_directory(const Place& place) {
+  auto entered = place.enter();
+  if (entered || entered.error().os_error != ENOTDIR) return entered;
+  return Error(Code::invalid_argument, fmt::format("path '{}' is not a directory", place.path()), ENOTDIR);
 }
 
-Result<Directory> open_directory(const Caller& caller, std::string_view path) {
-  TRY_LET(place, resolve(caller, path));
-  return open_directory(place, path);
+Result<Bookmark> Bookmark::of(const Directory& directory, std::string real_path) {
+  TRY_LET(status, directory.status(real_path));
+  Bookmark bookmark;
+  bookmark.real_path_ = std::move(real_path);
+  bookmark.id_ = id_of(status);
+  bookmark.link_owners_ = directory.link_owners_;
+  return bookmark;
 }
 
-Result<Fd> open_below(const Directory& top, std::string_view relative) {
-  TRY_LET(current, duplicate(top.fd.get()));
-  for (const std::string_view name : components(relative)) {
-    TRY_LET(next, open_name(current.get(), std::string(name), O_PATH | O_DIRECTORY, relative));
-    TRY(top.link_owners.may_access(next.get(), X_OK, relative));
-    current = std::move(next);
-  }
-  return std::move(current);
+Result<Directory> Bookmark::reopen(const Caller& caller) const {
+  TRY_LET(place, resolve(caller, real_path_));
+  TRY_LET(directory, open_directory(place));
+  TRY_LET(status, directory.status(real_path_));
+  if (id_of(status) != id_) return path_error(ENOENT, "open", real_path_);
+  return Directory(directory.fd_, link_owners_);
 }
 
 }  // namespace envd::fs

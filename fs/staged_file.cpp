@@ -13,12 +13,6 @@ namespace {
 
 bool is_full(int error) { return error == ENOSPC || error == EDQUOT; }
 
-Result<> copy_part(int from, int to, std::int64_t begin, std::int64_t end, std::string_view path) {
-  if (begin >= end) return {};
-  if (::lseek(to, begin, SEEK_SET) < 0) return path_error(errno, "write", path);
-  return copy_range(from, begin, end - begin, to, path);
-}
-
 }  // namespace
 
 Result<StagedFile> StagedFile::create(int directory, mode_t mode, bool replaces, std::string_view path) {
@@ -68,11 +62,7 @@ int StagedFile::move_to(int directory, const std::string& name, bool replace) {
 }
 
 Result<bool> StagedFile::rename_to(int directory, const std::string& name, bool replace, std::string_view path) {
-  if (directory_) {
-    // A remote filesystem may report a failed write only when a descriptor is closed.
-    TRY_LET(copy, duplicate(fd()));
-    if (::close(copy.release()) < 0) return path_error(errno, "write", path);
-  }
+  if (directory_) TRY(flush_errors(fd(), path));
   switch (const int error = move_to(directory, name, replace)) {
     case 0: return true;
     case EBUSY:  // a bind mount

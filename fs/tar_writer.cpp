@@ -9,6 +9,7 @@
 #include <new>
 #include <vector>
 
+#include "fs/copy.hpp"
 #include "fs/kernel.hpp"
 
 namespace {
@@ -27,28 +28,6 @@ namespace envd::fs {
 namespace {
 
 constexpr int block_size = 256 << 10;
-constexpr std::size_t most_extents = 65536;
-
-struct Extent {
-  std::int64_t begin;
-  std::int64_t end;
-};
-
-// Where the data is. Past the bound, and where the filesystem cannot say, holes count as data.
-std::vector<Extent> data_extents(int file, const struct stat& status) {
-  const std::int64_t size = status.st_size;
-  if (status.st_blocks * 512 >= size) return {{0, size}};
-  std::vector<Extent> extents;
-  for (std::int64_t at = 0; at < size; at = extents.back().end) {
-    const std::int64_t begin = ::lseek(file, at, SEEK_DATA);
-    if (begin >= size || (begin < 0 && errno == ENXIO)) break;
-    const std::int64_t end = begin < 0 || extents.size() == most_extents ? -1 : ::lseek(file, begin, SEEK_HOLE);
-    extents.push_back({std::max(begin, at), end <= begin ? size : std::min(end, size)});
-  }
-  // libarchive 3.6 writes a broken map for a file that is one hole.
-  if (extents.empty()) extents.push_back({0, std::min<std::int64_t>(size, 512)});
-  return extents;
-}
 
 }  // namespace
 
@@ -103,7 +82,9 @@ Result<> TarWriter::add(const TarEntry& entry, const struct stat& status, int co
   ::archive_entry_set_size(header_, content < 0 ? 0 : status.st_size);
   if (content < 0) return check(::archive_write_header(archive_, header_));
 
-  const std::vector<Extent> extents = data_extents(content, status);
+  std::vector<Extent> extents = data_extents(content, status);
+  // libarchive 3.6 writes a broken map for a file that is one hole.
+  if (extents.empty()) extents.push_back({0, std::min<std::int64_t>(status.st_size, 512)});
   if (extents[0].end - extents[0].begin != status.st_size) {
     for (const auto [begin, end] : extents) ::archive_entry_sparse_add_entry(header_, begin, end - begin);
   }

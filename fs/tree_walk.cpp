@@ -5,37 +5,40 @@
 #include <algorithm>
 #include <cstring>
 
-#include "fs/kernel.hpp"
 #include "fs/path.hpp"
 
 namespace envd::fs {
 
-Result<TreeWalk> TreeWalk::open(int top, std::string path, LinkOwners link_owners) {
+Result<TreeWalk> TreeWalk::open(Directory top, std::string path) {
   TreeWalk walk;
   walk.top_path_ = std::move(path);
-  walk.link_owners_ = std::move(link_owners);
-  TRY(walk.push(top, "."));
+  TRY(walk.enter(std::move(top)));
   return walk;
 }
 
 Result<> TreeWalk::enter() {
+  TRY_LET(current, place().enter());
+  return enter(std::move(current));
+}
+
+Result<> TreeWalk::enter(Directory current) {
   if (depth() >= most_levels) {
     return fail(Code::failed_precondition, "'{}' is more than {} directories deep", top_path_, most_levels);
   }
-  return push(directory(), name_);
-}
-
-Result<> TreeWalk::push(int parent, const std::string& name) {
   const std::string shown = path();
-  TRY_LET(opened, open_name(parent, name, O_RDONLY | O_DIRECTORY, shown));
-  TRY(link_owners_.may_access(opened.get(), R_OK | X_OK, shown));
-  Level level{.fd = std::move(opened), .prefix_size = relative_path_.size()};
-  const int error = for_each_name(level.fd.get(), [&level](std::string_view found, unsigned char type) {
+  Level level{.directory = std::move(current), .prefix_size = relative_path_.size(), .charged_before = charge_.bytes()};
+  Result<> fits;
+  const auto keep = [&](std::string_view found, unsigned char type) {
+    if (fits) fits = charge_.add(found.size() + 2 + sizeof(std::uint32_t), "the names in this directory");
+    if (!fits) return;
     level.records += static_cast<char>(type);
     level.order.push_back(level.records.size());
     level.records.append(found).push_back('\0');
-  });
-  if (error != 0) return path_error(error, "list", shown);
+  };
+  if (auto listed = level.directory.for_each_name(keep, shown); !listed || !fits) {
+    charge_.force(level.charged_before);
+    return listed ? fits.error().with_context(fmt::format("cannot list '{}'", shown)) : listed;
+  }
   std::sort(level.order.begin(), level.order.end(), [text = level.records.data()](std::uint32_t a, std::uint32_t b) {
     return std::strcmp(text + a, text + b) < 0;
   });
@@ -47,6 +50,7 @@ bool TreeWalk::next(bool revisit) {
   is_revisit_ = false;
   while (!is_revisit_ && levels_.back().visited == levels_.back().order.size()) {
     if (depth() == 1) return false;
+    charge_.force(levels_.back().charged_before);
     levels_.pop_back();
     is_revisit_ = revisit;
   }
@@ -69,7 +73,7 @@ std::string TreeWalk::path() const { return join_path(top_path_, relative_path_)
 
 bool TreeWalk::has_type(mode_t type) const {
   if (type_ != DT_UNKNOWN) return type_ == IFTODT(type);
-  const auto status = status_at(directory(), name_, name_);
+  const auto status = place().status();
   return status && (status->st_mode & S_IFMT) == type;
 }
 

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "base/fd.hpp"
-#include "fs/link_owners.hpp"
+#include "base/budget.hpp"
+#include "fs/place.hpp"
 
 namespace envd::fs {
 
@@ -18,18 +18,20 @@ class TreeWalk {
   // Each level holds a descriptor. No path that the kernel takes whole is deeper.
   static constexpr std::size_t most_levels = 2048;
 
-  // `top` is any descriptor of the directory, and `path` is what to call it.
-  static Result<TreeWalk> open(int top, std::string path, LinkOwners link_owners);
+  // `path` is what to call the top.
+  static Result<TreeWalk> open(Directory top, std::string path);
 
   // Moves to the next name; false at the end. With `revisit`, a directory that was entered comes up again, once
   // all that is in it has.
   bool next(bool revisit = false);
   // Makes the contents of the current directory come next.
   Result<> enter();
+  // The same, for a caller that holds it already.
+  Result<> enter(Directory current);
   // Starts again, once the end has been reached.
   void rewind() { levels_.front().visited = 0; }
 
-  int directory() const { return levels_.back().fd.get(); }
+  Place place() const { return levels_.back().directory.at(name_, path()); }
   const std::string& name() const { return name_; }
   const std::string& relative_path() const { return relative_path_; }
   std::string path() const;
@@ -37,25 +39,24 @@ class TreeWalk {
   bool is_directory() const { return has_type(S_IFDIR); }
   bool is_regular_file() const { return has_type(S_IFREG); }
   bool is_revisit() const { return is_revisit_; }
-  const LinkOwners& link_owners() const { return link_owners_; }
 
  private:
   struct Level {
-    Fd fd;
+    Directory directory;
     std::size_t prefix_size = 0;       // of relative_path_
     std::string records;               // for each entry its d_type, its name and a NUL
     std::vector<std::uint32_t> order;  // where each name starts
     std::size_t visited = 0;
+    std::size_t charged_before = 0;
   };
 
   TreeWalk() = default;
-  Result<> push(int parent, const std::string& name);
   void show_current();
   bool has_type(mode_t type) const;
 
   std::string top_path_;
-  LinkOwners link_owners_;
   std::vector<Level> levels_;
+  Charge charge_;
   std::string name_;
   std::string relative_path_;
   unsigned char type_ = 0;

@@ -2,8 +2,6 @@
 
 #include <poll.h>
 
-#include <array>
-
 #include "fs/copy.hpp"
 #include "fs/create.hpp"
 #include "fs/kernel.hpp"
@@ -14,27 +12,25 @@ namespace {
 constexpr int pause_millis = 50;
 constexpr int most_pauses = 120'000 / pause_millis;
 
-// What was done to a staged file raised no event under its final name. The kernel reports a change of both times as
-// one of attributes, and a change of the second alone as a write.
+// What was done to a staged file raised no event under its final name.
 void announce(const Place& place, bool is_new) {
-  const std::array<timespec, 2> only_modified{{{0, UTIME_OMIT}, {0, UTIME_NOW}}};
-  if (is_new) ::utimensat(place.directory.get(), place.name.c_str(), nullptr, AT_SYMLINK_NOFOLLOW);
-  ::utimensat(place.directory.get(), place.name.c_str(), only_modified.data(), AT_SYMLINK_NOFOLLOW);
+  if (is_new) place.set_modified({0, UTIME_NOW}, true);
+  place.set_modified({0, UTIME_NOW});
 }
 
 }  // namespace
 
-Upload::Upload(const Caller& caller, const UploadOptions& options, std::string path, Place place)
-    : caller_(caller), options_(options), path_(std::move(path)), place_(std::move(place)) {}
+Upload::Upload(const Caller& caller, const UploadOptions& options, Resolved place)
+    : caller_(caller), options_(options), place_(std::move(place)) {}
 
 Result<Upload> Upload::begin(const Caller& caller, std::string_view path, const UploadOptions& options) {
   TRY_LET(full, caller.expand(path));
   if (path.ends_with('/') || full.ends_with("/.") || full.ends_with("/..")) return path_error(EISDIR, "write", full);
   TRY_LET(place, resolve(caller, full, {.writes = true, .parents = MissingParents::tolerate}));
-  Upload upload(caller, options, std::move(full), std::move(place));
+  Upload upload(caller, options, std::move(place));
   TRY_LET(existing, upload.examine());
   const auto is_kernels = [](Filesystem kind) { return kind == Filesystem::proc || kind == Filesystem::control; };
-  if (existing && (!S_ISREG(existing->status.st_mode) || is_kernels(filesystem_of(existing->fd.get())))) {
+  if (existing && (!S_ISREG(existing->st_mode) || is_kernels(upload.place_.filesystem()))) {
     TRY(upload.open_direct(*existing));
   } else {
     TRY(upload.stage(existing.has_value()));
@@ -43,35 +39,24 @@ Result<Upload> Upload::begin(const Caller& caller, std::string_view path, const 
 }
 
 // Gives what has the name now, having checked that it may be written, or else that the name may be made.
-Result<std::optional<Upload::Existing>> Upload::examine() const {
-  if (place_.lacks_parents) return std::optional<Existing>();
-  const int directory = place_.directory.get();
-  auto opened = open_name(directory, place_.name, O_PATH, path_);
-  if (!opened) {
-    if (opened.error().os_error != ENOENT) return opened.error();
-    TRY(place_.link_owners.may_access(directory, W_OK | X_OK, path_));
-    return std::optional<Existing>();
-  }
-  TRY_LET(status, status_of(opened->get(), path_));
-  if (S_ISDIR(status.st_mode)) return path_error(EISDIR, "write", path_);
-  if (options_.exclusive) return path_error(EEXIST, "create", path_);
-  TRY(place_.link_owners.may_access(opened->get(), W_OK, path_));
-  if (options_.mode) TRY(place_.link_owners.must_own(status, path_));
-  // A rename would not ask, and replace a file that this process may not write.
-  if (::faccessat(directory, place_.name.c_str(), W_OK, 0) < 0 && errno != ENOENT) {
-    return path_error(errno, "write", path_);
-  }
-  return std::optional(Existing{std::move(*opened), status});
+Result<std::optional<struct stat>> Upload::examine() const {
+  const auto found = place_.status();
+  if (!found && found.error().os_error != ENOENT) return found.error();
+  const auto existing = found && !place_.lacks_parents ? std::optional(*found) : std::nullopt;
+  if (existing && S_ISDIR(existing->st_mode)) return path_error(EISDIR, "write", path());
+  if (existing && options_.exclusive) return path_error(EEXIST, "create", path());
+  TRY(place_.check_write(existing && options_.mode));
+  return existing;
 }
 
-Result<Fd> Upload::reopen(const Existing& existing, int flags) const {
-  TRY_LET(file, open_name(place_.directory.get(), place_.name, flags | O_NONBLOCK, path_));
-  TRY_LET(status, status_of(file.get(), path_));
-  if (!is_same_file(status, existing.status)) return fail(Code::aborted, "'{}' was replaced meanwhile", path_);
+Result<File> Upload::reopen(const struct stat& existing, int access) const {
+  TRY_LET(file, place_.open(access));
+  TRY_LET(status, file.status(path()));
+  if (!is_same_file(status, existing)) return fail(Code::aborted, "'{}' was replaced meanwhile", path());
   return std::move(file);
 }
 
-Result<> Upload::open_direct(const Existing& existing) {
+Result<> Upload::open_direct(const struct stat& existing) {
   while (true) {
     auto opened = reopen(existing, O_WRONLY);
     if (opened) {
@@ -79,22 +64,22 @@ Result<> Upload::open_direct(const Existing& existing) {
       return {};
     }
     // Nothing tells a writer that a FIFO has gained a reader, but for a blocking open, which cannot be cancelled.
-    if (opened.error().os_error != ENXIO || !S_ISFIFO(existing.status.st_mode)) return opened.error();
+    if (opened.error().os_error != ENXIO || !S_ISFIFO(existing.st_mode)) return opened.error();
     TRY(pause());
   }
 }
 
 Result<> Upload::pause() {
   // A client that leaves with its data unread cannot be seen to.
-  if (++pauses_ > most_pauses) return fail(Code::deadline_exceeded, "nothing has read '{}' for 2 minutes", path_);
-  pollfd wanted{direct_.get(), POLLOUT};
+  if (++pauses_ > most_pauses) return fail(Code::deadline_exceeded, "nothing has read '{}' for 2 minutes", path());
+  pollfd wanted{direct_ ? direct_->fd() : -1, POLLOUT};
   ::poll(&wanted, 1, pause_millis);
   if (options_.cancelled && *options_.cancelled) return fail(Code::canceled, "the upload was cancelled");
   return {};
 }
 
 Result<> Upload::stage(bool replaces) {
-  auto beside = StagedFile::create(place_.directory.get(), 0600, replaces, path_);
+  auto beside = place_.stage(0600, replaces);
   if (beside) {
     staged_.emplace(std::move(*beside));
     return {};
@@ -104,7 +89,7 @@ Result<> Upload::stage(bool replaces) {
   if (!replaces || reason == ENOSPC || reason == EDQUOT) return beside.error();
   for (const char* spare : {"/var/tmp", "/tmp", "/dev/shm"}) {
     const auto directory = open_at(AT_FDCWD, spare, O_PATH | O_DIRECTORY);
-    auto elsewhere = directory ? StagedFile::create(directory->get(), 0600, replaces, path_) : directory.error();
+    auto elsewhere = directory ? StagedFile::create(directory->get(), 0600, replaces, path()) : directory.error();
     if (!elsewhere) continue;
     staged_.emplace(std::move(*elsewhere));
     return {};
@@ -114,21 +99,21 @@ Result<> Upload::stage(bool replaces) {
 
 Result<> Upload::write(std::string_view data) {
   while (!data.empty()) {
-    const ssize_t written = ::write(staged_ ? staged_->fd() : direct_.get(), data.data(), data.size());
+    const ssize_t written = ::write(staged_ ? staged_->fd() : direct_->fd(), data.data(), data.size());
     if (written > 0) {
       data.remove_prefix(written);
       pauses_ = 0;
     } else if (written < 0 && errno == EAGAIN) {
       TRY(pause());
     } else {
-      return path_error(written < 0 ? errno : EIO, "write", path_);
+      return path_error(written < 0 ? errno : EIO, "write", path());
     }
   }
   return {};
 }
 
 Result<> Upload::write(Input& input) {
-  if (staged_) return copy_input(input, staged_->fd(), path_);
+  if (staged_) return copy_input(input, staged_->fd(), path());
   while (true) {
     TRY_LET(piece, input.next());
     if (piece.empty()) return {};
@@ -137,7 +122,7 @@ Result<> Upload::write(Input& input) {
 }
 
 Result<> Upload::write(int file, std::int64_t size) {
-  if (staged_) return copy_range(file, 0, size, staged_->fd(), path_);
+  if (staged_) return copy_range(file, 0, size, staged_->fd(), path());
   DescriptorInput input(file);
   return write(input);
 }
@@ -145,7 +130,7 @@ Result<> Upload::write(int file, std::int64_t size) {
 Result<> Upload::commit() {
   if (!staged_) return {};
   if (place_.lacks_parents) {
-    TRY_LET(made, resolve(caller_, path_, {.writes = true, .parents = MissingParents::create}));
+    TRY_LET(made, resolve(caller_, path(), {.writes = true, .parents = MissingParents::create}));
     place_ = std::move(made);
   }
   // The upload took time, so what has the name is looked at anew; and again if another writer takes it first.
@@ -161,61 +146,63 @@ bool Upload::keeps_owner(const struct stat& old) const { return place_.through_l
 
 mode_t Upload::mode_over(const struct stat& old) const {
   const bool same_owner = keeps_owner(old) || (old.st_uid == caller_.owner.uid && old.st_gid == caller_.owner.gid);
-  const bool keeps_privilege = same_owner && caller_.owner.uid == 0 && place_.link_owners.empty();
+  const bool keeps_privilege = same_owner && caller_.owner.uid == 0 && !place_.is_restricted();
   return options_.mode.value_or(old.st_mode & (keeps_privilege ? 07777 : 0777));
 }
 
-Result<> Upload::label(int file, mode_t mode) {
-  TRY(write_metadata(file, options_.metadata, path_));
+Result<> Upload::label(int file) {
+  TRY(write_metadata(file, options_.metadata, path()));
   if (!options_.metadata.empty()) stored_metadata_ = read_metadata(file);
-  ::fchmod(file, mode);  // fails only where modes are not ours to set
   return {};
 }
 
 Result<> Upload::create() {
   const auto finish = [this](int file) -> Result<> {
-    TRY(set_owner(file, caller_.owner, path_));
-    return label(file, options_.mode.value_or(0666 & ~creation_mask()));
+    TRY(set_owner(file, caller_.owner, path()));
+    TRY(label(file));
+    ::fchmod(file, options_.mode.value_or(0666 & ~creation_mask()));  // fails only where modes are not ours to set
+    return {};
   };
-  const int directory = place_.directory.get();
   TRY(finish(staged_->fd()));
-  TRY_LET(renamed, staged_->rename_to(directory, place_.name, false, path_));
+  TRY_LET(renamed, place_.put(*staged_, false));
   if (renamed) {
     announce(place_, true);
     return {};
   }
-  TRY_LET(file, open_name(directory, place_.name, O_WRONLY | O_CREAT | O_EXCL, path_, 0600));
-  auto outcome = finish(file.get());
-  if (outcome) outcome = staged_->copy_over(file.get(), path_);
-  if (!outcome) ::unlinkat(directory, place_.name.c_str(), 0);
+  TRY_LET(file, place_.make_file());
+  auto outcome = finish(file.fd());
+  if (outcome) outcome = staged_->copy_over(file.fd(), path());
+  if (!outcome) std::ignore = place_.remove();
   return outcome;
 }
 
-Result<> Upload::replace(const Existing& existing) {
-  const struct stat& old = existing.status;
-  if (!S_ISREG(old.st_mode)) return fail(Code::aborted, "'{}' was replaced meanwhile", path_);
+Result<> Upload::replace(const struct stat& old) {
+  if (!S_ISREG(old.st_mode)) return fail(Code::aborted, "'{}' was replaced meanwhile", path());
   const int file = staged_->fd();
-  if (const auto readable = reopen(existing, O_RDONLY)) TRY(copy_other_attributes(readable->get(), file, path_));
-  TRY_LET(owned, set_owner(file, keeps_owner(old) ? Owner{old.st_uid, old.st_gid} : caller_.owner, path_));
+  const auto readable = reopen(old, O_RDONLY);
+  if (readable) TRY(copy_other_attributes(readable->fd(), file, path()));
+  TRY_LET(owned, set_owner(file, keeps_owner(old) ? Owner{old.st_uid, old.st_gid} : caller_.owner, path()));
   // Also before a copy in place, to learn that the metadata fits while nothing has been changed.
-  TRY(label(file, mode_over(old)));
-  if (old.st_nlink > 1 || (keeps_owner(old) && !owned)) return overwrite(existing);
-  TRY_LET(renamed, staged_->rename_to(place_.directory.get(), place_.name, true, path_));
-  if (!renamed) return overwrite(existing);
+  TRY(label(file));
+  ::fchmod(file, mode_over(old));
+  const bool would_lose_attributes = !readable && place_.is_restricted();
+  if (old.st_nlink > 1 || (keeps_owner(old) && !owned) || would_lose_attributes) return overwrite(old);
+  TRY_LET(renamed, place_.rewrite(*staged_));
+  if (!renamed) return overwrite(old);
   announce(place_, false);
   return {};
 }
 
-Result<> Upload::overwrite(const Existing& existing) {
-  TRY_LET(file, reopen(existing, O_WRONLY));
-  const mode_t mode = mode_over(existing.status);
+Result<> Upload::overwrite(const struct stat& old) {
+  TRY_LET(file, reopen(old, O_WRONLY));
+  const mode_t mode = mode_over(old);
   // Root's writes do not clear setuid, and half of the new content must not run with it.
-  if (existing.status.st_mode & ~mode & (S_ISUID | S_ISGID)) ::fchmod(file.get(), existing.status.st_mode & 0777);
-  TRY(staged_->copy_over(file.get(), path_));
-  if (!keeps_owner(existing.status)) TRY(set_owner(file.get(), caller_.owner, path_));
-  TRY(label(file.get(), mode));
-  if (::close(file.release()) < 0) return path_error(errno, "write", path_);
-  return {};
+  if (old.st_mode & ~mode & (S_ISUID | S_ISGID)) TRY(file.set_mode(old.st_mode & 0777, path()));
+  TRY(staged_->copy_over(file.fd(), path()));
+  if (!keeps_owner(old)) TRY(file.set_owner(caller_.owner, path()));
+  TRY(label(file.fd()));
+  TRY(file.set_mode(mode, path()));
+  return flush_errors(file.fd(), path());
 }
 
 Result<std::string> write_file(const Caller& caller, std::string_view path, std::string_view content,

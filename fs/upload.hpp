@@ -36,37 +36,31 @@ class Upload {
   Result<> commit();
 
   // Absolute, as it was asked for.
-  const std::string& path() const { return path_; }
+  const std::string& path() const { return place_.path(); }
   const std::string& real_path() const { return place_.real_path; }
   // What the file carries, after commit().
   const Metadata& stored_metadata() const { return stored_metadata_; }
 
  private:
-  struct Existing {
-    Fd fd;  // O_PATH
-    struct stat status;
-  };
-
-  Upload(const Caller& caller, const UploadOptions& options, std::string path, Place place);
-  Result<std::optional<Existing>> examine() const;
-  Result<Fd> reopen(const Existing& existing, int flags) const;
-  Result<> open_direct(const Existing& existing);
+  Upload(const Caller& caller, const UploadOptions& options, Resolved place);
+  Result<std::optional<struct stat>> examine() const;
+  Result<File> reopen(const struct stat& existing, int access) const;
+  Result<> open_direct(const struct stat& existing);
   Result<> stage(bool replaces);
   Result<> pause();
 
   bool keeps_owner(const struct stat& old) const;
   mode_t mode_over(const struct stat& old) const;
-  Result<> label(int file, mode_t mode);
+  Result<> label(int file);
   Result<> create();
-  Result<> replace(const Existing& existing);
-  Result<> overwrite(const Existing& existing);
+  Result<> replace(const struct stat& old);
+  Result<> overwrite(const struct stat& old);
 
   const Caller& caller_;
   const UploadOptions& options_;
-  std::string path_;
-  Place place_;
+  Resolved place_;
   std::optional<StagedFile> staged_;
-  Fd direct_;
+  std::optional<File> direct_;
   int pauses_ = 0;  // since it last took anything
   Metadata stored_metadata_;
 };

@@ -6,6 +6,8 @@
 
 #include "base/blocking.hpp"
 #include "base/loop.hpp"
+#include "base/runtime.hpp"
+#include "base/task_group.hpp"
 #include "fs/inotify.hpp"
 #include "fs/watch_tracker.hpp"
 
@@ -31,8 +33,29 @@ class WatchHub {
     for (int left = reads_for_a_full_queue; left > 0 && inotify_.deliver();) --left;
   }
 
+  // The directories of watches that have ended still count against fs.inotify.max_user_watches.
+  Task<> until_tidy() {
+    while (inotify_.has_unwanted()) co_await tidied_.wait();
+  }
+
+  // A quarter stays free for the batches that are with the pool, where no room can be made. A watch with no more than
+  // an even share is spared, so one that is kept up with outlives those that are not.
+  void make_room() {
+    const std::size_t most = limit_of(Account::watch_events) / 4 * 3;
+    while (!watches.empty() && (charged_to(Account::watch_events) > most || is_overdrawn(Account::watch_events))) {
+      Watch* largest = *std::ranges::max_element(watches, {}, &Watch::footprint);
+      if (largest->footprint() <= most / watches.size()) return;
+      largest->drop_events();
+    }
+  }
+
+  std::vector<Watch*> watches;
+
  private:
-  explicit WatchHub(Fd fd) : pollable_(std::move(fd)), inotify_(pollable_.fd()), reader_(read()) { reader_.start(); }
+  explicit WatchHub(Fd fd) : pollable_(std::move(fd)), inotify_(pollable_.fd(), [this] { make_room(); }) {
+    tasks_.spawn(read());
+    tasks_.spawn(tidy());
+  }
 
   Task<> read() {
     while (true) {
@@ -41,20 +64,40 @@ class WatchHub {
     }
   }
 
+  Task<> tidy() {
+    while (true) {
+      while (inotify_.remove_unwanted()) {
+        catch_up();
+        co_await share_loop();
+      }
+      tidied_.notify();
+      release_memory_soon();
+      co_await inotify_.gained_unwanted.wait();
+    }
+  }
+
   Pollable pollable_;
   Inotify inotify_;
-  Task<> reader_;
+  Event tidied_;
+  TaskGroup tasks_;
 };
 
-Watch::Watch(std::size_t most_events) : most_events_(most_events), inbox_(std::make_shared<Inbox>()) { update_room(); }
+Watch::Watch(WatchHub& hub, std::size_t most_events)
+    : most_events_(most_events), hub_(hub), inbox_(std::make_shared<Inbox>()) {
+  hub_.watches.push_back(this);
+  update_room();
+}
 
-Watch::~Watch() = default;
+Watch::~Watch() {
+  std::erase(hub_.watches, this);
+  drop_events();  // a job that is stuck may keep the inbox subscribed
+}
 
 Task<Result<std::unique_ptr<Watch>>> Watch::start(Caller caller, std::string path, WatchOptions options,
                                                   std::size_t most_events) {
   CO_TRY_LET(hub, WatchHub::get());
-  auto watch = std::make_unique<Watch>(most_events);
-  watch->hub_ = hub;
+  co_await hub->until_tidy();
+  auto watch = std::make_unique<Watch>(*hub, most_events);
   watch->tracker_ = std::make_shared<WatchTracker>(hub->inotify(), watch->inbox_, std::move(caller), options);
   auto arm = [tracker = watch->tracker_, path = std::move(path)] { return tracker->arm(path); };
   CO_TRY(co_await blocking(arm));
@@ -63,43 +106,60 @@ Task<Result<std::unique_ptr<Watch>>> Watch::start(Caller caller, std::string pat
   co_return std::move(watch);
 }
 
-void Watch::update_room() { inbox_->room = most_events_ - std::min(most_events_, ready_.size() + translating_); }
+void Watch::update_room() { inbox_->room = most_events_ - std::min(most_events_, ready_count() + translating_); }
+
+std::size_t Watch::footprint() const { return inbox_->queue.charge.bytes() + ready_.charge.bytes(); }
+
+void Watch::drop_events() {
+  inbox_->queue = {};
+  ready_ = {};
+  failure_ = inbox_->failure = no_room_for_events();
+  inbox_->changed.notify();
+  progressed_.notify();
+}
 
 Task<> Watch::run() {
   while (!failure_) {
-    while (inbox_->events.empty() && !inbox_->failure) co_await inbox_->changed.wait();
-    hub_->catch_up();
-    translating_ = inbox_->events.size();
+    while (inbox_->queue.events.empty() && !inbox_->failure) co_await inbox_->changed.wait();
+    hub_.catch_up();
+    translating_ = inbox_->queue.events.size();
     update_room();
     std::optional<Error> failure = inbox_->failure;
-    auto translate = [tracker = tracker_, batch = std::exchange(inbox_->events, {}),
-                      room = most_events_ - ready_.size()] { return tracker->translate(batch, room); };
-    auto events = co_await blocking(translate);
-    if (events) std::move(events->begin(), events->end(), std::back_inserter(ready_));
-    failure_ = events ? std::move(failure) : events.error();
+    auto translate = [tracker = tracker_, batch = std::exchange(inbox_->queue, {}),
+                      room = most_events_ - ready_count()]() mutable {
+      return tracker->translate(std::move(batch), room);
+    };
+    auto batch = co_await blocking(translate);
+    if (failure_) break;  // its events were dropped meanwhile
+    while (batch && !batch->events.empty()) ready_.push(batch->pop());
+    failure_ = batch ? std::move(failure) : batch.error();
     translated_ += std::exchange(translating_, 0);
     update_room();
+    hub_.make_room();
     progressed_.notify();
   }
+  inbox_->queue = {};
   tracker_.reset();
 }
 
 Task<> Watch::until_ready() {
-  while (ready_.empty() && !failure_) co_await progressed_.wait();
+  while (ready_.events.empty() && !failure_) co_await progressed_.wait();
 }
 
 Task<> Watch::until_current() {
-  hub_->catch_up();
-  const std::size_t goal = translated_ + translating_ + inbox_->events.size();
+  hub_.catch_up();
+  const std::size_t goal = translated_ + translating_ + inbox_->queue.events.size();
   while (!failure_ && (translated_ < goal || inbox_->failure)) co_await progressed_.wait();
 }
 
 Result<std::vector<WatchEvent>> Watch::take(std::size_t at_most) {
-  if (ready_.empty() && failure_) return *failure_;
-  std::vector<WatchEvent> taken = std::exchange(ready_, {});
-  if (taken.size() > at_most) {
-    std::move(taken.begin() + static_cast<std::ptrdiff_t>(at_most), taken.end(), std::back_inserter(ready_));
-    taken.resize(at_most);
+  if (ready_.events.empty() && failure_) return *failure_;
+  std::vector<WatchEvent> taken;
+  // What is taken is out of the budget's sight, and a deep tree has long names.
+  constexpr std::size_t most_bytes = 256 << 10;
+  const std::size_t before = ready_.charge.bytes();
+  while (taken.size() < at_most && !ready_.events.empty() && before - ready_.charge.bytes() < most_bytes) {
+    taken.push_back(ready_.pop());
   }
   update_room();
   return taken;

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <deque>
 #include <memory>
 #include <string>
 
+#include "base/budget.hpp"
 #include "fs/entry.hpp"
 
 namespace envd::fs {
@@ -19,6 +21,32 @@ struct WatchEvent {
   std::string name;  // relative to the watched directory, which itself is "."
   Change change;
   std::unique_ptr<Entry> entry;
+
+  std::size_t footprint() const {
+    std::size_t bytes = sizeof(WatchEvent) + heap_size(name);
+    if (!entry) return bytes;
+    bytes += sizeof(Entry) + heap_size(entry->path) + (entry->link_target ? heap_size(*entry->link_target) : 0);
+    for (const auto& [key, value] : entry->metadata) bytes += 112 + heap_size(key) + heap_size(value);
+    return bytes;
+  }
+};
+
+// Events in order, and the memory that they take.
+template <class Event>
+struct EventQueue {
+  std::deque<Event> events;
+  Charge charge{Account::watch_events};
+
+  void push(Event event) {
+    charge.force(charge.bytes() + event.footprint());
+    events.push_back(std::move(event));
+  }
+  Event pop() {
+    Event first = std::move(events.front());
+    events.pop_front();
+    charge.force(charge.bytes() - first.footprint());
+    return first;
+  }
 };
 
 }  // namespace envd::fs

@@ -3,13 +3,14 @@
 #include <sys/inotify.h>
 
 #include "base/text.hpp"
-#include "fs/kernel.hpp"
 #include "fs/path.hpp"
 #include "fs/staged_name.hpp"
 #include "fs/tree_walk.hpp"
 
 namespace envd::fs {
 namespace {
+
+constexpr std::size_t announced_size = 80;
 
 bool may_be_passed_over(const Error& error) { return has_vanished(error) || error.code == Code::permission_denied; }
 
@@ -25,33 +26,43 @@ WatchTracker::~WatchTracker() { unsubscribe(tree_.all()); }
 
 Result<> WatchTracker::arm(std::string_view path) {
   TRY_LET(full, caller_.expand(path));
-  TRY_LET(top, open_directory(caller_, full));
-  const Fd directory = std::move(top.fd);
-  TRY_LET(status, status_of(directory.get(), full));
-  if (!options_.allow_remote && filesystem_of(directory.get()) == Filesystem::remote) {
+  TRY_LET(place, resolve(caller_, full));
+  TRY_LET(directory, open_directory(place));
+  if (!options_.allow_remote && directory.filesystem() == Filesystem::remote) {
     return fail(Code::invalid_argument,
                 "path '{}' is on a network or FUSE filesystem, where only changes made in this machine are seen; "
                 "set allow_network_mounts to watch it all the same",
                 full);
   }
   path_ = std::move(full);
-  top_ = std::move(top);
-  top_status_ = status;
-  TRY_LET(wd, subscribe(directory.get(), ""));
+  TRY_LET(bookmark, Bookmark::of(directory, std::move(place.real_path)));
+  bookmark_ = std::move(bookmark);
+  TRY_LET(wd, subscribe(directory, ""));
   tree_.set_top(wd);
-  return options_.recursive ? scan(directory.get(), wd, "", Found::nothing, Found::nothing) : Result<>();
+  return options_.recursive ? scan(directory, wd, "", Found::nothing, Found::nothing) : Result<>();
 }
 
-Result<std::vector<WatchEvent>> WatchTracker::translate(const std::vector<RawEvent>& batch, std::size_t room) {
+Result<EventQueue<WatchEvent>> WatchTracker::translate(EventQueue<RawEvent> batch, std::size_t room) {
   room_ = room;
   announced_before_ = std::exchange(announced_, {});
   Result<> outcome;
-  for (auto event = batch.begin(); outcome && event != batch.end(); ++event) outcome = handle(*event);
+  while (outcome && !batch.events.empty()) {
+    outcome = handle(batch.pop());
+    if (outcome) outcome = check_room();
+  }
   unsubscribe(tree_.erase_abandoned());
-  top_.fd = Fd();
+  tree_charge_.force(tree_.footprint());
+  top_.reset();
+  auto events = std::exchange(reported_, {});
   TRY(outcome);
-  if (events_.size() > room_) return too_many_events();
-  return std::exchange(events_, {});
+  return events;
+}
+
+Result<> WatchTracker::check_room() const {
+  if (reported_.events.size() > room_) return too_many_events();
+  if (reported_.charge.bytes() > Charge::always_granted && is_overdrawn(Account::watch_events))
+    return no_room_for_events();
+  return {};
 }
 
 Result<> WatchTracker::handle(const RawEvent& event) {
@@ -72,8 +83,8 @@ Result<> WatchTracker::handle(const RawEvent& event) {
     report(relative, event.mask & IN_MODIFY ? Change::write : Change::chmod);
     return {};
   }
-  announced_.erase({event.wd, event.name});
-  announced_before_.erase({event.wd, event.name});
+  announced_.names.erase({event.wd, event.name});
+  announced_before_.names.erase({event.wd, event.name});
   report(relative, event.mask & IN_DELETE ? Change::remove : Change::rename);
   if (event.mask & IN_MOVED_FROM && event.mask & IN_ISDIR) {
     moving_ = tree_.detach(event.wd, event.name);
@@ -95,8 +106,8 @@ void WatchTracker::handle_own(const RawEvent& event) {
 Result<> WatchTracker::handle_arrival(const RawEvent& event, const std::string& relative) {
   const Name name{event.wd, event.name};
   const bool was_moved = event.mask & IN_MOVED_TO;
-  const bool is_old_news =
-      was_moved ? event.cookie == replacement_cookie_ : announced_.erase(name) + announced_before_.erase(name) > 0;
+  const bool is_old_news = was_moved ? event.cookie == replacement_cookie_
+                                     : announced_.names.erase(name) + announced_before_.names.erase(name) > 0;
   if (!is_old_news) report(relative, Change::create);
   if (!options_.recursive || !(event.mask & IN_ISDIR)) return {};
   if (was_moved && moving_ && event.cookie == moving_cookie_ && tree_.contains(*moving_)) {
@@ -109,44 +120,46 @@ Result<> WatchTracker::handle_arrival(const RawEvent& event, const std::string& 
 
 Result<> WatchTracker::adopt(int parent, const std::string& relative, Found found) {
   const std::string name(base_name(relative));
-  TRY_LET(above, open_parent(relative));
-  TRY_LET(directory, open_name(above.get(), name, O_PATH | O_DIRECTORY, relative));
+  TRY_LET(place, place_of(relative));
+  TRY_LET(directory, place.enter());
   bool is_new = false;
-  TRY_LET(wd, watch_child(directory.get(), {parent, name}, relative, is_new));
+  TRY_LET(wd, watch_child(directory, {parent, name}, relative, is_new));
   if (wd < 0) return {};
-  return scan(directory.get(), wd, relative, is_new ? found : Found::nothing, found);
+  return scan(directory, wd, relative, is_new ? found : Found::nothing, found);
 }
 
 // Each directory is watched before it is read, so nothing can be made in it unseen.
-Result<> WatchTracker::scan(int directory, int wd, const std::string& relative, Found here, Found below) {
-  TRY_LET(walk, TreeWalk::open(directory, relative, top_.link_owners));
+Result<> WatchTracker::scan(const Directory& directory, int wd, const std::string& relative, Found here, Found below) {
+  TRY_LET(walk, TreeWalk::open(directory, relative));
   std::vector<std::pair<int, Found>> levels{{wd, here}};
   while (walk.next()) {
     if (is_staged_name(walk.name())) continue;
     levels.resize(walk.depth());
     const auto [parent, found] = levels.back();
     if (found != Found::nothing) {
-      if (events_.size() > room_) return too_many_events();
-      announced_.insert({parent, walk.name()});
+      TRY(check_room());
+      TRY(announced_.charge.add(announced_size + heap_size(walk.name()), "the names that a watch has found"));
+      announced_.names.insert({parent, walk.name()});
       report(walk.path(), Change::create);
-      const auto status = status_at(walk.directory(), walk.name(), walk.name());
+      const auto status = walk.place().status();
       const bool has_content = status && S_ISREG(status->st_mode) && status->st_size > 0;
       if (has_content && found == Found::created_and_written) report(walk.path(), Change::write);
     }
     if (!walk.is_directory()) continue;
-    const auto child = open_name(walk.directory(), walk.name(), O_PATH | O_DIRECTORY, walk.name());
+    const auto child = walk.place().enter();
     bool is_new = false;
-    const auto added = child ? watch_child(child->get(), {parent, walk.name()}, walk.path(), is_new) : child.error();
+    const auto added = child ? watch_child(*child, {parent, walk.name()}, walk.path(), is_new) : child.error();
     if (added && *added < 0) continue;
-    const auto entered = added ? walk.enter() : added.error();
+    const auto entered = added ? walk.enter(*child) : added.error();
     if (entered) levels.emplace_back(*added, is_new ? below : Found::nothing);
     if (!entered && !may_be_passed_over(entered.error())) return entered;
   }
   return {};
 }
 
-Result<int> WatchTracker::watch_child(int directory, const Name& name, const std::string& relative, bool& is_new) {
-  TRY(top_.link_owners.may_access(directory, R_OK | X_OK, relative));
+Result<int> WatchTracker::watch_child(const Directory& directory, const Name& name, const std::string& relative,
+                                      bool& is_new) {
+  TRY(tree_charge_.resize(tree_.footprint(), "so many watched directories"));
   TRY_LET(wd, subscribe(directory, relative));
   is_new = !tree_.contains(wd);
   if (tree_.attach(wd, name.first, name.second)) return wd;
@@ -154,39 +167,34 @@ Result<int> WatchTracker::watch_child(int directory, const Name& name, const std
   return -1;
 }
 
-Result<int> WatchTracker::subscribe(int directory, const std::string& relative) {
-  const bool may_go_by_name = !caller_.trees().confines() && top_.link_owners.empty();
-  return inotify_.subscribe(inbox_, directory, may_go_by_name ? join_path(top_.real_path, relative) : "");
+Result<int> WatchTracker::subscribe(const Directory& directory, const std::string& relative) {
+  return inotify_.subscribe(inbox_, directory,
+                            caller_.trees().confines() ? "" : join_path(bookmark_->real_path(), relative));
 }
 
 void WatchTracker::unsubscribe(const std::vector<int>& numbers) {
   for (const int wd : numbers) inotify_.unsubscribe(*inbox_, wd);
 }
 
-Result<Fd> WatchTracker::open_parent(std::string_view relative) {
-  if (!top_.fd) {
-    TRY_LET(again, open_directory(caller_, top_.real_path));
-    TRY_LET(status, status_of(again.fd.get(), path_));
-    if (!is_same_file(status, top_status_)) return path_error(ENOENT, "open", path_);
-    top_.fd = std::move(again.fd);
+Result<Place> WatchTracker::place_of(const std::string& relative) {
+  if (!top_) {
+    TRY_LET(again, bookmark_->reopen(caller_));
+    top_ = std::move(again);
   }
-  return open_below(top_, relative.substr(0, relative.rfind('/') + 1));
+  TRY_LET(parent, top_->below(parent_of(relative)));
+  return parent.at(std::string(relative.empty() ? "." : base_name(relative)), join_path(path_, relative));
 }
 
 std::unique_ptr<Entry> WatchTracker::entry_of(const std::string& relative) {
-  const auto parent = open_parent(relative);
-  if (!parent) return nullptr;
-  const std::string name(relative.empty() ? "." : base_name(relative));
-  auto entry = describe(
-      caller_, *Accounts::current(),
-      {parent->get(), name, join_path(path_, relative), join_path(top_.real_path, relative), top_.link_owners});
+  const auto place = place_of(relative);
+  if (!place) return nullptr;
+  auto entry = describe(caller_, *Accounts::current(), *place, join_path(bookmark_->real_path(), relative));
   return entry ? std::make_unique<Entry>(std::move(*entry)) : nullptr;
 }
 
 void WatchTracker::report(const std::string& relative, Change change) {
   const bool has_entry = options_.include_entry && change != Change::remove && change != Change::rename;
-  events_.push_back({relative.empty() ? "." : relative, change});
-  if (has_entry) events_.back().entry = entry_of(relative);
+  reported_.push({relative.empty() ? "." : relative, change, has_entry ? entry_of(relative) : nullptr});
 }
 
 }  // namespace envd::fs

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <sys/stat.h>
-
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -28,44 +26,50 @@ class WatchTracker {
   ~WatchTracker();
 
   Result<> arm(std::string_view path);
-  // Fails if there would be more than `room` events.
-  Result<std::vector<WatchEvent>> translate(const std::vector<RawEvent>& batch, std::size_t room);
+  // Fails if there would be more than `room` events, or more than the memory budget has room for.
+  Result<EventQueue<WatchEvent>> translate(EventQueue<RawEvent> batch, std::size_t room);
 
  private:
   // What to say of things that are found in a directory before it is watched.
   enum class Found { nothing, created, created_and_written };
   using Name = std::pair<int, std::string>;  // a directory's number, and a name in it
+  struct Names {
+    std::set<Name> names;
+    Charge charge;
+  };
 
   Result<> handle(const RawEvent& event);
   void handle_own(const RawEvent& event);
   Result<> handle_arrival(const RawEvent& event, const std::string& relative);
   Result<> adopt(int parent, const std::string& relative, Found found);
-  Result<> scan(int directory, int wd, const std::string& relative, Found here, Found below);
+  Result<> scan(const Directory& directory, int wd, const std::string& relative, Found here, Found below);
   // Gives -1 for a directory that lies in itself, by way of a bind mount.
-  Result<int> watch_child(int directory, const Name& name, const std::string& relative, bool& is_new);
-  Result<int> subscribe(int directory, const std::string& relative);
+  Result<int> watch_child(const Directory& directory, const Name& name, const std::string& relative, bool& is_new);
+  Result<int> subscribe(const Directory& directory, const std::string& relative);
   void unsubscribe(const std::vector<int>& numbers);
 
-  Result<Fd> open_parent(std::string_view relative);
+  Result<Place> place_of(const std::string& relative);
   std::unique_ptr<Entry> entry_of(const std::string& relative);
   void report(const std::string& relative, Change change);
+  Result<> check_room() const;
 
   Inotify& inotify_;
   std::shared_ptr<Inbox> inbox_;
   Caller caller_;
   WatchOptions options_;
   std::string path_;
-  Directory top_;
-  struct stat top_status_{};
+  std::optional<Bookmark> bookmark_;
+  std::optional<Directory> top_;  // only during a call
   WatchedTree tree_;
+  Charge tree_charge_;
 
   std::optional<int> moving_;  // the directory whose old name has just been reported
   std::uint32_t moving_cookie_ = 0;
   std::uint32_t replacement_cookie_ = 0;
   // Creations that a scan reported, in this batch and the one before, and that the kernel may yet report too.
-  std::set<Name> announced_;
-  std::set<Name> announced_before_;
-  std::vector<WatchEvent> events_;
+  Names announced_;
+  Names announced_before_;
+  EventQueue<WatchEvent> reported_;
   std::size_t room_ = 0;
 };
 

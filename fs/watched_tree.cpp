@@ -1,7 +1,5 @@
 #include "fs/watched_tree.hpp"
 
-#include "fs/path.hpp"
-
 namespace envd::fs {
 
 void WatchedTree::set_top(int wd) {
@@ -10,10 +8,15 @@ void WatchedTree::set_top(int wd) {
 }
 
 std::optional<std::string> WatchedTree::path_of(int wd) const {
-  std::string path;
+  std::vector<const std::string*> names;  // from the bottom up
   for (auto node = nodes_.find(wd); node != nodes_.end(); node = nodes_.find(node->second.first)) {
-    if (node->first == top_) return path;
-    path = join_path(node->second.second, path);
+    if (node->first != top_) {
+      names.push_back(&node->second.second);
+      continue;
+    }
+    std::string path;
+    for (; !names.empty(); names.pop_back()) path.append(path.empty() ? "" : "/").append(*names.back());
+    return path;
   }
   return std::nullopt;
 }
@@ -26,6 +29,7 @@ bool WatchedTree::attach(int wd, int parent, const std::string& name) {
   detach(parent, name);
   if (contains(wd)) children_.erase(nodes_[wd]);
   detached_.erase(wd);
+  name_bytes_ += name.size() - nodes_[wd].second.size();
   children_[nodes_[wd] = {parent, name}] = wd;
   return true;
 }
@@ -47,6 +51,7 @@ std::vector<int> WatchedTree::erase(int wd) {
          ++child) {
       erased.push_back(child->second);
     }
+    name_bytes_ -= nodes_[current].second.size();
     children_.erase(nodes_.extract(current).mapped());
     detached_.erase(current);
   }
@@ -70,6 +75,11 @@ std::vector<int> WatchedTree::all() const {
   numbers.reserve(nodes_.size());
   for (const auto& [wd, position] : nodes_) numbers.push_back(wd);
   return numbers;
+}
+
+std::size_t WatchedTree::footprint() const {
+  constexpr std::size_t node_size = 256;
+  return nodes_.size() * node_size + 2 * name_bytes_;
 }
 
 }  // namespace envd::fs

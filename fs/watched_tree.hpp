@@ -26,11 +26,14 @@ class WatchedTree {
   // Only those that were detached at the previous call too: the two halves of a rename may come in two batches.
   std::vector<int> erase_abandoned();
   std::vector<int> all() const;
+  // With what Inotify keeps for each directory.
+  std::size_t footprint() const;
 
  private:
   using Position = std::pair<int, std::string>;  // the parent, or -1, and the name
 
   int top_ = -1;
+  std::size_t name_bytes_ = 0;
   std::map<int, Position> nodes_;
   std::map<Position, int> children_;
   std::map<int, bool> detached_;  // whether erase_abandoned has seen it

@@ -10,6 +10,7 @@
 #include <array>
 #include <thread>
 
+#include "base/budget.hpp"
 #include "base/fd.hpp"
 #include "base/log.hpp"
 #include "base/text.hpp"
@@ -28,18 +29,22 @@ struct BootMount {
   unsigned long flags;
   const char* options;
   bool required;
+  std::size_t percent_of_memory = 0;  // the size of one that lives in memory
 };
 
 constexpr BootMount proc{"proc", "/proc", inert, "", true};
-// In this order, since some lie inside others.
+// In this order, since some lie inside others. Files in memory outlive their writers, so no kill frees them: together
+// these must leave room for a command. The last two keep users from filling /run, and root from crowding out the agent.
 constexpr std::array boot_mounts{
     proc,
-    BootMount{"devtmpfs", "/dev", MS_NOSUID, "mode=755", true},
+    BootMount{"devtmpfs", "/dev", MS_NOSUID, "mode=755", true, 1},
     BootMount{"devpts", "/dev/pts", MS_NOSUID | MS_NOEXEC, "gid=5,mode=620,ptmxmode=666", false},
-    BootMount{"tmpfs", "/dev/shm", MS_NOSUID | MS_NODEV, "mode=1777", false},
+    BootMount{"tmpfs", "/dev/shm", MS_NOSUID | MS_NODEV, "mode=1777", false, 50},
     BootMount{"sysfs", "/sys", inert, "", false},
     BootMount{"cgroup2", "/sys/fs/cgroup", inert, "", false},
-    BootMount{"tmpfs", "/run", MS_NOSUID | MS_NODEV, "mode=755", true},
+    BootMount{"tmpfs", "/run", MS_NOSUID | MS_NODEV, "mode=755", true, 10},
+    BootMount{"tmpfs", "/run/lock", inert, "mode=1777", false, 1},
+    BootMount{"tmpfs", "/run/envd", MS_NOSUID | MS_NODEV, "mode=755,size=8m,nr_inodes=1k", false},
 };
 
 void warn_if_failed(const Result<>& outcome) {
@@ -54,7 +59,13 @@ bool is_mounted(std::string_view path) {
 Result<> mount_once(const BootMount& entry) {
   if (is_mounted(entry.path)) return {};
   ::mkdir(entry.path, 0755);
-  if (::mount(entry.type, entry.path, entry.type, entry.flags, entry.options) == 0) return {};
+  std::string options = entry.options;
+  if (entry.percent_of_memory > 0) {
+    // An inode takes about 1 KiB that the size does not count.
+    const std::size_t size = machine_memory() / 100 * entry.percent_of_memory;
+    options += fmt::format(",size={},nr_inodes={}", size, std::max<std::size_t>(size / (16 << 10), 1024));
+  }
+  if (::mount(entry.type, entry.path, entry.type, entry.flags, options.c_str()) == 0) return {};
   return os_error(errno, "mount {} on {}", entry.type, entry.path);
 }
 
@@ -161,9 +172,7 @@ void add_usual_paths() {
                                                                       {"/dev/stdout", "/proc/self/fd/1"},
                                                                       {"/dev/stderr", "/proc/self/fd/2"}}};
   for (const auto& [path, target] : links) std::ignore = ::symlink(target, path);
-  for (const char* path : {"/tmp", "/run/lock"}) {
-    if (::mkdir(path, 0755) == 0) ::chmod(path, 01777);
-  }
+  if (::mkdir("/tmp", 0755) == 0) ::chmod("/tmp", 01777);
 }
 
 // The kernel's default lets any user hard-link a file that only root may read into their home, for the agent to serve.

@@ -121,7 +121,7 @@ Task<Result<>> Command::launch(CommandSpec spec, Filters filters, std::string cg
   auto job = [what = std::move(spec), loaded = std::move(filters), where = std::move(cgroup_path), who = child_] {
     return launch_blocking(what, loaded, where, *who);
   };
-  auto launched = co_await unless(kill_after(until_called_off(deadline), *child_), blocking(job));
+  auto launched = co_await unless(kill_after(until_called_off(deadline), *child_), blocking(job, Lane::command));
   cgroup_ = std::move(launched->cgroup);
   if (launched->failure) co_return std::move(*launched->failure);
 
@@ -172,6 +172,7 @@ Task<> Command::run(TimePoint deadline, Scope timeout_scope) {
   if (cgroup_) cgroup_->account(ending);
   release_cgroup();
   invocation_ = {};
+  invocation_charge_.force(0);
   child_.reset();
   ending_ = ending;
   since_ = Clock::now();
@@ -270,14 +271,16 @@ bool Command::has_survivors() const {
   return cgroup && cgroup->is_populated();
 }
 
+// Once reaped, the number still names our group and session while they have members. If it names a process, it has
+// been given to another.
+bool Command::has_lost_its_number() const { return child_->exit && (::kill(pid_, 0) == 0 || errno != ESRCH); }
+
 Result<> Command::signal(int number, Scope scope) {
   const auto cgroup = is_running() ? cgroup_ : cgroup_after_end_.lock();
   // With no descriptors left that fails, and a timeout must still reach whom it can.
   if (cgroup && scope == Scope::tree && cgroup->signal_all(number)) return {};
   if (!is_running()) return {};
-  // Once reaped, the number still names our group and session while they have members. If it names a process, it
-  // has been given to a stranger.
-  if (child_->exit && (scope == Scope::process || ::kill(pid_, 0) == 0 || errno != ESRCH)) return {};
+  if ((child_->exit && scope == Scope::process) || has_lost_its_number()) return {};
   if (!child_->exit && ::kill(pid_, 0) < 0) return os_error(errno, "signal process {}", pid_).with_code(Code::internal);
   switch (scope) {
     case Scope::process: ::kill(pid_, number); break;

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "base/budget.hpp"
 #include "base/stream.hpp"
 #include "base/task_group.hpp"
 #include "process/cgroup.hpp"
@@ -74,10 +75,12 @@ class Command {
   Task<> until_exited();
   Task<> let_output_settle();
   void signal_group(int number);
+  bool has_lost_its_number() const;
   void release_cgroup();
   void set_state(State state);
 
   Invocation invocation_;
+  Charge invocation_charge_;
   std::optional<std::string> tag_;
   std::string request_id_;
   std::string fingerprint_;

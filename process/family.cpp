@@ -66,6 +66,11 @@ void signal_members(pid_t session, bool with_descendants, int signal) {
 
 }  // namespace
 
+bool session_has_members(pid_t session) {
+  std::set<pid_t> members;
+  return find_members(session, false, members);
+}
+
 void signal_session(pid_t session, int signal) { signal_members(session, false, signal); }
 void signal_session_and_descendants(pid_t session, int signal) { signal_members(session, true, signal); }
 

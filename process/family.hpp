@@ -5,6 +5,7 @@
 
 namespace envd::process {
 
+bool session_has_members(pid_t session);
 void signal_session(pid_t session, int signal);
 // The session's members and all that descend from them. Without a cgroup, nothing links a process to the command
 // once it has left the session and its parent has died.

@@ -1,14 +1,17 @@
 #include "process/input.hpp"
 
+#include "base/secret.hpp"
+
 namespace envd::process {
 
 Input::Receipt& Input::receipt_for(std::string_view request_id) {
   constexpr std::size_t most_receipts = 16;
+  std::string digest = sha256(request_id);
   for (Receipt& receipt : receipts_) {
-    if (receipt.request_id == request_id) return receipt;
+    if (receipt.id_digest == digest) return receipt;
   }
   if (receipts_.size() == most_receipts) receipts_.pop_front();
-  return receipts_.emplace_back(Receipt{std::string(request_id)});
+  return receipts_.emplace_back(Receipt{std::move(digest)});
 }
 
 Task<Result<>> Input::write(std::string_view bytes, std::string_view request_id) {

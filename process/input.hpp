@@ -25,7 +25,7 @@ class Input {
 
  private:
   struct Receipt {
-    std::string request_id;
+    std::string id_digest;  // an id may be of any length
     std::size_t written = 0;
   };
   Receipt& receipt_for(std::string_view request_id);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/budget.hpp"
 #include "base/text.hpp"
 #include "base/utf8.hpp"
 
@@ -40,6 +41,19 @@ std::string Ending::status() const {
   std::string description = known ? known : fmt::format("signal {}", signal);
   if (description[1] == to_lower(description[1]) && description[1] != '/') description[0] = to_lower(description[0]);
   return fmt::format("signal: {}{}", description, dumped_core ? " (core dumped)" : "");
+}
+
+std::size_t footprint_of(const Environment& env) {
+  constexpr std::size_t node_size = 112;
+  std::size_t bytes = 0;
+  for (const auto& [name, value] : env) bytes += node_size + heap_size(name) + heap_size(value);
+  return bytes;
+}
+
+std::size_t Invocation::footprint() const {
+  std::size_t bytes = heap_size(program) + footprint_of(env) + (cwd ? heap_size(*cwd) : 0);
+  for (const std::string& argument : args) bytes += sizeof(std::string) + heap_size(argument);
+  return bytes;
 }
 
 }  // namespace envd::process

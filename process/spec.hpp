@@ -15,6 +15,7 @@
 namespace envd::process {
 
 using Environment = std::map<std::string, std::string>;
+std::size_t footprint_of(const Environment& env);
 
 // A command as its caller gave it, which is also how it is listed.
 struct Invocation {
@@ -22,6 +23,8 @@ struct Invocation {
   std::vector<std::string> args;
   Environment env;
   std::optional<std::string> cwd;
+
+  std::size_t footprint() const;
 };
 
 // 0 is no limit.

@@ -9,6 +9,7 @@
 #include "base/secret.hpp"
 #include "base/text.hpp"
 #include "base/utf8.hpp"
+#include "process/family.hpp"
 #include "process/low_descriptors.hpp"
 
 namespace envd::process {
@@ -37,10 +38,32 @@ std::optional<std::string> seccomp_state(std::string_view process) {
   return state;
 }
 
+// The processes that a stop signals: a command's group, or a terminal's session. They may outlive their leader, whose
+// number is not given out again while any of them is left.
+struct Signalled {
+  pid_t leader;
+  bool is_session;
+
+  bool is_gone() const { return ::kill(-leader, 0) < 0 && !(is_session && session_has_members(leader)); }
+  void kill() const {
+    if (is_session) signal_session(leader, SIGKILL);
+    ::kill(-leader, SIGKILL);
+  }
+};
+
+// Nothing announces that a group has emptied.
+Task<> until_gone(std::vector<Signalled>& left) {
+  for (Duration pause = 1ms; !left.empty(); pause = std::min<Duration>(pause * 2, 50ms)) {
+    co_await sleep_for(pause);
+    std::erase_if(left, [](const Signalled& one) { return one.is_gone(); });
+  }
+}
+
 }  // namespace
 
 Supervisor::Supervisor(SupervisorLimits limits)
     : limits_(limits), budget_(std::make_shared<OutputBudget>(limits.output)) {
+  output_reserve_.force(limits.output.total);
   LowDescriptors::reserve();
 }
 
@@ -70,6 +93,7 @@ Result<std::shared_ptr<Command>> Supervisor::start(CommandSpec spec) {
   has_confined_any_ |= spec.limits.any() || !filters.empty();
 
   auto command = std::make_shared<Command>(spec, budget_);
+  TRY(command->invocation_charge_.resize(spec.invocation.footprint(), "this command's arguments and variables"));
   command->fingerprint_ = std::move(fingerprint);
   supervising_.spawn(supervise(command, std::move(spec), std::move(filters)));
   return command;
@@ -159,11 +183,14 @@ bool Supervisor::is_confined(pid_t pid) const {
 
 Task<> Supervisor::stop_all(Duration grace) {
   limits_.live_commands = 0;
+  std::vector<Signalled> left;
   for (const auto& command : running()) {
     // An interactive shell ignores SIGTERM.
     std::ignore = command->signal(command->has_terminal() ? SIGHUP : SIGTERM, Scope::group);
+    if (!command->has_lost_its_number()) left.push_back({command->pid(), command->has_terminal()});
   }
-  co_await within(grace, supervising_.until_empty());
+  co_await within(grace, both(supervising_.until_empty(), until_gone(left)));
+  for (const Signalled& one : left) one.kill();
   for (const auto& command : live_) command->kill();
   co_await within(grace, supervising_.until_empty());
 }

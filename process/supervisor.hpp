@@ -40,7 +40,7 @@ class Supervisor {
   void set_frozen(bool frozen);
   // Whether that process is in a command with limits or a seccomp profile, or cannot be shown not to be.
   bool is_confined(pid_t pid) const;
-  // Hangs up on every command, and kills those that are left after `grace`.
+  // Hangs up on every command, and kills what is left of them after `grace`, even if their leaders have gone.
   Task<> stop_all(Duration grace);
 
  private:
@@ -53,6 +53,7 @@ class Supervisor {
   SupervisorLimits limits_;
   Reaper reaper_;
   std::shared_ptr<OutputBudget> budget_;
+  Charge output_reserve_;                     // set aside for good, so that nothing else can cost a command its output
   std::list<std::shared_ptr<Command>> live_;  // oldest first, as is the next
   std::list<std::shared_ptr<Command>> ended_;
   bool has_confined_any_ = false;

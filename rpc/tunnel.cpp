@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/budget.hpp"
 #include "base/buffer.hpp"
 #include "base/counted.hpp"
 #include "rpc/socket.hpp"
@@ -75,10 +76,14 @@ Task<Result<>> copy_all(Stream& from, Stream& to) {
       copied = 0;
       CO_TRY(co_await splice_burst(from, to));
     }
-    Buffer buffer(largest_frame);
+    // A peer that takes nothing keeps this buffer held, and the workload can open thousands.
+    Charge charge(Account::relays);
+    if (!charge.resize(largest_frame, "a relay")) charge.force(Charge::always_granted);
+    Buffer buffer(charge.bytes());
     const Transfer got = from.try_read(buffer.space());
     if (got.would_block()) {
       buffer = Buffer(0);
+      charge.force(0);
       co_await from.readable();
       continue;
     }

@@ -1,7 +1,7 @@
-#include <limits>
 
 #include "agent/dialects/seacloud.hpp"
 #include "agent/process/convert.hpp"
+#include "base/budget.hpp"
 #include "base/loop.hpp"
 #include "base/text.hpp"
 #include "base/utf8.hpp"
@@ -38,17 +38,31 @@ struct Transcript {
   std::string out;
   std::string err;
   std::uint64_t lost = 0;
+  std::string_view bound = "--max-message-size";  // the one that they were lost to
+  Charge charge;
 };
 
-// Reads to the end. What is past the limit is only counted, so that the command is not held up.
-Task<Transcript> transcribe(process::OutputReader& reader, std::size_t limit) {
+// Itself, and twice more as JSON: in the answer, and in the connection's queue.
+std::size_t footprint_of(std::string_view output) {
+  const std::size_t escaped = std::ranges::count_if(output, [](unsigned char c) { return c < ' ' && c != '\n'; });
+  return output.size() + 2 * (output.size() + 5 * escaped);
+}
+
+// Reads to the end. What is past the limit, or the memory budget, is only counted, so that the command is not held up.
+// Output that is held already needs no limit.
+Task<Transcript> transcribe(process::OutputReader& reader, std::optional<std::size_t> limit) {
   Transcript text;
   while (!reader.finished()) {
     const process::OutputLog::Next next = reader.take();
     if (const auto* gap = std::get_if<process::Gap>(&next)) {
       text.lost += gap->size;
     } else if (const auto* piece = std::get_if<process::Piece>(&next)) {
-      const std::string_view kept = piece->bytes.substr(0, limit - text.out.size() - text.err.size());
+      if (limit && text.lost == 0 && !text.charge.add(footprint_of(piece->bytes), "output")) {
+        limit = text.out.size() + text.err.size();
+        text.bound = "--max-held-memory";
+      }
+      const std::string_view kept =
+          limit ? piece->bytes.substr(0, *limit - text.out.size() - text.err.size()) : piece->bytes;
       (piece->channel == process::Channel::err ? text.err : text.out).append(kept);
       text.lost += piece->bytes.size() - kept.size();
     }
@@ -82,11 +96,11 @@ Result<process::CommandSpec> spec_of(const Call& call, RunRequest& request) {
 }
 
 // What the exit code does not tell.
-std::optional<std::string> trouble_of(const process::Ending& ending, std::uint64_t lost) {
+std::optional<std::string> trouble_of(const process::Ending& ending, const Transcript& text) {
   std::vector<std::string> causes;
   if (ending.timed_out) causes.emplace_back("timed out");
   if (ending.signal != 0) causes.push_back(ending.status());
-  if (lost > 0) causes.push_back(fmt::format("the last {} bytes of output are over --max-message-size", lost));
+  if (text.lost > 0) causes.push_back(fmt::format("the last {} bytes of output are over {}", text.lost, text.bound));
   return causes.empty() ? std::nullopt : std::optional(join(causes, "; "));
 }
 
@@ -106,7 +120,7 @@ Task<Result<>> run_command(Call& call) {
   Transcript text = co_await transcribe(reader, call.agent.options.limits.message.size);
   const process::Ending ending = co_await command->until_ended();
   call.respond_json(RunResponse{std::move(text.out), std::move(text.err), ending.exit_code,
-                                to_millis(ending.usage.wall), trouble_of(ending, text.lost)});
+                                to_millis(ending.usage.wall), trouble_of(ending, text)});
   co_return {};
 }
 
@@ -118,7 +132,7 @@ Task<Result<GetResultResponse>> get_result(Call& call, GetResultRequest request)
   if (!command->ending()) co_return fail(Code::not_found, "process {} has not finished", command->pid());
 
   process::OutputReader reader(command->output(), 0);
-  Transcript text = co_await transcribe(reader, std::numeric_limits<std::size_t>::max());
+  Transcript text = co_await transcribe(reader, std::nullopt);
   // The clients show this answer in place of what they streamed, and it has no field for a loss.
   if (text.lost > 0)
     text.err.insert(0, fmt::format("envd: the first {} bytes of output are no longer held\n", text.lost));

@@ -41,7 +41,7 @@ std::string content_range(http::ByteRange range, std::uint64_t size) {
 }
 
 Task<Result<>> send_range(http::Exchange& exchange, const File& file, http::ByteRange range) {
-  if (file->fd) return exchange.write_file(std::shared_ptr<const Fd>(file, &file->fd), range.offset, range.size);
+  if (file->fd) return exchange.write_file(std::shared_ptr<const Fd>(file, file->fd.get()), range.offset, range.size);
   return exchange.write(std::string_view(file->head).substr(range.offset, range.size));
 }
 

@@ -14,7 +14,7 @@ Task<Result<>> list_directory(Call& call, msg::ListDirRequest request, Pages<msg
 
 Task<Result<>> watch_directory(Call& call, msg::WatchRequest request, Replies<msg::WatchDirResponse> replies);
 Task<Result<msg::WatcherId>> create_watcher(Call& call, msg::WatchRequest request);
-Task<Result<msg::GetWatcherEventsResponse>> get_watcher_events(Call& call, msg::WatcherId request);
+Task<Result<>> get_watcher_events(Call& call, msg::WatcherId request, Pages<msg::GetWatcherEventsResponse> pages);
 Task<Result<Empty>> remove_watcher(Call& call, msg::WatcherId request);
 
 Task<Result<>> download_file(Call& call);

@@ -71,7 +71,7 @@ Task<Result<std::string>> run_on_body(http::Exchange& exchange, BodyJob job) {
     return consume(input);
   };
   auto feeding = feed(exchange, std::move(pipe.write), *progress);
-  co_return co_await first_of(blocking(from_pipe, Lane::own_thread), std::move(feeding));
+  co_return co_await first_of(blocking(from_pipe, Lane::transfer), std::move(feeding));
 }
 
 }  // namespace
@@ -92,7 +92,7 @@ Task<Result<>> answer_from_pipe(http::Exchange& exchange, http::Headers headers,
   CO_TRY_LET(ends, fs::make_wide_pipe());
   Stream pipe(std::move(ends.read));
   auto produce = [job = std::move(job), write_end = std::move(ends.write)] { return job(write_end.get()); };
-  auto producing = blocking(produce, Lane::own_thread);
+  auto producing = blocking(produce, Lane::transfer);
   producing.start();
 
   Buffer buffer;

@@ -7,6 +7,7 @@
 #include "agent/files/convert.hpp"
 #include "agent/files/handlers.hpp"
 #include "agent/files/transfer.hpp"
+#include "base/budget.hpp"
 #include "base/json_writer.hpp"
 #include "base/text.hpp"
 #include "fs/path.hpp"
@@ -19,6 +20,7 @@ namespace {
 // Each holds two descriptors.
 constexpr std::size_t most_staged_files = 256;
 constexpr std::size_t most_files = 100'000;
+constexpr std::size_t bytes_per_file = 128;  // in the table of targets and in the answer, besides its names
 
 // The files of one request. None is put in place before the whole body has proved sound, unless there are too many
 // to hold.
@@ -34,6 +36,7 @@ class Batch {
     }
     if (staged_.size() == most_staged_files) TRY(commit());
     TRY_LET(upload, fs::Upload::begin(caller_, path, options_));
+    TRY(charge_.add(bytes_per_file + upload.real_path().size() + 2 * upload.path().size(), "the names in this form"));
     if (!targets_.insert(upload.real_path()).second) {
       return fail(Code::invalid_argument, "more than one part is for '{}'", upload.path());
     }
@@ -70,6 +73,7 @@ class Batch {
   std::list<fs::Upload> staged_;
   std::set<std::string> targets_;
   std::string answer_;
+  Charge charge_;
   JsonWriter json_{answer_};
 };
 

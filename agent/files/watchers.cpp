@@ -43,6 +43,14 @@ Task<Result<std::shared_ptr<Watcher>>> start_watcher(Call& call, msg::WatchReque
   co_return watcher;
 }
 
+Result<msg::GetWatcherEventsResponse> next_page(fs::Watch& watch, std::size_t& left) {
+  TRY_LET(events, watch.take(std::min(left, events_per_write)));
+  left -= events.size();
+  msg::GetWatcherEventsResponse page;
+  for (fs::WatchEvent& event : events) page.events.push_back(to_message(std::move(event)));
+  return page;
+}
+
 Error no_such_watcher(const msg::WatcherId& id) {
   return fail(Code::not_found, "watcher '{}' not found", id.watcher_id);
 }
@@ -69,15 +77,24 @@ Task<Result<msg::WatcherId>> create_watcher(Call& call, msg::WatchRequest reques
   co_return id;
 }
 
-Task<Result<msg::GetWatcherEventsResponse>> get_watcher_events(Call& call, msg::WatcherId request) {
+Task<Result<>> get_watcher_events(Call& call, msg::WatcherId request, Pages<msg::GetWatcherEventsResponse> pages) {
   const auto found = call.agent.watchers.polled.find(request.watcher_id);
   if (found == call.agent.watchers.polled.end()) co_return no_such_watcher(request);
   const std::shared_ptr<Watcher> watcher = found->second;  // it may be removed during the wait
   co_await within(longest_catch_up, watcher->watch->until_current());
-  CO_TRY_LET(events, watcher->watch->take());
-  msg::GetWatcherEventsResponse response;
-  for (fs::WatchEvent& event : events) response.events.push_back(to_message(std::move(event)));
-  co_return response;
+  std::size_t left = watcher->watch->ready_count();
+  CO_TRY_LET(page, next_page(*watcher->watch, left));
+  if (left == 0) {
+    pages.send_only(page);
+    co_return {};
+  }
+  while (!page.events.empty()) {
+    CO_TRY(co_await pages.send(page));
+    // If the rest has been dropped meanwhile, the next poll says so.
+    auto next = next_page(*watcher->watch, left);
+    page = next ? std::move(*next) : msg::GetWatcherEventsResponse();
+  }
+  co_return {};
 }
 
 Task<Result<Empty>> remove_watcher(Call& call, msg::WatcherId request) {

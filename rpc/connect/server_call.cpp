@@ -8,6 +8,8 @@
 namespace envd::rpc {
 namespace {
 
+constexpr std::string_view this_message = "this message";
+
 std::string_view content_type(CallKind kind, Codec codec) {
   if (kind == CallKind::unary) return codec == Codec::json ? "application/json" : "application/proto";
   return codec == Codec::json ? "application/connect+json" : "application/connect+proto";
@@ -52,11 +54,13 @@ Result<> ServerCall::open() {
   return {};
 }
 
-Result<> ServerCall::decode_payload(const Frame& frame, MessageRef request) const {
+Result<> ServerCall::decode_payload(const Frame& frame, MessageRef request) {
+  TRY(message_.resize(frame.payload.size(), this_message));
   if (!(frame.flags & compressed_flag)) return decode(*codec_, frame.payload, request, limits_.json_depth);
   if (!gzip_) return fail(Code::invalid_argument, "a frame is compressed, but Connect-Content-Encoding is not gzip");
   auto plain = gunzip(frame.payload, limits_.size);
   if (!plain) return plain.error().with_code(Code::invalid_argument);
+  TRY(message_.resize(plain->size(), this_message));
   return decode(*codec_, *plain, request, limits_.json_depth);
 }
 
@@ -74,6 +78,7 @@ Task<Result<std::optional<Frame>>> ServerCall::read_frame() {
     CO_TRY_LET(piece, co_await exchange_.read_body());
     if (piece.empty()) break;
     unparsed_ = piece;
+    CO_TRY(message_.add(piece.size(), this_message));
     if (!std::exchange(read_any_, true) && codec_ == Codec::json && starts_as_json(piece)) {
       CO_TRY_LET(whole, co_await read_unframed());
       co_return std::optional(std::move(whole));
@@ -84,6 +89,7 @@ Task<Result<std::optional<Frame>>> ServerCall::read_frame() {
 }
 
 Task<Result<bool>> ServerCall::read_next(MessageRef request) {
+  message_.force(0);
   CO_TRY_LET(frame, co_await read_frame());
   if (!frame || (frame->flags & end_flag)) co_return false;
   CO_TRY(decode_payload(*frame, request));
@@ -92,6 +98,8 @@ Task<Result<bool>> ServerCall::read_next(MessageRef request) {
 
 Task<Result<>> ServerCall::read_only(MessageRef request) {
   if (kind_ == CallKind::unary) {
+    if (const auto size = exchange_.body_size(); size && *size <= limits_.size)
+      CO_TRY(message_.resize(*size, this_message));
     CO_TRY_LET(body, co_await exchange_.read_whole_body(limits_.size));
     const Frame frame{.flags = gzip_ && !body.empty() ? compressed_flag : std::uint8_t{}, .payload = std::move(body)};
     co_return decode_payload(frame, request);

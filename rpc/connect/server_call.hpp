@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "base/budget.hpp"
 #include "rpc/codec/codec.hpp"
 #include "rpc/connect/frame.hpp"
 #include "rpc/http/exchange.hpp"
@@ -49,7 +50,7 @@ class ServerCall {
   void begin_streamed_answer();
   Task<Result<std::optional<Frame>>> read_frame();
   Task<Result<Frame>> read_unframed();
-  Result<> decode_payload(const Frame& frame, MessageRef request) const;
+  Result<> decode_payload(const Frame& frame, MessageRef request);
 
   http::Exchange& exchange_;
   CallKind kind_;
@@ -60,6 +61,7 @@ class ServerCall {
   TimePoint deadline_ = TimePoint::max();
   Duration keepalive_interval_ = 90s;
 
+  Charge message_;  // the one that is being read or acted on
   FrameParser frames_;
   std::string_view unparsed_;
   bool read_any_ = false;

@@ -14,7 +14,16 @@ import zipfile
 import pytest
 
 from support.connect import wait_until
-from support.files import hard_link_to, names_in, open_files, pull, push, symlink_to, tar
+from support.files import (
+    as_seen_by,
+    hard_link_to,
+    names_in,
+    open_files,
+    pull,
+    push,
+    symlink_to,
+    tar,
+)
 
 DIRECTORY = {"type": tarfile.DIRTYPE, "mode": 0o755}
 
@@ -239,3 +248,46 @@ def test_a_client_that_leaves_ends_the_packing(agent, tmp_path):
     with agent.client.open("GET", "/archive", query={"path": tmp_path}):
         assert open_files(agent, tmp_path)
     wait_until(lambda: not open_files(agent, tmp_path))
+
+
+def dated(seconds, mode=0o755):
+    return DIRECTORY | {"mtime": seconds, "mode": mode}
+
+
+def test_a_directory_keeps_its_time_however_much_is_in_it(in_memory, tmp_path):
+    inner = [(f"top/{number}", dated(2000)) for number in range(100_000)]
+    assert push(in_memory.client, tmp_path, tar(("top", dated(1000)), *inner)).status == 200
+    top = as_seen_by(in_memory, tmp_path / "top")
+    assert top.stat().st_mtime == 1000
+    assert {entry.stat().st_mtime for entry in os.scandir(top)} == {2000}
+
+
+def test_a_deep_archive_is_unpacked_with_every_time(in_memory, tmp_path):
+    nested = [("d/" * depth, dated(depth)) for depth in range(1, 1901)]
+    assert push(in_memory.client, tmp_path, tar(*nested)).status == 200
+    for depth in (1, 950, 1900):
+        assert as_seen_by(in_memory, tmp_path / ("d/" * depth)).stat().st_mtime == depth
+
+
+@pytest.mark.parametrize("prefix", [[], ["unshare", "--map-user=4001", "--map-group=4001"]])
+def test_an_archive_may_come_back_to_a_directory(start_agent, tmp_path, prefix):
+    agent = start_agent(prefix=prefix)  # The second is bound by modes, as root is not.
+    target = tmp_path / "target"
+    archive = tar(
+        ("a", dated(1, 0o555)),
+        ("a/inner", dated(2, 0o500)),
+        ("b", dated(3)),
+        ("a/inner/late", b"x"),
+        ("b/link", hard_link_to("a/inner/late")),
+        ("a/later", b"y"),
+        ("b", dated(4, 0o750)),
+        ("unlisted/file", b"z"),
+    )
+    for _ in ("a new target", "an earlier copy"):
+        assert push(agent.client, target, archive).status == 200
+        found = [(target / name).stat() for name in ("a", "a/inner", "b")]
+        expected = [(1, 0o555), (2, 0o500), (4, 0o750)]
+        assert [(one.st_mtime, stat.S_IMODE(one.st_mode)) for one in found] == expected
+        assert (target / "b/link").read_text() == "x"
+        assert (target / "unlisted").stat().st_mtime > 5  # Tools tell from this that it changed.
+        os.utime(target / "unlisted", (5, 5))

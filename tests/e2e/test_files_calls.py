@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from support.connect import rpc_path
-from support.files import ODD_NAMES, code_of, names_in, without
+from support.files import ODD_NAMES, code_of, names_in, pull, push, tar, without
 
 
 def stat(client, path):
@@ -160,3 +160,24 @@ def test_remove_refuses_an_empty_path_and_dots(agent, tmp_path):
     for path in ("", f"{tmp_path}/work/.", f"{tmp_path}/work/inner/.."):
         assert code_of(agent.client, "Remove", path=path) == "invalid_argument"
     assert names_in(tmp_path / "work") == ["inner"]
+
+
+def test_a_path_below_a_file_is_missing_and_cannot_be_made(client, tmp_path):
+    (tmp_path / ".git").write_text("gitdir: elsewhere")
+    (tmp_path / "tree").mkdir()
+    for below in (tmp_path / ".git/HEAD", tmp_path / ".git/refs/heads"):
+        for method in ("Stat", "ListDir", "CreateWatcher"):
+            assert code_of(client, method, path=below) == "not_found"
+        assert (client.download(below).status, pull(client, below).status) == (404, 404)
+        assert code_of(client, "Move", source=below, destination=tmp_path / "x") == "not_found"
+        assert code_of(client, "Remove", path=below) == "ok"
+
+        refusal = client.upload(below, b"x")
+        assert refusal.status == 400 and f"'{tmp_path}/.git' is not a directory" in refusal.text
+        assert push(client, below, tar(("f", b""))).status == 400
+        assert code_of(client, "MakeDir", path=below) == "invalid_argument"
+        moved = code_of(client, "Move", source=tmp_path / "tree", destination=below)
+        assert moved == "invalid_argument"
+    moved = code_of(client, "Move", source=tmp_path / "tree", destination=tmp_path / ".git")
+    assert moved == "already_exists"
+    assert (tmp_path / ".git").read_text() == "gitdir: elsewhere"

@@ -161,7 +161,7 @@ def test_an_upload_to_an_unread_fifo_ends_with_its_client(agent, tmp_path):
     with agent.client.dial() as sock:
         head = agent.client.head("POST", "/files", OCTETS | {"Content-Length": 1}, {"path": fifo})
         sock.sendall(head + b"x")
-        wait_until(lambda: open_files(agent, fifo))
+        wait_until(lambda: open_files(agent, tmp_path))
     wait_until(lambda: not open_files(agent, tmp_path))
 
 

@@ -9,23 +9,7 @@ from pathlib import Path
 import pytest
 
 from support.connect import RpcError, wait_until
-from support.files import code_of, push, tar, without
-
-
-def short(event):
-    return f"{event['type'].removeprefix('EVENT_TYPE_').lower()} {event['name']}"
-
-
-class Watcher:
-    def __init__(self, client, path, **fields):
-        self.client = client
-        self.id = client.call("CreateWatcher", {"path": str(path), **fields})
-
-    def events(self):
-        return self.client.call("GetWatcherEvents", self.id).get("events", [])
-
-    def seen(self):
-        return [short(event) for event in self.events()]
+from support.files import Watcher, as_seen_by, code_of, push, short, tar, without
 
 
 def kernel_watches(agent):
@@ -180,3 +164,19 @@ def test_a_mount_that_may_be_remote_is_watched_only_on_request(start_agent, cli,
     watcher = Watcher(agent.client, tmp_path, allowNetworkMounts=True)
     (tmp_path / "new").mkdir()
     assert watcher.seen() == ["create new"]
+
+
+def test_removing_the_watch_of_a_large_tree_ends_no_other(in_memory, tmp_path):
+    agent, top = in_memory, as_seen_by(in_memory, tmp_path)
+    for name in ("tree", "other"):
+        (top / name).mkdir()
+    for number in range(20_000):  # More than the kernel's queue holds.
+        (top / f"tree/{number}").mkdir()
+    other = Watcher(agent.client, tmp_path / "other")
+    large = Watcher(agent.client, tmp_path / "tree", recursive=True)
+    agent.client.call("RemoveWatcher", large.id)
+    Watcher(agent.client, tmp_path / "tree", recursive=True)
+    (top / "tree").rename(top / "away")  # Which is another way to end it.
+    wait_until(lambda: kernel_watches(agent) == [1])
+    (top / "other/new").mkdir()
+    assert other.seen() == ["create new"]

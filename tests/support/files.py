@@ -55,6 +55,12 @@ def as_seen_by(agent, path):
     return Path(f"/proc/{agent.pid}/root{path}")
 
 
+@pytest.fixture
+def in_memory(start_agent, tmp_path):
+    """An agent with a tmpfs of its own at `tmp_path`, for more directories than a disk is quick with."""
+    return start_agent(prefix=after_mounting(f"mount -t tmpfs -o nr_inodes=1m none {tmp_path}"))
+
+
 def form(*parts):
     """A multipart body, of (parameters of Content-Disposition, content) pairs."""
     head = b"--frontier\r\nContent-Disposition: form-data; %b\r\n\r\n"
@@ -111,6 +117,22 @@ def code_of(client, method, **message):
     except RpcError as error:
         return error.code
     return "ok"
+
+
+def short(event):
+    return f"{event['type'].removeprefix('EVENT_TYPE_').lower()} {event['name']}"
+
+
+class Watcher:
+    def __init__(self, client, path, **fields):
+        self.client = client
+        self.id = client.call("CreateWatcher", {"path": str(path), **fields})
+
+    def events(self):
+        return self.client.call("GetWatcherEvents", self.id).get("events", [])
+
+    def seen(self):
+        return [short(event) for event in self.events()]
 
 
 def names_in(directory):

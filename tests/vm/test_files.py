@@ -1,6 +1,7 @@
 """File calls on what only a machine of our own can offer: its root, its devices, a dead mount."""
 
 import socket
+import struct
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -111,6 +112,48 @@ def test_a_dead_mount_stalls_only_the_file_calls_that_touch_it(vm, stalls_at):
                 sock.close()
             client.send_signal(server.pid)
     vm.sh(f"umount -l {mount}; rmdir {mount}")
+
+
+@pytest.mark.timeout(600)
+def test_clients_that_retry_on_a_dead_mount_pile_nothing_up(start_vm):
+    vm = start_vm()
+    client, mount = vm.client, "/tmp/dead"
+    vm.insmod("fuse")
+
+    def threads():
+        return int(client.run("ls /proc/1/task | wc -l").stdout)
+
+    def send(path, size):
+        sock = client.dial()
+        headers = OCTETS | {"Content-Length": size}
+        sock.sendall(client.head("POST", "/files", headers, {"path": path}))
+        return sock
+
+    def leave(sockets):
+        for sock in sockets:
+            sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+            sock.close()
+
+    def connections():
+        return int(client.run("ls -l /proc/1/fd | grep -c socket:").stdout)
+
+    with client.start(["python3", "-c", STALLING_FUSE, mount, "LOOKUP"]) as server:
+        server.read_until(lambda output: b"mounted" in output.stdout)
+        idle = connections()
+        for _ in range(7):  # A large upload has a thread of its own.
+            batch = [send(f"{mount}/f", 1 << 20) for _ in range(100)]
+            wait_until(lambda: connections() >= idle + 100, 120)
+            leave(batch)
+            wait_until(lambda: connections() <= idle, 120)
+        assert 512 <= threads() < 620
+
+        abandoned = [send(f"/tmp/abandoned-{number}", 0) for number in range(50)]
+        wait_until(lambda: connections() >= idle + 50, 120)
+        leave(abandoned)
+        wait_until(lambda: connections() <= idle, 120)
+        client.send_signal(server.pid)
+    assert client.upload("/tmp/last", b"").status == 200
+    assert vm.sh("ls /tmp | grep -c abandoned || true") == "0\n"
 
 
 def test_a_fuse_mount_is_watched_only_on_request(vm):

@@ -128,6 +128,27 @@ def test_stopping_the_agent_ends_its_commands_and_tells_their_clients(agent):
     assert stubborn.wait().end["status"] == "signal: killed"
 
 
+@pytest.mark.parametrize(
+    ("options", "fields"), [("", {}), ("", {"pty": {}}), ("set -m;", {"pty": {}})]
+)
+def test_stopping_the_agent_kills_a_child_that_outlives_its_leader(agent, options, fields):
+    child = "sh -c 'trap \"\" TERM HUP; echo pid=$$.; exec sleep 300' </dev/null"
+    stream = agent.client.start(["bash", "-c", f"{options} {child} & wait"], **fields)
+    output = stream.read_until(lambda output: b"." in output.stdout + output.pty)
+    pid = int(re.search(rb"pid=(\d+)", output.stdout + output.pty)[1])
+    wait_until(lambda: is_sleep(pid))
+    agent.stop()
+    wait_until(lambda: state_of(pid) is None)
+
+
+def test_stopping_the_agent_gives_a_child_time_to_finish(agent, tmp_path):
+    child = f"trap 'sleep 0.6; touch {tmp_path}/saved; exit' TERM; echo up; sleep 300 & wait"
+    stream = agent.client.start(f"({child}) & wait")
+    stream.read_until(lambda output: output.stdout)
+    agent.stop()
+    assert (tmp_path / "saved").exists()
+
+
 def test_a_start_while_the_agent_stops_is_told_so(agent):
     stubborn = agent.client.start("trap '' TERM; echo up; sleep 300")
     stubborn.read_until(lambda output: output.stdout)

@@ -110,6 +110,22 @@ TEST_CASE("jobs that hang do not starve the others") {
   run_loop(hung.until_empty());
 }
 
+TEST_CASE("a job whose caller leaves before it begins is dropped") {
+  const auto released = std::make_shared<std::latch>(1);
+  TaskGroup hung;
+  for (int i = 0; i < 50; ++i) hung.spawn(block_until(released));  // threads are added only while the loop runs
+  const auto ran = std::make_shared<std::atomic<bool>>(false);
+  {
+    auto job = [ran] { *ran = true; };
+    Task<> caller = blocking(job);
+    caller.start();
+  }
+  CHECK(ran.use_count() == 1);
+  released->count_down();
+  run_loop(hung.until_empty());
+  CHECK_FALSE(*ran);
+}
+
 TEST_CASE("a job's exception reaches its caller") {
   auto job = []() -> int { throw std::runtime_error("oops"); };
   CHECK_THROWS_WITH(run_loop(blocking(job)), "oops");

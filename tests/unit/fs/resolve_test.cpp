@@ -51,7 +51,7 @@ TEST_CASE_METHOD(Scratch, "the resolver agrees with the kernel on random paths")
     std::array<char, PATH_MAX> real{};
     const bool exists = ::realpath(path.c_str(), real.data());
     const auto place = resolve(caller, path);
-    REQUIRE(exists == (place && ::faccessat(place->directory.get(), place->name.c_str(), F_OK, 0) == 0));
+    REQUIRE(exists == (place && place->status()));
     if (exists) REQUIRE(place->real_path == real.data());
   }
 }

@@ -21,7 +21,7 @@ struct Watching : Scratch {
   static Names seen(Watch& watch) {
     constexpr std::array verbs{"create", "write", "remove", "rename", "chmod"};
     run_loop(watch.until_current());
-    const auto events = watch.take();
+    const auto events = watch.take(watch.ready_count());
     if (!events) return {events.error().message};
     Names lines;
     for (const WatchEvent& event : *events) {

@@ -1,0 +1,152 @@
+#include "fs/move_across.hpp"
+
+#include <vector>
+
+#include "fs/copy.hpp"
+#include "fs/hard_links.hpp"
+#include "fs/path.hpp"
+#include "fs/remove_tree.hpp"
+#include "fs/staged_name.hpp"
+#include "fs/tree_walk.hpp"
+
+namespace envd::fs {
+namespace {
+
+Owner owner_of(const struct stat& status) { return {status.st_uid, status.st_gid}; }
+
+// Refuses what could not be both copied and removed. Gives a number that changes when the thing does.
+Result<std::size_t> survey_one(const Place& place) {
+  TRY_LET(status, place.status());
+  TRY(place.check_remove());
+  if (place.is_mount_point()) return fail(Code::failed_precondition, "'{}' is a mount point", place.path());
+  if (S_ISBLK(status.st_mode) || S_ISCHR(status.st_mode)) {
+    return fail(Code::failed_precondition, "'{}' is a device", place.path());
+  }
+  return std::hash<std::string>()(
+      fmt::format("{} {} {}.{}", place.path(), status.st_size, status.st_ctim.tv_sec, status.st_ctim.tv_nsec));
+}
+
+Result<std::size_t> survey(const Place& top) {
+  TRY_LET(digest, survey_one(top));
+  auto directory = top.enter();
+  if (!directory) return directory.error().os_error == ENOTDIR ? Result<std::size_t>(digest) : directory.error();
+  TRY_LET(walk, TreeWalk::open(std::move(*directory), top.path()));
+  while (walk.next()) {
+    TRY_LET(one, survey_one(walk.place()));
+    digest += one;
+    if (walk.is_directory()) TRY(walk.enter());
+  }
+  return digest;
+}
+
+Result<> copy_file(const Place& from, const Place& to) {
+  TRY_LET(original, from.open(O_RDONLY));
+  TRY_LET(status, original.status(from.path()));
+  if (!S_ISREG(status.st_mode)) return fail(Code::aborted, "'{}' was replaced meanwhile", from.path());
+  TRY_LET(copy, to.make_file());
+  for (const auto [begin, end] : data_extents(original.fd(), status)) {
+    TRY(copy_part(original.fd(), copy.fd(), begin, end, to.path()));
+  }
+  if (::ftruncate(copy.fd(), status.st_size) < 0) return path_error(errno, "write", to.path());
+  TRY(copy_attributes(original.fd(), copy.fd(), to.path()));
+  TRY(copy.set_owner(owner_of(status), to.path()));
+  // No setuid or setgid: the source may be on a mount where anyone can make up owners, and those bits do nothing.
+  TRY(copy.set_mode(status.st_mode & 01777, to.path()));
+  TRY(flush_errors(copy.fd(), to.path()));
+  return copy.set_modified(status.st_mtim, to.path());
+}
+
+// Anything but a directory.
+Result<> copy_leaf(const Place& from, const struct stat& status, const Place& to) {
+  if (S_ISREG(status.st_mode)) return copy_file(from, to);
+  if (S_ISLNK(status.st_mode)) {
+    TRY_LET(target, from.read_link());
+    TRY(to.make_link(target, owner_of(status)));
+  } else {
+    TRY(to.make_node(status.st_mode, owner_of(status)));
+  }
+  to.set_modified(status.st_mtim);
+  return {};
+}
+
+class TreeCopier {
+ public:
+  Result<> copy(const Place& from, const Place& to) {
+    TRY_LET(top, begin_directory(from, to));
+    TRY_LET(walk, TreeWalk::open(std::move(top), from.path()));
+    while (walk.next(true)) {
+      const std::string path = join_path(to.path(), walk.relative_path());
+      TRY(walk.is_revisit() ? end_directory(path) : copy_current(walk, levels_.back().copy.at(walk.name(), path)));
+    }
+    return end_directory(to.path());
+  }
+
+ private:
+  struct Level {
+    Directory original;
+    struct stat status;
+    Directory copy;
+  };
+
+  Result<> copy_current(TreeWalk& walk, const Place& to) {
+    const Place from = walk.place();
+    TRY_LET(status, from.status());
+    if (S_ISDIR(status.st_mode)) {
+      TRY_LET(directory, begin_directory(from, to));
+      return walk.enter(std::move(directory));
+    }
+    const std::string* first = hard_links_.first_name(status, walk.relative_path());
+    if (!first) return copy_leaf(from, status, to);
+    TRY_LET(directory, levels_.front().copy.below(parent_of(*first)));
+    const auto linked = to.make_hard_link(directory.at(std::string(base_name(*first)), *first), owner_of(status));
+    return linked ? linked : copy_leaf(from, status, to);  // not every filesystem has them
+  }
+
+  // Gives the original.
+  Result<Directory> begin_directory(const Place& from, const Place& to) {
+    TRY_LET(original, from.enter());
+    TRY_LET(status, original.status(from.path()));
+    TRY_LET(copy, to.make_directory(S_IRWXU, owner_of(status)));
+    levels_.push_back({original, status, std::move(copy)});
+    return std::move(original);
+  }
+
+  Result<> end_directory(std::string_view path) {
+    const Level level = std::move(levels_.back());
+    levels_.pop_back();
+    TRY(level.copy.copy_attributes_of(level.original, path));
+    TRY(level.copy.set_modified(level.status.st_mtim, path));
+    return level.copy.set_mode(level.status.st_mode & 07777, path);
+  }
+
+  std::vector<Level> levels_;
+  HardLinks hard_links_;
+};
+
+Result<> copy_into_place(const Place& source, const Place& staged, const Place& destination) {
+  TRY_LET(before, survey(source));
+  TRY_LET(status, source.status());
+  const auto copied = S_ISDIR(status.st_mode) ? TreeCopier().copy(source, staged) : copy_leaf(source, status, staged);
+  if (!copied && !has_vanished(copied.error())) return copied.error();
+  // What was written to the source since it was copied would be lost with it.
+  const auto after = survey(source);
+  if (!after || *after != before) return fail(Code::aborted, "it changed while it was copied");
+  TRY(copied);
+  return staged.rename_to(destination);
+}
+
+}  // namespace
+
+Result<> move_across(const Place& source, const Place& destination) {
+  const Place staged = destination.directory().at(make_staged_name(false), destination.path());
+  if (const auto copied = copy_into_place(source, staged, destination); !copied) {
+    std::ignore = remove_tree(staged);
+    return copied.error().with_context(
+        fmt::format("cannot move '{}' to '{}', on another filesystem", source.path(), destination.path()));
+  }
+  const auto removed = remove_tree(source);
+  if (removed) return {};
+  return removed.error().with_context(fmt::format("'{}' was copied whole to '{}'", source.path(), destination.path()));
+}
+
+}  // namespace envd::fs
