@@ -44,7 +44,8 @@ class WatchHub {
     const std::size_t most = limit_of(Account::watch_events) / 4 * 3;
     while (!watches.empty() && (charged_to(Account::watch_events) > most || is_overdrawn(Account::watch_events))) {
       Watch* largest = *std::ranges::max_element(watches, {}, &Watch::footprint);
-      if (largest->footprint() <= most / watches.size()) return;
+      const std::size_t share = is_overdrawn(Account::general) ? Charge::always_granted : most / watches.size();
+      if (largest->footprint() <= share) return;
       largest->drop_events();
     }
   }

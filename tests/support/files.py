@@ -57,7 +57,7 @@ def as_seen_by(agent, path):
 
 @pytest.fixture
 def in_memory(start_agent, tmp_path):
-    """An agent with a tmpfs of its own at `tmp_path`, for more directories than a disk is quick with."""
+    """An agent with its own tmpfs at `tmp_path`, for more directories than a disk is quick at."""
     return start_agent(prefix=after_mounting(f"mount -t tmpfs -o nr_inodes=1m none {tmp_path}"))
 
 
