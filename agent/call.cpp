@@ -11,12 +11,13 @@ Result<User> Call::user() const {
   return agent.sandbox.find_user(seacloud::implied_user(*this));
 }
 
-Task<Result<>> Call::read_json(MessageRef message) { return read_json(message, agent.options.limits.message.size); }
-
-Task<Result<>> Call::read_json(MessageRef message, std::size_t limit) {
+Task<Result<>> Call::read_json(MessageRef message) {
   Charge charge;
-  if (const auto size = exchange.body_size(); size && *size <= limit) CO_TRY(charge.resize(*size, "this request"));
-  CO_TRY_LET(body, co_await exchange.read_whole_body(limit));
+  co_return co_await read_json(message, agent.options.limits.message.size, &charge);
+}
+
+Task<Result<>> Call::read_json(MessageRef message, std::size_t limit, Charge* charge) {
+  CO_TRY_LET(body, co_await exchange.read_whole_body(limit, charge));
   if (trim(strip_bom(body)).empty()) co_return {};
   co_return decode_json(body, message, agent.options.limits.message.json_depth);
 }

@@ -24,7 +24,8 @@ struct Call {
   Result<User> user() const;
   // Reads a REST call's JSON body, within the limits. An empty body changes nothing.
   Task<Result<>> read_json(MessageRef message);
-  Task<Result<>> read_json(MessageRef message, std::size_t limit);
+  // By default outside the memory budget: /init must work however full that is, and is read before any token is proved.
+  Task<Result<>> read_json(MessageRef message, std::size_t limit, Charge* charge = nullptr);
   // 200, with the message in plain_json.
   void respond_json(MessageRef message);
 

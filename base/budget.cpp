@@ -33,6 +33,13 @@ bool is_overdrawn(Account account) {
   return charged_to(Account::general) > budget || charged_to(account) > limit_of(account);
 }
 
+std::size_t footprint_of(const std::map<std::string, std::string>& table) {
+  constexpr std::size_t node_size = 112;
+  std::size_t bytes = 0;
+  for (const auto& [key, value] : table) bytes += node_size + heap_size(key) + heap_size(value);
+  return bytes;
+}
+
 Result<> Charge::resize(std::size_t bytes, std::string_view what) {
   const std::size_t before = bytes_;
   force(bytes);

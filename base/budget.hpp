@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstddef>
+#include <map>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -28,6 +29,7 @@ bool is_overdrawn(Account account);
 inline std::size_t heap_size(const std::string& text) {
   return text.capacity() <= std::string().capacity() ? 0 : text.capacity() + 16;
 }
+std::size_t footprint_of(const std::map<std::string, std::string>& table);
 
 // The bytes that one queue or table holds. They go back to the budget with it.
 class Charge {

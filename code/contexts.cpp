@@ -73,7 +73,7 @@ Task<> Contexts::execute(std::shared_ptr<Context> context, Cell cell, std::share
 Result<std::shared_ptr<Run>> Contexts::run(std::shared_ptr<Context> context, Cell cell) {
   TRY(context->spec().language->check(cell));
   Charge charge;
-  TRY(charge.resize(cell.code.size() + process::footprint_of(cell.env), "this cell"));
+  TRY(charge.resize(cell.code.size() + footprint_of(cell.env), "this cell"));
   auto run = std::make_shared<Run>();
   background_.spawn(execute(std::move(context), std::move(cell), run, std::move(charge)));
   return run;

@@ -1,5 +1,6 @@
 #include "fs/entry.hpp"
 
+#include "base/budget.hpp"
 #include "fs/resolve.hpp"
 
 namespace envd::fs {
@@ -30,6 +31,10 @@ Result<> describe_target(Entry& entry, const Caller& caller) {
 }
 
 }  // namespace
+
+std::size_t Entry::footprint() const {
+  return sizeof(Entry) + heap_size(path) + (link_target ? heap_size(*link_target) : 0) + footprint_of(metadata);
+}
 
 Result<Entry> describe(const Caller& caller, const Accounts& accounts, const Place& place,
                        const std::string& real_path) {

@@ -29,6 +29,8 @@ struct Entry {
   Timestamp modified;
   std::optional<std::string> link_target;  // fully resolved; failing that, the link's own path
   Metadata metadata;
+
+  std::size_t footprint() const;
 };
 
 Result<Entry> stat_entry(const Caller& caller, std::string_view path);

@@ -19,6 +19,8 @@ namespace {
 constexpr std::string_view prefix = "user.e2b.";
 constexpr std::size_t longest_key = XATTR_NAME_MAX - prefix.size();
 constexpr std::size_t most_bytes = 4096;
+// The workload can set more than a client can, on some filesystems without any limit.
+constexpr std::size_t most_bytes_read = 64 << 10;
 
 bool is_printable(std::string_view text) {
   return std::all_of(text.begin(), text.end(), [](char c) { return c >= ' ' && c <= '~'; });
@@ -75,10 +77,13 @@ bool may_have_metadata(int directory, const std::string& name, const std::string
 
 Metadata read_metadata(int fd) {
   Metadata metadata;
+  std::size_t total = 0;
   for (const std::string& name : attribute_names(fd)) {
     if (!name.starts_with(prefix) || !is_utf8(name)) continue;
     auto value = attribute(fd, name);
-    if (value && is_utf8(*value)) metadata.emplace(name.substr(prefix.size()), std::move(*value));
+    if (!value || !is_utf8(*value) || total + name.size() + value->size() > most_bytes_read) continue;
+    total += name.size() + value->size();
+    metadata.emplace(name.substr(prefix.size()), std::move(*value));
   }
   return metadata;
 }
@@ -94,22 +99,16 @@ Result<> write_metadata(int fd, const Metadata& metadata, std::string_view path)
   return {};
 }
 
-Result<> copy_other_attributes(int from, int to, std::string_view path) {
+Result<> copy_attributes(int from, int to, WithMetadata with_metadata, std::string_view path) {
   ::fremovexattr(to, "system.posix_acl_access");  // inherited from the directory
   for (const std::string& name : attribute_names(from)) {
-    if (name.starts_with(prefix) || name == "security.capability" || name == "security.ima" || name == "security.evm") {
-      continue;
-    }
+    const bool vouches = name == "security.capability" || name == "security.ima" || name == "security.evm";
+    if (vouches || (name.starts_with(prefix) && with_metadata == WithMetadata::no)) continue;
     const auto value = attribute(from, name);
     const int error = value ? set_attribute(to, name, *value) : 0;
     if (error == ENOSPC || error == EDQUOT) return path_error(error, "keep the attributes of", path);
   }
   return {};
-}
-
-Result<> copy_attributes(int from, int to, std::string_view path) {
-  TRY(copy_other_attributes(from, to, path));
-  return write_metadata(to, read_metadata(from), path);
 }
 
 }  // namespace envd::fs

@@ -16,14 +16,13 @@ Result<> validate_metadata(const Metadata& metadata);
 
 // A quick look by name, to spare most files an open. Nothing but yes or no may be taken from it.
 bool may_have_metadata(int directory, const std::string& name, const std::string& real_path);
-// Passes over what is not UTF-8.
+// Passes over what is not UTF-8, and what would make it more than 64 KiB.
 Metadata read_metadata(int fd);
 // Replaces the whole set. A filesystem without attributes is no error.
 Result<> write_metadata(int fd, const Metadata& metadata, std::string_view path);
 
-// Gives `to` the other attributes of `from`, access control lists among them, but none that vouch for the content.
-Result<> copy_other_attributes(int from, int to, std::string_view path);
-// Those, and the metadata too.
-Result<> copy_attributes(int from, int to, std::string_view path);
+// Gives `to` the attributes of `from`, access control lists among them, but none that vouch for the content.
+enum class WithMetadata { no, yes };
+Result<> copy_attributes(int from, int to, WithMetadata with_metadata, std::string_view path);
 
 }  // namespace envd::fs

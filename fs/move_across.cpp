@@ -1,5 +1,6 @@
 #include "fs/move_across.hpp"
 
+#include <algorithm>
 #include <vector>
 
 #include "fs/copy.hpp"
@@ -14,30 +15,62 @@ namespace {
 
 Owner owner_of(const struct stat& status) { return {status.st_uid, status.st_gid}; }
 
-// Refuses what could not be both copied and removed. Gives a number that changes when the thing does.
-Result<std::size_t> survey_one(const Place& place) {
-  TRY_LET(status, place.status());
-  TRY(place.check_remove());
-  if (place.is_mount_point()) return fail(Code::failed_precondition, "'{}' is a mount point", place.path());
-  if (S_ISBLK(status.st_mode) || S_ISCHR(status.st_mode)) {
-    return fail(Code::failed_precondition, "'{}' is a device", place.path());
+// What a tree held at one time, at eight bytes for each name.
+class Survey {
+ public:
+  // Refuses what could not be both copied and removed.
+  static Result<Survey> of(const Place& top) {
+    Survey survey;
+    TRY(survey.add(top));
+    auto directory = top.enter();
+    if (directory) TRY(survey.add_contents(std::move(*directory), top.path()));
+    if (!directory && directory.error().os_error != ENOTDIR) return directory.error();
+    std::ranges::sort(survey.fingerprints_);
+    return survey;
   }
-  return std::hash<std::string>()(
-      fmt::format("{} {} {}.{}", place.path(), status.st_size, status.st_ctim.tv_sec, status.st_ctim.tv_nsec));
-}
 
-Result<std::size_t> survey(const Place& top) {
-  TRY_LET(digest, survey_one(top));
-  auto directory = top.enter();
-  if (!directory) return directory.error().os_error == ENOTDIR ? Result<std::size_t>(digest) : directory.error();
-  TRY_LET(walk, TreeWalk::open(std::move(*directory), top.path()));
-  while (walk.next()) {
-    TRY_LET(one, survey_one(walk.place()));
-    digest += one;
-    if (walk.is_directory()) TRY(walk.enter());
+  bool is_same_as(const Survey& other) const {
+    return fingerprints_ == other.fingerprints_ && change_times_ == other.change_times_;
   }
-  return digest;
-}
+
+  Result<> check_unchanged(const Place& place) const {
+    const auto status = place.status();
+    if (!status || std::ranges::binary_search(fingerprints_, fingerprint_of(place, *status))) return {};
+    return fail(Code::aborted, "'{}' has changed since, and is left there", place.path());
+  }
+
+ private:
+  // Without the time of the last change, which the removal of another of its names would move.
+  static std::size_t fingerprint_of(const Place& place, const struct stat& status) {
+    return std::hash<std::string>()(
+        fmt::format("{} {} {}.{}", place.path(), status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec));
+  }
+
+  Result<> add(const Place& place) {
+    TRY_LET(status, place.status());
+    TRY(place.check_remove());
+    if (S_ISBLK(status.st_mode) || S_ISCHR(status.st_mode)) {
+      return fail(Code::failed_precondition, "'{}' is a device", place.path());
+    }
+    TRY(charge_.add(sizeof(std::size_t), "so many names"));
+    fingerprints_.push_back(fingerprint_of(place, status));
+    change_times_ += static_cast<std::uint64_t>(status.st_ctim.tv_sec) * 1'000'000'000 + status.st_ctim.tv_nsec;
+    return {};
+  }
+
+  Result<> add_contents(Directory directory, const std::string& path) {
+    TRY_LET(walk, TreeWalk::open(std::move(directory), path));
+    while (walk.next()) {
+      TRY(add(walk.place()));
+      if (walk.is_directory()) TRY(walk.enter());
+    }
+    return {};
+  }
+
+  std::vector<std::size_t> fingerprints_;
+  std::uint64_t change_times_ = 0;  // their sum
+  Charge charge_;
+};
 
 Result<> copy_file(const Place& from, const Place& to) {
   TRY_LET(original, from.open(O_RDONLY));
@@ -48,7 +81,7 @@ Result<> copy_file(const Place& from, const Place& to) {
     TRY(copy_part(original.fd(), copy.fd(), begin, end, to.path()));
   }
   if (::ftruncate(copy.fd(), status.st_size) < 0) return path_error(errno, "write", to.path());
-  TRY(copy_attributes(original.fd(), copy.fd(), to.path()));
+  TRY(copy_attributes(original.fd(), copy.fd(), WithMetadata::yes, to.path()));
   TRY(copy.set_owner(owner_of(status), to.path()));
   // No setuid or setgid: the source may be on a mount where anyone can make up owners, and those bits do nothing.
   TRY(copy.set_mode(status.st_mode & 01777, to.path()));
@@ -106,6 +139,10 @@ class TreeCopier {
   Result<Directory> begin_directory(const Place& from, const Place& to) {
     TRY_LET(original, from.enter());
     TRY_LET(status, original.status(from.path()));
+    if (!levels_.empty()) {  // a bind mount can hide from the paths that one lies in the other
+      TRY_LET(top_copy, levels_.front().copy.status(to.path()));
+      if (is_same_file(status, top_copy)) return fail(Code::invalid_argument, "the destination lies inside it");
+    }
     TRY_LET(copy, to.make_directory(S_IRWXU, owner_of(status)));
     levels_.push_back({original, status, std::move(copy)});
     return std::move(original);
@@ -123,30 +160,34 @@ class TreeCopier {
   HardLinks hard_links_;
 };
 
-Result<> copy_into_place(const Place& source, const Place& staged, const Place& destination) {
-  TRY_LET(before, survey(source));
+// Gives what was copied.
+Result<Survey> copy_into_place(const Place& source, const Place& staged, const Place& destination) {
+  TRY_LET(before, Survey::of(source));
   TRY_LET(status, source.status());
   const auto copied = S_ISDIR(status.st_mode) ? TreeCopier().copy(source, staged) : copy_leaf(source, status, staged);
   if (!copied && !has_vanished(copied.error())) return copied.error();
-  // What was written to the source since it was copied would be lost with it.
-  const auto after = survey(source);
-  if (!after || *after != before) return fail(Code::aborted, "it changed while it was copied");
+  const auto after = Survey::of(source);
+  if (!after && !has_vanished(after.error())) return after.error();
+  if (!after || !after->is_same_as(before)) return fail(Code::aborted, "it changed while it was copied");
   TRY(copied);
-  return staged.rename_to(destination);
+  TRY(staged.rename_to(destination));
+  return std::move(before);
 }
 
 }  // namespace
 
 Result<> move_across(const Place& source, const Place& destination) {
   const Place staged = destination.directory().at(make_staged_name(false), destination.path());
-  if (const auto copied = copy_into_place(source, staged, destination); !copied) {
+  const auto copied = copy_into_place(source, staged, destination);
+  if (!copied) {
     std::ignore = remove_tree(staged);
     return copied.error().with_context(
         fmt::format("cannot move '{}' to '{}', on another filesystem", source.path(), destination.path()));
   }
-  const auto removed = remove_tree(source);
+  const auto removed = remove_tree(source, [&copied](const Place& place) { return copied->check_unchanged(place); });
   if (removed) return {};
-  return removed.error().with_context(fmt::format("'{}' was copied whole to '{}'", source.path(), destination.path()));
+  return removed.error().with_context(
+      fmt::format("'{}' was copied to '{}', but not all of it was removed", source.path(), destination.path()));
 }
 
 }  // namespace envd::fs

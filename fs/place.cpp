@@ -97,7 +97,7 @@ Result<> Directory::copy_attributes_of(const Directory& original, std::string_vi
   TRY(must_own(path));
   TRY_LET(from, original.open_to_read(path));
   TRY_LET(to, open_name(fd_->get(), ".", O_RDONLY | O_DIRECTORY, path));
-  return copy_attributes(from.get(), to.get(), path);
+  return copy_attributes(from.get(), to.get(), WithMetadata::yes, path);
 }
 
 Place::Place(Directory directory, std::string name, std::string path)
@@ -105,9 +105,18 @@ Place::Place(Directory directory, std::string name, std::string path)
 
 bool Place::is_restricted() const { return !link_owners().empty(); }
 
-Result<> Place::may_search() const { return link_owners().may_access(parent(), X_OK, path_); }
-Result<> Place::may_create() const { return link_owners().may_access(parent(), W_OK | X_OK, path_); }
-Result<> Place::may_change_name() const { return link_owners().may_change_name(parent(), name_, path_); }
+// A directory that this call made is one that the link owners could have made, and filled, whoever it was given to.
+Result<> Place::may_search() const {
+  return directory_.is_new_ ? Result<>() : link_owners().may_access(parent(), X_OK, path_);
+}
+
+Result<> Place::may_create() const {
+  return directory_.is_new_ ? Result<>() : link_owners().may_access(parent(), W_OK | X_OK, path_);
+}
+
+Result<> Place::may_change_name() const {
+  return directory_.is_new_ ? Result<>() : link_owners().may_change_name(parent(), name_, path_);
+}
 
 Result<> Place::may_access(int access) const {
   if (!is_restricted()) return {};
@@ -130,12 +139,6 @@ Result<Metadata> Place::metadata(const std::string& real_path) const {
   if (!may_have_metadata(parent(), name_, real_path)) return Metadata();
   TRY_LET(file, open(O_RDONLY));
   return read_metadata(file.fd());
-}
-
-bool Place::is_mount_point() const {
-  struct statx about{};
-  return may_search() && ::statx(parent(), name_.c_str(), AT_SYMLINK_NOFOLLOW, 0, &about) == 0 &&
-         (about.stx_attributes & STATX_ATTR_MOUNT_ROOT);
 }
 
 Filesystem Place::filesystem() const {
@@ -169,6 +172,10 @@ Result<Directory> Place::make_directory(mode_t mode, Owner owner) const {
   TRY(may_create());
   const auto make = [&] { return ::mkdirat(parent(), name_.c_str(), mode); };
   TRY_LET(made, create_as(owner, parent(), name_, S_IFDIR, path_, make));
+  if (is_restricted()) {  // they may have put another in its place, which is harmless only if it is empty
+    const auto names = list_names(".", made.get());
+    if (!names || !names->empty()) return path_error(EEXIST, "create", path_);
+  }
   Directory directory(std::make_shared<const Fd>(std::move(made)), directory_.link_owners_);
   directory.is_new_ = true;
   return directory;
@@ -244,6 +251,11 @@ Result<bool> Place::rewrite(StagedFile& staged) const {
 Result<> Place::check_remove() const {
   TRY(may_change_name());
   if (::faccessat(parent(), ".", W_OK, 0) < 0) return path_error(errno, "remove", path_);
+  struct statx about{};
+  ::statx(parent(), name_.c_str(), AT_SYMLINK_NOFOLLOW, 0, &about);
+  if (about.stx_attributes & STATX_ATTR_MOUNT_ROOT)
+    return fail(Code::failed_precondition, "'{}' is a mount point", path_);
+  if (about.stx_attributes & (STATX_ATTR_IMMUTABLE | STATX_ATTR_APPEND)) return path_error(EPERM, "remove", path_);
   return {};
 }
 

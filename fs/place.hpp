@@ -92,7 +92,6 @@ class Place {
   Result<struct stat> status() const;
   Result<std::string> read_link() const;
   Result<Metadata> metadata(const std::string& real_path) const;
-  bool is_mount_point() const;
   Filesystem filesystem() const;
   // `access` is O_RDONLY or O_WRONLY. It does not wait for the other end of a FIFO.
   Result<File> open(int access) const;

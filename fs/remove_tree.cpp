@@ -5,35 +5,60 @@
 namespace envd::fs {
 namespace {
 
-Result<> remove_current(TreeWalk& walk) {
-  const Place place = walk.place();
-  if (!walk.is_directory()) return place.remove();
-  // Tried first, since an empty directory can go even if it cannot be read.
-  auto removed = place.remove(AT_REMOVEDIR);
-  if (removed || walk.is_revisit()) return removed;
-  auto entered = walk.enter();
-  return entered || !has_vanished(entered.error()) ? entered : place.remove();
-}
+class Remover {
+ public:
+  explicit Remover(const RemovalCheck& check) : check_(check) {}
 
-Result<> remove_contents(const Place& place) {
-  TRY_LET(top, place.enter());
-  TRY_LET(walk, TreeWalk::open(std::move(top), place.path()));
-  Result<> outcome;
-  while (walk.next(true)) {
-    auto removed = remove_current(walk);
-    if (outcome) outcome = std::move(removed);
+  Result<> remove_leaf(const Place& place) {
+    if (check_) TRY(check_(place));
+    return remove(place, 0);
   }
-  return outcome;
-}
+
+  // A directory with more names than the memory budget holds takes several passes.
+  Result<> remove_contents(const Place& place) {
+    TRY_LET(top, place.enter());
+    while (true) {
+      TRY_LET(walk, TreeWalk::open(top, place.path(), TreeWalk::WhenFull::visit_some));
+      has_removed_any_ = false;
+      Result<> outcome;
+      while (walk.next(true)) {
+        auto removed = remove_current(walk);
+        if (outcome) outcome = std::move(removed);
+      }
+      if (!walk.has_left_names_out() || !has_removed_any_) return outcome;
+    }
+  }
+
+ private:
+  Result<> remove(const Place& place, int flags) {
+    TRY(place.remove(flags));
+    has_removed_any_ = true;
+    return {};
+  }
+
+  Result<> remove_current(TreeWalk& walk) {
+    const Place place = walk.place();
+    if (!walk.is_directory()) return remove_leaf(place);
+    // Tried first, since an empty directory can go even if it cannot be read.
+    auto removed = remove(place, AT_REMOVEDIR);
+    if (removed || walk.is_revisit()) return removed;
+    auto entered = walk.enter();
+    return entered || !has_vanished(entered.error()) ? entered : remove_leaf(place);
+  }
+
+  const RemovalCheck& check_;
+  bool has_removed_any_ = false;  // in this pass
+};
 
 }  // namespace
 
-Result<> remove_tree(const Place& place) {
+Result<> remove_tree(const Place& place, const RemovalCheck& check) {
+  Remover remover(check);
   const auto status = place.status();
-  if (!status || !S_ISDIR(status->st_mode)) return place.remove();
+  if (!status || !S_ISDIR(status->st_mode)) return remover.remove_leaf(place);
   if (place.remove(AT_REMOVEDIR)) return {};
   if (place.is_restricted()) TRY(place.check_remove());  // rather than empty it first
-  if (auto emptied = remove_contents(place); !emptied && emptied.error().os_error != ENOENT) return emptied;
+  if (auto emptied = remover.remove_contents(place); !emptied && emptied.error().os_error != ENOENT) return emptied;
   return place.remove(AT_REMOVEDIR);
 }
 

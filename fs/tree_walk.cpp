@@ -9,8 +9,11 @@
 
 namespace envd::fs {
 
-Result<TreeWalk> TreeWalk::open(Directory top, std::string path) {
+constexpr std::size_t index_size = sizeof(std::uint32_t);
+
+Result<TreeWalk> TreeWalk::open(Directory top, std::string path, WhenFull when_full) {
   TreeWalk walk;
+  walk.when_full_ = when_full;
   walk.top_path_ = std::move(path);
   TRY(walk.enter(std::move(top)));
   return walk;
@@ -25,24 +28,37 @@ Result<> TreeWalk::enter(Directory current) {
   if (depth() >= most_levels) {
     return fail(Code::failed_precondition, "'{}' is more than {} directories deep", top_path_, most_levels);
   }
-  const std::string shown = path();
   Level level{.directory = std::move(current), .prefix_size = relative_path_.size(), .charged_before = charge_.bytes()};
+  auto listed = read_names(level);
+  charge_.force(level.charged_before + (listed ? level.records.size() + level.order.size() * index_size : 0));
+  TRY(listed);
+  std::sort(level.order.begin(), level.order.end(), [text = level.records.data()](std::uint32_t a, std::uint32_t b) {
+    return std::strcmp(text + a, text + b) < 0;
+  });
+  levels_.push_back(std::move(level));
+  return {};
+}
+
+Result<> TreeWalk::read_names(Level& level) {
+  const std::string shown = path();
   Result<> fits;
   const auto keep = [&](std::string_view found, unsigned char type) {
-    if (fits) fits = charge_.add(found.size() + 2 + sizeof(std::uint32_t), "the names in this directory");
+    if (fits && !level.order.empty()) fits = charge_.add(found.size() + 2 + index_size, "the names in this directory");
     if (!fits) return;
     level.records += static_cast<char>(type);
     level.order.push_back(level.records.size());
     level.records.append(found).push_back('\0');
   };
-  if (auto listed = level.directory.for_each_name(keep, shown); !listed || !fits) {
-    charge_.force(level.charged_before);
-    return listed ? fits.error().with_context(fmt::format("cannot list '{}'", shown)) : listed;
+  TRY(level.directory.for_each_name(keep, shown));
+  if (fits) return {};
+  if (when_full_ == WhenFull::fail) return fits.error().with_context(fmt::format("cannot list '{}'", shown));
+  has_left_names_out_ = true;
+  if (const std::size_t half = level.order.size() / 2; half > 0) {  // the other half is room for the levels below
+    level.records.resize(level.order[half] - 1);
+    level.order.resize(half);
+    level.records.shrink_to_fit();
+    level.order.shrink_to_fit();
   }
-  std::sort(level.order.begin(), level.order.end(), [text = level.records.data()](std::uint32_t a, std::uint32_t b) {
-    return std::strcmp(text + a, text + b) < 0;
-  });
-  levels_.push_back(std::move(level));
   return {};
 }
 

@@ -18,8 +18,11 @@ class TreeWalk {
   // Each level holds a descriptor. No path that the kernel takes whole is deeper.
   static constexpr std::size_t most_levels = 2048;
 
+  // What to do with a directory whose names do not fit the memory budget.
+  enum class WhenFull { fail, visit_some };
+
   // `path` is what to call the top.
-  static Result<TreeWalk> open(Directory top, std::string path);
+  static Result<TreeWalk> open(Directory top, std::string path, WhenFull when_full = WhenFull::fail);
 
   // Moves to the next name; false at the end. With `revisit`, a directory that was entered comes up again, once
   // all that is in it has.
@@ -39,6 +42,7 @@ class TreeWalk {
   bool is_directory() const { return has_type(S_IFDIR); }
   bool is_regular_file() const { return has_type(S_IFREG); }
   bool is_revisit() const { return is_revisit_; }
+  bool has_left_names_out() const { return has_left_names_out_; }
 
  private:
   struct Level {
@@ -51,12 +55,15 @@ class TreeWalk {
   };
 
   TreeWalk() = default;
+  Result<> read_names(Level& level);
   void show_current();
   bool has_type(mode_t type) const;
 
   std::string top_path_;
   std::vector<Level> levels_;
   Charge charge_;
+  WhenFull when_full_ = WhenFull::fail;
+  bool has_left_names_out_ = false;
   std::string name_;
   std::string relative_path_;
   unsigned char type_ = 0;

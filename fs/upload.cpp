@@ -180,7 +180,7 @@ Result<> Upload::replace(const struct stat& old) {
   if (!S_ISREG(old.st_mode)) return fail(Code::aborted, "'{}' was replaced meanwhile", path());
   const int file = staged_->fd();
   const auto readable = reopen(old, O_RDONLY);
-  if (readable) TRY(copy_other_attributes(readable->fd(), file, path()));
+  if (readable) TRY(copy_attributes(readable->fd(), file, WithMetadata::no, path()));
   TRY_LET(owned, set_owner(file, keeps_owner(old) ? Owner{old.st_uid, old.st_gid} : caller_.owner, path()));
   // Also before a copy in place, to learn that the metadata fits while nothing has been changed.
   TRY(label(file));

@@ -22,13 +22,7 @@ struct WatchEvent {
   Change change;
   std::unique_ptr<Entry> entry;
 
-  std::size_t footprint() const {
-    std::size_t bytes = sizeof(WatchEvent) + heap_size(name);
-    if (!entry) return bytes;
-    bytes += sizeof(Entry) + heap_size(entry->path) + (entry->link_target ? heap_size(*entry->link_target) : 0);
-    for (const auto& [key, value] : entry->metadata) bytes += 112 + heap_size(key) + heap_size(value);
-    return bytes;
-  }
+  std::size_t footprint() const { return sizeof(WatchEvent) + heap_size(name) + (entry ? entry->footprint() : 0); }
 };
 
 // Events in order, and the memory that they take.

@@ -43,13 +43,6 @@ std::string Ending::status() const {
   return fmt::format("signal: {}{}", description, dumped_core ? " (core dumped)" : "");
 }
 
-std::size_t footprint_of(const Environment& env) {
-  constexpr std::size_t node_size = 112;
-  std::size_t bytes = 0;
-  for (const auto& [name, value] : env) bytes += node_size + heap_size(name) + heap_size(value);
-  return bytes;
-}
-
 std::size_t Invocation::footprint() const {
   std::size_t bytes = heap_size(program) + footprint_of(env) + (cwd ? heap_size(*cwd) : 0);
   for (const std::string& argument : args) bytes += sizeof(std::string) + heap_size(argument);

@@ -15,7 +15,6 @@
 namespace envd::process {
 
 using Environment = std::map<std::string, std::string>;
-std::size_t footprint_of(const Environment& env);
 
 // A command as its caller gave it, which is also how it is listed.
 struct Invocation {

@@ -4,6 +4,7 @@
 
 #include "agent/code/stream.hpp"
 #include "agent/process/convert.hpp"
+#include "base/budget.hpp"
 #include "base/json_writer.hpp"
 #include "base/text.hpp"
 #include "base/utf8.hpp"
@@ -41,7 +42,10 @@ Result<code::ContextSpec> context_spec(const Call& call, const CreateRequest& re
   TRY_LET(user, call.user());
   const Sandbox& sandbox = call.agent.sandbox;
   TRY_LET(first, spec_for(sandbox, user, {.cwd = request.cwd}));
-  auto describe = [&sandbox, request, name = user.name, cwd = first.directory]() -> Result<process::CommandSpec> {
+  const auto charge = std::make_shared<Charge>();
+  TRY(charge->resize(footprint_of(request.env_vars), "this context's variables"));
+  auto describe = [&sandbox, request, charge, name = user.name,
+                   cwd = first.directory]() -> Result<process::CommandSpec> {
     TRY_LET(current, sandbox.find_user(name));
     TRY_LET(spec, spec_for(sandbox, std::move(current), {.env = request.env_vars, .cwd = cwd}));
     spec.limits = {request.limits.memory_bytes, request.limits.cpu_millis, request.limits.pids};

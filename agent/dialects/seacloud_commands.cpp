@@ -43,7 +43,7 @@ struct Transcript {
 };
 
 // Itself, and twice more as JSON: in the answer, and in the connection's queue.
-std::size_t footprint_of(std::string_view output) {
+std::size_t footprint_in_answer(std::string_view output) {
   const std::size_t escaped = std::ranges::count_if(output, [](unsigned char c) { return c < ' ' && c != '\n'; });
   return output.size() + 2 * (output.size() + 5 * escaped);
 }
@@ -57,7 +57,7 @@ Task<Transcript> transcribe(process::OutputReader& reader, std::optional<std::si
     if (const auto* gap = std::get_if<process::Gap>(&next)) {
       text.lost += gap->size;
     } else if (const auto* piece = std::get_if<process::Piece>(&next)) {
-      if (limit && text.lost == 0 && !text.charge.add(footprint_of(piece->bytes), "output")) {
+      if (limit && text.lost == 0 && !text.charge.add(footprint_in_answer(piece->bytes), "output")) {
         limit = text.out.size() + text.err.size();
         text.bound = "--max-held-memory";
       }

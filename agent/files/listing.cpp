@@ -12,7 +12,7 @@ namespace envd::agent {
 namespace {
 
 constexpr std::size_t page_size = 256;
-constexpr std::size_t page_path_bytes = 256 << 10;  // a deep tree has long paths
+constexpr std::size_t page_bytes = 256 << 10;  // paths and metadata can be long
 
 struct Page {
   msg::ListDirResponse message;
@@ -21,10 +21,10 @@ struct Page {
 
 // Gives whether there may be more.
 Result<bool> fill(Page& page, fs::Listing& listing) {
-  for (std::size_t bytes = 0; page.message.entries.size() < page_size && bytes < page_path_bytes;) {
+  for (std::size_t bytes = 0; page.message.entries.size() < page_size && bytes < page_bytes;) {
     TRY_LET(entry, listing.next());
     if (!entry) return false;
-    bytes += entry->path.size();
+    bytes += entry->footprint();
     page.message.entries.push_back(to_message(std::move(*entry)));
   }
   return true;

@@ -66,7 +66,7 @@ Result<> ServerCall::decode_payload(const Frame& frame, MessageRef request) {
 
 Task<Result<Frame>> ServerCall::read_unframed() {
   Frame frame{.payload = std::string(std::exchange(unparsed_, {}))};
-  CO_TRY_LET(rest, co_await exchange_.read_whole_body(limits_.size));
+  CO_TRY_LET(rest, co_await exchange_.read_whole_body(limits_.size, &message_));
   frame.payload += rest;
   co_return frame;
 }
@@ -98,9 +98,7 @@ Task<Result<bool>> ServerCall::read_next(MessageRef request) {
 
 Task<Result<>> ServerCall::read_only(MessageRef request) {
   if (kind_ == CallKind::unary) {
-    if (const auto size = exchange_.body_size(); size && *size <= limits_.size)
-      CO_TRY(message_.resize(*size, this_message));
-    CO_TRY_LET(body, co_await exchange_.read_whole_body(limits_.size));
+    CO_TRY_LET(body, co_await exchange_.read_whole_body(limits_.size, &message_));
     const Frame frame{.flags = gzip_ && !body.empty() ? compressed_flag : std::uint8_t{}, .payload = std::move(body)};
     co_return decode_payload(frame, request);
   }

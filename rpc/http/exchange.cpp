@@ -34,9 +34,9 @@ Task<Result<std::string_view>> Exchange::read_body(std::size_t most) {
   co_return co_await wire_.in.read_body(most);
 }
 
-Task<Result<std::string>> Exchange::read_whole_body(std::size_t limit) {
+Task<Result<std::string>> Exchange::read_whole_body(std::size_t limit, Charge* charge) {
   if (body_size().value_or(0) <= limit) CO_TRY(co_await invite_body());
-  co_return co_await wire_.in.read_whole_body(limit);
+  co_return co_await wire_.in.read_whole_body(limit, charge);
 }
 
 Task<Result<std::size_t>> Exchange::splice_body(Stream& pipe, std::size_t most) {

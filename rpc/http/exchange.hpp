@@ -27,7 +27,7 @@ class Exchange {
   // The body, as Reader gives it. The first of these calls sends "100 Continue" to a client that waits for it.
   std::optional<std::uint64_t> body_size() const { return wire_.in.body_size(); }
   Task<Result<std::string_view>> read_body(std::size_t most = Reader::largest_piece);
-  Task<Result<std::string>> read_whole_body(std::size_t limit);
+  Task<Result<std::string>> read_whole_body(std::size_t limit, Charge* charge = nullptr);
   Task<Result<std::size_t>> splice_body(Stream& pipe, std::size_t most);
 
   // Sent with whichever answer comes. Content-Length, Transfer-Encoding and Connection are not the handler's to set.

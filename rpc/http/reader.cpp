@@ -145,12 +145,13 @@ Task<Result<std::string_view>> Reader::read_body(std::size_t most) {
   co_return std::string_view();
 }
 
-Task<Result<std::string>> Reader::read_whole_body(std::size_t limit) {
+Task<Result<std::string>> Reader::read_whole_body(std::size_t limit, Charge* charge) {
   std::string body;
   for (bool fits = body_size().value_or(0) <= limit; fits;) {
     CO_TRY_LET(piece, co_await read_body(64 << 10));
     if (piece.empty()) co_return body;
     fits = body.size() + piece.size() <= limit;
+    if (fits && charge) CO_TRY(charge->add(piece.size(), "this message"));
     if (fits) body += piece;
     collected_ = body.capacity();
     if (on_growth) on_growth();

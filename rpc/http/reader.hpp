@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include "base/budget.hpp"
 #include "base/buffer.hpp"
 #include "base/stream.hpp"
 #include "rpc/http/parser.hpp"
@@ -31,7 +32,8 @@ class Reader {
   // The next piece, valid until the next call; empty at the end.
   Task<Result<std::string_view>> read_body(std::size_t most = largest_piece);
   // Past `limit`, the error has status 413.
-  Task<Result<std::string>> read_whole_body(std::size_t limit);
+  // With a charge, the bytes are added to it as they arrive.
+  Task<Result<std::string>> read_whole_body(std::size_t limit, Charge* charge = nullptr);
   // Moves the next piece into a pipe, without copying where the framing allows. Gives its size; 0 at the end.
   Task<Result<std::size_t>> splice_body(Stream& pipe, std::size_t most);
   // Drops what has already arrived of the body, and tells whether that was all of it.

@@ -4,6 +4,7 @@ import os
 import stat
 import subprocess
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -28,13 +29,14 @@ def sh(script, cwd):
 
 
 class Mounts:
-    """An agent with two tmpfs of its own, `memory` and `tiny`, beside the directory `disk`."""
+    """An agent with three tmpfs of its own beside the directory `disk`."""
 
     def __init__(self, start_agent, top, extra="true"):
         self.memory, self.tiny, self.disk = top / "memory", top / "tiny", top / "disk"
+        self.roomy = top / "roomy"
         script = (
-            f"cd {top}; mkdir memory tiny disk; mount -t tmpfs none memory; "
-            f"mount -t tmpfs -o size=64k none tiny; {extra}"
+            f"cd {top}; mkdir memory roomy tiny disk; mount -t tmpfs none memory; "
+            f"mount -t tmpfs none roomy; mount -t tmpfs -o size=64k none tiny; {extra}"
         )
         self.agent = start_agent(prefix=after_mounting(script))
         self.client = self.agent.client
@@ -137,6 +139,37 @@ def test_a_source_that_is_being_written_stays(mounts):
     assert names_in(mounts.disk / "tree") == ["a.log", "large"]
     assert names_in(mounts.seen(mounts.memory)) == []
     (mounts.disk / "tree/large").unlink()
+
+
+def test_what_is_written_while_the_source_is_removed_is_left_there(mounts):
+    source, arrived = mounts.seen(mounts.memory / "tree"), mounts.seen(mounts.roomy / "tree")
+    sh(
+        "mkdir -p tree/a tree/z; echo old > tree/z/old; cd tree/a; seq 30000 | xargs touch",
+        source.parent,
+    )
+    with ThreadPoolExecutor(1) as background:
+        moving = background.submit(mounts.move, mounts.memory / "tree", mounts.roomy / "tree")
+        while not arrived.exists() and not moving.done():
+            pass
+        try:
+            (source / "z/new").write_text("late")
+        except FileNotFoundError:  # It was quicker, so the writer knows.
+            assert moving.result() and not source.exists()
+            return
+        with pytest.raises(RpcError, match="not all of it was removed"):
+            moving.result()
+    assert (names_in(source), names_in(source / "z")) == (["z"], ["new"])
+    assert (arrived / "z/old").read_text() == "old\n"
+
+
+def test_a_tree_cannot_be_moved_into_itself_through_a_bind_mount(start_agent, tmp_path):
+    mounts = Mounts(
+        start_agent, tmp_path, "mkdir -p disk/tree/in; mount --bind disk/tree/in memory"
+    )
+    refused = code_of(
+        mounts.client, "Move", source=mounts.disk / "tree", destination=mounts.memory / "x"
+    )
+    assert (refused, names_in(mounts.disk / "tree/in")) == ("invalid_argument", [])
 
 
 def test_owners_are_kept_and_a_planted_link_reads_nothing_more(machine):

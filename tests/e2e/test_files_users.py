@@ -171,3 +171,11 @@ def test_a_link_works_as_far_as_its_owner_could_go(machine):
     os.setxattr(listed, "system.posix_acl_access", acl)
     assert statuses(ALICE, listed) == (200, 200)
     assert statuses(BOB, listed) == (403, 403)
+
+
+def test_past_a_link_an_archive_may_fill_the_directories_that_it_makes(machine):
+    link = machine.plant(machine.top / "workspace", machine.home)
+    archive = tar(("flat", b"1"), ("sub/deep", b"2"))
+    assert push(machine.client, link / "new", archive).status == 200
+    assert (machine.home / "new/sub/deep").read_text() == "2"
+    assert push(machine.client, link / "new", archive).status == 403  # Now it is root's.

@@ -15,6 +15,7 @@ from support.connect import RpcError, rpc_path, wait_until
 from support.files import FORM, Watcher, code_of, file_part, form, pull
 
 MIB = 1 << 20
+JSON = {"Content-Type": "application/json"}
 NO_ROOM = "^resource_exhausted.*--max-held-memory"
 
 
@@ -109,7 +110,7 @@ def test_input_that_waits_fills_the_budget_and_small_calls_still_work(small):
     with client.start(["sleep", "300"], stdin=True) as stream, ExitStack() as waiting:
         message = {"process": {"pid": stream.pid}, "input": {"stdin": "AAAA" * 90_000}}
         body = json.dumps(message).encode()
-        headers = {"Content-Type": "application/json", "Content-Length": len(body)}
+        headers = JSON | {"Content-Length": len(body)}
         for _ in range(2):
             sock = waiting.enter_context(client.dial())
             sock.sendall(client.head("POST", rpc_path("SendInput"), headers) + body)
@@ -117,6 +118,37 @@ def test_input_that_waits_fills_the_budget_and_small_calls_still_work(small):
         assert client.run("echo alive").stdout == b"alive\n"
         client.send_signal(stream.pid)
         wait_until(lambda: code_of(client, "Stat", path="/", padding="x" * 700_000) == "ok")
+
+
+def test_a_body_is_charged_as_it_arrives_whatever_its_framing(small):
+    pieces = iter([b'{"path": "/", "padding": "', *[b"x" * 100_000] * 8, b'"}'])
+    refusal = small.client.post(rpc_path("Stat"), pieces, headers=JSON)
+    assert refusal.status == 429 and "--max-held-memory" in refusal.text
+    with small.client.dial() as silent:
+        silent.sendall(
+            small.client.head("POST", rpc_path("Stat"), JSON | {"Content-Length": 10**6})
+        )
+        assert code_of(small.client, "Stat", path="/", padding="x" * 700_000) == "ok"
+
+
+def test_callers_with_no_token_spend_none_of_it(small):
+    stranger = small.client.with_token(None)
+    with ExitStack() as held:
+        for _ in range(4):
+            sock = held.enter_context(stranger.dial())
+            head = stranger.head("POST", "/init", JSON | {"Content-Length": MIB})
+            sock.sendall(head + b"{" + b" " * 180_000)
+        for _ in range(5):
+            assert code_of(small.client, "Stat", path="/", padding="x" * 700_000) == "ok"
+
+
+def test_a_directory_too_large_to_list_can_be_removed(small, tmp_path):
+    for directory in (tmp_path / "large", tmp_path / "large/inner"):
+        directory.mkdir()
+        make_files(directory, 4000, "n" * 200)
+    assert code_of(small.client, "ListDir", path=tmp_path / "large") == "resource_exhausted"
+    assert code_of(small.client, "Remove", path=tmp_path / "large") == "ok"
+    assert not (tmp_path / "large").exists()
 
 
 def test_hard_links_that_cannot_be_remembered_are_packed_as_copies(small, tmp_path):
@@ -170,3 +202,12 @@ def test_tunnels_whose_far_end_takes_nothing_share_a_part_of_the_budget(start_ag
         wait_until(lambda: sum(map(is_full, senders)) == len(senders), 120)
         assert agent.client.get("/health").status == 204
         assert SANITIZED or agent.peak_rss() < 24 * MIB
+
+
+def test_a_listing_is_whole_when_large_entries_make_its_pages_short(agent, tmp_path):
+    (tmp_path / "file").touch()
+    os.setxattr(tmp_path / "file", "user.e2b.large", b"x" * 3500)
+    for number in range(300):
+        (tmp_path / str(number)).symlink_to("file")
+    entries = agent.client.call("ListDir", {"path": str(tmp_path)})["entries"]
+    assert [len(entry["metadata"]["large"]) for entry in entries] == [3500] * 301
