@@ -7,7 +7,12 @@ namespace envd {
 using Kind = FieldType::Kind;
 
 Fields& Fields::push(std::uint32_t number, std::string_view name, void* member, const FieldType& type) {
-  fields_.at(size_++) = {number, name, member, &type};
+  fields_.at(size_++) = {number, false, name, member, &type};
+  return *this;
+}
+
+Fields& Fields::oneof() {
+  for (Field& field : std::span(fields_).first(size_)) field.in_oneof = true;
   return *this;
 }
 
@@ -26,7 +31,7 @@ Result<> decode(Codec codec, std::string_view input, MessageRef message, std::si
 }
 
 std::size_t detail::values_to_write(const Fields& fields, const Field& field, const Style& style) {
-  if (field.number >= 100 && !style.extensions) return 0;
+  if (field.is_extension() && !style.extensions) return 0;
   if (style.omits && style.omits(fields.message_name(), field.number)) return 0;
   if (field.type->shape != FieldType::Shape::single || style.plain) return field.count();
   switch (field.type->kind) {
@@ -49,7 +54,7 @@ Result<> detail::check_element_count(const Field& field, std::size_t count) {
 
 std::int64_t detail::load_integer(Kind kind, const void* value) {
   if (kind == Kind::boolean) return *static_cast<const bool*>(value);
-  if (kind == Kind::int64) return *static_cast<const std::int64_t*>(value);
+  if (kind == Kind::int64 || kind == Kind::bits64) return *static_cast<const std::int64_t*>(value);
   if (kind == Kind::uint32) return *static_cast<const std::uint32_t*>(value);
   std::int32_t number = 0;
   std::memcpy(&number, value, sizeof number);  // it may be of an enum's type
@@ -59,7 +64,7 @@ std::int64_t detail::load_integer(Kind kind, const void* value) {
 void detail::store_integer(Kind kind, void* value, std::int64_t number) {
   if (kind == Kind::boolean) {
     *static_cast<bool*>(value) = number != 0;
-  } else if (kind == Kind::int64) {
+  } else if (kind == Kind::int64 || kind == Kind::bits64) {
     *static_cast<std::int64_t*>(value) = number;
   } else {
     const auto low = static_cast<std::uint32_t>(number);

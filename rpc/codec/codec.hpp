@@ -14,7 +14,7 @@ enum class Codec { json, proto };
 
 // What to write. Every field is always understood.
 struct Style {
-  bool extensions = true;        // fields numbered from 100
+  bool extensions = true;        // see Field::is_extension
   bool int64_as_number = false;  // and not the mapping's decimal string
   bool plain = false;            // for REST bodies: names as described, zeros and empty lists written, numbers as such
   bool (*omits)(std::string_view message_name, std::uint32_t number) = nullptr;
@@ -30,7 +30,8 @@ void encode(Codec codec, MessageRef message, std::string& out, const Style& styl
 std::string to_json(MessageRef message, const Style& style = {});
 
 // These merge into the message, pass over unknown fields, and fail with `invalid_argument`. An error never quotes a
-// value. JSON names match whatever their case and underscores.
+// value. JSON names match whatever their case and underscores. Of two members of a oneof, JSON refuses the second and
+// the binary form keeps it.
 Result<> decode_json(std::string_view text, MessageRef message, std::size_t depth_limit = default_json_depth);
 Result<> decode_proto(std::string_view bytes, MessageRef message);
 Result<> decode(Codec codec, std::string_view input, MessageRef message, std::size_t depth_limit = default_json_depth);

@@ -5,9 +5,9 @@
 //     void describe(Fields& f) { f.add(1, "cols", cols).add(2, "rows", rows); }
 //   };
 //
-// A member's type says the rest: std::optional has explicit presence (a oneof is a set of those), std::vector
-// repeats, and an enum needs a `describe(TheEnum)` beside it. Descriptions are erased to plain tables, so each codec
-// is compiled once and not once per message. Numbers from 100 are our extensions.
+// A member's type says the rest: std::optional has explicit presence, std::vector repeats, and an enum needs a
+// `describe(TheEnum)` beside it. Descriptions are erased to plain tables, so each codec is compiled once and not once
+// per message.
 #pragma once
 
 #include <array>
@@ -43,7 +43,21 @@ struct EnumType {
 
 // What a codec needs to know of a member's type.
 struct FieldType {
-  enum class Kind { boolean, int32, sint32, uint32, int64, real, string, bytes, enumeration, timestamp, map, message };
+  enum class Kind {
+    boolean,
+    int32,
+    sint32,
+    uint32,
+    int64,
+    bits64,
+    real,
+    string,
+    bytes,
+    enumeration,
+    timestamp,
+    map,
+    message
+  };
   enum class Shape { single, optional, repeated };
 
   Kind kind;
@@ -52,16 +66,21 @@ struct FieldType {
   void* (*at)(void* member, std::size_t index);
   // The place for a value that has been read: a new element if the field repeats.
   void* (*place)(void* member);
+  void (*reset)(void* member);                    // optional fields
   void (*describe)(void* value, Fields& fields);  // messages
   EnumType (*names)();                            // enums
 };
 
 struct Field {
   std::uint32_t number;
+  bool in_oneof;
   std::string_view name;  // as in the .proto file
   void* member;
   const FieldType* type;
 
+  // One of ours, in a message of E2B's.
+  bool is_extension() const { return number >= 100; }
+  bool excludes(const Field& other) const { return in_oneof && other.in_oneof && number != other.number; }
   std::size_t count() const { return type->count(member); }
   void* at(std::size_t index) const { return type->at(member, index); }
   void* place() const { return type->place(member); }
@@ -86,6 +105,7 @@ struct Holder<std::optional<T>> {
   static std::size_t count(void* member) { return self(member) ? 1 : 0; }
   static void* at(void* member, std::size_t) { return &*self(member); }
   static void* place(void* member) { return self(member) ? &*self(member) : &self(member).emplace(); }
+  static void reset(void* member) { self(member).reset(); }
 };
 
 template <class T>
@@ -120,7 +140,8 @@ void describe_erased(void* value, Fields& fields) {
 template <class T, FieldType::Kind kind>
 inline constexpr FieldType field_type = [] {
   using Value = typename Holder<T>::Value;
-  FieldType type{kind, Holder<T>::shape, Holder<T>::count, Holder<T>::at, Holder<T>::place, nullptr, nullptr};
+  FieldType type{kind, Holder<T>::shape, Holder<T>::count, Holder<T>::at, Holder<T>::place};
+  if constexpr (Holder<T>::shape == FieldType::Shape::optional) type.reset = Holder<T>::reset;
   if constexpr (kind == FieldType::Kind::message) type.describe = describe_erased<Value>;
   if constexpr (kind == FieldType::Kind::enumeration) {
     static_assert(sizeof(Value) == sizeof(std::int32_t));
@@ -148,6 +169,12 @@ class Fields {
   Fields& zigzag(std::uint32_t number, std::string_view name, T& member) {
     return push(number, name, &member, detail::field_type<T, FieldType::Kind::sint32>);
   }
+  // For 64 bits, which JSON may give as a signed or an unsigned number.
+  Fields& bits(std::uint32_t number, std::string_view name, std::uint64_t& member) {
+    return push(number, name, &member, detail::field_type<std::uint64_t, FieldType::Kind::bits64>);
+  }
+  // Makes the fields added so far, each a std::optional, the message's oneof.
+  Fields& oneof();
   // Lets a Style tell this message from others.
   Fields& named(std::string_view message_name) {
     message_name_ = message_name;

@@ -14,9 +14,7 @@ namespace envd {
 namespace {
 
 using Kind = FieldType::Kind;
-using Scalar = std::variant<bool, std::int64_t, double, std::string>;
-
-constexpr std::uint32_t first_extension = 100;
+using Scalar = std::variant<bool, std::int64_t, std::uint64_t, double, std::string>;  // unsigned only from 2^63
 
 bool same_name(std::string_view a, std::string_view b) {
   while (true) {
@@ -35,7 +33,8 @@ std::string_view expectation(const Field& field) {
     case Kind::int32:
     case Kind::sint32: return "a 32-bit integer";
     case Kind::uint32: return "an integer from 0 to 4294967295";
-    case Kind::int64: return "a 64-bit integer";
+    case Kind::int64:
+    case Kind::bits64: return "a 64-bit integer";
     case Kind::real: return "a number";
     case Kind::string: return "a string";
     case Kind::bytes: return "a base64 string";
@@ -50,6 +49,7 @@ std::string_view expectation(const Field& field) {
 std::optional<double> as_real(const Scalar& value) {
   if (const auto* real = std::get_if<double>(&value)) return *real;
   if (const auto* whole = std::get_if<std::int64_t>(&value)) return static_cast<double>(*whole);
+  if (const auto* large = std::get_if<std::uint64_t>(&value)) return static_cast<double>(*large);
   const auto* text = std::get_if<std::string>(&value);
   if (!text || text->empty() || text->find_first_not_of("0123456789+-.eE") != std::string::npos) return std::nullopt;
   char* end = nullptr;
@@ -70,7 +70,7 @@ std::optional<std::int64_t> as_integer(const Scalar& value) {
 
 bool fits(Kind kind, std::int64_t number) {
   if (kind == Kind::uint32) return std::in_range<std::uint32_t>(number);
-  return kind == Kind::int64 || std::in_range<std::int32_t>(number);
+  return kind == Kind::int64 || kind == Kind::bits64 || std::in_range<std::int32_t>(number);
 }
 
 // A name that we do not know leaves the field unset, as a newer client's would. In an extension it is refused: there
@@ -83,7 +83,7 @@ bool store_enum_name(const Field& field, std::string_view name) {
     detail::store_integer(Kind::enumeration, field.place(), value.number);
     return true;
   }
-  return field.number < first_extension;
+  return !field.is_extension();
 }
 
 template <class T>
@@ -102,6 +102,9 @@ bool store_scalar(const Field& field, Scalar& value) {
     case Kind::timestamp: return text && store(field, from_rfc3339(*text));
     case Kind::map:
     case Kind::message: return false;
+    case Kind::bits64:
+      if (const auto* large = std::get_if<std::uint64_t>(&value)) return store<std::uint64_t>(field, *large);
+      break;
     default: break;
   }
   const auto number = as_integer(value);
@@ -118,11 +121,15 @@ class Decoder {
 
   Result<> outcome;
 
-  bool null() { return !levels_.empty() || refuse("the message must be an object"); }
+  // It leaves a field unset, but an array or a map has no place for it.
+  bool null() {
+    if (levels_.empty()) return refuse("the message must be an object");
+    return skipping() || levels_.back().message || mismatch();
+  }
   bool boolean(bool value) { return scalar(value); }
   bool number_integer(std::int64_t value) { return scalar(value); }
   bool number_unsigned(std::uint64_t value) {
-    return std::in_range<std::int64_t>(value) ? scalar(static_cast<std::int64_t>(value)) : scalar(0x1p64);
+    return std::in_range<std::int64_t>(value) ? scalar(static_cast<std::int64_t>(value)) : scalar(value);
   }
   bool number_float(double value, const std::string&) { return scalar(value); }
   bool string(std::string& value) { return scalar(std::move(value)); }
@@ -210,6 +217,13 @@ class Decoder {
     if (level.message && field.type->shape == FieldType::Shape::repeated) {
       return refuse(fmt::format("'{}' must be an array", field.name));
     }
+    if (level.message && field.in_oneof) {
+      for (const Field& other : level.message->fields()) {
+        if (field.excludes(other) && other.count() > 0) {
+          return refuse(fmt::format("only one of '{}' and '{}' may be set", other.name, field.name));
+        }
+      }
+    }
     outcome = detail::check_element_count(field, level.map ? level.map->size() : field.count());
     return static_cast<bool>(outcome);
   }
@@ -250,9 +264,7 @@ Result<> decode_json(std::string_view text, MessageRef message, std::size_t dept
     return fail(Code::invalid_argument, "invalid JSON: it is UTF-16, and must be UTF-8");
   }
   Decoder decoder(message, depth_limit);
-  // Not json::sax_parse, which would also compile the library's five binary formats.
-  using Input = decltype(nlohmann::detail::input_adapter(text));
-  nlohmann::detail::parser<nlohmann::json, Input>(nlohmann::detail::input_adapter(text)).sax_parse(&decoder);
+  nlohmann::json::sax_parse(text, &decoder);
   return std::move(decoder.outcome);
 }
 

@@ -113,11 +113,14 @@ Result<> read_message(std::string_view bytes, MessageRef message) {
     for (const Field& field : fields) {
       if (field.number == reader.tag() && wire_type_of(field.type->kind) == reader.wire_type()) known = &field;
     }
-    if (known) {
-      TRY(read_value(reader, *known));
-    } else {
+    if (!known) {
       reader.skip();
+      continue;
     }
+    for (const Field& other : fields) {
+      if (known->excludes(other)) other.type->reset(other.member);
+    }
+    TRY(read_value(reader, *known));
   }
   return {};
 }

@@ -86,7 +86,9 @@ struct WatchDirResponse {
   std::optional<Empty> start;
   std::optional<FilesystemEvent> filesystem;
   std::optional<Empty> keepalive;
-  void describe(Fields& f) { f.add(1, "start", start).add(2, "filesystem", filesystem).add(3, "keepalive", keepalive); }
+  void describe(Fields& f) {
+    f.add(1, "start", start).add(2, "filesystem", filesystem).add(3, "keepalive", keepalive).oneof();
+  }
 };
 
 // CreateWatcherResponse, GetWatcherEventsRequest and RemoveWatcherRequest.

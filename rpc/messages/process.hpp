@@ -34,13 +34,13 @@ struct Pty {
 struct ProcessSelector {
   std::optional<std::uint32_t> pid;
   std::optional<std::string> tag;
-  void describe(Fields& f) { f.add(1, "pid", pid).add(2, "tag", tag); }
+  void describe(Fields& f) { f.add(1, "pid", pid).add(2, "tag", tag).oneof(); }
 };
 
 struct ProcessInput {
   std::optional<std::string> in;  // "stdin", like "stdout" and "stderr", is a macro
   std::optional<std::string> pty;
-  void describe(Fields& f) { f.bytes(1, "stdin", in).bytes(2, "pty", pty); }
+  void describe(Fields& f) { f.bytes(1, "stdin", in).bytes(2, "pty", pty).oneof(); }
 };
 
 struct ProcessInfo {
@@ -75,7 +75,7 @@ struct DataEvent {
   std::optional<std::string> pty;
   std::int64_t offset = 0;
   void describe(Fields& f) {
-    f.bytes(1, "stdout", out).bytes(2, "stderr", err).bytes(3, "pty", pty).add(100, "offset", offset);
+    f.bytes(1, "stdout", out).bytes(2, "stderr", err).bytes(3, "pty", pty).oneof().add(100, "offset", offset);
   }
 };
 
@@ -120,7 +120,7 @@ struct ProcessEvent {
   std::optional<GapEvent> gap;
   void describe(Fields& f) {
     f.add(1, "start", start).add(2, "data", data).add(3, "end", end).add(4, "keepalive", keepalive);
-    f.add(100, "gap", gap);
+    f.add(100, "gap", gap).oneof();
   }
 };
 
@@ -205,7 +205,7 @@ struct StreamInputRequest {
   std::optional<StreamInputStart> start;
   std::optional<StreamInputData> data;
   std::optional<Empty> keepalive;
-  void describe(Fields& f) { f.add(1, "start", start).add(2, "data", data).add(3, "keepalive", keepalive); }
+  void describe(Fields& f) { f.add(1, "start", start).add(2, "data", data).add(3, "keepalive", keepalive).oneof(); }
 };
 
 }  // namespace envd::msg

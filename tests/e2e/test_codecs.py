@@ -1,6 +1,8 @@
 """Holds both codecs to rpc/spec/*.proto, with Google's protobuf library as the oracle."""
 
 import base64
+import functools
+import itertools
 import json
 import random
 import subprocess
@@ -165,6 +167,8 @@ def test_truncated_binary_is_refused_exactly_when_the_library_refuses_it(name):
         ),
         ("StartRequest", '{"process":{"args":null,"envs":null},"pty":null}', {"process": {}}),
         ("StartRequest", '{"new":{"tag":[1,{"tag":2}]},"stdin":false}', {"stdin": False}),
+        ("StartRequest", '{"new":[null,{"a":null}]}', {}),
+        ("ConnectRequest", '{"process":{"pid":7,"tag":null}}', {"process": {"pid": 7}}),
         ("StartRequest", '\ufeff \r\n{"tag":"\\ud83d\\ude00"}\r\n', {"tag": "😀"}),
         ("SendInputRequest", '{"input":{"stdin":"-_8"}}', {"input": {"stdin": "+/8="}}),
         ("SendSignalRequest", '{"signal":"SIGNAL_OF_THE_FUTURE"}', {}),
@@ -186,6 +190,10 @@ def test_lenient_json(name, written, meant):
         ("ConnectRequest", '{"process":7}', "process"),
         ("StartRequest", '{"process":{"args":"-l"}}', "args"),
         ("StartRequest", '{"process":{"envs":{"A":1}}}', "envs"),
+        ("StartRequest", '{"process":{"args":["a",null,"b"]}}', "args"),
+        ("StartRequest", '{"process":{"envs":{"A":null}}}', "envs"),
+        ("ListResponse", '{"processes":[null]}', "processes"),
+        ("ConnectRequest", '{"offset":9223372036854775808}', "offset"),
         ("StartRequest", '{"stdin":1}', "stdin"),
         ("SendInputRequest", '{"input":{"stdin":"not base64!"}}', "stdin"),
     ],
@@ -193,6 +201,48 @@ def test_lenient_json(name, written, meant):
 def test_a_wrong_value_is_an_error_that_names_its_field(name, written, named):
     [error] = convert(f"process.{name}", "json", "proto", [written])
     assert isinstance(error, str) and named in error
+
+
+def oneofs(kind, path=()):
+    """Each oneof in or below a message, with the names of the fields that lead to it."""
+    yield from ((path, oneof) for oneof in kind.oneofs if len(oneof.fields) > 1)
+    for field in kind.fields:
+        if field.message_type and not field.is_repeated:
+            yield from oneofs(field.message_type, (*path, field.name))
+
+
+def with_member(name, path, field):
+    rng = random.Random(field.full_name)
+    message = schema.message_class(name)()
+    inner = functools.reduce(getattr, path, message)
+    if field.message_type:
+        fill(rng, getattr(inner, field.name))
+    else:
+        setattr(inner, field.name, random_scalar(rng, field))
+    return message
+
+
+@pytest.mark.parametrize(
+    ("name", "path", "oneof"),
+    [
+        pytest.param(name, path, oneof, id=f"{name}-{oneof.name}")
+        for name in MESSAGES
+        for path, oneof in oneofs(schema.message_class(name).DESCRIPTOR)
+    ],
+)
+def test_of_two_members_of_a_oneof_json_takes_neither_and_binary_the_last(name, path, oneof):
+    for fields in itertools.permutations(oneof.fields, 2):
+        first, last = (with_member(name, path, field) for field in fields)
+        both = first.SerializeToString() + last.SerializeToString()
+        [decoded] = convert(name, "proto", "json", [both])
+        assert json.loads(decoded) == json_format.MessageToDict(last)
+
+        written, other = json_format.MessageToDict(first), json_format.MessageToDict(last)
+        functools.reduce(dict.get, path, written).update(functools.reduce(dict.get, path, other))
+        with pytest.raises(json_format.ParseError):
+            json_format.ParseDict(written, type(first)())
+        [error] = convert(name, "json", "proto", [json.dumps(written)])
+        assert f"only one of '{fields[0].name}' and '{fields[1].name}'" in error
 
 
 def flatten(file):

@@ -156,6 +156,21 @@ def test_malformed_protobuf_is_invalid_argument(client, body):
     assert post(client, "Stat", body, "application/proto").error().code == "invalid_argument"
 
 
+def test_a_command_with_a_null_argument_does_not_run(client, tmp_path):
+    args = ["--", None, str(tmp_path / "ran")]
+    with pytest.raises(RpcError, match="each of 'args' must be a string") as refusal:
+        client.stream("Start", {"process": {"cmd": "touch", "args": args}}).wait()
+    assert refusal.value.code == "invalid_argument"
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_selector_takes_a_pid_or_a_tag(client):
+    cat = client.start("cat", stdin=True, tag="cat")
+    error = client.post(rpc_path("CloseStdin"), json={"process": {"pid": cat.pid, "tag": "cat"}})
+    assert error.error().code == "invalid_argument"
+    assert "only one of 'pid' and 'tag'" in error.text
+
+
 def test_a_nul_does_not_shorten_a_path_or_an_argument(client):
     assert client.post(rpc_path("Stat"), json={"path": "/etc\0/x"}).status == 400
     assert client.download("/etc/passwd\0.txt").status == 400

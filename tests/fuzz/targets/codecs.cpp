@@ -19,10 +19,12 @@ struct EveryKind {
   std::vector<std::string> bytes;
   std::vector<Timestamp> times;
   StringMap map;
+  std::uint64_t bits = 0;
 
   void describe(Fields& f) {
     f.add(1, "boolean", boolean).add(2, "int32", int32).zigzag(3, "sint32", sint32).add(4, "uint32", uint32);
     f.add(5, "int64", int64).add(6, "real", real).bytes(7, "bytes", bytes).add(8, "times", times).add(9, "map", map);
+    f.bits(10, "bits", bits);
   }
 };
 
