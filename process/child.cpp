@@ -144,9 +144,11 @@ CHILD_CODE bool become_user(const ChildPlan& plan) {
   return set_ids(plan) && ::syscall(SYS_prctl, PR_SET_DUMPABLE, 0, 0, 0, 0) == 0 && keep_one_capability();
 }
 
-CHILD_CODE bool load_filter(const sock_fprog& filter) {
-  return ::syscall(SYS_prctl, PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
-         ::syscall(SYS_prctl, PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter, 0, 0) == 0;
+CHILD_CODE bool load_filter(const FilterPlan& filter) {
+  if (::syscall(SYS_prctl, PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0) return false;
+  // Only flags need seccomp(2), which a filter that is loaded already may refuse.
+  if (filter.flags != 0) return ::syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, filter.flags, &filter.program) == 0;
+  return ::syscall(SYS_prctl, PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter.program, 0, 0) == 0;
 }
 
 // A shell runs a file with no #! as a script, unless it looks like a program for another machine.
@@ -209,7 +211,7 @@ CHILD_CODE int run_child(void* argument) {
   require(::syscall(SYS_chdir, plan.directory) == 0, plan, Step::directory);
   const std::uint64_t no_signals = 0;
   ::syscall(SYS_rt_sigprocmask, SIG_SETMASK, &no_signals, nullptr, sizeof no_signals);
-  for (const sock_fprog& filter : plan.filters) require(load_filter(filter), plan, Step::seccomp);
+  for (const FilterPlan& filter : plan.filters) require(load_filter(filter), plan, Step::seccomp);
 
   const char* program = plan.argv[0];
   errno = try_each_path(plan);

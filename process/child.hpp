@@ -21,6 +21,11 @@ struct Inheritance {
 
 enum class Step { none, cgroup, session, descriptors, terminal, user, directory, seccomp, exec };
 
+struct FilterPlan {
+  sock_fprog program;
+  unsigned flags;
+};
+
 struct ChildPlan {
   const char* const* paths;  // to try in turn; null ends each of these three
   const char** argv;         // with a free place before it, for a script's interpreter
@@ -36,7 +41,7 @@ struct ChildPlan {
   std::span<const gid_t> groups;
 
   int cgroup;  // its directory, or -1
-  std::span<const sock_fprog> filters;
+  std::span<const FilterPlan> filters;
   Inheritance inheritance;
 
   // Set by a child that could not get as far as trying the program. A program that is missing or cannot run is

@@ -1,14 +1,17 @@
 #include "process/seccomp.hpp"
 
+#include <linux/seccomp.h>
 #include <sched.h>
 #include <seccomp.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
-#include <cstring>
+#include <bitset>
+#include <cstddef>
 
 #include "base/fd.hpp"
 #include "base/text.hpp"
@@ -17,12 +20,21 @@
 namespace envd::process {
 namespace {
 
+constexpr unsigned argument_count = 6;
+constexpr int largest_errno = 4094;  // that libseccomp takes
+
+struct Architecture {
+  std::string_view name;
+  std::uint32_t token;
+};
+
 #if defined(__x86_64__)
-constexpr std::array<std::uint32_t, 2> sibling_architectures{SCMP_ARCH_X86, SCMP_ARCH_X32};
+constexpr std::array<Architecture, 2> sibling_architectures{
+    {{"SCMP_ARCH_X86", SCMP_ARCH_X86}, {"SCMP_ARCH_X32", SCMP_ARCH_X32}}};
 #elif defined(__aarch64__)
-constexpr std::array<std::uint32_t, 1> sibling_architectures{SCMP_ARCH_ARM};
+constexpr std::array<Architecture, 1> sibling_architectures{{{"SCMP_ARCH_ARM", SCMP_ARCH_ARM}}};
 #else
-constexpr std::array<std::uint32_t, 0> sibling_architectures{};
+constexpr std::array<Architecture, 0> sibling_architectures{};
 #endif
 
 SeccompProfile built_in(std::string_view name) {
@@ -52,7 +64,11 @@ SeccompProfile built_in(std::string_view name) {
 Result<std::uint32_t> to_action(const SeccompProfile::Action& action) {
   const std::string name = to_upper(action.name);
   if (name == "SCMP_ACT_ALLOW") return SCMP_ACT_ALLOW;
-  if (name == "SCMP_ACT_ERRNO") return SCMP_ACT_ERRNO(action.errno_value);
+  if (name == "SCMP_ACT_ERRNO") {
+    if (action.errno_value >= 0 && action.errno_value <= largest_errno) return SCMP_ACT_ERRNO(action.errno_value);
+    return fail(Code::invalid_argument, "the errno {} is not from 0 to {}", action.errno_value, largest_errno);
+  }
+  if (name == "SCMP_ACT_TRACE") return SCMP_ACT_TRACE(action.errno_value);
   if (name == "SCMP_ACT_LOG") return SCMP_ACT_LOG;
   if (name == "SCMP_ACT_TRAP") return SCMP_ACT_TRAP;
   if (name == "SCMP_ACT_KILL" || name == "SCMP_ACT_KILL_THREAD") return SCMP_ACT_KILL_THREAD;
@@ -61,6 +77,9 @@ Result<std::uint32_t> to_action(const SeccompProfile::Action& action) {
 }
 
 Result<scmp_arg_cmp> to_comparison(const SeccompProfile::Condition& condition) {
+  if (condition.argument >= argument_count) {
+    return fail(Code::invalid_argument, "the index {} is not from 0 to {}", condition.argument, argument_count - 1);
+  }
   using Named = std::pair<std::string_view, scmp_compare>;
   for (const auto& [name, comparison] : {Named{"NE", SCMP_CMP_NE},
                                          {"LT", SCMP_CMP_LT},
@@ -76,37 +95,107 @@ Result<scmp_arg_cmp> to_comparison(const SeccompProfile::Condition& condition) {
   return fail(Code::invalid_argument, "the comparison '{}' is not supported", printable(condition.comparison));
 }
 
+Result<unsigned> to_flag(std::string_view name) {
+  if (equals_ignoring_case(name, "SECCOMP_FILTER_FLAG_LOG")) return SECCOMP_FILTER_FLAG_LOG;
+  if (equals_ignoring_case(name, "SECCOMP_FILTER_FLAG_SPEC_ALLOW")) return SECCOMP_FILTER_FLAG_SPEC_ALLOW;
+  // These hold as it is: a new command has one thread, and no filter has a listener to wait for.
+  if (equals_ignoring_case(name, "SECCOMP_FILTER_FLAG_TSYNC")) return 0U;
+  if (equals_ignoring_case(name, "SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV")) return 0U;
+  return fail(Code::invalid_argument, "the flag '{}' is not supported", printable(name));
+}
+
 Result<> add_rule(scmp_filter_ctx context, const SeccompProfile::Rule& rule, std::uint32_t otherwise) {
   TRY_LET(action, to_action(rule.action));
   std::vector<scmp_arg_cmp> comparisons;
+  std::bitset<argument_count> compared;
   for (const SeccompProfile::Condition& condition : rule.conditions) {
     TRY_LET(comparison, to_comparison(condition));
     comparisons.push_back(comparison);
+    compared.set(comparison.arg);
   }
   if (action == otherwise) return {};  // libseccomp refuses a rule that changes nothing
+
+  // libseccomp compares an argument once in a rule. Given more, runc makes each condition a rule of its own.
+  const bool separately = compared.count() < comparisons.size();
+  const std::size_t rule_count = separately ? comparisons.size() : 1;
+  const std::size_t per_rule = separately ? 1 : comparisons.size();
   for (const std::string& call : rule.calls) {
     const int number = ::seccomp_syscall_resolve_name(call.c_str());
     if (number == __NR_SCMP_ERROR) continue;
-    const int status = ::seccomp_rule_add_array(context, action, number, comparisons.size(), comparisons.data());
-    if (status < 0) return os_error(-status, "the rule for '{}'", printable(call)).with_code(Code::invalid_argument);
+    for (std::size_t i = 0; i < rule_count; ++i) {
+      const int status = ::seccomp_rule_add_array(context, action, number, per_rule, comparisons.data() + i);
+      if (status == -EEXIST) return fail(Code::invalid_argument, "two rules for '{}' contradict each other", call);
+      if (status < 0) return os_error(-status, "the rule for '{}'", call).with_code(Code::invalid_argument);
+    }
   }
   return {};
 }
 
+// The start of a program: ENOSYS for calls newer than any that the profile names, as under runc. Their authors could
+// not have listed them, and libc falls back to an older call only after that error.
+void refuse_newer_calls(const SeccompProfile& profile, std::uint32_t architecture, std::vector<sock_filter>& program) {
+  int newest = -1;
+  for (const SeccompProfile::Rule& rule : profile.rules) {
+    for (const std::string& call : rule.calls) {
+      newest = std::max(newest, ::seccomp_syscall_resolve_name_arch(architecture, call.c_str()));
+    }
+  }
+  if (newest < 0) return;
+  constexpr std::uint32_t first_x32_call = 0x40000000;  // the kernel reports those as calls of x86-64
+  program.insert(program.end(), {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, arch)),
+                                 BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, architecture, 0, 4),
+                                 BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
+                                 BPF_JUMP(BPF_JMP | BPF_JGE | BPF_K, first_x32_call, 2, 0),
+                                 BPF_JUMP(BPF_JMP | BPF_JGT | BPF_K, static_cast<std::uint32_t>(newest), 0, 1),
+                                 BPF_STMT(BPF_RET | BPF_K, SCMP_ACT_ERRNO(ENOSYS))});
+}
+
+bool is_refusal(std::uint32_t action) {
+  const std::uint32_t kind = action & SECCOMP_RET_ACTION_FULL;
+  return kind != SECCOMP_RET_ALLOW && kind != SECCOMP_RET_LOG && kind != SECCOMP_RET_TRACE;
+}
+
+bool covers(const SeccompProfile& profile, const Architecture& architecture) {
+  const auto is_it = [&](const std::string& name) { return equals_ignoring_case(name, architecture.name); };
+  return !profile.architectures || std::ranges::any_of(*profile.architectures, is_it);
+}
+
+Result<> append_program(scmp_filter_ctx context, std::vector<sock_filter>& program) {
+  const Fd file(::memfd_create("seccomp", MFD_CLOEXEC));
+  if (!file) return os_error(errno, "memfd_create");
+  if (const int status = ::seccomp_export_bpf(context, file.get())) return os_error(-status, "compile");
+  const std::size_t start = program.size();
+  const std::size_t size = start + ::lseek(file.get(), 0, SEEK_CUR) / sizeof(sock_filter);
+  if (size > BPF_MAXINSNS) {
+    return fail(Code::invalid_argument, "it makes {} instructions, and the kernel takes {}", size, BPF_MAXINSNS);
+  }
+  program.resize(size);
+  const ssize_t got = ::pread(file.get(), &program[start], (size - start) * sizeof(sock_filter), 0);
+  if (got < 0) return os_error(errno, "read the compiled filter");
+  return {};
+}
+
 Result<std::shared_ptr<const Filter>> compile(const SeccompProfile& profile) {
+  auto filter = std::make_shared<Filter>();
+  for (const std::string& name : profile.flags) {
+    TRY_LET(flag, to_flag(name));
+    filter->flags |= flag;
+  }
   TRY_LET(otherwise, to_action(profile.otherwise));
   const std::unique_ptr<void, decltype(&::seccomp_release)> context(::seccomp_init(otherwise), ::seccomp_release);
   if (!context) return fail(Code::failed_precondition, "this kernel lacks the action '{}'", profile.otherwise.name);
-  for (const std::uint32_t architecture : sibling_architectures) ::seccomp_arch_add(context.get(), architecture);
-  for (const SeccompProfile::Rule& rule : profile.rules) TRY(add_rule(context.get(), rule, otherwise));
 
-  const Fd file(::memfd_create("seccomp", MFD_CLOEXEC));
-  if (!file) return os_error(errno, "memfd_create");
-  if (const int status = ::seccomp_export_bpf(context.get(), file.get())) return os_error(-status, "compile");
-  ::lseek(file.get(), 0, SEEK_SET);
-  TRY_LET(bytes, read_all(file.get(), BPF_MAXINSNS * sizeof(sock_filter)));
-  auto filter = std::make_shared<Filter>(bytes.size() / sizeof(sock_filter));
-  std::memcpy(filter->data(), bytes.data(), bytes.size());
+  std::vector<std::uint32_t> architectures{::seccomp_arch_native()};
+  for (const Architecture& sibling : sibling_architectures) {
+    if (!covers(profile, sibling)) continue;
+    ::seccomp_arch_add(context.get(), sibling.token);
+    architectures.push_back(sibling.token);
+  }
+  for (const SeccompProfile::Rule& rule : profile.rules) TRY(add_rule(context.get(), rule, otherwise));
+  if (is_refusal(otherwise)) {
+    for (const std::uint32_t architecture : architectures) refuse_newer_calls(profile, architecture, filter->program);
+  }
+  TRY(append_program(context.get(), filter->program));
   return filter;
 }
 

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -27,18 +28,23 @@ struct SeccompProfile {
   struct Rule {
     std::vector<std::string> calls;  // those that this machine lacks are passed over
     Action action;
-    std::vector<Condition> conditions;
+    std::vector<Condition> conditions;  // all must hold; but any one, if two are on the same argument
   };
 
   Action otherwise;
   std::vector<Rule> rules;
+  std::vector<std::string> flags;  // such as "SECCOMP_FILTER_FLAG_LOG"
+  // Such as "SCMP_ARCH_X86". The machine's own is implied, and a call of any other kills. Unset, it is all of them.
+  std::optional<std::vector<std::string>> architectures;
 };
 
-using Filter = std::vector<sock_filter>;
+struct Filter {
+  std::vector<sock_filter> program;
+  unsigned flags = 0;  // for seccomp(2)
+};
 using Filters = std::vector<std::shared_ptr<const Filter>>;
 
-// The profiles by name: `no-network`, `restricted` and any that are added. Each is compiled once, and covers the
-// machine's 32-bit system calls too.
+// The profiles by name: `no-network`, `restricted` and any that are added. Each is compiled once.
 class SeccompProfiles {
  public:
   // Whether the kernel takes filters. Loads none.

@@ -123,9 +123,10 @@ Result<Ends> spawn(const CommandSpec& spec, int cgroup, const Filters& filters, 
   const auto paths = is_path ? pointers({}, {program.c_str()}) : pointers(found);
   const auto envp = pointers(variables);
   auto argv = pointers(spec.invocation.args, {nullptr, program.c_str()});
-  std::vector<sock_fprog> programs;
+  std::vector<FilterPlan> programs;
   for (const auto& filter : filters) {
-    programs.push_back({static_cast<unsigned short>(filter->size()), const_cast<sock_filter*>(filter->data())});
+    const auto size = static_cast<unsigned short>(filter->program.size());
+    programs.push_back({{size, const_cast<sock_filter*>(filter->program.data())}, filter->flags});
   }
 
   // In a user namespace without setgroups, root can only stay as it is.

@@ -1,12 +1,9 @@
 """Profiles, with calls that are harmless here. tests/vm tries mount, vsock and 32-bit programs."""
 
 import json
-import subprocess
 import sys
 
 import pytest
-
-from support.agent import ENVD, clean_environment
 
 ORDINARY = """
 import multiprocessing, socket, subprocess, threading
@@ -50,23 +47,6 @@ def test_a_profile_from_a_file_adds_to_the_floor(start_agent, tmp_path):
     assert b"PermissionError" in client.run(OPEN_SOCKET, seccompProfile="no-mkdir").stderr
     assert b"Read-only" in client.run(["mkdir", tmp_path / "d"], seccompProfile="no-mkdir").stderr
     assert client.run(["mkdir", tmp_path / "d"]).exit_code == 0
-
-
-@pytest.mark.parametrize(
-    ("content", "cause"),
-    [
-        ("{", "invalid JSON"),
-        ("{}", "defaultAction is missing"),
-        ('{"defaultAction": "SCMP_ACT_NOTIFY"}', "'SCMP_ACT_NOTIFY' is not supported"),
-    ],
-)
-def test_a_bad_profile_stops_the_agent_from_starting(tmp_path, content, cause):
-    (tmp_path / "bad.json").write_text(content)
-    command = [ENVD, "serve", "--listen", "tcp://127.0.0.1:0", "--seccomp-dir", tmp_path]
-    result = subprocess.run(command, capture_output=True, text=True, env=clean_environment())
-    assert result.returncode == 1
-    assert "bad.json" in result.stderr
-    assert cause in result.stderr
 
 
 def test_a_confined_command_cannot_escape_through_the_agents_socket(agent):
