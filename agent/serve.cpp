@@ -10,6 +10,7 @@
 #include "base/log.hpp"
 #include "base/runtime.hpp"
 #include "base/signals.hpp"
+#include "base/utf8.hpp"
 #include "guest/shutdown.hpp"
 #include "guest/systemd.hpp"
 #include "process/shield.hpp"
@@ -78,7 +79,7 @@ Result<int> boot_and_run(Options options) {
 int serve(Arguments arguments) {
   auto options = Options::read(arguments);
   if (!options) {
-    std::ignore = write_all(STDERR_FILENO, fmt::format("envd: {}\n", options.error().message));
+    std::ignore = write_all(STDERR_FILENO, fmt::format("envd: {}\n", printable(options.error().message)));
     return 2;
   }
   if (options->answer) return write_all(STDOUT_FILENO, *options->answer) ? 0 : 1;

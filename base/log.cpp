@@ -13,6 +13,7 @@
 
 #include "base/json_writer.hpp"
 #include "base/time.hpp"
+#include "base/utf8.hpp"
 
 namespace envd::log {
 namespace {
@@ -62,6 +63,7 @@ void write(Level level, std::string_view message, Fields fields) {
       json.member(field.name, field.text.substr(0, longest_value));
     }
   }
+  line = printable_json(line);
 
   Output& out = output();
   const std::lock_guard lock(out.mutex);

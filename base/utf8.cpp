@@ -1,6 +1,8 @@
 #include "base/utf8.hpp"
 
+#include <algorithm>
 #include <array>
+#include <cstdint>
 
 #include <fmt/core.h>
 
@@ -16,6 +18,38 @@ std::size_t announced_size(char byte) {
   if (lead < 0xC2 || lead > 0xF4) return 0;
   if (lead < 0xE0) return 2;
   return lead < 0xF0 ? 3 : 4;
+}
+
+bool is_control(char32_t point) { return point < 0x20 || (point >= 0x7F && point < 0xA0); }
+
+// Unicode's default ignorable code points, which include the bidirectional controls, and its separators and annotation
+// marks. Joiners and variation selectors are left out: Persian and emoji are spelled with them.
+bool is_invisible(char32_t point) {
+  struct Range {
+    char32_t first, last;
+  };
+  static constexpr auto ranges = std::to_array<Range>({
+      {0xAD, 0xAD},        // soft hyphen
+      {0x34F, 0x34F},      // combining grapheme joiner
+      {0x61C, 0x61C},      // Arabic letter mark
+      {0x115F, 0x1160},    // Hangul fillers
+      {0x17B4, 0x17B5},    // Khmer inherent vowels
+      {0x180E, 0x180E},    // Mongolian vowel separator
+      {0x200B, 0x200B},    // zero width space
+      {0x200E, 0x200F},    // directional marks
+      {0x2028, 0x202E},    // line and paragraph separators, embeddings, overrides
+      {0x2060, 0x206F},    // word joiner, invisible operators, isolates
+      {0x3164, 0x3164},    // Hangul filler
+      {0xFEFF, 0xFEFF},    // byte order mark
+      {0xFFA0, 0xFFA0},    // Hangul filler
+      {0xFFF0, 0xFFFB},    // interlinear annotation
+      {0x1BCA0, 0x1BCA3},  // shorthand format controls
+      {0x1D173, 0x1D17A},  // musical format controls
+      {0xE0000, 0xE00FF},  // tags
+      {0xE01F0, 0xE0FFF},  // reserved
+  });
+  return point >= ranges[0].first &&
+         std::ranges::any_of(ranges, [point](Range range) { return point >= range.first && point <= range.last; });
 }
 
 }  // namespace
@@ -72,12 +106,35 @@ std::string printable(std::string_view text) {
       shown += "\\n";
     } else if (point.value == '\t') {
       shown += "\\t";
-    } else if (!point.valid || point.value < 0x20 || (point.value >= 0x7F && point.value < 0xA0)) {
+    } else if (!point.valid || is_control(point.value)) {
       for (const char byte : bytes) shown += fmt::format("\\x{:02x}", static_cast<unsigned char>(byte));
+    } else if (is_invisible(point.value)) {
+      const std::uint32_t value = point.value;
+      shown += value < 0x10000 ? fmt::format("\\u{:04x}", value) : fmt::format("\\U{:08x}", value);
     } else {
       shown += bytes;
     }
     text.remove_prefix(point.size);
+  }
+  return shown;
+}
+
+std::string printable_json(std::string_view json) {
+  std::string shown;
+  shown.reserve(json.size());
+  while (!json.empty()) {
+    const CodePoint point = first_code_point(json);
+    const std::uint32_t value = point.value;
+    if (value < 0x20) {
+      shown += value == '\n' ? '\n' : ' ';  // in JSON, these can only be white space
+    } else if (point.valid && !is_control(value) && !is_invisible(value)) {
+      shown += json.substr(0, point.size);
+    } else if (value < 0x10000) {
+      shown += fmt::format("\\u{:04x}", value);
+    } else {
+      shown += fmt::format("\\u{:04x}\\u{:04x}", 0xD800 + ((value - 0x10000) >> 10), 0xDC00 + (value & 0x3FF));
+    }
+    json.remove_prefix(point.size);
   }
   return shown;
 }

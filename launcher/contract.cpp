@@ -112,7 +112,8 @@ int serve(const Launcher& launcher, Arguments arguments) {
     return 2;
   }
   const Result<std::string> answer = call(launcher, arguments.front());
-  const Result<> written = write_all(STDOUT_FILENO, (answer ? *answer : failure_text(answer.error())) + "\n");
+  const Result<> written =
+      write_all(STDOUT_FILENO, printable_json(answer ? *answer : failure_text(answer.error())) + "\n");
   return answer && written ? 0 : 1;
 }
 
@@ -144,6 +145,10 @@ std::string setting(const char* variable, std::string_view fallback) {
   return std::string(value && *value ? value : fallback);
 }
 
-void warn(std::string_view message) { std::ignore = write_all(STDERR_FILENO, fmt::format("{}\n", message)); }
+void warn(std::string_view message) {
+  std::string text;
+  for (const std::string_view line : split(message, '\n')) text += printable(line) + '\n';
+  std::ignore = write_all(STDERR_FILENO, text);
+}
 
 }  // namespace envd::launcher

@@ -82,7 +82,7 @@ Result<> ls_command(Arguments arguments) {
   } while (!next.empty());
 
   if (as_json) {
-    print(fmt::format("[{}]\n", join(items, ",")));
+    print(fmt::format("[{}]\n", printable_json(join(items, ","))));
   } else if (quiet) {
     for (const Row& row : rows) print(row[0] + "\n");
   } else {
@@ -132,7 +132,7 @@ Result<> add_command(Arguments arguments) {
   json.member("allowPublicTraffic", is_public);
   json.member("readyTimeoutMs", to_millis(wait)).end_object();
   TRY_LET(answer, remote.call("PUT", path_of(operands->front()), body));
-  print(answer.body + "\n");
+  print(printable_json(answer.body) + "\n");
   return {};
 }
 
@@ -178,7 +178,7 @@ Result<> refusals_command(Arguments arguments) {
     for (std::string& cell : row) cell = cell.empty() ? "-" : printable(cell);
     rows.push_back(std::move(row));
   }
-  print(as_json ? answer.body + "\n" : format_table(rows));
+  print(as_json ? printable_json(answer.body) + "\n" : format_table(rows));
   return {};
 }
 

@@ -129,7 +129,7 @@ class RunCode final : public Command {
       exit_code_ = line.exit_code.value_or(exit_code_);
     }
     if (wants_json_) {
-      print(text);
+      print(printable_json(text));
     } else if (line.type == "stdout") {
       print(line.text);
     } else if (line.type == "stderr") {

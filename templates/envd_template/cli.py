@@ -137,7 +137,9 @@ def stage_boot_files(options: argparse.Namespace, staged: Path) -> dict[str, obj
 
 
 def warn(message: str) -> None:
-    print(f"envd-template: {message}", file=sys.stderr)
+    # It may quote names from an image, which must not control the terminal.
+    shown = "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in message)
+    print(f"envd-template: {shown}", file=sys.stderr)
 
 
 def main(arguments: list[str]) -> int:

@@ -6,7 +6,9 @@ import os
 import pwd
 import random
 import stat
+import sys
 import tarfile
+import unicodedata
 from subprocess import PIPE
 
 import pytest
@@ -83,9 +85,9 @@ def test_json_listings_and_stat(cli, tree):
 
 
 def test_hostile_names_stay_text(cli, tmp_path):
-    name = "a\x1b]0;title\x07\nb\x9b"
+    name = "a\x1b]0;title\x07\nb\x9b\u202efdp.exe"
     (tmp_path / name).touch()
-    assert cli("ls", tmp_path) == "a\\x1b]0;title\\x07\\nb\\xc2\\x9b\n"
+    assert cli("ls", tmp_path) == "a\\x1b]0;title\\x07\\nb\\xc2\\x9b\\u202efdp.exe\n"
     assert json.loads(cli("ls", "--json", tmp_path))[0]["name"] == name
     for text in (
         cli("ls", "-l", tmp_path),
@@ -94,6 +96,24 @@ def test_hostile_names_stay_text(cli, tmp_path):
         cli.fails("cat", tmp_path / (name + "x")),
     ):
         assert all(line.isprintable() for line in text.split("\n"))
+
+
+def test_no_character_reorders_or_hides_part_of_a_listing(cli, tmp_path):
+    characters = [chr(point) for point in range(0xA0, sys.maxunicode)]
+    explicit = {"LRE", "RLE", "PDF", "LRO", "RLO", "LRI", "RLI", "FSI", "PDI"}
+    hidden = [c for c in characters if unicodedata.bidirectional(c) in explicit]
+    hidden += "\u061c\u200e\u200f\u2028\u2029\xad\u200b\u2060\u3164\ufeff\U000e0041"
+    for character in hidden:
+        (tmp_path / f"a{character}b").touch()
+    shown = cli("ls", tmp_path).split()
+    assert all(line.isascii() for line in shown)
+    assert {line.encode().decode("unicode_escape") for line in shown} == {f"a{c}b" for c in hidden}
+
+
+@pytest.mark.parametrize("name", ["שלום", "نامه\u200cها", "👩\u200d💻", "❤\ufe0f", "e\u0301"])
+def test_names_in_any_script_are_listed_as_they_are(cli, tmp_path, name):
+    (tmp_path / name).touch()
+    assert cli("ls", tmp_path) == f"{name}\n"
 
 
 def test_cat(cli, tree):

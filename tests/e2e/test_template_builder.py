@@ -180,6 +180,7 @@ def test_links_in_the_image_never_lead_out_of_it(tmp_path):
         ({"notes.txt": {}}, ["--no-agent"], "no root filesystem"),
         (IMAGE, ["--no-agent", "--env=A=b\nc"], "A holds a line break"),
         (IMAGE, ["--no-agent", "--env=A"], "NAME=VALUE"),
+        (IMAGE, ["--no-agent", "--env=A\u202e=b\nc"], "A\\u202e holds"),
         (IMAGE, ["--no-agent", "--size=lots"], "512M"),
         (IMAGE, ["--no-agent", "--size=0M"], "more than the size"),
         (IMAGE, ["--no-agent", "--user=a:b"], "not a valid account name"),

@@ -173,6 +173,22 @@ def test_add_ls_and_rm(bridge, agent):
     assert "API key" in bridge.command("ls", ENVD_BRIDGE_API_KEY="wrong").stderr
 
 
+def test_commands_and_logs_escape_text_that_would_reorder_a_line(start_bridge, agent):
+    bridge = start_bridge("--verbose")
+    text = "a\u202eb\U000e0041"
+    flags = ["--token-file", agent.token_file, "--metadata", f"note={text}"]
+    added = bridge.command("add", "box", agent.address, *flags).stdout
+    listed = bridge.command("ls", "--json").stdout
+    assert json.loads(listed)[0]["metadata"] == {"note": text}
+    refused = bridge.command("rm", text).stderr
+    assert "a\\u202eb" in refused
+
+    with dial(f"tcp://127.0.0.1:{bridge.port}") as sock:
+        sock.sendall(f"GET /{text} HTTP/1.1\r\nHost: a\r\n\r\n".encode())
+        wait_until(lambda: any(f"/{text}" in line.values() for line in bridge.logged("request")))
+    assert (added + listed + refused + bridge.log()).isascii()
+
+
 def test_ls_follows_pages_and_shows_text_as_text(bridge, mock_guest):
     ids = [bridge.register(mock_guest, templateID="\x1b[2J\n").id for _ in range(101)]
     assert bridge.command("ls", "-q").stdout.split() == ids

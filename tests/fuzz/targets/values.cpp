@@ -81,6 +81,7 @@ void check_utf8(std::string_view text) {
   REQUIRE(incomplete_utf8_tail(text) <= std::min<std::size_t>(3, text.size()) && incomplete_utf8_tail(valid) == 0);
   const std::string shown = printable(text);
   REQUIRE(is_utf8(shown) && std::ranges::none_of(shown, [](unsigned char c) { return c < ' ' || c == 0x7f; }));
+  REQUIRE(printable(shown) == shown && is_utf8(printable_json(text)));
 }
 
 constexpr std::array value_checks{check_ranges,  check_query,  check_times, check_parameters,
