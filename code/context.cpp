@@ -59,7 +59,10 @@ Task<RunEnd> Context::execute_in_turn(const Cell& cell, Run& run) {
     const bool died_while_idle = !outcome.began && !is_retry && !run.interrupted();
     if (died_while_idle || run.abandoned()) untold_loss_ = end.error->value;
     if (died_while_idle) continue;
-    if (const auto code = driver->own_exit_code(); code && language.is_shell) end = shell_end(*code);
+    if (const auto code = driver->own_exit_code(); code && language.is_shell) {
+      if (run.interrupted()) untold_loss_ = end.error->value;  // an exit code alone does not say that the shell is gone
+      end = shell_end(*code);
+    }
     co_return end;
   }
 }

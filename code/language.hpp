@@ -32,7 +32,7 @@ struct Language {
   std::vector<std::string> command;
   std::string_view driver;
   // Sent ahead of each SIGINT, and how long the signal then waits. Bash may drop a line of the request at a signal, so
-  // it gets that line again. Node stops by itself if it can: a signal at either end of a cell may crash it.
+  // it gets that line again. Node cannot take a signal at every moment, and driver.cjs relies on the delay.
   std::string_view interrupt_notice;
   Duration signal_delay{};
   bool is_shell = false;

@@ -1,7 +1,7 @@
 // Runs cells for the agent, on Node.js 20 or later. language.hpp describes the messages.
 // V8's REPL mode does the hard part: top-level await, and `let` that lasts but may be declared again.
 const { createHook } = require("node:async_hooks");
-const { closeSync, writeSync } = require("node:fs");
+const { closeSync, readSync, writeSync } = require("node:fs");
 const { Session } = require("node:inspector");
 const { Socket } = require("node:net");
 const { inspect, types } = require("node:util");
@@ -16,7 +16,8 @@ const key = Symbol.for("envd");
 const callThroughKey = new Script('globalThis[Symbol.for("envd")]()', { filename: "<envd>" });
 const interruption = { code: "ERR_SCRIPT_EXECUTION_INTERRUPTED" };
 let interrupt; // while a cell runs
-let mayHoldSignal = false;
+const neverWoken = new Int32Array(new SharedArrayBuffer(4));
+const sleep = Atomics.wait.bind(null, neverWoken, 0, 0);
 // Node crashes if the promise that the inspector awaits is collected. It is the first that a cell makes.
 const unsettled = new Set();
 let onNextPromise;
@@ -62,6 +63,36 @@ function withPlace(error, { lineNumber, columnNumber }, count) {
   return error;
 }
 
+// During a run, notices of an interrupt are all that the agent sends.
+function takeNotices() {
+  try {
+    return readSync(3, Buffer.alloc(16)) > 0;
+  } catch {
+    return false; // EAGAIN
+  }
+}
+
+// Until the first await there is no event loop to hear a signal, so `work` runs with breakOnSigint.
+// As that ends, Node has no handler for a moment, and SIGINT would kill it. Each signal comes 200 ms
+// after its notice: so leave only if there is no notice, or else wait here for the signal.
+function runInterruptibly(work) {
+  let noticed = false;
+  globalThis[key] = () => {
+    const start = process.uptime();
+    work();
+    if (process.uptime() - start < 0.02) return; // a short cell is gone long before any signal
+    while (takeNotices()) {
+      noticed = true;
+      sleep(400);
+    }
+  };
+  try {
+    callThroughKey.runInThisContext({ breakOnSigint: true, displayErrors: false });
+  } finally {
+    if (noticed) interrupt();
+  }
+}
+
 function evaluate(source, count) {
   return new Promise((resolve, reject) => {
     const expression = `${source}\n//# sourceURL=cell-${count}`;
@@ -75,7 +106,7 @@ function evaluate(source, count) {
       else resolve(unwrap(answer.result));
     };
     const request = { expression, replMode: true, awaitPromise: true, objectGroup: "cell" };
-    globalThis[key] = () => {
+    runInterruptibly(() => {
       writeAll(3, Buffer.from("began\n"));
       onNextPromise = (promise) => {
         onNextPromise = undefined;
@@ -83,11 +114,7 @@ function evaluate(source, count) {
         unsettled.add(promise);
       };
       session.post("Runtime.evaluate", request, settle);
-    };
-    // Until the first await there is no event loop to hear a signal.
-    const start = process.uptime();
-    callThroughKey.runInThisContext({ breakOnSigint: true, displayErrors: false });
-    mayHoldSignal = process.uptime() - start > 0.1; // the agent sends none sooner
+    });
   });
 }
 
@@ -152,18 +179,8 @@ function report(error) {
   }
 }
 
-// Node keeps a SIGINT that comes just as breakOnSigint ends, and would break a later cell with it.
-function absorbStaleSignal() {
-  globalThis[key] = () => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 200);
-  try {
-    callThroughKey.runInThisContext({ breakOnSigint: true });
-  } catch {}
-}
-
 // The agent's notice of an interrupt. Its signal follows only if the cell keeps us from reading this.
 function heedNotice() {
-  if (mayHoldSignal) absorbStaleSignal();
-  mayHoldSignal = false;
   if (!interrupt) return;
   process.kill(0, "SIGINT"); // for the cell's children
   interrupt();
