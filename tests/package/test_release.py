@@ -14,13 +14,24 @@ pytestmark = pytest.mark.timeout(3600)
 
 MAX_AGENT_SIZE = 3 << 20
 
-# qemu-user loads no seccomp filter, keeps two signals for itself, and runs vfork as fork, which
-# hides why a command could not start. These parts of tests/e2e need none of that.
 UNDER_QEMU_USER = [
-    "process/test_output.py",
-    "process/test_signals.py",
+    *(f"process/test_{part}.py" for part in ("input", "output", "signals", "start")),
     "test_connect.py",
-    *(f"test_files_{part}.py" for part in ("archive", "calls", "download", "upload", "watch")),
+    *(path.name for path in sorted(ROOT.glob("tests/e2e/test_files_*.py"))),
+]
+# Each is the start of a test's name.
+BEYOND_QEMU_USER = [
+    # It keeps two real-time signals for itself.
+    "process/test_signals.py::test_every_signal_can_be_sent",
+    # It runs vfork as fork, so the agent cannot read why a child failed before exec.
+    "process/test_start.py::test_a_missing_directory_that_nobody_asked_for",
+    "process/test_start.py::test_a_user_added_a_moment_ago",
+    "process/test_start.py::test_what_cannot_start_names_the_cause[['true']-{'cwd'",
+    "process/test_start.py::test_what_cannot_start_names_the_cause[['true', 'xxx",
+    # It ignores CLONE_PARENT_SETTID in the parent. Under load, a child is then reaped before the
+    # agent knows its pid, and the command never ends.
+    "process/test_start.py::test_thousands_of_short_commands",
+    "process/test_start.py::test_as_pid_1_it_reaps_orphans",
 ]
 
 
@@ -69,7 +80,8 @@ def test_arm64_passes_end_to_end_tests(dist, tmp_path):
     (tmp_path / "envd").write_text(f'#!/bin/sh\nexec qemu-aarch64 {dist}/envd-linux-arm64 "$@"\n')
     (tmp_path / "envd").chmod(0o755)
     files = [f"tests/e2e/{name}" for name in UNDER_QEMU_USER]
-    command = [sys.executable, "-m", "pytest", "-q", "-k", "not every_signal", *files]
+    left_out = [f"--deselect=tests/e2e/{name}" for name in BEYOND_QEMU_USER]
+    command = [sys.executable, "-m", "pytest", "-q", *left_out, *files]
     subprocess.run(command, cwd=ROOT, env=os.environ | {"ENVD_BIN_DIR": tmp_path}, check=True)
 
 
