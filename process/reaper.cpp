@@ -33,15 +33,31 @@ Task<> Reaper::run() {
 }
 
 void Reaper::reap_all() {
+  constexpr std::size_t most_unclaimed = 256;
   Exit exit;
   for (pid_t pid = 0; (pid = ::wait4(-1, &exit.status, WNOHANG, &exit.usage)) > 0;) {
     note_births();
-    const auto entry = born_.extract(pid);
-    const std::shared_ptr<Child> child = entry ? entry.mapped().lock() : nullptr;
-    if (!child) continue;
-    child->exit = exit;
-    child->exited.notify();
+    if (!deliver(pid, exit) && !unborn_.empty() && unclaimed_.size() < most_unclaimed) unclaimed_[pid] = exit;
   }
+}
+
+void Reaper::claim_early_exits() {
+  note_births();
+  for (const auto& [pid, exit] : unclaimed_) {
+    // If the number names a child now, the exit was that of an orphan that had it before.
+    siginfo_t ignored{};
+    if (born_.contains(pid) && ::waitid(P_PID, pid, &ignored, WEXITED | WNOHANG | WNOWAIT) < 0) deliver(pid, exit);
+  }
+  if (unborn_.empty()) unclaimed_.clear();
+}
+
+bool Reaper::deliver(pid_t pid, const Exit& exit) {
+  const auto entry = born_.extract(pid);
+  const std::shared_ptr<Child> child = entry ? entry.mapped().lock() : nullptr;
+  if (!child) return false;
+  child->exit = exit;
+  child->exited.notify();
+  return true;
 }
 
 }  // namespace envd::process

@@ -35,15 +35,19 @@ class Reaper {
 
   // Dropping the Child withdraws the interest.
   std::shared_ptr<Child> expect();
+  // Call it once a child has been spawned. qemu-user writes no pid, so there an exit may come first.
+  void claim_early_exits();
 
  private:
   Task<> run();
   void reap_all();
   void note_births();
+  bool deliver(pid_t pid, const Exit& exit);
 
   Signals child_changed_;
   std::vector<std::weak_ptr<Child>> unborn_;
   std::map<pid_t, std::weak_ptr<Child>> born_;
+  std::map<pid_t, Exit> unclaimed_;  // since there has been a child whose pid is not known
   Task<> runner_;
 };
 

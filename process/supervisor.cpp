@@ -120,6 +120,7 @@ Task<> Supervisor::supervise(std::shared_ptr<Command> command, CommandSpec spec,
   const auto place = live_.insert(live_.end(), command);
   const TimePoint deadline = spec.deadline;
   auto launched = co_await launch(*command, std::move(spec), std::move(filters));
+  reaper_.claim_early_exits();
   if (!launched) {
     live_.erase(place);
     command->fail_to_start(std::move(launched.error()));

@@ -28,10 +28,6 @@ BEYOND_QEMU_USER = [
     "process/test_start.py::test_a_user_added_a_moment_ago",
     "process/test_start.py::test_what_cannot_start_names_the_cause[['true']-{'cwd'",
     "process/test_start.py::test_what_cannot_start_names_the_cause[['true', 'xxx",
-    # It ignores CLONE_PARENT_SETTID in the parent. Under load, a child is then reaped before the
-    # agent knows its pid, and the command never ends.
-    "process/test_start.py::test_thousands_of_short_commands",
-    "process/test_start.py::test_as_pid_1_it_reaps_orphans",
 ]
 
 
