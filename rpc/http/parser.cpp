@@ -4,6 +4,7 @@
 #include <boost/beast/http/status.hpp>
 
 #include "base/text.hpp"
+#include "rpc/http/lenient_head.hpp"
 
 namespace envd::http {
 
@@ -93,6 +94,13 @@ Result<Framing> framing_of(const Headers& headers, int version, Parser::Side sid
 
 Error malformed(std::string_view why) { return fail(Code::invalid_argument, "malformed HTTP: {}", why); }
 
+bool has_bare_lf(std::string_view text) {
+  for (std::size_t at = 0; (at = text.find('\n', at)) != std::string_view::npos; ++at) {
+    if (at == 0 || text[at - 1] != '\r') return true;
+  }
+  return false;
+}
+
 // A proxy's "GET http://host/path" means the same as "GET /path" with that Host.
 void to_origin_form(RequestHead& head) {
   const std::size_t scheme_end = head.target.find("://");
@@ -116,16 +124,45 @@ Parser::Parser(Side side, std::size_t head_limit) : side_(side), head_limit_(hea
 
 Parser::~Parser() = default;
 
+Result<> Parser::feed_request_head(std::string_view& input) {
+  beast::error_code error;
+  const std::size_t used = engine_->consume(input, error);
+  input.remove_prefix(used);
+  if (error && error != beast::http::error::need_more) return malformed(error.message());
+  // Beast would wait for a CRLF that never comes.
+  if (!engine_->head_done && has_bare_lf(input)) return malformed("lines must end in CRLF");
+  return {};
+}
+
+Result<> Parser::feed_response_head(std::string_view& input) {
+  // Another protocol's server may never send an empty line.
+  constexpr std::string_view start = "HTTP/";
+  if (repaired_.empty() && !start.starts_with(input.substr(0, start.size()))) {
+    return malformed("the answer does not start with HTTP/");
+  }
+  while (!repaired_.ends_with("\r\n\r\n")) {
+    if (!contains(input, "\n")) return {};
+    const auto [line, rest] = cut(input, '\n');
+    append_repaired_line(repaired_, line);
+    input = rest;
+  }
+  beast::error_code error;
+  engine_->consume(repaired_, error);
+  std::string().swap(repaired_);
+  if (error) return malformed(error.message());
+  return {};
+}
+
 Result<bool> Parser::feed_head(std::string_view& input) {
   // Some clients leave an empty line after a body.
   if (head_size_ == 0) input.remove_prefix(std::min(input.find_first_not_of("\r\n"), input.size()));
   if (input.empty()) return false;
 
-  beast::error_code error;
-  const std::size_t used = engine_->consume(input.substr(0, head_limit_ - head_size_), error);
-  head_size_ += used;
-  input.remove_prefix(used);
-  if (error && error != beast::http::error::need_more) return malformed(error.message());
+  const std::string_view offered = input.substr(0, head_limit_ - head_size_);
+  std::string_view left = offered;
+  TRY(side_ == Side::request ? feed_request_head(left) : feed_response_head(left));
+  head_size_ += offered.size() - left.size();
+  input.remove_prefix(offered.size() - left.size());
   if (engine_->field_count > most_fields) {
     return fail(Code::invalid_argument, "the head has more than {} fields", most_fields).with_status(431);
   }
@@ -134,8 +171,6 @@ Result<bool> Parser::feed_head(std::string_view& input) {
       return fail(Code::invalid_argument, "the head is larger than the limit of {} bytes", head_limit_)
           .with_status(431);
     }
-    // Beast would wait for a CRLF that never comes.
-    if (contains(input, "\n\n")) return malformed("lines must end in CRLF");
     return false;
   }
   auto framing = framing_of(engine_->request.headers, engine_->request.version, side_);
@@ -160,12 +195,18 @@ Framing Parser::framing() const { return engine_->framing; }
 Result<std::string_view> Parser::feed_chunks(std::string_view& input, std::size_t most) {
   engine_->most = most;
   engine_->data = {};
-  // Beast 1.81 fails an assertion if an empty body, "0" and two line ends, reaches it in three pieces.
-  if (!engine_->chunks_began && input.starts_with('0') && input.size() < 5) return engine_->data;
   while (engine_->data.empty() && !engine_->done && !input.empty()) {
-    beast::error_code error;
-    input.remove_prefix(engine_->consume(input, error));
-    if (error == beast::http::error::need_more) {
+    beast::error_code error = beast::http::error::need_more;
+    // Beast 1.81 fails an assertion if an empty body, "0" and two line ends, reaches it in three pieces.
+    const bool is_too_early = !engine_->chunks_began && input.starts_with('0') && input.size() < 5;
+    const std::size_t used = is_too_early ? 0 : engine_->consume(input, error);
+    const bool needs_more = error == beast::http::error::need_more;
+    // Beast would wait for a CRLF that never comes, or take the LF for part of an extension.
+    if (engine_->data.empty() && has_bare_lf(needs_more ? input : input.substr(0, used))) {
+      return malformed("a chunk's lines must end in CRLF");
+    }
+    input.remove_prefix(used);
+    if (needs_more) {
       if (input.size() > longest_chunk_line) return malformed("a chunk's size line or the trailers are too long");
       break;
     }

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <string>
 #include <string_view>
 
 #include "base/result.hpp"
@@ -19,6 +20,7 @@ struct Framing {
 };
 
 // Parses one message. Each call takes from the front of `input`; offer what is left again, with more after it.
+// A response's head may have the slips that lenient_head.hpp lists. Requests and chunks must be exact.
 class Parser {
  public:
   enum class Side { request, response };
@@ -45,10 +47,14 @@ class Parser {
   struct Engine;
 
  private:
+  Result<> feed_request_head(std::string_view& input);
+  Result<> feed_response_head(std::string_view& input);
+
   std::unique_ptr<Engine> engine_;
   Side side_;
   std::size_t head_limit_;
   std::size_t head_size_ = 0;
+  std::string repaired_;  // the lines of a response's head so far
 };
 
 std::string_view reason_phrase(int status);

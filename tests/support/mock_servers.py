@@ -148,6 +148,8 @@ class WebHandler(http.server.BaseHTTPRequestHandler):
             self.wfile.write(b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n5\r\nfirst\r\n")
             self.server.may_finish.wait(60)
             self.wfile.write(b"4\r\nlast\r\n0\r\n\r\n")
+        elif path == "/sloppy":
+            self.wfile.write(b"HTTP/1.1 200\nX-Plain: kept\nContent-Length: 5\n\nhello")
         elif path == "/upgrade":
             self.wfile.write(
                 b"HTTP/1.1 101 OK\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n"

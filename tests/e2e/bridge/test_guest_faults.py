@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from support.agent import SANITIZED
-from support.connect import chunk, wait_until
+from support.connect import END_OF_STREAM, chunk, frame, read_to_end, wait_until
 from support.mock_guest import CHUNKED, CUT, NO_CONTENT, answer, echo
 
 
@@ -149,11 +149,20 @@ BAD_HEADS = {
     "not HTTP": says(b"SSH-2.0-OpenSSH\r\n\r\n"),
     "two lengths": says(answer(headers=["Content-Length: 9"])),
     "length and chunks": says(answer(headers=["Transfer-Encoding: chunked"])),
+    "another protocol that then waits": says(b"+OK ready"),
+    "two lengths, in LF lines": says(b"HTTP/1.1 200\nContent-Length: 1\nContent-Length: 2\n\nok"),
+    "space after Content-Length": says(b"HTTP/1.1 200\nContent-Length : 2\n\nok"),
+    "space after Transfer-Encoding": says(b"HTTP/1.1 200\nTransfer-Encoding : chunked\n\n"),
+    "four digits": says(b"HTTP/1.1 2000\n\n"),
+    "endless headers, in LF lines": endless(b"HTTP/1.1 200\n", b"X: y\n" * 4096),
     "bare CR in a header": says(answer(headers=["X: a\rSet-Cookie: b=c"])),
     "upgrade unasked": says(b"HTTP/1.1 101 X\r\nConnection: Upgrade\r\nUpgrade: x\r\n\r\n"),
 }
 BAD_BODIES = {
     "bad chunk size": says(CHUNKED + chunk(b"ok") + b"zz\r\n"),
+    "chunks in LF lines": says(CHUNKED + b"2\nok\n0\n\n"),
+    "last chunk in LF lines": says(CHUNKED + b"0\n\n"),
+    "LF in a chunk extension": says(CHUNKED + b'2;a="\n"\r\nok\r\n0\r\n\r\n'),
     "overlong chunk": says(CHUNKED + b"2\r\ntoo long\r\n0\r\n\r\n"),
     "huge chunk size": says(CHUNKED + b"f" * 40 + b"\r\n"),
     "endless chunk extension": endless(CHUNKED + b"1;", b"x" * 65536),
@@ -175,6 +184,33 @@ def test_a_hostile_guest_harms_no_other(bridge, start_mock_guest, port):
         assert neighbour.client.post("/", name).text == name
     wait_until(lambda: bridge.fd_count() <= descriptors, what="connections to be dropped")
     assert SANITIZED or bridge.peak_rss() - memory < 8 << 20
+
+
+SLOPPY = {
+    "no reason": b"HTTP/1.1 200\r\nX-A: 1\r\nContent-Length: 3\r\n\r\no\nk",
+    "LF": b"HTTP/1.1 200 OK\nX-A: 1\nContent-Length: 3\n\no\nk",
+    "both, until the close": b"HTTP/1.0 200\nX-A: 1\n\no\nk",
+    "mixed, after an interim answer": b"HTTP/1.1 100\n\nHTTP/1.1 200\r\nX-A: 1\n\r\no\nk",
+    "LF before chunks": b"HTTP/1.1 200\nX-A: 1\nTransfer-Encoding: chunked\n\n"
+    + (chunk(b"o\nk") + chunk(b"")),
+    "space before a colon": b"HTTP/1.1 200 OK\r\nX-A \t: 1\r\n\r\no\nk",
+    "folded": b"HTTP/1.1 200 OK\nX-A:\n 1\n\no\nk",
+}
+
+
+@pytest.mark.parametrize("said", SLOPPY.values(), ids=SLOPPY)
+def test_a_sloppy_head_reaches_the_client_in_strict_form(bridge, start_mock_guest, said):
+    def say_and_end(peer, request):
+        peer.send(said)
+        peer.sock.sendall(frame(b"", END_OF_STREAM))
+
+    client = bridge.register(start_mock_guest(say_and_end)).port(80)
+    got = client.get("/")
+    assert (got.status, got.headers["X-A"], got.body) == (200, "1", b"o\nk")
+    with client.dial() as sock:
+        sock.sendall(client.head("GET", "/", {"Connection": "close"}))
+        head = read_to_end(sock).partition(b"\r\n\r\n")[0]
+    assert head.startswith(b"HTTP/1.1 200 OK\r\n") and b"\n" not in head.replace(b"\r\n", b"")
 
 
 @pytest.mark.parametrize("frames", [b"\x07\0\0\0\1x", b"\0\xff\xff\xff\xffx", b"\0\0"])

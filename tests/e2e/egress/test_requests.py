@@ -237,3 +237,9 @@ def test_no_other_protocol_can_be_switched_to(start_guest, internet):
     guest = start_guest(rules=[rule()])
     answer = guest.fetch(f"{URL}/upgrade", headers={"Connection": "Upgrade", "Upgrade": "h2c"})
     assert (answer.status, internet.web.last.headers["Upgrade"]) == (502, None)
+
+
+def test_a_rule_does_not_cost_a_guest_a_sloppy_server(start_guest):
+    with start_guest(rules=transforming(headers={"X-Added": "1"})).open(URL) as sock:
+        got = ask(sock, f"{URL}/sloppy")
+    assert (got.status, got.headers["X-Plain"], got.body) == (200, "kept", b"hello")

@@ -67,6 +67,27 @@ TEST_CASE("a chunked request parses however it is split") {
   }
 }
 
+TEST_CASE("a response with LF lines and no reason parses however it is split") {
+  const std::string_view message = "HTTP/1.1 200\nX-A : 1\r\nContent-Length: 2\n\n\n\n";
+  for (std::size_t step = 1; step <= message.size(); ++step) {
+    http::Parser parser(http::Parser::Side::response, 256);
+    std::size_t used = 0;
+    bool complete = false;
+    for (std::size_t arrived = step; !complete && arrived < message.size() + step; arrived += step) {
+      std::string_view input = message.substr(used, arrived - used);
+      const std::size_t offered = input.size();
+      const Result<bool> fed = parser.feed_head(input);
+      REQUIRE(fed);
+      complete = *fed;
+      used += offered - input.size();
+    }
+    REQUIRE(complete);
+    const http::ResponseHead head = parser.take_response();
+    CHECK((head.status == 200 && head.headers.get("X-A") == "1"));
+    CHECK((parser.framing().length == 2 && message.substr(used) == "\n\n"));
+  }
+}
+
 TEST_CASE("a head that two parsers could read differently is refused") {
   for (const std::string fields : {"Content-Length: 1\r\nTransfer-Encoding: chunked", "Transfer-Encoding: gzip",
                                    "Content-Length: 1\r\nContent-Length: 2", "Content-Length: +1", "Content-Length : 1",
