@@ -21,6 +21,7 @@ struct Parser::Engine {
   std::size_t field_count = 0;
   bool head_done = false;
   bool chunks_began = false;
+  std::uint64_t left_in_chunk = 0;
   bool done = false;
   std::size_t most = 0;
   std::string_view data;
@@ -60,9 +61,13 @@ class BeastEngine final : public Parser::Engine, beast::http::basic_parser<is_re
     if (!head_done && ++field_count <= most_fields) request.headers.add(name, value);
   }
   void on_header_impl(Failure) override { head_done = true; }
-  void on_chunk_header_impl(std::uint64_t, Text, Failure) override { chunks_began = true; }
+  void on_chunk_header_impl(std::uint64_t size, Text, Failure) override {
+    chunks_began = true;
+    left_in_chunk = size;
+  }
   std::size_t on_chunk_body_impl(std::uint64_t, Text body, Failure) override {
     data = std::string_view(body).substr(0, most);
+    left_in_chunk -= data.size();
     return data.size();
   }
   void on_finish_impl(Failure) override { done = true; }
@@ -216,6 +221,23 @@ Result<std::string_view> Parser::feed_chunks(std::string_view& input, std::size_
 }
 
 bool Parser::done() const { return engine_->done; }
+
+// Beast's parser cannot be copied, so a new one takes over at the end of the current chunk.
+bool Parser::would_finish(std::string_view rest) const {
+  if (engine_->left_in_chunk > rest.size()) return false;
+  rest.remove_prefix(engine_->left_in_chunk);
+  if (engine_->chunks_began) {
+    if (!rest.starts_with("\r\n")) return false;
+    rest.remove_prefix(2);
+  }
+  std::string_view head = "POST / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n";
+  Parser ahead(Side::request, head.size());
+  if (!ahead.feed_head(head)) return false;
+  while (true) {
+    const Result<std::string_view> data = ahead.feed_chunks(rest, rest.size());
+    if (!data || data->empty()) return ahead.done();
+  }
+}
 
 std::string_view reason_phrase(int status) {
   const auto known = beast::http::int_to_status(status);

@@ -43,6 +43,8 @@ class Parser {
   // For a chunked body: the next data, at most `most` bytes. Empty means that the body is done or input is wanted.
   Result<std::string_view> feed_chunks(std::string_view& input, std::size_t most);
   bool done() const;
+  // Whether `rest`, fed next, would end the chunked body. This parser's state does not change.
+  bool would_finish(std::string_view rest) const;
 
   struct Engine;
 

@@ -189,17 +189,32 @@ bool Reader::skip_buffered_body() {
   return body_done_;
 }
 
-bool Reader::body_is_cut() const {
+// For a peer that has closed, so the socket's buffer bounds it. False if the end has not come through yet.
+bool Reader::read_ahead_to_end() {
+  std::array<char, most_read_ahead> piece;
+  Transfer got;
+  do {
+    got = stream_.try_read(piece);
+    read_ahead_.append(piece.data(), got.bytes);
+  } while (got.bytes > 0);
+  if (on_growth) on_growth();
+  return !got.would_block();
+}
+
+bool Reader::body_is_cut() {
+  if (body_done_ || framing_.kind == Framing::Kind::until_close) return false;
   pollfd state{stream_.fd(), POLLRDHUP, 0};
   if (::poll(&state, 1, 0) != 1) return false;
+  // Plain bytes can stay in the kernel. Those of TLS say nothing until they are decrypted, and not every vsock counts.
   int unread = 0;
-  if (::ioctl(stream_.fd(), FIONREAD, &unread) < 0) return false;  // not every vsock can say
-  if (framing_.kind == Framing::Kind::length) return buffered().size() + read_ahead_.size() + unread < remaining_;
-  // A chunked body ends in an empty line.
-  std::string rest(buffered());
-  rest.resize(rest.size() + unread);
-  if (unread > 0 && ::recv(stream_.fd(), rest.data() + buffered().size(), unread, MSG_PEEK) != unread) return false;
-  return !rest.ends_with("\r\n\r\n");
+  const bool can_peek = stream_.is_plain() && ::ioctl(stream_.fd(), FIONREAD, &unread) == 0;
+  if (!can_peek && !read_ahead_to_end()) return false;
+  const std::size_t held = buffered().size() + read_ahead_.size();
+  if (framing_.kind == Framing::Kind::length) return held + unread < remaining_;
+  std::string rest = std::string(buffered()) + read_ahead_;
+  rest.resize(held + unread);
+  if (unread > 0 && ::recv(stream_.fd(), rest.data() + held, unread, MSG_PEEK) != unread) return false;
+  return !parser_->would_finish(rest);
 }
 
 Task<> Reader::until_peer_closes() {

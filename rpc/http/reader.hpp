@@ -39,8 +39,8 @@ class Reader {
   // Drops what has already arrived of the body, and tells whether that was all of it.
   bool skip_buffered_body();
 
-  // Whether the body can never be whole, as far as that shows without reading on.
-  bool body_is_cut() const;
+  // Whether the peer has closed, and what it sent does not complete the body. That input can still be read afterwards.
+  bool body_is_cut();
 
   // Waits for the body to be read, then for end-of-file. A request that comes meanwhile is kept for later.
   Task<> until_peer_closes();
@@ -63,6 +63,7 @@ class Reader {
   Result<std::string_view> take_buffered_body(std::size_t most);
   void count_body(std::size_t bytes);
   void end_body();
+  bool read_ahead_to_end();
 
   Stream& stream_;
   Buffer buffer_{0};

@@ -290,3 +290,18 @@ def test_a_guest_whose_agent_is_silent_can_still_be_saved(mock_launcher, start_b
     mock_guest.control["/freeze"] = b""
     assert sandbox.post("snapshots").status == 201
     assert bridge.logged("the agent did not freeze its workload")
+
+
+@pytest.mark.parametrize("tls", [False, True], ids=["plain", "TLS"])
+def test_an_upload_that_nobody_reads_ends_when_its_client_leaves(
+    start_bridge, certificates, firecracker, tls
+):
+    bridge = start_bridge("--guest-timeout", "1h", tls=certificates if tls else None)
+    client = bridge.register(firecracker).client
+    firecracker.handshake = lambda peer: peer.wait_for_close() or False
+    with client.dial() as sock:
+        sock.sendall(client.head("POST", "/", {"Transfer-Encoding": "chunked"}))
+        wait_until(lambda: bridge.metric("open_requests") == 1)
+        sock.sendall(chunk(b"this ends as a whole body does\r\n"))
+        sock.shutdown(socket.SHUT_WR)
+        wait_until(lambda: bridge.metric("open_requests") == 0)
