@@ -78,19 +78,22 @@ bool is_unserved(std::string_view path) {
   return false;
 }
 
-Result<std::pair<Handler*, std::string>> find_route(const http::RequestHead& request) {
+// For a 405, `answer` gets the methods that the path has.
+Result<std::pair<Handler*, std::string>> find_route(const http::RequestHead& request, http::Headers& answer) {
   const std::string_view path = seacloud::without_api_prefix(request.path());
-  bool path_is_known = false;
+  const std::string_view method = request.method == "HEAD" ? std::string_view("GET") : request.method;
+  std::vector<std::string> allowed;
   for (const Route& route : routes) {
     const std::optional<std::string_view> segment = match(route.pattern, path);
-    path_is_known |= segment.has_value();
-    if (!segment || route.method != request.method) continue;
+    if (segment) allowed.emplace_back(route.method == "GET" ? "GET, HEAD" : route.method);
+    if (!segment || route.method != method) continue;
     TRY_LET(id, http::percent_decode(*segment));
     return std::pair(route.handler, std::move(id));
   }
   const std::string route = fmt::format("{} {}", request.method, printable(request.path().substr(0, 200)));
   if (is_unserved(path)) return fail(Code::unimplemented, "this bridge does not support {}", route);
-  return fail(Code::not_found, "this bridge has no {}", route).with_status(path_is_known ? 405 : 404);
+  if (!allowed.empty()) answer.set("Allow", join(allowed, ", "));
+  return fail(Code::not_found, "this bridge has no {}", route).with_status(allowed.empty() ? 404 : 405);
 }
 
 Gauges count(const Fleet& fleet) {
@@ -119,7 +122,9 @@ Task<> Api::serve(http::Exchange& exchange) {
   http::allow_any_origin(exchange);
   exchange.response_headers().set("Cache-Control", "no-store");
   if (request.path() == "/health") co_return exchange.respond_json(200, R"({"status":"ok"})");
+  if (request.target == "*") co_return exchange.respond(204);  // OPTIONS, about the server as a whole
   if (!has_api_key(request.headers, options_.key)) {
+    exchange.response_headers().set("WWW-Authenticate", "Bearer realm=\"envd-bridge\"");
     co_return exchange.respond_error(fail(Code::unauthenticated, "the API key is missing or wrong; send X-API-Key"));
   }
   exchange.trust();
@@ -139,7 +144,7 @@ Task<> Api::serve(http::Exchange& exchange) {
 
 Task<Result<Reply>> Api::dispatch(http::Exchange& exchange) {
   const http::RequestHead& request = exchange.request();
-  CO_TRY_LET(route, find_route(request));
+  CO_TRY_LET(route, find_route(request, exchange.response_headers()));
   CO_TRY_LET(query, http::Query::parse(request.query()));
   std::string key(request.headers.get("Idempotency-Key"));
   if (key.size() > longest_idempotency_key || !is_utf8(key)) {

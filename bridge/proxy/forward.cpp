@@ -109,12 +109,15 @@ Task<Result<>> relay_answer(http::Exchange& exchange, bool may_upgrade, RoutedBy
   http::Client& client = link.client();
   Result<http::ResponseHead> head = co_await first_of(client.read_head(), failure_on_silence(guest));
   if (head && head->status == 101 && !may_upgrade) head = fail(Code::internal, "an upgrade that was not asked for");
+  if (head && head->status == 101 && head->headers.joined("Upgrade").empty()) {
+    head = fail(Code::internal, "an upgrade that names no protocol");
+  }
   if (!head) co_return head.error().with_context("waiting for the answer");
   guest.note_answer();
   metrics().answer_time.observe(Clock::now() - start);
 
   const int status = head->status;
-  std::string protocol(head->headers.get("Upgrade"));
+  std::string protocol = head->headers.joined("Upgrade");
   std::optional<std::uint64_t> length = client.body_size();
   if (exchange.request().method == "HEAD") length = parse_integer<std::uint64_t>(head->headers.get("Content-Length"));
   exchange.response_headers() = headers_for_client(std::exchange(head->headers, {}), routed_by);

@@ -42,7 +42,7 @@ bool asks_for_upgrade(const http::RequestHead& request) {
 
 void describe_arrival(http::Headers& headers, std::uint16_t port, const Access& access, const Arrival& arrival) {
   if (!arrival.client_ip.empty()) {
-    const std::string_view earlier = headers.get("X-Forwarded-For");
+    const std::string earlier = headers.joined("X-Forwarded-For");
     headers.set("X-Forwarded-For", fmt::format("{}{}{}", earlier, earlier.empty() ? "" : ", ", arrival.client_ip));
   }
   if (!headers.find("X-Forwarded-Proto")) headers.add("X-Forwarded-Proto", arrival.encrypted ? "https" : "http");
@@ -85,6 +85,11 @@ bool has_traffic_token(const http::Headers& headers, const Access& access) {
                              [&](std::string_view name) { return carries(headers, name, access.traffic_token); });
 }
 
+std::optional<std::uint64_t> forwards_left(const http::RequestHead& request) {
+  if (request.method != "OPTIONS" && request.method != "TRACE") return std::nullopt;
+  return parse_integer<std::uint64_t>(request.headers.get("Max-Forwards"));
+}
+
 http::RequestHead head_for_guest(const http::RequestHead& request, const Destination& destination, const Access& access,
                                  const Arrival& arrival, std::string_view api_key) {
   // The code port is held by the agent or by a server of its own uid, which asks the agent for /envs with the token.
@@ -97,11 +102,12 @@ http::RequestHead head_for_guest(const http::RequestHead& request, const Destina
   }
   if (asks_for_upgrade(request)) {
     head.headers.add("Connection", "Upgrade");
-    head.headers.add("Upgrade", request.headers.get("Upgrade"));
+    head.headers.add("Upgrade", request.headers.joined("Upgrade"));
   }
   if (destination.port != agent_port) describe_arrival(head.headers, destination.port, access, arrival);
   // An agent asks its own user for no token on a Unix socket, unless the request is known to be relayed.
-  head.headers.add("Via", "1.1 envd-bridge");
+  head.headers.add("Via", request.version == 10 ? "1.0 envd-bridge" : "1.1 envd-bridge");
+  if (const auto hops = forwards_left(request); hops > 0U) head.headers.set("Max-Forwards", std::to_string(*hops - 1));
   return head;
 }
 

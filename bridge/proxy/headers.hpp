@@ -1,6 +1,7 @@
 // What the bridge changes in the heads that pass through it. No I/O.
 #pragma once
 
+#include <optional>
 #include <string_view>
 
 #include "bridge/guest/endpoint.hpp"
@@ -21,6 +22,9 @@ std::string expand_host_mask(std::string mask, std::uint16_t port);
 bool has_api_key(const http::Headers& headers, std::string_view api_key);
 bool has_access_token(const http::Headers& headers, const Access& access);
 bool has_traffic_token(const http::Headers& headers, const Access& access);
+
+// Max-Forwards, for the two methods that it limits.
+std::optional<std::uint64_t> forwards_left(const http::RequestHead& request);
 
 // Drops what belongs to the client's connection, and each credential that the guest has no need of. `Upgrade` is there
 // only if the guest may agree to it. The caller frames the body.

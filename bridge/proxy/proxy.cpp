@@ -75,6 +75,26 @@ void report_refusal(http::Exchange& exchange, const Destination& destination, Tu
   }
 }
 
+// For a request that may go no further. An echo of a TRACE would show its tokens.
+void answer_as_last_hop(http::Exchange& exchange, const Destination& destination) {
+  if (exchange.request().method == "TRACE") {
+    refuse(exchange, destination, 501, "The bridge does not echo TRACE");
+  } else {
+    exchange.respond(204);
+  }
+}
+
+// A load balancer in front might go by another of the values than the bridge does.
+Result<std::string_view> only_value(const http::Headers& headers, std::string_view name) {
+  const std::string_view first = headers.get(name);
+  for (const auto& [key, value] : headers) {
+    if (equals_ignoring_case(key, name) && value != first) {
+      return fail(Code::invalid_argument, "{} has more than one value", name);
+    }
+  }
+  return first;
+}
+
 Task<Result<Tunnel>> reach(Guest& guest, std::uint16_t port, const Access& access) {
   if (port != agent_port) co_return co_await guest.open_tunnel(port, access.access_token);
   CO_TRY_LET(link, co_await guest.connect());
@@ -84,10 +104,13 @@ Task<Result<Tunnel>> reach(Guest& guest, std::uint16_t port, const Access& acces
 }  // namespace
 
 Result<std::optional<Destination>> Proxy::destination_of(const http::RequestHead& request) const {
+  if (request.method == "CONNECT") return fail(Code::unimplemented, "this bridge does not support CONNECT");
+  if (request.target == "*" && request.method == "OPTIONS") return std::nullopt;
   if (!request.target.starts_with('/')) return fail(Code::invalid_argument, "the request's target must be a path");
   const http::Headers& headers = request.headers;
-  const Naming naming{headers.get("Host"), headers.get("E2b-Sandbox-Id"), headers.get("E2b-Sandbox-Port"),
-                      request.target};
+  TRY_LET(id, only_value(headers, "E2b-Sandbox-Id"));
+  TRY_LET(port, only_value(headers, "E2b-Sandbox-Port"));
+  const Naming naming{headers.get("Host"), id, port, request.target};
   TRY_LET(named, find_destination(naming, options_.domain));
   if (named) {
     TRY(seacloud::follow_proxy_path(*named));
@@ -117,6 +140,7 @@ Task<> Proxy::serve(http::Exchange& exchange, const Destination& destination) co
   if (!sandbox->guest() && !(admitted && access.auto_resume)) co_return refuse(exchange, destination, 502, not_found);
   // The agent does its own checking, and has routes that need no token.
   if (!admitted && destination.port != agent_port) co_return refuse_unauthenticated(exchange, destination);
+  if (forwards_left(exchange.request()) == 0U) co_return answer_as_last_hop(exchange, destination);
   const Endpoint::Caller caller = classify(authenticated, visiting);
   if (!sandbox->has_room(caller, options_.connections_per_sandbox)) {
     co_return refuse(exchange, destination, 429, "The sandbox has too many open requests (--max-sandbox-connections)");

@@ -13,8 +13,8 @@ bool answer_preflight(Exchange& exchange) {
     answer.set("Access-Control-Allow-Origin", "*");
     answer.set("Access-Control-Allow-Methods", method);
     answer.set("Access-Control-Max-Age", "7200");
-    if (const auto headers = asked.find("Access-Control-Request-Headers"))
-      answer.set("Access-Control-Allow-Headers", *headers);
+    if (const std::string headers = asked.joined("Access-Control-Request-Headers"); !headers.empty())
+      answer.set("Access-Control-Allow-Headers", headers);
   }
   exchange.respond(204);
   return true;

@@ -2,7 +2,9 @@
 
 #include <sys/ioctl.h>
 
+#include "base/time.hpp"
 #include "rpc/errors.hpp"
+#include "rpc/http/date.hpp"
 
 namespace envd::http {
 
@@ -14,8 +16,8 @@ Exchange::Exchange(Wire& wire, const Peer& peer, RequestHead request)
       request_(std::move(request)),
       awaits_invitation_(request_.version == 11 && !wire.in.body_done() &&
                          request_.headers.has_token("Expect", "100-continue")),
-      keep_alive_(request_.version == 11 ? !request_.headers.has_token("Connection", "close")
-                                         : request_.headers.has_token("Connection", "keep-alive")),
+      keep_alive_(!request_.headers.has_token("Connection", "close") &&
+                  (request_.version == 11 || request_.headers.has_token("Connection", "keep-alive"))),
       sends_body_(request_.method != "HEAD") {}
 
 void Exchange::trust() {
@@ -46,6 +48,10 @@ Task<Result<std::size_t>> Exchange::splice_body(Stream& pipe, std::size_t most) 
 
 void Exchange::respond(int status, std::string_view content_type, std::string_view body) {
   if (!content_type.empty()) response_headers_.set("Content-Type", content_type);
+  // A 401 must have a challenge, and Java's client throws without one. Basic would make browsers ask for a password.
+  if (status == 401 && !response_headers_.find("WWW-Authenticate")) {
+    response_headers_.add("WWW-Authenticate", "X-Access-Token");
+  }
   // What the client still has to send cannot be told from its next request.
   if (!wire_.in.skip_buffered_body()) keep_alive_ = false;
   begin(status, body.size());
@@ -74,6 +80,7 @@ void Exchange::begin(int status, std::optional<std::uint64_t> length) {
   // The server reads a short rest of the body after the answer. Of any other, the client must be told now.
   if (!wire_.in.body_done() && (awaits_invitation_ || body_size() > Reader::largest_piece)) keep_alive_ = false;
   if (!keep_alive_ || request_.version == 10) response_headers_.set("Connection", keep_alive_ ? "keep-alive" : "close");
+  if (!response_headers_.find("Date")) response_headers_.add("Date", format_date(Timestamp::now().seconds));
   wire_.out.begin(fmt::format("HTTP/1.1 {} {}", status, reason_phrase(status)), response_headers_, framing);
   response_headers_ = {};  // a stream may stay open for days
 }

@@ -17,6 +17,9 @@ class Headers {
   std::optional<std::string_view> find(std::string_view name) const;
   // The same, or empty.
   std::string_view get(std::string_view name) const { return find(name).value_or(""); }
+  // All values, as one comma-separated list.
+  std::string joined(std::string_view name) const;
+  std::size_t count(std::string_view name) const;
   // Whether the comma-separated values include `token`, as in "Connection: keep-alive, Upgrade".
   bool has_token(std::string_view name, std::string_view token) const;
 
@@ -28,7 +31,7 @@ class Headers {
   auto end() const { return fields_.end(); }
   std::size_t size() const { return fields_.size(); }
 
-  // Appends "name: value" lines. A control character becomes a space, so no value can start a line of its own.
+  // Appends "name: value" lines. A control character other than tab becomes a space, so no value can start a line.
   void append_to(std::string& out) const;
 
  private:
@@ -56,5 +59,7 @@ struct ResponseHead {
 std::string media_type(std::string_view content_type);
 // "Example.com" from "Example.com:80", and "::1" from "[::1]:80".
 std::string_view host_without_port(std::string_view host);
+// Whether it has the syntax of a Host field, which may be empty.
+bool is_valid_host(std::string_view host);
 
 }  // namespace envd::http

@@ -83,7 +83,11 @@ Result<Framing> framing_of(const Headers& headers, int version, Parser::Side sid
   for (const auto& [name, value] : headers) {
     if (equals_ignoring_case(name, "Transfer-Encoding")) {
       if (++encodings > 1 || version == 10 || !equals_ignoring_case(value, "chunked")) {
-        return fail(Code::invalid_argument, "the only Transfer-Encoding understood is HTTP/1.1's chunked");
+        // A request that ends in chunked is well framed, and only its other codings are unknown.
+        const bool is_framed = side == Parser::Side::request && encodings == 1 && version == 11 &&
+                               equals_ignoring_case(trim(split(value, ',').back()), "chunked");
+        return fail(Code::invalid_argument, "the only Transfer-Encoding understood is HTTP/1.1's chunked")
+            .with_status(is_framed ? 501 : 0);
       }
     } else if (equals_ignoring_case(name, "Content-Length")) {
       const auto given = parse_integer<std::uint64_t>(value);
@@ -106,15 +110,25 @@ bool has_bare_lf(std::string_view text) {
   return false;
 }
 
+struct AbsoluteForm {
+  std::string_view authority;
+  std::string_view rest;
+};
+
+std::optional<AbsoluteForm> absolute_form(std::string_view target) {
+  const std::size_t scheme_end = target.find("://");
+  if (target.starts_with('/') || scheme_end == std::string_view::npos) return std::nullopt;
+  target.remove_prefix(scheme_end + 3);
+  const std::size_t path = std::min(target.find_first_of("/?"), target.size());
+  return AbsoluteForm{target.substr(0, path), target.substr(path)};
+}
+
 // A proxy's "GET http://host/path" means the same as "GET /path" with that Host.
 void to_origin_form(RequestHead& head) {
-  const std::size_t scheme_end = head.target.find("://");
-  if (head.target.starts_with('/') || scheme_end == std::string::npos) return;
-  const std::string rest = head.target.substr(scheme_end + 3);
-  const std::size_t path = std::min(rest.find_first_of("/?"), rest.size());
-  head.headers.set("Host", std::string_view(rest).substr(0, path));
-  head.target = rest.substr(path);
-  if (!head.target.starts_with('/')) head.target.insert(head.target.begin(), '/');
+  const std::optional<AbsoluteForm> url = absolute_form(head.target);
+  if (!url) return;
+  head.headers.set("Host", url->authority);
+  head.target = std::string(url->rest.starts_with('/') ? "" : "/").append(url->rest);
 }
 
 }  // namespace
@@ -173,18 +187,33 @@ Result<bool> Parser::feed_head(std::string_view& input) {
   }
   if (!engine_->head_done) {
     if (head_size_ + input.size() >= head_limit_) {
-      return fail(Code::invalid_argument, "the head is larger than the limit of {} bytes", head_limit_)
-          .with_status(431);
+      const bool in_request_line = side_ == Side::request && head_size_ == 0 && !contains(offered, "\n");
+      return fail(Code::invalid_argument, "the {} is larger than the limit of {} bytes",
+                  in_request_line ? "URL" : "head", head_limit_)
+          .with_status(in_request_line ? 414 : 431);
     }
     return false;
   }
   auto framing = framing_of(engine_->request.headers, engine_->request.version, side_);
-  if (!framing) return malformed(framing.error().message);
+  if (!framing) return malformed(framing.error().message).with_status(framing.error().status);
   engine_->framing = *framing;
   return true;
 }
 
 std::size_t Parser::head_footprint() const { return head_size_ + engine_->field_count * 2 * sizeof(Headers::Field); }
+
+Result<> Parser::check_host() const {
+  const RequestHead& head = engine_->request;
+  const std::size_t count = head.headers.count("Host");
+  if (count > 1) return malformed("there is more than one Host field");
+  if (count == 0 && head.version == 11) return malformed("HTTP/1.1 needs a Host field");
+  if (!is_valid_host(head.headers.get("Host"))) return malformed("Host must be a host, with a port or without");
+  const std::optional<AbsoluteForm> url = absolute_form(head.target);
+  if (url && (host_without_port(url->authority).empty() || !is_valid_host(url->authority))) {
+    return malformed("the target's URL must have a host, and no user");
+  }
+  return {};
+}
 
 RequestHead Parser::take_request() {
   to_origin_form(engine_->request);

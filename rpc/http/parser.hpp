@@ -36,6 +36,8 @@ class Parser {
   std::size_t head_footprint() const;
 
   // Once it is complete:
+  // Fails unless a request names its host as HTTP requires. For before take_request, which may replace the field.
+  Result<> check_host() const;
   RequestHead take_request();
   ResponseHead take_response();
   Framing framing() const;

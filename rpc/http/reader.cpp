@@ -87,6 +87,7 @@ void Reader::expect_body(Framing framing) {
 
 Task<Result<RequestHead>> Reader::read_request(std::size_t head_limit) {
   CO_TRY(co_await read_head(Parser::Side::request, head_limit));
+  CO_TRY(parser_->check_host());
   RequestHead head = parser_->take_request();
   expect_body(parser_->framing());
   co_return head;

@@ -12,7 +12,7 @@ namespace envd::http {
 
 // Whether a header is always about one connection, or about framing, and so is not passed on.
 bool is_hop_by_hop(std::string_view name);
-// Without those, and without the ones that Connection names.
+// Without those, and without the ones that Connection names, other than Host.
 Headers end_to_end(const Headers& headers);
 
 // Moves a body, but does not end it. Gives the error if reading fails, and false if writing does.

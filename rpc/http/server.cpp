@@ -193,6 +193,7 @@ Task<> Server::converse(Connection& connection) {
   for (bool first = true; !draining_; first = false) {
     const Duration patience = first ? limits_.head_time : limits_.idle_time;
     const auto more = co_await unless(first_of(sleep_for(patience), drain_began_.next()), wire.in.has_more());
+    if (!more) wire.stream->shutdown_write();  // under TLS, that sends the closure alert
     if (!more || !*more) co_return;
 
     auto head = co_await within(limits_.head_time, wire.in.read_request(limits_.head_size));

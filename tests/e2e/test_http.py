@@ -3,6 +3,8 @@
 import json
 import re
 import socket
+import time
+from email.utils import parsedate_to_datetime
 
 import pytest
 
@@ -159,20 +161,31 @@ def test_an_unread_body_is_never_taken_for_a_request(client, tmp_path):
     assert not (tmp_path / "made").exists()
 
 
+INIT = b"POST /init HTTP/1.1\r\nHost: localhost\r\n"
 MALFORMED = {
     "not HTTP": b"hello\r\n\r\n",
     "TLS": b"\x16\x03\x01\x02\x00\x01\x00\x01\xfc\x03\x03" + bytes(64),
     "HTTP/2": b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n",
     "no colon": b"GET /health HTTP/1.1\r\nHost localhost\r\n\r\n",
     "NUL in a header": b"GET /health HTTP/1.1\r\nHost: a\0b\r\n\r\n",
-    "negative length": b"POST /init HTTP/1.1\r\nContent-Length: -1\r\n\r\n",
-    "huge length": b"POST /init HTTP/1.1\r\nContent-Length: 99999999999999999999999\r\n\r\n",
-    "two lengths": b"POST /init HTTP/1.1\r\nContent-Length: 1\r\nContent-Length: 2\r\n\r\n{}",
-    "length and chunks": (
-        b"POST /init HTTP/1.1\r\nContent-Length: 5\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n"
-    ),
-    "unknown coding": b"POST /init HTTP/1.1\r\nTransfer-Encoding: rot13\r\n\r\n{}",
-    "bad chunk size": b"POST /init HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\nzz\r\n{}\r\n",
+    "LF lines": b"GET /health HTTP/1.1\nHost: a\n\r\n",
+    "no Host": b"GET /health HTTP/1.1\r\n\r\n",
+    "two Hosts": b"GET /health HTTP/1.1\r\nHost: a\r\nhost: a\r\n\r\n",
+    "two Hosts in HTTP/1.0": b"GET /health HTTP/1.0\r\nHost: a\r\nHost: b\r\n\r\n",
+    "two Hosts and a URL": b"GET http://a/health HTTP/1.1\r\nHost: a\r\nHost: b\r\n\r\n",
+    "a URL with a user": b"GET http://a@b/health HTTP/1.1\r\nHost: b\r\n\r\n",
+    "a URL with no host": b"GET http:///health HTTP/1.1\r\nHost: b\r\n\r\n",
+    **{
+        f"Host {host}": f"GET /health HTTP/1.1\r\nHost: {host}\r\n\r\n".encode()
+        for host in ("a, b", "a/b", "a:80@b", "a:http", "[::1", "[::1]x", "::1")
+    },
+    "negative length": INIT + b"Content-Length: -1\r\n\r\n",
+    "huge length": INIT + b"Content-Length: 99999999999999999999999\r\n\r\n",
+    "two lengths": INIT + b"Content-Length: 1\r\nContent-Length: 2\r\n\r\n{}",
+    "length and chunks": INIT + b"Content-Length: 5\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n",
+    "unknown coding": INIT + b"Transfer-Encoding: rot13\r\n\r\n{}",
+    "bad chunk size": INIT + b"Transfer-Encoding: chunked\r\n\r\nzz\r\n{}\r\n",
+    "chunks in LF lines": INIT + b"Transfer-Encoding: chunked\r\n\r\n2\n{}\n0\n\n",
 }
 
 
@@ -184,6 +197,40 @@ def test_malformed_http_gets_an_error_and_a_close(client, raw):
         assert response.status == 400 and response.body
         assert sock.recv(1) == b""
     assert client.get("/health").status == 204
+
+
+def test_every_form_of_host_is_served(client):
+    for host in (
+        "",
+        "a_b.test.",
+        "a:",
+        "10.0.0.1:80",
+        "[::1]",
+        "[fe80::1%25eth0]:80",
+        "%2Frun%2Fs",
+    ):
+        assert client.get("/health", headers={"Host": host}).status == 204, host
+
+
+def test_an_unknown_coding_before_chunked_is_a_501(client):
+    with client.dial() as sock:
+        sock.sendall(INIT + b"Transfer-Encoding: gzip, chunked\r\n\r\n0\r\n\r\n")
+        assert statuses(read_to_end(sock)) == [501]
+
+
+def test_close_outranks_keep_alive(client):
+    with client.dial() as sock:
+        asking = {"Connection": "keep-alive, close"}
+        sock.sendall(client.head("GET", "/health", asking, version="1.0"))
+        assert read_response(sock).headers["Connection"] == "close"
+
+
+def test_answers_have_a_date_and_a_401_has_a_challenge(client):
+    refused = [client.with_token("wrong").get("/envs"), client.with_token(None).post(STAT, json={})]
+    for response in refused:
+        assert (response.status, response.headers["WWW-Authenticate"]) == (401, "X-Access-Token")
+    for response in (*refused, client.get("/health"), client.download("/etc/passwd")):
+        assert abs(parsedate_to_datetime(response.headers["Date"]).timestamp() - time.time()) < 600
 
 
 def test_a_body_cut_short_does_nothing(client, tmp_path):

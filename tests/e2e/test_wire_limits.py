@@ -57,13 +57,13 @@ def test_the_limits_table_in_the_docs_has_every_limit(client):
 
 def test_head_size(client):
     assert client.get("/envs", headers={"X-Padding": "x" * 60_000}).status == 200
-    for oversized in (
-        {"headers": {"X-Padding": "x" * 70_000}},
-        {"headers": {f"X-{n}": "x" for n in range(20_000)}},
-        {"query": {"padding": "x" * 70_000}},
+    for status, oversized in (
+        (431, {"headers": {"X-Padding": "x" * 70_000}}),
+        (431, {"headers": {f"X-{n}": "x" for n in range(20_000)}}),
+        (414, {"query": {"padding": "x" * 70_000}}),
     ):
         response = client.get("/envs", **oversized)
-        assert response.status == 431 and "65536" in response.text
+        assert response.status == status and "65536" in response.text
 
 
 def test_head_time(start_agent):

@@ -1,7 +1,5 @@
 #include "bridge/egress/worker/greeting.hpp"
 
-#include <algorithm>
-
 #include "base/text.hpp"
 #include "bridge/egress/worker/big_endian.hpp"
 #include "rpc/http/parser.hpp"
@@ -73,8 +71,7 @@ std::optional<Greeting> read_greeting(std::string_view bytes) {
 }
 
 std::string_view only_host(const http::Headers& headers) {
-  const auto is_host = [](const http::Headers::Field& field) { return equals_ignoring_case(field.first, "Host"); };
-  return std::ranges::count_if(headers, is_host) == 1 ? headers.get("Host") : "";
+  return headers.count("Host") == 1 ? headers.get("Host") : "";
 }
 
 }  // namespace envd::egress

@@ -19,14 +19,14 @@ constexpr Duration handshake_time = 30s;
 // Any other protocol could carry requests that no rule sees.
 bool asks_for_websocket(const http::Exchange& exchange) {
   const http::RequestHead& request = exchange.request();
-  return request.method == "GET" && exchange.body_size() == 0U && request.headers.has_token("Connection", "Upgrade") &&
+  return request.version == 11 && request.method == "GET" && exchange.body_size() == 0U &&
+         request.headers.has_token("Connection", "Upgrade") &&
          equals_ignoring_case(request.headers.get("Upgrade"), "websocket");
 }
 
 http::RequestHead head_for_server(const http::Exchange& exchange, const Ruling& ruling) {
   const http::RequestHead& request = exchange.request();
   http::RequestHead head{request.method, request.target, http::end_to_end(request.headers)};
-  if (!head.headers.find("Host")) head.headers.add("Host", request.headers.get("Host"));  // Connection named it
   for (const Setting& setting : ruling.headers) {
     head.headers.remove(setting.name);
     if (setting.only_if.empty() || request.headers.get(setting.name) == setting.only_if) {
@@ -91,7 +91,7 @@ class Interceptor {
     exchange.trust();
     const http::RequestHead& request = exchange.request();
     const Report question{
-        .request = HttpRequest{request.method, std::string(request.path()), std::string(only_host(request.headers))}};
+        .request = HttpRequest{request.method, std::string(request.path()), std::string(request.headers.get("Host"))}};
     Ruling ruling;
     const auto ruled = co_await bridge_.ask(question, ruling);
     if (!ruled) co_return co_await hang_up();

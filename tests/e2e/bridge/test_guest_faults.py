@@ -219,6 +219,12 @@ def test_bad_tunnel_frames_are_a_502(bridge, start_mock_guest, frames):
     assert bridge.register(guest).port(80).get("/").status == 502
 
 
+def test_an_upgrade_that_names_no_protocol_is_a_502(bridge, start_mock_guest):
+    client = bridge.register(start_mock_guest(says(b"HTTP/1.1 101 X\r\n\r\n"))).port(80)
+    failed = client.get("/", headers={"Connection": "Upgrade", "Upgrade": "websocket"})
+    assert failed.status == 502 and "names no protocol" in failed.text
+
+
 def test_a_second_response_answers_nobody(bridge, start_mock_guest):
     guest = start_mock_guest(says(answer(b"first") + answer(b"forged")))
     hostile, neighbour = bridge.register(guest), bridge.register(start_mock_guest())

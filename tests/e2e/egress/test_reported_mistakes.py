@@ -63,15 +63,29 @@ def test_host_must_agree_on_every_request(scheme, start_guest, internet):
         for request in (
             "GET / HTTP/1.1\r\nHost: other.example.com",
             "GET http://other.example.com/ HTTP/1.1\r\nHost: api.example.com",
-            "GET / HTTP/1.1\r\nHost: api.example.com\r\nHost: other.example.com",
-            "GET / HTTP/1.1\r\nHost: api.example.com:80@other.example.com",
-            "GET / HTTP/1.1",
+            "GET / HTTP/1.0\r\nConnection: keep-alive",
             "GET @other.example.com/ HTTP/1.1\r\nHost: api.example.com",
             "CONNECT other.example.com:443 HTTP/1.1\r\nHost: api.example.com",
         ):
             sock.sendall(f"{request}\r\n\r\n".encode())
             assert read_response(sock).status == 403, request
     assert len(internet.web.requests) == 1
+
+
+@pytest.mark.parametrize("scheme", ["https", "http"])
+def test_a_request_with_no_one_host_is_malformed(scheme, start_guest, internet):
+    url = f"{scheme}://api.example.com/"
+    guest = start_guest(**CLOSED, rules=RULES)
+    for fields in (
+        "Host: api.example.com\r\nHost: other.example.com\r\n",
+        "Host: api.example.com:80@other.example.com\r\n",
+        "",
+    ):
+        with guest.open(url) as sock:
+            assert ask(sock, url).status == 200
+            sock.sendall(f"GET / HTTP/1.1\r\n{fields}\r\n".encode())
+            assert read_response(sock).status == 400, fields
+    assert len(internet.web.requests) == 3
 
 
 def test_a_leaf_has_one_name(start_guest):

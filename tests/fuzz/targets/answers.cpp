@@ -7,8 +7,9 @@ namespace envd::fuzz {
 namespace {
 
 constexpr std::array<std::string_view, 4> client_requests{
-    "GET / HTTP/1.1\r\n\r\n", "HEAD / HTTP/1.1\r\n\r\n", "POST / HTTP/1.0\r\nContent-Length: 2\r\n\r\nhi",
-    "GET / HTTP/1.1\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\nearly"};
+    "GET / HTTP/1.1\r\nHost: h\r\n\r\n", "HEAD / HTTP/1.1\r\nHost: h\r\n\r\n",
+    "POST / HTTP/1.0\r\nContent-Length: 2\r\n\r\nhi",
+    "GET / HTTP/1.1\r\nHost: h\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\nearly"};
 
 struct Answer {
   std::optional<http::ResponseHead> head;
@@ -76,7 +77,8 @@ Task<> check_relayed(std::string_view input) {
   const Answer sent = co_await read_answer(input, method);
   const Answer got = co_await read_answer(output, method);
   REQUIRE(got.head);
-  if (!sent.head || (sent.head->status == 101 && !contains(request, "Upgrade"))) {
+  const bool may_upgrade = sent.head && contains(request, "Upgrade") && !sent.head->headers.joined("Upgrade").empty();
+  if (!sent.head || (sent.head->status == 101 && !may_upgrade)) {
     REQUIRE(got.head->status == 502);
     co_return;
   }
