@@ -15,6 +15,7 @@
 #include "bridge/lifecycle/state_directory.hpp"
 #include "bridge/metrics/metrics.hpp"
 #include "bridge/proxy/proxy.hpp"
+#include "bridge/tls/allocations.hpp"
 #include "bridge/tls/tls.hpp"
 #include "rpc/http/cors.hpp"
 #include "rpc/http/server.hpp"
@@ -218,9 +219,11 @@ class Bridge {
 }  // namespace
 
 Result<> serve_command(Arguments arguments) {
+  const bool counts_tls = count_openssl_allocations();
   TRY_LET(options, ServeOptions::parse(arguments));
   if (!options) return {};
   if (options->verbose) log::set_level(log::Level::debug);
+  if (!counts_tls) log::warn("OpenSSL was in use before the start, so the memory of TLS connections is not budgeted");
   raise_descriptor_limit();
   Result<std::unique_ptr<Store>> store = std::make_unique<Store>();
   if (!options->state_dir.empty()) store = StateDirectory::open(options->state_dir, options->max_event_bytes);

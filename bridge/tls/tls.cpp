@@ -13,8 +13,9 @@
 #include "base/log.hpp"
 #include "base/task_group.hpp"
 #include "base/text.hpp"
+#include "bridge/tls/allocations.hpp"
 #include "bridge/tls/openssl.hpp"
-#include "rpc/layered_stream.hpp"
+#include "rpc/metered_stream.hpp"
 
 namespace envd::bridge {
 namespace {
@@ -105,10 +106,10 @@ struct Carrier {
   bool has_ended = false;
 };
 
-class TlsStream final : public LayeredStream {
+class TlsStream final : public MeteredStream {
  public:
-  TlsStream(std::unique_ptr<Stream> carrier, SSL_CTX* context)
-      : LayeredStream(std::move(carrier)), carrier_{inner()}, ssl_(SSL_new(context), SSL_free) {
+  TlsStream(std::unique_ptr<Stream> carrier, SSL_CTX* context) : MeteredStream(std::move(carrier)), carrier_{inner()} {
+    ssl_.reset(metered([context] { return SSL_new(context); }));
     BIO* bio = ssl_ ? BIO_new(Carrier::method()) : nullptr;
     if (!bio) throw std::bad_alloc();
     BIO_set_data(bio, &carrier_);
@@ -123,8 +124,7 @@ class TlsStream final : public LayeredStream {
 
   Task<Result<>> handshake() {
     while (true) {
-      ERR_clear_error();
-      const int kind = SSL_get_error(ssl(), SSL_do_handshake(ssl()));
+      const int kind = SSL_get_error(ssl(), metered([this] { return SSL_do_handshake(ssl()); }));
       if (kind == SSL_ERROR_NONE) co_return {};
       if (kind != SSL_ERROR_WANT_READ && kind != SSL_ERROR_WANT_WRITE) break;
       co_await wait_for(kind);
@@ -137,8 +137,7 @@ class TlsStream final : public LayeredStream {
     std::size_t total = 0;
     while (total < into.size() && failure_ == 0) {
       std::size_t got = 0;
-      ERR_clear_error();
-      if (SSL_read_ex(ssl(), into.data() + total, into.size() - total, &got) != 1) {
+      if (metered([&] { return SSL_read_ex(ssl(), into.data() + total, into.size() - total, &got); }) != 1) {
         const int error = explain(read_wants_);
         return {total, total > 0 ? 0 : error};
       }
@@ -157,8 +156,7 @@ class TlsStream final : public LayeredStream {
       const std::string_view record = next_record(pieces, total, scratch);
       if (record.empty()) break;
       std::size_t sent = 0;
-      ERR_clear_error();
-      if (SSL_write_ex(ssl(), record.data(), record.size(), &sent) != 1) {
+      if (metered([&] { return SSL_write_ex(ssl(), record.data(), record.size(), &sent); }) != 1) {
         const int error = explain(write_wants_);
         if (total > 0) break;
         return {0, error == 0 ? EPIPE : error};
@@ -173,10 +171,23 @@ class TlsStream final : public LayeredStream {
   }
 
  private:
+  // Makes one call to OpenSSL, and counts what that allocates and frees as this stream's.
+  template <class Call>
+  std::invoke_result_t<Call> metered(Call call) {
+    ERR_clear_error();
+    const std::ptrdiff_t before = openssl_balance();
+    const auto result = call();
+    const int os_errno = errno;
+    set_footprint(std::max<std::ptrdiff_t>(static_cast<std::ptrdiff_t>(footprint()) + openssl_balance() - before, 0));
+    errno = os_errno;
+    return result;
+  }
+
   Event::Wait wait_for(int want) { return want == SSL_ERROR_WANT_WRITE ? inner().writable() : inner().readable(); }
 
   Task<> send_close_notify() {
-    while (failure_ == 0 && SSL_is_init_finished(ssl()) && SSL_shutdown(ssl()) < 0 && SSL_want_write(ssl())) {
+    const auto send = [this] { return SSL_shutdown(ssl()); };
+    while (failure_ == 0 && SSL_is_init_finished(ssl()) && metered(send) < 0 && SSL_want_write(ssl())) {
       co_await inner().writable();
     }
     ERR_clear_error();
@@ -199,7 +210,7 @@ class TlsStream final : public LayeredStream {
   }
 
   Carrier carrier_;
-  std::unique_ptr<SSL, decltype(&SSL_free)> ssl_;
+  std::unique_ptr<SSL, decltype(&SSL_free)> ssl_{nullptr, SSL_free};
   int read_wants_ = SSL_ERROR_WANT_READ;
   int write_wants_ = SSL_ERROR_WANT_WRITE;
   int failure_ = 0;  // after one, OpenSSL must not be called again

@@ -21,7 +21,7 @@ class TlsIdentity {
 
   // NAME, if the certificate is for *.NAME and no other wildcard.
   std::string wildcard_domain() const;
-  // The handshake happens inside the first read or write, under whatever bounds that.
+  // The handshake happens inside the first read or write, under whatever bounds that. It is a MeteredStream.
   std::unique_ptr<Stream> accept(std::unique_ptr<Stream> client) const;
   // The same with the handshake first, so that its failure has a reason.
   Task<Result<std::unique_ptr<Stream>>> accept_now(std::unique_ptr<Stream> client) const;

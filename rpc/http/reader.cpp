@@ -47,10 +47,10 @@ Task<Result<std::size_t>> Reader::fill(std::size_t wanted) {
     std::string().swap(read_ahead_);
     if (got.bytes == 0) got = stream_.try_read(space);
     end_ += got.bytes;
+    if (got.would_block()) shrink_buffer();
+    if (on_growth) on_growth();
     if (got.error == 0) co_return got.bytes;
     if (!got.would_block()) co_return os_error(got.error, "read").with_code(Code::canceled);
-    shrink_buffer();
-    if (on_growth) on_growth();
     co_await stream_.readable();
   }
 }
@@ -75,6 +75,7 @@ Task<Result<>> Reader::read_head(Parser::Side side, std::size_t limit) {
   }
   in_head_ = false;
   if (buffered().empty()) shrink_buffer();
+  if (on_growth) on_growth();
   co_return {};
 }
 

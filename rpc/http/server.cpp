@@ -7,6 +7,7 @@
 
 #include "base/log.hpp"
 #include "base/runtime.hpp"
+#include "rpc/metered_stream.hpp"
 
 namespace envd::http {
 namespace {
@@ -56,7 +57,15 @@ class Server::Connection {
   Connection(Server& server, std::unique_ptr<Stream> stream, Peer from)
       : wire(std::move(stream)), peer(std::move(from)), server_(server) {
     place_ = server.strangers_.insert(server.strangers_.end(), this);
-    wire.in.on_growth = [this] { charge(); };
+    wire.in.on_growth = wire.out.on_growth = [this] { charge(); };
+    // After an upgrade the stream is the handler's, which still ends before this does.
+    if (auto* layer = dynamic_cast<MeteredStream*>(wire.stream.get())) {
+      layer_footprint_ = layer->footprint();
+      layer->on_footprint = [this](std::size_t bytes) {
+        layer_footprint_ = bytes;
+        charge();
+      };
+    }
   }
   Connection(const Connection&) = delete;
   Connection& operator=(const Connection&) = delete;
@@ -100,7 +109,7 @@ class Server::Connection {
     constexpr std::size_t bookkeeping = 3 << 10;  // this object, its coroutines and its timer
     if (!place_) return;
     server_.stranger_memory_ -= charged_;
-    charged_ = bookkeeping + wire.in.footprint();
+    charged_ = bookkeeping + layer_footprint_ + wire.in.footprint() + wire.out.footprint();
     server_.stranger_memory_ += charged_;
     while (server_.stranger_memory_ > server_.limits_.stranger_memory) server_.drop_large_stranger();
   }
@@ -108,6 +117,7 @@ class Server::Connection {
   Server& server_;
   std::optional<std::list<Connection*>::iterator> place_;
   std::size_t charged_ = 0;
+  std::size_t layer_footprint_ = 0;
   bool is_dropped_ = false;
   Event dropped_;
 };

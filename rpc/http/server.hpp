@@ -28,6 +28,7 @@ class Server {
  public:
   using Handler = std::function<Task<>(Exchange&)>;
   // Makes the stream for an accepted socket, for TLS. It may give null to refuse it.
+  // The memory of a MeteredStream counts towards `stranger_memory`.
   using Wrapper = std::function<std::unique_ptr<Stream>(Fd)>;
 
   Server(ServerLimits limits, Handler handler);

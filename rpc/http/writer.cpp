@@ -84,22 +84,26 @@ void Writer::send_now(std::string_view data) {
 
 Task<Result<>> Writer::write(std::string_view data) {
   if (!data.empty()) send_now(data);
+  lent_ = data.size();
   return flush();
 }
 
 Task<Result<>> Writer::flush() {
+  bool stalled = false;
   while (failure_ == 0 && unsent() > 0) {
     const std::string_view rest = std::string_view(pending_).substr(sent_);
     const Transfer taken = stream_.try_write(std::span(&rest, 1));
     sent_ += taken.bytes;
     if (taken.would_block()) {
+      if (!std::exchange(stalled, true) && on_growth) on_growth();
       co_await stream_.writable();
     } else {
       failure_ = taken.error;
     }
   }
   std::string().swap(pending_);
-  sent_ = 0;
+  sent_ = lent_ = 0;
+  if (stalled && on_growth) on_growth();
   if (failure_ != 0) co_return os_error(failure_, "write").with_code(Code::canceled);
   co_return {};
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -33,6 +34,10 @@ class Writer {
   std::size_t unsent() const { return pending_.size() - sent_; }
   std::uint64_t body_size() const { return body_size_; }
 
+  // The memory that waits for the peer. `on_growth` is called when a write stalls, and again when it is over.
+  std::size_t footprint() const { return pending_.size() + lent_; }
+  std::function<void()> on_growth;
+
  private:
   std::string chunk_header(std::size_t size);
   void send_now(std::string_view data);
@@ -40,6 +45,7 @@ class Writer {
   Stream& stream_;
   std::string pending_;
   std::size_t sent_ = 0;
+  std::size_t lent_ = 0;  // the size of the caller's own copy, which it holds while it waits
   Framing framing_;
   std::uint64_t body_size_ = 0;
   int failure_ = 0;

@@ -1,16 +1,15 @@
 """Far more callers with no token than a server has room for, while one with the token works."""
 
 import contextlib
-import ssl
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from support.connect import Client
-from support.strangers import MANNERS, crowd
+from support.strangers import MANNERS, TLS_MANNERS, crowd, tls_crowd
 
 MIB = 1 << 20
+COUNT = 12_000
 pytestmark = pytest.mark.timeout(600)
 
 
@@ -33,9 +32,9 @@ def working(client):
     assert set(map(bytes, done)) == {b"x"}
 
 
-def besiege(server, client, strangers, manner, figure):
+def besiege(server, client, strangers, figure):
     before = server.rss()
-    with working(client) as done, crowd(strangers, 12_000, manner):
+    with working(client) as done, strangers:
         assert client.get("/health").status == 204
     growth = server.peak_rss() - before
     figure(f"grew by {growth / MIB:.1f} MiB; all {len(done)} commands ran")
@@ -44,20 +43,20 @@ def besiege(server, client, strangers, manner, figure):
 
 @pytest.mark.parametrize("manner", MANNERS)
 def test_agent(agent, manner, figure):
-    assert besiege(agent, agent.client, agent.client.with_token(None), manner, figure) < 12 * MIB
+    strangers = crowd(agent.client.with_token(None), COUNT, manner)
+    assert besiege(agent, agent.client, strangers, figure) < 12 * MIB
 
 
 @pytest.mark.parametrize("manner", MANNERS)
 def test_bridge(agent, bridge, manner, figure):
     client = bridge.register(agent).client
-    assert besiege(bridge, client, client.with_token(None), manner, figure) < 192 * MIB
+    strangers = crowd(client.with_token(None), COUNT, manner)
+    assert besiege(bridge, client, strangers, figure) < 192 * MIB
 
 
-def test_bridge_in_the_tls_handshake(agent, start_bridge, certificates, figure, monkeypatch):
+@pytest.mark.parametrize("manner", TLS_MANNERS)
+def test_bridge_with_tls(agent, start_bridge, certificates, manner, figure):
     bridge = start_bridge(tls=certificates)
-    hello = ssl.MemoryBIO()
-    with pytest.raises(ssl.SSLWantReadError):
-        ssl.create_default_context().wrap_bio(ssl.MemoryBIO(), hello, False, "a").do_handshake()
-    monkeypatch.setitem(MANNERS, "hello", lambda _, sent=hello.read(): sent)  # noqa: B008
     client = bridge.register(agent).client
-    assert besiege(bridge, client, Client(bridge.address), "hello", figure) < 192 * MIB
+    strangers = tls_crowd(bridge.address, COUNT // 2, manner)  # Handshakes are slow.
+    assert besiege(bridge, client, strangers, figure) < 160 * MIB

@@ -1,13 +1,17 @@
 """Callers with no token can neither grow a server nor lock out a caller who has it."""
 
 import contextlib
+import itertools
+import resource
 import select
+import socket
 
 import pytest
 
 from support.agent import SANITIZED
-from support.connect import Client, read_response, wait_until
-from support.strangers import MANNERS, crowd
+from support.connect import Client, chunk, read_response, wait_until
+from support.mock_guest import CHUNKED
+from support.strangers import MANNERS, crowd, tls_crowd
 
 MIB = 1 << 20
 
@@ -31,6 +35,53 @@ def test_a_crowd_cannot_grow_the_agent(agent, manner):
     with crowd(agent.client.with_token(None), 700, manner):  # They send over 40 MiB.
         assert agent.client.run("printf x").stdout == b"x"
     assert SANITIZED or agent.peak_rss() - before < 20 * MIB
+
+
+def test_stalled_tls_handshakes_are_in_the_budget(agent, start_bridge, certificates):
+    bridge = start_bridge(tls=certificates)
+    client = bridge.register(agent).client
+    before, descriptors = bridge.rss(), bridge.fd_count()
+    with client.dial() as proven:
+        proven.sendall(client.head("GET", "/envs"))
+        assert read_response(proven).status == 200
+        # Each takes over 200 KiB, and they are too few for the limit on their count.
+        with tls_crowd(bridge.address, 900, "part of a large ClientHello"):
+            assert client.run("printf x").stdout == b"x"
+            assert bridge.fd_count() - descriptors < 700
+            proven.sendall(client.head("GET", "/envs"))
+            assert read_response(proven).status == 200
+    assert SANITIZED or bridge.peak_rss() - before < 160 * MIB
+
+
+def test_answers_that_visitors_do_not_read_are_in_the_budget(start_bridge, start_mock_guest):
+    piece, cut = chunk(bytes(MIB // 4)), []
+
+    def send_until_cut(peer, request):
+        with contextlib.suppress(ConnectionError):
+            peer.send(CHUNKED)
+            for _ in range(256):
+                peer.send(piece)
+        return cut.append(request) or True
+
+    bridge = start_bridge("--max-sandbox-connections", "4096")
+    sandbox = bridge.register(start_mock_guest(send_until_cut), allowPublicTraffic=True)
+    visitor = sandbox.port(80, token=None)
+    with contextlib.ExitStack() as sockets:
+        limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+        sockets.callback(resource.setrlimit, resource.RLIMIT_NOFILE, limits)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (limits[1], limits[1]))
+        # Some 400 fill the budget, depending on how much the bridge has read when each stalls.
+        for _ in itertools.takewhile(lambda _: not cut, range(1500)):
+            sock = sockets.enter_context(socket.socket())
+            # Small segments keep the kernel's buffers small, so the bridge's writes stall soon.
+            sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG, 536)
+            sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+            sock.connect(("127.0.0.1", bridge.port))
+            sock.sendall(visitor.head("GET", "/"))
+            sock.settimeout(visitor.timeout)
+            assert sock.recv(12) == b"HTTP/1.1 200"
+        wait_until(lambda: cut, what="a visitor to be dropped")
+        assert sandbox.client.get("/health").status == 204
 
 
 def test_a_crowd_of_small_heads_does_not_keep_out_a_large_init(start_agent):

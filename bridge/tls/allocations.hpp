@@ -1,0 +1,14 @@
+// Counts OpenSSL's memory, since it has no call that says how much a connection holds.
+#pragma once
+
+#include <cstddef>
+
+namespace envd::bridge {
+
+// It must come before any other use of OpenSSL, and is false if it did not.
+bool count_openssl_allocations();
+
+// The bytes that OpenSSL has allocated on this thread, less those that it has freed on it.
+std::ptrdiff_t openssl_balance();
+
+}  // namespace envd::bridge
