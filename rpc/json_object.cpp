@@ -152,6 +152,21 @@ JsonObject& JsonObject::read(std::string_view name, std::vector<std::string>& ta
   return *this;
 }
 
+JsonObject& JsonObject::read(std::string_view name, std::vector<std::int64_t>& target) {
+  const Json* value = take(name);
+  if (!value) return *this;
+  const auto is_whole = [](const Json& element) {
+    if (!element.is_number()) return false;
+    const auto number = element.get<double>();
+    return std::abs(number) <= largest_whole_number && number == std::floor(number);
+  };
+  if (!value->is_array() || !std::all_of(value->begin(), value->end(), is_whole)) {
+    return reject(name, "must be an array of whole numbers");
+  }
+  value->get_to(target);
+  return *this;
+}
+
 JsonObject JsonObject::object(std::string_view name) {
   static const Json nothing = Json::object();
   const Json* value = take(name);

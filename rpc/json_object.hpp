@@ -36,6 +36,7 @@ class JsonObject {
   JsonObject& read(std::string_view name, Timestamp& target);
   JsonObject& read(std::string_view name, StringMap& target);
   JsonObject& read(std::string_view name, std::vector<std::string>& target);
+  JsonObject& read(std::string_view name, std::vector<std::int64_t>& target);
   template <class T>
   JsonObject& read(std::string_view name, std::optional<T>& target) {
     return has(name) ? read(name, target.emplace()) : *this;

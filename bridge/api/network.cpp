@@ -59,6 +59,7 @@ void write_network(JsonWriter& json, const Access& access, Dialect dialect) {
   }
   json.key("network").begin_object().member("allowPublicTraffic", access.public_traffic);
   if (!access.masked_host.empty()) json.member("maskRequestHost", access.masked_host);
+  write_https_ports(json, access.https_ports);
   // E2B's SDKs fail on `rules` that are an array.
   egress::write_policy(json, policy, dialect == Dialect::cubesandbox ? "rules" : "requestRules");
   json.end_object();

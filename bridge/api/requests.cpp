@@ -130,6 +130,7 @@ Result<request::Update> read_network(JsonObject& network) {
   if (!mask.empty() && (mask.size() > longest_host || !is_host_mask(mask))) {
     network.reject("maskRequestHost", "must be a host, with a port or without, such as localhost:${PORT}");
   }
+  update.https_ports = read_https_ports(network);
   TRY(refuse_false(network, "exposeLocalhostPorts", "hiding loopback ports"));
   return update;
 }
@@ -139,6 +140,8 @@ Result<Registration> read_registration(JsonObject& body) {
   body.require("address", request.address).read("allowPublicTraffic", request.public_traffic);
   body.read("templateID", request.template_id).read("metadata", request.metadata);
   body.read("resetConnections", request.reset_connections).read("networkIsolated", request.network_isolated);
+  JsonObject network = body.object("network");
+  request.https_ports = read_https_ports(network);
   read_checked_settings(body, request.settings);
   if (body.has("idleTimeout")) read_seconds(body, "idleTimeout", request.idle_timeout.emplace());
   read_token(body, "accessToken", request.access_token);
@@ -177,6 +180,7 @@ Result<SandboxRecord> read_creation(JsonObject& body, Dialect dialect) {
   TRY_LET(outer, read_network(body));
   record.access.public_traffic = inner.public_traffic.value_or(true) && outer.public_traffic.value_or(true);
   record.access.masked_host = inner.masked_host.value_or(outer.masked_host.value_or(""));
+  record.access.https_ports = inner.https_ports.value_or(outer.https_ports.value_or(Ports()));
 
   if (record.policy.auto_pause) TRY(refuse_false(body, "autoPauseMemory", "a cold boot"));
   bool only_matters_with_auto_pause = true;

@@ -1,1 +1,1 @@
-envd_layer(USES base rpc bridge_metrics)
+envd_layer(USES base rpc bridge_metrics bridge_tls)

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "bridge/guest/guest.hpp"
+#include "bridge/guest/ports.hpp"
 
 namespace envd::bridge {
 
@@ -22,6 +23,7 @@ struct Access {
   std::string traffic_token;
   bool public_traffic = false;
   std::string masked_host;  // the Host that guest ports see; ${PORT} expands
+  Ports https_ports;        // whose servers speak TLS themselves
   bool auto_resume = false;
   NetworkRules network;
 

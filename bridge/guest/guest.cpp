@@ -6,6 +6,7 @@
 
 #include "base/text.hpp"
 #include "bridge/metrics/metrics.hpp"
+#include "bridge/tls/tls.hpp"
 #include "rpc/socket.hpp"
 #include "rpc/tunnel.hpp"
 
@@ -70,6 +71,7 @@ void Guest::take_back(Link& link) {
     if (expiry_.size() == 0) expiry_.spawn(expire_idle());
   } else if (closing_ < most_closing) {
     std::unique_ptr<Stream> layers = std::move(link.upgraded_ ? link.upgraded_ : link.client_->wire().stream);
+    if (link.has_tls_) layers->shutdown_write();  // with no closure alert, servers log an error
     spawn(close_later(shared_from_this(), std::move(layers), *link.socket_, closing_));
   }
 }
@@ -144,6 +146,17 @@ Task<Result<Tunnel>> Guest::open_tunnel(std::uint16_t port, std::string access_t
   }
   link.client_ = std::make_unique<http::Client>(std::make_unique<TunnelStream>(link.client().wire().release()));
   co_return std::move(link);
+}
+
+Task<Result<>> Guest::start_tls(Link& tunnel, std::string server_name) const {
+  constexpr std::string_view stage = "starting TLS, as httpsPorts asks";
+  TlsAttempt attempt = connect_unverified(tunnel.client().wire().release(), std::move(server_name));
+  tunnel.client_ = std::make_unique<http::Client>(std::move(attempt.stream));
+  const auto shaken = co_await within(timeout_, std::move(attempt.handshake));
+  if (!shaken) co_return no_answer(stage, timeout_);
+  if (!*shaken) co_return shaken->error().with_context(stage);
+  tunnel.has_tls_ = true;
+  co_return {};
 }
 
 Task<Result<http::Response>> Guest::ask(std::string method, std::string target, std::string_view token,

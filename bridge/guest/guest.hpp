@@ -43,6 +43,7 @@ class Link {
   std::unique_ptr<Stream> upgraded_;
   Stream* socket_;  // beneath whatever layers those two have
   bool may_keep_ = true;
+  bool has_tls_ = false;
 };
 
 // Why an agent declined to open a tunnel.
@@ -57,6 +58,8 @@ class Guest : public std::enable_shared_from_this<Guest> {
   const Address& address() const { return dialer_.address(); }
   Task<Result<Link>> connect();
   Task<Result<Tunnel>> open_tunnel(std::uint16_t port, std::string access_token);
+  // Puts TLS on a tunnel, for a server that speaks HTTPS. The tunnel says who that is, so any certificate will do.
+  Task<Result<>> start_tls(Link& tunnel, std::string server_name) const;
   // A new connection on which the agent has answered a POST with 101.
   Task<Result<Link>> upgrade(std::string target, std::string_view protocol, std::string_view token);
 

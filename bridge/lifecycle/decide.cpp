@@ -68,6 +68,7 @@ SandboxRecord registered(SandboxRecord record, const request::Register& request)
   if (!request.template_id.empty()) record.template_id = request.template_id;
   record.metadata = request.metadata.value_or(record.metadata);
   record.access.public_traffic = request.public_traffic.value_or(record.access.public_traffic);
+  record.access.https_ports = request.https_ports.value_or(record.access.https_ports);
   record.policy.idle_timeout = request.idle_timeout.value_or(record.policy.idle_timeout);
   // Variables are replaced as a whole, as the agent does.
   GuestSettings kept = std::exchange(record.settings, request.settings);
@@ -153,6 +154,7 @@ Result<Transition> on(const SandboxRecord& record, const request::Extend& reques
 Result<Transition> on(SandboxRecord record, const request::Update& request, Timestamp now) {
   record.access.public_traffic = request.public_traffic.value_or(record.access.public_traffic);
   record.access.masked_host = request.masked_host.value_or(record.access.masked_host);
+  record.access.https_ports = request.https_ports.value_or(record.access.https_ports);
   if (request.network) {
     if (request.network->need_enforcing || record.access.network.need_enforcing) TRY(check_running(record));
     record.access.network = *request.network;

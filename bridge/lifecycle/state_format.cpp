@@ -115,6 +115,7 @@ std::string to_state_file(const SandboxRecord& record) {
   write_time(json, "runningSince", record.running_since);
   write_time(json, "retainedSince", record.retained_since);
   write_rules(json, access.network);
+  write_https_ports(json, access.https_ports);
   if (record.network_isolated) json.member("networkIsolated", *record.network_isolated);
   write_intent(json, record.intent);
   write_end(json, record.end);
@@ -145,6 +146,7 @@ Result<> from_state_file(std::string_view text, SandboxRecord& record) {
   file.read("lifetime", policy.lifetime);
   file.read("runningSince", record.running_since).read("retainedSince", record.retained_since);
   read_rules(file.read("networkIsolated", record.network_isolated), access.network);
+  access.https_ports = read_https_ports(file).value_or(Ports());
   read_intent(file, record.intent);
   read_end(file, record.end);
 

@@ -38,6 +38,7 @@ struct Register {
   GuestSettings settings;
   std::optional<StringMap> metadata;
   std::optional<bool> public_traffic;
+  std::optional<Ports> https_ports;
   std::optional<std::int64_t> idle_timeout;
   std::optional<Timeout> timeout;
   bool reset_connections = false;
@@ -69,6 +70,7 @@ struct Update {
   std::optional<std::int64_t> paused_retention;
   std::optional<bool> public_traffic;
   std::optional<std::string> masked_host;
+  std::optional<Ports> https_ports;
   std::optional<NetworkRules> network;
 };
 struct Snapshot {

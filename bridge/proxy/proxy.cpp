@@ -179,7 +179,12 @@ Task<Result<>> Proxy::pass_on(http::Exchange& exchange, const Destination& desti
   const Address& client = exchange.peer().address;
   const Arrival arrival{client.kind == Address::Kind::tcp ? client.host : std::string_view(), options_.encrypted};
   http::RequestHead head = head_for_guest(exchange.request(), destination, access, arrival, options_.api_key);
-  co_return co_await forward(exchange, std::move(head), destination.by, guest, std::get<Link>(way_in));
+  Link& link = std::get<Link>(way_in);
+  if (access.https_ports.contains(destination.port)) {
+    std::string server_name(http::host_without_port(head.headers.get("Host")));
+    CO_TRY(co_await guest.start_tls(link, std::move(server_name)));
+  }
+  co_return co_await forward(exchange, std::move(head), destination.by, guest, link);
 }
 
 }  // namespace envd::bridge

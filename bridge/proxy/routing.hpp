@@ -7,11 +7,9 @@
 #include <string_view>
 
 #include "base/result.hpp"
+#include "bridge/guest/ports.hpp"
 
 namespace envd::bridge {
-
-inline constexpr std::uint16_t agent_port = 49983;
-inline constexpr std::uint16_t code_port = 49999;
 
 // Only `host` gives a sandbox's port a browser origin of its own.
 enum class RoutedBy { host, headers, path, signature, proxy_path };

@@ -15,6 +15,7 @@
 #include "base/text.hpp"
 #include "bridge/tls/allocations.hpp"
 #include "bridge/tls/openssl.hpp"
+#include "rpc/address.hpp"
 #include "rpc/metered_stream.hpp"
 
 namespace envd::bridge {
@@ -23,6 +24,9 @@ namespace {
 using Context = std::shared_ptr<SSL_CTX>;
 
 constexpr std::size_t record_size = SSL3_RT_MAX_PLAIN_LENGTH;
+// For each call to OpenSSL, which reads a record in about two. A peer could otherwise keep it from ever returning, with
+// records that hold no data.
+constexpr int most_reads = 1024;
 constexpr std::string_view plain_http_answer =
     "HTTP/1.1 400 Bad Request\r\nContent-Type: text/plain\r\nContent-Length: 31\r\nConnection: close\r\n\r\n"
     "This port speaks HTTPS, only.\r\n";
@@ -85,6 +89,7 @@ struct Carrier {
   }
 
   static int read(BIO* bio, char* into, int size) {
+    if (++of(bio).reads > most_reads) return report(bio, {0, EPROTO}, BIO_FLAGS_READ);
     const Transfer got = of(bio).stream.try_read({into, static_cast<std::size_t>(size)});
     of(bio).has_ended = got.bytes == 0 && got.error == 0;
     return report(bio, got, BIO_FLAGS_READ);
@@ -104,6 +109,7 @@ struct Carrier {
 
   Stream& stream;
   bool has_ended = false;
+  int reads = 0;
 };
 
 class TlsStream final : public MeteredStream {
@@ -129,6 +135,7 @@ class TlsStream final : public MeteredStream {
       if (kind != SSL_ERROR_WANT_READ && kind != SSL_ERROR_WANT_WRITE) break;
       co_await wait_for(kind);
     }
+    if (carrier_.reads > most_reads) co_return Error(Code::unavailable, "the peer sent too many records");
     const long verdict = SSL_get_verify_result(ssl());
     co_return Error(Code::unavailable, verdict == X509_V_OK ? take_error() : X509_verify_cert_error_string(verdict));
   }
@@ -175,6 +182,7 @@ class TlsStream final : public MeteredStream {
   template <class Call>
   std::invoke_result_t<Call> metered(Call call) {
     ERR_clear_error();
+    carrier_.reads = 0;
     const std::ptrdiff_t before = openssl_balance();
     const auto result = call();
     const int os_errno = errno;
@@ -318,6 +326,23 @@ Task<Result<std::unique_ptr<Stream>>> TlsTrust::connect(std::unique_ptr<Stream> 
   const Result<> shaken = co_await stream->handshake();
   if (!shaken) co_return shaken.error().with_context(fmt::format("TLS with {} failed", host));
   co_return std::move(stream);
+}
+
+TlsAttempt connect_unverified(std::unique_ptr<Stream> server, std::string host) {
+  static const Context context = [] {
+    Context made = make_context(TLS_client_method());
+    // Even with no verification asked for, OpenSSL would build the chain and check its signatures.
+    SSL_CTX_set_cert_verify_callback(made.get(), [](X509_STORE_CTX*, void*) { return 1; }, nullptr);
+    return made;
+  }();
+  auto stream = std::make_unique<TlsStream>(std::move(server), context.get());
+  if (host.ends_with('.')) host.pop_back();
+  if (!host.empty() && !is_ip_address(host)) {
+    SSL_ctrl(stream->ssl(), SSL_CTRL_SET_TLSEXT_HOSTNAME, TLSEXT_NAMETYPE_host_name, host.data());
+  }
+  SSL_set_connect_state(stream->ssl());
+  Task<Result<>> handshake = stream->handshake();
+  return {std::move(stream), std::move(handshake)};
 }
 
 void prepare_tls() { OPENSSL_init_ssl(OPENSSL_INIT_LOAD_CONFIG | OPENSSL_INIT_LOAD_SSL_STRINGS, nullptr); }

@@ -48,6 +48,15 @@ class TlsTrust {
   std::shared_ptr<ssl_ctx_st> context_;
 };
 
+// A client's stream, which is its caller's to close whatever becomes of the handshake.
+struct TlsAttempt {
+  std::unique_ptr<Stream> stream;
+  Task<Result<>> handshake;  // it borrows the stream
+};
+
+// Accepts any certificate: for a server whose identity the carrier proves already. `host` is sent as the SNI.
+TlsAttempt connect_unverified(std::unique_ptr<Stream> server, std::string host);
+
 // Loads what OpenSSL would read from files at its first use.
 void prepare_tls();
 

@@ -109,6 +109,7 @@ class MockGuest:
 
     A handler that returns True ends the connection. With `firecracker`, connections begin with
     the CONNECT line, which `handshake` answers; it returns False to end the connection.
+    `on_tunnel` has each new tunnel before a request is read from it.
     """
 
     def __init__(self, handler=echo, *, firecracker=False, listening=True):
@@ -117,6 +118,7 @@ class MockGuest:
         self.address = f"hvsock://{self.path}:49983" if firecracker else f"unix://{self.path}"
         self.handler, self.firecracker = handler, firecracker
         self.handshake = lambda peer: peer.send(b"OK 1073741824\n")
+        self.on_tunnel = lambda peer: None
         self.control = dict.fromkeys(["/health", "/init", "/freeze"], NO_CONTENT)
         self.control["/tunnel"] = TUNNEL_OPEN
         self.requests, self.control_requests, self.peers = [], [], set()
@@ -178,6 +180,7 @@ class MockGuest:
         peer.send(self.control[path])
         if self.control[path] is TUNNEL_OPEN:
             peer.port = int(query.removeprefix("port="))
+            self.on_tunnel(peer)
         return False
 
 

@@ -47,7 +47,8 @@ def listed(**query):
 
 
 label = {"run & id": f"{uuid.uuid4()} é=%20"}
-sandbox = Sandbox.create(metadata=label, envs={"WHO": "world"})
+sandbox = Sandbox.create(metadata=label, envs={"WHO": "world"}, network={"https_ports": [8443]})
+assert sandbox.get_info().network["https_ports"] == [8443]
 assert sandbox.is_running() and listed(metadata=label) == [sandbox.sandbox_id]
 assert listed(metadata={"run & id": "another"}) == []
 

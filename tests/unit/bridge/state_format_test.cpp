@@ -34,6 +34,7 @@ TEST_CASE("an intent and an end outlast a restart") {
   record.team = "team";
   record.idempotency.request_hash = "hash";
   record.policy.lifetime = 3600;
+  record.access.https_ports = {443, 8443};
   record.running_since = record.retained_since = Timestamp{5, 0};
   record.intent = {Step::clear, "origin", "snapshot", "token"};
   record.end = End{EndReason::crashed, "why", {6, 0}};
