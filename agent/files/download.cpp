@@ -21,7 +21,7 @@ constexpr std::size_t head_size = 64 << 10;
 
 // Most clients offer gzip, but sendfile is quicker than any compressor. So it is used only if the client prefers it.
 Result<bool> wants_gzip(const http::Headers& request) {
-  const http::AcceptedEncodings accepted = http::parse_accept_encoding(request.get("Accept-Encoding"));
+  const http::AcceptedEncodings accepted = http::parse_accept_encoding(request.joined("Accept-Encoding"));
   const bool needs_identity = request.find("Range") || request.find("If-Range") || request.find("If-Modified-Since") ||
                               request.find("If-None-Match");
   if (!needs_identity && accepted.gzip > accepted.identity) return true;
