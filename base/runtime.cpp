@@ -16,7 +16,7 @@ bool release_is_due = false;
 Task<> release_memory_later() {
   co_await sleep_for(1s);
   release_is_due = false;
-  ::malloc_trim(0);
+  release_memory();
 }
 
 }  // namespace
@@ -48,6 +48,8 @@ rlimit raise_descriptor_limit() {
   }();
   return original;
 }
+
+void release_memory() { ::malloc_trim(0); }
 
 void release_memory_soon() {
   if (!std::exchange(release_is_due, true)) spawn(release_memory_later());

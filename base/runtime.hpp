@@ -13,5 +13,7 @@ rlimit raise_descriptor_limit();
 
 // Gives freed memory back to the system in a second. Cheap to call often; sets no timer after that.
 void release_memory_soon();
+// The same at once, which may take milliseconds.
+void release_memory();
 
 }  // namespace envd

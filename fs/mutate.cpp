@@ -70,6 +70,8 @@ Result<Entry> move(const Caller& caller, std::string_view source, std::string_vi
     return fail(Code::already_exists, "cannot move the directory '{}' to '{}': a file is there", from_path, to_path);
   }
   if (auto renamed = from.rename_to(to); !renamed) {
+    if (renamed.error().os_error == EBUSY)
+      return renamed.error().with_code(Code::failed_precondition);  // a mount point
     if (renamed.error().os_error != EXDEV) return renamed.error();
     // Two mounts may show one file, which a copy would replace and then remove.
     if (!replaced || !is_same_file(*replaced, moved)) TRY(move_across(from, to));

@@ -36,7 +36,8 @@ namespace {
 constexpr int first_free_descriptor = 8;
 
 CHILD_CODE [[noreturn]] void leave(int code) {
-  while (true) ::syscall(SYS_exit_group, code);
+  ::syscall(SYS_exit_group, code);
+  __builtin_trap();  // a seccomp profile refuses even that
 }
 
 CHILD_CODE void require(bool succeeded, ChildPlan& plan, Step step) {
@@ -213,12 +214,11 @@ CHILD_CODE int run_child(void* argument) {
   ::syscall(SYS_rt_sigprocmask, SIG_SETMASK, &no_signals, nullptr, sizeof no_signals);
   for (const FilterPlan& filter : plan.filters) require(load_filter(filter), plan, Step::seccomp);
 
-  const char* program = plan.argv[0];
   errno = try_each_path(plan);
   require(errno != E2BIG, plan, Step::exec);
   const bool missing = errno == ENOENT;
   const char* reason = ::strerrordesc_np(errno);
-  complain(program, missing || !reason ? why_missing(plan) : reason);
+  complain(plan.shown_name, missing || !reason ? why_missing(plan) : reason);
   leave(missing ? 127 : 126);
 }
 

@@ -30,6 +30,7 @@ struct ChildPlan {
   const char* const* paths;  // to try in turn; null ends each of these three
   const char** argv;         // with a free place before it, for a script's interpreter
   const char* const* envp;
+  const char* shown_name;  // the program's, fit for a terminal
   const char* directory;
   std::span<const int> descriptors;  // become 0, 1, 2 and so on; at most 8
   bool has_low_descriptors;          // they are LowDescriptors, so no other need be copied

@@ -193,6 +193,10 @@ Result<std::shared_ptr<const Filter>> compile(const SeccompProfile& profile) {
   }
   for (const SeccompProfile::Rule& rule : profile.rules) TRY(add_rule(context.get(), rule, otherwise));
   if (is_refusal(otherwise)) {
+    const auto names_exec = [](const SeccompProfile::Rule& rule) {
+      return std::ranges::count(rule.calls, "execve") > 0;
+    };
+    filter->allows_exec = std::ranges::any_of(profile.rules, names_exec);
     for (const std::uint32_t architecture : architectures) refuse_newer_calls(profile, architecture, filter->program);
   }
   TRY(append_program(context.get(), filter->program));
@@ -231,7 +235,9 @@ Result<std::shared_ptr<const Filter>> SeccompProfiles::find(const std::string& n
     TRY_LET(filter, compile(built_in(name)));
     found->second = std::move(filter);
   }
-  return found->second;
+  if (found->second->allows_exec) return found->second;
+  return fail(Code::invalid_argument, "no command can start under the seccomp profile '{}': it does not allow execve",
+              name);
 }
 
 Result<Filters> SeccompProfiles::filters_for(const std::string& name) {

@@ -41,6 +41,7 @@ struct SeccompProfile {
 struct Filter {
   std::vector<sock_filter> program;
   unsigned flags = 0;  // for seccomp(2)
+  bool allows_exec = true;
 };
 using Filters = std::vector<std::shared_ptr<const Filter>>;
 

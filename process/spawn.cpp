@@ -7,6 +7,7 @@
 
 #include "base/runtime.hpp"
 #include "base/text.hpp"
+#include "base/utf8.hpp"
 #include "process/child.hpp"
 #include "process/low_descriptors.hpp"
 
@@ -118,6 +119,7 @@ Result<Ends> spawn(const CommandSpec& spec, int cgroup, const Filters& filters, 
   std::vector<std::string> variables;
   for (const auto& [name, value] : env) variables.push_back(fmt::format("{}={}", name, value));
   const std::string& program = spec.invocation.program;
+  const std::string shown_name = printable(program);
   const bool is_path = contains(program, "/");
   const std::vector<std::string> found = is_path ? std::vector<std::string>() : search_paths(program, env);
   const auto paths = is_path ? pointers({}, {program.c_str()}) : pointers(found);
@@ -139,6 +141,7 @@ Result<Ends> spawn(const CommandSpec& spec, int cgroup, const Filters& filters, 
   ChildPlan plan{.paths = paths.data(),
                  .argv = argv.data() + 1,
                  .envp = envp.data(),
+                 .shown_name = shown_name.c_str(),
                  .directory = spec.directory.c_str(),
                  .descriptors = are_low ? low.numbers() : descriptors.numbered,
                  .has_low_descriptors = are_low,

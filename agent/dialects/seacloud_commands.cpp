@@ -1,4 +1,6 @@
 
+#include <algorithm>
+
 #include "agent/dialects/seacloud.hpp"
 #include "agent/process/convert.hpp"
 #include "base/budget.hpp"

@@ -27,7 +27,8 @@ std::string to_json(MessageRef message, const Style& style) {
 }
 
 Result<> decode(Codec codec, std::string_view input, MessageRef message, std::size_t depth_limit) {
-  return codec == Codec::json ? decode_json(input, message, depth_limit) : decode_proto(input, message);
+  return codec == Codec::json ? decode_json(input, message, depth_limit, NullElement::refused)
+                              : decode_proto(input, message);
 }
 
 std::size_t detail::values_to_write(const Fields& fields, const Field& field, const Style& style) {

@@ -29,10 +29,14 @@ void encode_proto(MessageRef message, std::string& out, const Style& style = {})
 void encode(Codec codec, MessageRef message, std::string& out, const Style& style = {});
 std::string to_json(MessageRef message, const Style& style = {});
 
+// What a null in an array or a map is. The mapping forbids it, and so does decode(); REST bodies are not bound by that.
+enum class NullElement { skipped, refused };
+
 // These merge into the message, pass over unknown fields, and fail with `invalid_argument`. An error never quotes a
 // value. JSON names match whatever their case and underscores. Of two members of a oneof, JSON refuses the second and
 // the binary form keeps it.
-Result<> decode_json(std::string_view text, MessageRef message, std::size_t depth_limit = default_json_depth);
+Result<> decode_json(std::string_view text, MessageRef message, std::size_t depth_limit = default_json_depth,
+                     NullElement null_element = NullElement::skipped);
 Result<> decode_proto(std::string_view bytes, MessageRef message);
 Result<> decode(Codec codec, std::string_view input, MessageRef message, std::size_t depth_limit = default_json_depth);
 

@@ -117,14 +117,15 @@ bool store_scalar(const Field& field, Scalar& value) {
 // nlohmann's SAX interface.
 class Decoder {
  public:
-  Decoder(MessageRef root, std::size_t depth_limit) : root_(root), depth_limit_(depth_limit) {}
+  Decoder(MessageRef root, std::size_t depth_limit, NullElement null_element)
+      : root_(root), depth_limit_(depth_limit), null_element_(null_element) {}
 
   Result<> outcome;
 
   // It leaves a field unset, but an array or a map has no place for it.
   bool null() {
     if (levels_.empty()) return refuse("the message must be an object");
-    return skipping() || levels_.back().message || mismatch();
+    return skipping() || levels_.back().message || null_element_ == NullElement::skipped || mismatch();
   }
   bool boolean(bool value) { return scalar(value); }
   bool number_integer(std::int64_t value) { return scalar(value); }
@@ -253,17 +254,18 @@ class Decoder {
 
   MessageRef root_;
   std::size_t depth_limit_;
+  NullElement null_element_;
   std::vector<Level> levels_;
   std::size_t skipped_ = 0;  // how deep inside an unknown value
 };
 
 }  // namespace
 
-Result<> decode_json(std::string_view text, MessageRef message, std::size_t depth_limit) {
+Result<> decode_json(std::string_view text, MessageRef message, std::size_t depth_limit, NullElement null_element) {
   if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
     return fail(Code::invalid_argument, "invalid JSON: it is UTF-16, and must be UTF-8");
   }
-  Decoder decoder(message, depth_limit);
+  Decoder decoder(message, depth_limit, null_element);
   nlohmann::json::sax_parse(text, &decoder);
   return std::move(decoder.outcome);
 }

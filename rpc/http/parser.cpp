@@ -147,9 +147,10 @@ Result<> Parser::feed_request_head(std::string_view& input) {
   beast::error_code error;
   const std::size_t used = engine_->consume(input, error);
   input.remove_prefix(used);
+  // Beast would give a reason that says nothing, or wait for a CRLF that never comes.
+  if (!engine_->head_done && has_bare_lf(input.substr(0, input.find("\r\n\r\n"))))
+    return malformed("lines must end in CRLF");
   if (error && error != beast::http::error::need_more) return malformed(error.message());
-  // Beast would wait for a CRLF that never comes.
-  if (!engine_->head_done && has_bare_lf(input)) return malformed("lines must end in CRLF");
   return {};
 }
 

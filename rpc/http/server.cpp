@@ -102,6 +102,7 @@ class Server::Connection {
   Wire wire;
   Peer peer;
   bool is_on_spare = false;
+  bool is_trusted = false;
   bool resets = false;
 
  private:
@@ -193,6 +194,12 @@ Task<> Server::run(std::unique_ptr<Stream> stream, Peer peer, bool is_on_spare) 
     Task<> ousted = connection.until_dropped();
     if (is_on_spare) ousted = first_of(std::move(ousted), connection.until_spare_is_wanted());
     co_await unless(std::move(ousted), converse(connection));
+    if (!connection.is_trusted) freed_by_strangers_ += connection.charged();
+  }
+  // The holes that one crowd leaves may not fit what the next one needs, so the heap could grow to twice the budget.
+  if (freed_by_strangers_ > limits_.stranger_memory / 8) {
+    freed_by_strangers_ = 0;
+    release_memory();
   }
   restock_spares();
   release_memory_soon();
@@ -233,7 +240,10 @@ Task<> Server::converse(Connection& connection) {
 Task<bool> Server::answer(Connection& connection, RequestHead head) {
   Wire& wire = connection.wire;
   Exchange exchange(wire, connection.peer, std::move(head));
-  exchange.on_trust_ = [&connection] { connection.leave_strangers(); };
+  exchange.on_trust_ = [&connection] {
+    connection.is_trusted = true;
+    connection.leave_strangers();
+  };
   if (draining_ || connection.is_on_spare) exchange.keep_alive_ = false;
 
   const bool stayed = co_await unless(exchange.until_client_leaves(limits_.half_close_time), call_handler(exchange));

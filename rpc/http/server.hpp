@@ -59,6 +59,7 @@ class Server {
   Handler handler_;
   std::list<Connection*> strangers_;  // oldest first
   std::size_t stranger_memory_ = 0;
+  std::size_t freed_by_strangers_ = 0;  // since memory was last given back
   std::vector<Fd> spares_;  // given up when descriptors run out, so that /health and a kill still get through
   Event out_of_descriptors_;
   bool draining_ = false;

@@ -114,6 +114,11 @@ def test_what_could_not_be_removed_is_not_copied(start_agent, tmp_path, setup, r
     )
 
 
+def test_a_mount_point_stays(mounts):
+    refused = code_of(mounts.client, "Move", source=mounts.memory, destination=mounts.disk / "x")
+    assert refused == "failed_precondition"
+
+
 def test_one_file_seen_through_two_mounts_is_not_lost(start_agent, tmp_path):
     mounts = Mounts(start_agent, tmp_path, "echo only > disk/f; mount --bind disk memory")
     mounts.move(mounts.disk / "f", mounts.memory / "f")

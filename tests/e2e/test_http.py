@@ -268,3 +268,11 @@ def test_browsers_may_read_answers_streams_and_errors(client):
         for answer in (stream, refused, browser.get("/envs"), browser.download("/etc/passwd")):
             assert answer.headers.get_all("Access-Control-Allow-Origin") == ["*"]
             assert "Grpc-Status" in answer.headers["Access-Control-Expose-Headers"]
+
+
+@pytest.mark.parametrize("first_line_end", [b"\n", b"\r\n"])
+def test_a_head_with_lf_line_ends_is_told_so(client, first_line_end):
+    with client.dial() as sock:
+        sock.sendall(b"GET /health HTTP/1.1%bHost: x\n\n" % first_line_end)
+        answer = read_response(sock)
+    assert answer.status == 400 and "lines must end in CRLF" in answer.text

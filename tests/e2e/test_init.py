@@ -95,3 +95,9 @@ def test_metrics_describe_this_machine(client):
     assert metrics["mem_total_mib"] == metrics["mem_total"] >> 20
     assert 0 < metrics["mem_used"] < metrics["mem_total"]
     assert 0 < metrics["disk_used"] <= metrics["disk_total"] == disk.f_blocks * disk.f_frsize
+
+
+def test_a_variable_that_is_null_is_left_unset(agent):
+    body = {"accessToken": agent.token, "envVars": {"A": None, "B": "b"}}
+    assert agent.client.post("/init", json=body).status == 204
+    assert agent.client.run("echo ${A-unset} $B").stdout == b"unset b\n"

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <random>
 #include <string_view>
 
@@ -33,6 +34,10 @@ class Pieces {
 };
 
 }  // namespace envd::fuzz
+
+// What libFuzzer calls.
+extern "C" int LLVMFuzzerInitialize(int* argc, char*** argv);
+extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size);
 
 #define REQUIRE(...) ((__VA_ARGS__) ? void() : envd::fuzz::violated(#__VA_ARGS__, __FILE__, __LINE__, ""))
 #define REQUIRE_SAME(a, b) envd::fuzz::require_same(a, b, #a " == " #b, __FILE__, __LINE__)

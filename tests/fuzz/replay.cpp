@@ -2,11 +2,10 @@
 #include <cstdint>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "base/fd.hpp"
-
-extern "C" int LLVMFuzzerInitialize(int* argc, char*** argv);
-extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size);
+#include "fuzz.hpp"
 
 int main(int argc, char** argv) {
   LLVMFuzzerInitialize(&argc, &argv);

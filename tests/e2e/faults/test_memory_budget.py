@@ -5,7 +5,7 @@ import json
 import os
 import socket
 import tarfile
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import pytest
@@ -111,10 +111,14 @@ def test_input_that_waits_fills_the_budget_and_small_calls_still_work(small):
         message = {"process": {"pid": stream.pid}, "input": {"stdin": "AAAA" * 90_000}}
         body = json.dumps(message).encode()
         headers = JSON | {"Content-Length": len(body)}
-        for _ in range(2):
+
+        def fills_it():
             sock = waiting.enter_context(client.dial())
-            sock.sendall(client.head("POST", rpc_path("SendInput"), headers) + body)
-        wait_until(lambda: code_of(client, "Stat", path="/", padding="x" * 100_000) != "ok")
+            with suppress(ConnectionError):  # It may be the one that is refused.
+                sock.sendall(client.head("POST", rpc_path("SendInput"), headers) + body)
+            return code_of(client, "Stat", path="/", padding="x" * 100_000) != "ok"
+
+        wait_until(fills_it)
         assert client.run("echo alive").stdout == b"alive\n"
         client.send_signal(stream.pid)
         wait_until(lambda: code_of(client, "Stat", path="/", padding="x" * 700_000) == "ok")

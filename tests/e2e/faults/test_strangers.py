@@ -53,6 +53,17 @@ def test_stalled_tls_handshakes_are_in_the_budget(agent, start_bridge, certifica
     assert SANITIZED or bridge.peak_rss() - before < 160 * MIB
 
 
+def test_one_crowd_after_another_of_a_different_size_stays_near_the_budget(
+    start_bridge, certificates
+):
+    bridge = start_bridge(tls=certificates)
+    before = bridge.rss()
+    for manner, count in (("ClientHello", 2500), ("part of a large ClientHello", 1000)):
+        with tls_crowd(bridge.address, count, manner):
+            assert bridge.client.get("/health").status < 300
+    assert SANITIZED or bridge.peak_rss() - before < 170 * MIB
+
+
 def test_answers_that_visitors_do_not_read_are_in_the_budget(start_bridge, start_mock_guest):
     piece, cut = chunk(bytes(MIB // 4)), []
 

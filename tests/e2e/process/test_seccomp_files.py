@@ -230,3 +230,16 @@ def test_a_bad_profile_stops_the_agent_from_starting(tmp_path, content, cause):
     assert result.returncode == 1
     assert "bad.json" in result.stderr
     assert cause in result.stderr
+
+
+def test_a_profile_under_which_nothing_can_run_does_not_hang(start_agent, tmp_path):
+    profiles = {
+        "no-exec": {"defaultAction": "SCMP_ACT_ERRNO"},
+        "no-exit": allowing(rule(names=["execve", "exit_group"])),
+    }
+    for name, profile in profiles.items():
+        (tmp_path / f"{name}.json").write_text(json.dumps(profile))
+    client = start_agent("--seccomp-dir", tmp_path).client
+    with pytest.raises(RpcError, match="does not allow execve"):
+        client.run(["true"], seccompProfile="no-exec")
+    assert b"Operation not permitted" in client.run(["true"], seccompProfile="no-exit").stderr

@@ -262,3 +262,8 @@ def test_ended_commands_are_forgotten(start_agent, limit):
         return False
 
     wait_until(forgotten)
+
+
+def test_the_name_of_a_missing_program_stays_text(client):
+    complaint = client.run(["no\u202e\x1b[31m"]).stderr
+    assert complaint.isascii() and b"\x1b" not in complaint and b"not found" in complaint
