@@ -158,7 +158,7 @@ Result<> load_one(const std::string& path, const std::string& name, process::Sec
 
 Result<process::SeccompProfile> parse_seccomp_profile(std::string_view json) {
   ProfileFile file;
-  TRY(decode_json(json, file));
+  TRY(decode(Codec::json, json, file));
   if (file.default_action.empty()) return fail(Code::invalid_argument, "defaultAction is missing");
   TRY_LET(otherwise, to_action(file.default_action, file.default_errno_text, file.default_errno_ret));
   Profile profile{.otherwise = std::move(otherwise), .flags = std::move(file.flags)};

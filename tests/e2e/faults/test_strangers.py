@@ -53,14 +53,13 @@ def test_stalled_tls_handshakes_are_in_the_budget(agent, start_bridge, certifica
     assert SANITIZED or bridge.peak_rss() - before < 160 * MIB
 
 
-def test_one_crowd_after_another_of_a_different_size_stays_near_the_budget(
-    start_bridge, certificates
-):
+def test_crowds_of_different_sizes_stay_near_the_budget(agent, start_bridge, certificates):
     bridge = start_bridge(tls=certificates)
+    client = bridge.register(agent).client
     before = bridge.rss()
     for manner, count in (("ClientHello", 2500), ("part of a large ClientHello", 1000)):
         with tls_crowd(bridge.address, count, manner):
-            assert bridge.client.get("/health").status < 300
+            assert client.run("printf x").stdout == b"x"
     assert SANITIZED or bridge.peak_rss() - before < 170 * MIB
 
 
