@@ -27,7 +27,8 @@ add_compile_options(
 add_link_options(LINKER:--gc-sections LINKER:-z,relro,-z,now,-z,noexecstack)
 
 if(ENVD_SANITIZE)
-  add_compile_options(-fsanitize=${ENVD_SANITIZE} -fno-sanitize-recover=all)
+  # The vptr check needs a pipe, and where tests leave no descriptors it calls each object invalid.
+  add_compile_options(-fsanitize=${ENVD_SANITIZE} -fno-sanitize=vptr -fno-sanitize-recover=all)
   add_link_options(-fsanitize=${ENVD_SANITIZE})
   if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
     # As two shared libraries, only one of the runtimes would heed log_path.
