@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 
 import pytest
 
@@ -72,8 +73,16 @@ def test_the_arm64_package_holds_the_arm64_agent(dist, tmp_path):
     assert_serves(tmp_path / "usr/bin/envd", prefix=["qemu-aarch64"])
 
 
-def test_arm64_passes_end_to_end_tests(dist, tmp_path):
-    (tmp_path / "envd").write_text(f'#!/bin/sh\nexec qemu-aarch64 {dist}/envd-linux-arm64 "$@"\n')
+@pytest.fixture
+def public_arm64_agent(dist):
+    """A copy that any user can reach, since one test runs it as another."""
+    with tempfile.TemporaryDirectory() as directory:
+        os.chmod(directory, 0o755)
+        yield shutil.copy(dist / "envd-linux-arm64", directory)
+
+
+def test_arm64_passes_end_to_end_tests(public_arm64_agent, tmp_path):
+    (tmp_path / "envd").write_text(f'#!/bin/sh\nexec qemu-aarch64 {public_arm64_agent} "$@"\n')
     (tmp_path / "envd").chmod(0o755)
     files = [f"tests/e2e/{name}" for name in UNDER_QEMU_USER]
     left_out = [f"--deselect=tests/e2e/{name}" for name in BEYOND_QEMU_USER]
