@@ -45,8 +45,7 @@ Result<Download> Download::open(const Caller& caller, std::string_view path, std
     file.fd.reset();
     return file;
   }
-  const Filesystem filesystem = filesystem_of(file.fd->get());
-  const bool size_is_real = filesystem == Filesystem::local || filesystem == Filesystem::remote;
+  const bool size_is_real = !is_pseudo(filesystem_of(file.fd->get()));
   if (size_is_real && found.st_size >= head_end) file.size = found.st_size;
   return file;
 }

@@ -39,5 +39,6 @@ enum class Filesystem {
   control,  // sysfs and the like: as in /proc, sizes mean nothing and files cannot be replaced
 };
 Filesystem filesystem_of(int fd);
+inline bool is_pseudo(Filesystem kind) { return kind == Filesystem::proc || kind == Filesystem::control; }
 
 }  // namespace envd::fs

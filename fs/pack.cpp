@@ -56,9 +56,7 @@ class Packer {
       return writer_.add({TarEntry::Type::hard_link, std::move(entry_path), *first}, status);
     }
     // Not in a tree, where some of the kernel's files cannot be read, and reading others uses them up.
-    const Filesystem filesystem = is_alone ? file.filesystem() : Filesystem::local;
-    const bool is_kernels = filesystem == Filesystem::proc || filesystem == Filesystem::control;
-    TRY_LET(copy, is_kernels ? snapshot(file.fd(), status, place.path()) : Fd());
+    TRY_LET(copy, is_alone && is_pseudo(file.filesystem()) ? snapshot(file.fd(), status, place.path()) : Fd());
     totals_.bytes += status.st_size;
     return writer_.add({TarEntry::Type::file, std::move(entry_path)}, status, copy ? copy.get() : file.fd());
   }

@@ -84,7 +84,6 @@ class Directory : public Inode {
 class Place {
  public:
   const Directory& directory() const { return directory_; }
-  const std::string& name() const { return name_; }
   const std::string& path() const { return path_; }  // as the client would call it
   // Whether the way here led through a link that limits what may be done.
   bool is_restricted() const;

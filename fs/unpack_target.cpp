@@ -64,8 +64,9 @@ void UnpackCursor::leave() {
   constexpr std::size_t node_size = 64;
   const Held left = std::move(held_.back());
   held_.pop_back();
+  if (!left.wanted && !left.is_new) return;
   const auto status = left.directory.status("");
-  if (!status || (!left.wanted && !left.is_new)) return;
+  if (!status) return;
   if (!held_.empty() && !here_is_new() && !target_.visited.contains(id_of(*status))) {
     // Without room it is forgotten, which costs it its time only if the archive comes back to it.
     if (target_.charge.add(node_size, "directories")) target_.visited.emplace(id_of(*status), left.is_new);

@@ -29,8 +29,7 @@ Result<Upload> Upload::begin(const Caller& caller, std::string_view path, const 
   TRY_LET(place, resolve(caller, full, {.writes = true, .parents = MissingParents::tolerate}));
   Upload upload(caller, options, std::move(place));
   TRY_LET(existing, upload.examine());
-  const auto is_kernels = [](Filesystem kind) { return kind == Filesystem::proc || kind == Filesystem::control; };
-  if (existing && (!S_ISREG(existing->st_mode) || is_kernels(upload.place_.filesystem()))) {
+  if (existing && (!S_ISREG(existing->st_mode) || is_pseudo(upload.place_.filesystem()))) {
     TRY(upload.open_direct(*existing));
   } else {
     TRY(upload.stage(existing.has_value()));

@@ -1,5 +1,9 @@
 #include "fs/watched_tree.hpp"
 
+#include <algorithm>
+
+#include "base/text.hpp"
+
 namespace envd::fs {
 
 void WatchedTree::set_top(int wd) {
@@ -8,15 +12,13 @@ void WatchedTree::set_top(int wd) {
 }
 
 std::optional<std::string> WatchedTree::path_of(int wd) const {
-  std::vector<const std::string*> names;  // from the bottom up
+  std::vector<std::string> names;  // from the bottom up
   for (auto node = nodes_.find(wd); node != nodes_.end(); node = nodes_.find(node->second.first)) {
-    if (node->first != top_) {
-      names.push_back(&node->second.second);
-      continue;
+    if (node->first == top_) {
+      std::ranges::reverse(names);
+      return join(names, "/");
     }
-    std::string path;
-    for (; !names.empty(); names.pop_back()) path.append(path.empty() ? "" : "/").append(*names.back());
-    return path;
+    names.push_back(node->second.second);
   }
   return std::nullopt;
 }

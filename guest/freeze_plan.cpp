@@ -28,9 +28,8 @@ bool is_above(std::string_view parent, std::string_view path) {
 
 struct Walk {
   void consider(const std::string& path) {
-    const auto state = read_file(fmt::format("{}/{}/cgroup.freeze", root, path));
     const bool held_by_us = std::find(ours.begin(), ours.end(), path) != ours.end();
-    if (state && trim(*state) == "1" && !held_by_us) {
+    if (is_frozen(root, path) && !held_by_us) {
       ++plan.already_frozen;
     } else {
       plan.targets.push_back(path);
@@ -72,6 +71,11 @@ struct Walk {
 };
 
 }  // namespace
+
+bool is_frozen(const std::string& root, std::string_view cgroup) {
+  const auto state = read_file(fmt::format("{}/{}/cgroup.freeze", root, cgroup));
+  return state && trim(*state) == "1";
+}
 
 FreezePlan plan_freeze(const std::string& root, std::string_view own, const std::vector<std::string>& ours,
                        FreezeMode mode, std::size_t limit) {

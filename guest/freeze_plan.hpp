@@ -25,6 +25,9 @@ struct FreezePlan {
   bool truncated = false;
 };
 
+// Whether that cgroup itself has been told to freeze.
+bool is_frozen(const std::string& root, std::string_view cgroup);
+
 // `own` is the agent's cgroup, relative to `root` like the targets. `ours` are those that an earlier freeze holds.
 // A hierarchy walk looks at no more than `limit` cgroups.
 FreezePlan plan_freeze(const std::string& root, std::string_view own, const std::vector<std::string>& ours,

@@ -100,8 +100,7 @@ WorkloadFreezer::WorkloadFreezer(std::string root, std::function<void(bool)> ann
   }
   // E2B's envd keeps no record of what it has frozen, and thaws these whoever froze them.
   for (const std::string_view cgroup : upstream_workload) {
-    const auto state = read_file(fmt::format("{}/{}/cgroup.freeze", root_, cgroup));
-    if (state && trim(*state) == "1" && std::ranges::count(frozen_, cgroup) == 0) frozen_.emplace_back(cgroup);
+    if (is_frozen(root_, cgroup) && std::ranges::count(frozen_, cgroup) == 0) frozen_.emplace_back(cgroup);
   }
   announce_(!frozen_.empty());
   watchdog_.spawn(thaw_when_forgotten());

@@ -1,4 +1,3 @@
-
 #include <algorithm>
 
 #include "agent/dialects/seacloud.hpp"

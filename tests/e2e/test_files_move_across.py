@@ -2,14 +2,13 @@
 
 import os
 import stat
-import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from support.connect import RpcError
-from support.files import ALICE, BOB, Watcher, after_mounting, as_seen_by, code_of, names_in
+from support.files import ALICE, BOB, Watcher, after_mounting, as_seen_by, code_of, names_in, sh
 
 TREE = """
 mkdir -p tree/sub/deep tree/closed; cd tree
@@ -20,12 +19,6 @@ echo inside > closed/file; chmod 500 closed; chmod 2750 sub
 find . -depth -exec touch -h -d @1000000000.5 {} +
 """
 DESCRIBE = r"""find . -printf '%p %y %m %U:%G %T@ %l\n' -type f -printf '%p %s %n\n' | sort"""
-
-
-def sh(script, cwd):
-    return subprocess.check_output(
-        ["sh", "-ec", script], cwd=cwd, env={"PATH": os.environ["PATH"], "PWD": str(cwd)}, text=True
-    )
 
 
 class Mounts:

@@ -3,13 +3,12 @@
 import os
 import re
 import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
 
 from support.connect import RpcError, wait_until
-from support.files import Watcher, as_seen_by, code_of, push, short, tar, without
+from support.files import Watcher, as_seen_by, code_of, push, sh, short, tar, without
 
 
 def kernel_watches(agent):
@@ -23,10 +22,6 @@ def kernel_watches(agent):
         except FileNotFoundError:
             continue
     return counts
-
-
-def sh(script, cwd):
-    subprocess.run(["sh", "-ec", script], cwd=cwd, check=True)
 
 
 def test_a_stream_starts_and_then_gives_each_change(client, tmp_path):

@@ -3,6 +3,7 @@
 import io
 import os
 import shutil
+import subprocess
 import sys
 import tarfile
 import tempfile
@@ -59,6 +60,12 @@ def as_seen_by(agent, path):
 def in_memory(start_agent, tmp_path):
     """An agent with its own tmpfs at `tmp_path`, for more directories than a disk is quick at."""
     return start_agent(prefix=after_mounting(f"mount -t tmpfs -o nr_inodes=1m none {tmp_path}"))
+
+
+def sh(script, cwd):
+    # Without PWD, `cd` would leave a path from `as_seen_by` for that of this mount namespace.
+    env = os.environ | {"PWD": str(cwd)}
+    return subprocess.check_output(["sh", "-ec", script], cwd=cwd, env=env, text=True)
 
 
 def form(*parts):
