@@ -8,6 +8,7 @@ import threading
 import pytest
 
 from support.agent import ENVD, clean_environment
+from support.connect import RpcError
 from support.files import code_of, compose, hard_link_to, names_in, pull, push, tar, without
 
 AT_FDCWD, RENAME_EXCHANGE = -100, 2
@@ -77,9 +78,8 @@ def test_a_directory_swapped_for_a_link_lets_nothing_out(client, tmp_path):
     arena = tmp_path / "work/arena"
     (swapped := arena / "swapped").mkdir(parents=True)
     (arena / "spare").symlink_to(tmp_path / "outside")
-    watcher = client.call(
-        "CreateWatcher", {"path": str(arena), "recursive": True, "includeEntry": True}
-    )
+    watch = {"path": str(arena), "recursive": True, "includeEntry": True}
+    watcher = client.call("CreateWatcher", watch)
     done = threading.Event()
 
     def swap():
@@ -97,7 +97,11 @@ def test_a_directory_swapped_for_a_link_lets_nothing_out(client, tmp_path):
             code_of(client, "MakeDir", path=swapped / "made/deep")
             seen += client.download(swapped / "file").body + pull(client, arena).body
             seen += str(client.call("ListDir", {"path": str(arena), "depth": 3})).encode()
-            seen += str(client.call("GetWatcherEvents", watcher)).encode()
+            try:
+                seen += str(client.call("GetWatcherEvents", watcher)).encode()
+            except RpcError as error:  # One slow round lets the swaps overflow it.
+                assert error.code == "resource_exhausted"
+                watcher = client.call("CreateWatcher", watch)
             os.utime(tmp_path / "outside/SECRET")
             for name in ("file", "made"):
                 code_of(client, "Remove", path=swapped / name)

@@ -13,6 +13,7 @@ from support.agent import SANITIZED
 from support.connect import frame, wait_until
 from support.fake_agent import announcement, dns_query
 from support.internet import API, ECHO_PORT, OTHER
+from support.processes import state_of
 
 CLOSED = {"allowOut": ["api.example.com"], "denyOut": ["0.0.0.0/0"]}
 MOST_GROWTH = (400 if SANITIZED else 16) << 20
@@ -129,4 +130,5 @@ def test_the_worker_is_confined_and_is_replaced_if_it_dies(start_guest, egress):
         os.kill(worker, signal.SIGKILL)
         with pytest.raises(ConnectionResetError):
             sock.recv(1)
+    wait_until(lambda: state_of(worker) is None, what="the worker to have closed all that it held")
     assert not guest.is_reset("api.example.com", ECHO_PORT)
