@@ -10,6 +10,7 @@
 #include "fs/roots.hpp"
 #include "guest/metrics.hpp"
 #include "process/supervisor.hpp"
+#include "rpc/parking.hpp"
 
 namespace envd::code {
 class Contexts;
@@ -35,6 +36,7 @@ struct Agent {
   const Options options;
   std::vector<Address> listeners;
   std::vector<Address> code_listeners;
+  Parkable::Table connections;  // those that the bridge has named
   Sandbox sandbox;
   process::Supervisor commands;
   std::unique_ptr<code::Contexts> contexts;

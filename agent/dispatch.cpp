@@ -3,6 +3,7 @@
 #include "agent/access.hpp"
 #include "agent/code/routes.hpp"
 #include "agent/dialects/style.hpp"
+#include "agent/machine/handlers.hpp"
 #include "base/log.hpp"
 #include "base/text.hpp"
 #include "base/utf8.hpp"
@@ -117,6 +118,7 @@ void log_request(const http::Exchange& exchange, const Result<>& outcome, Durati
 Task<> dispatch(Agent& agent, http::Exchange& exchange, Entrance entrance) {
   const TimePoint began = Clock::now();
   Call call{.agent = agent, .exchange = exchange, .entrance = entrance};
+  name_connection(call);
   const Result<> outcome = co_await route_and_run(call);
   if (!outcome) exchange.respond_error(outcome.error());
   log_request(exchange, outcome, Clock::now() - began);

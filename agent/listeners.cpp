@@ -19,7 +19,7 @@ std::vector<Address> default_addresses(const Options& options) {
 
 Result<> adopt(Agent& agent, http::Server& server, Fd socket) {
   TRY_LET(bound, local_address(socket.get()));
-  server.serve(std::move(socket));
+  server.serve(std::move(socket), [](Fd accepted) { return std::make_unique<ParkableStream>(std::move(accepted)); });
   agent.listeners.push_back(std::move(bound));
   return {};
 }

@@ -39,6 +39,8 @@ std::span<const Route> routes() {
       control_plane("/egress", set_up_egress),
       control_plane("/egress/announcements", announce_egress),
       control_plane("/egress/accept", accept_egress),
+      control_plane("/connections/park", park_connections),
+      control_plane("/connections/attach", attach_connection),
 
       streaming<start_command>("/process.Process/Start"),
       streaming<connect_to_command>("/process.Process/Connect"),

@@ -82,10 +82,13 @@ void detail::run_until_done(Task<> task) {
 
 void post_to_loop(std::function<void()> function) { asio::post(loop().context, std::move(function)); }
 
-Task<> share_loop() {
-  if (Clock::now() - loop().slice_began < time_slice) co_return;
+Event::Wait next_turn() {
   loop().request_turn();
-  co_await Event::Wait(loop().ready);
+  return Event::Wait(loop().ready);
+}
+
+Task<> share_loop() {
+  if (Clock::now() - loop().slice_began >= time_slice) co_await next_turn();
 }
 
 struct Pollable::Registration : std::enable_shared_from_this<Registration> {
@@ -112,13 +115,14 @@ struct Pollable::Registration : std::enable_shared_from_this<Registration> {
   Direction out;
 };
 
-Pollable::Pollable(Fd fd) : fd_(std::move(fd)) {
-  int on = 1;
-  ::ioctl(fd_.get(), FIONBIO, &on);
-}
+Pollable::Pollable(Fd fd) { exchange(std::move(fd)); }
 
-Pollable::~Pollable() {
-  if (registration_) registration_->descriptor.release();
+Pollable::~Pollable() { exchange(Fd()); }
+
+Fd Pollable::exchange(Fd fd) {
+  if (registration_) std::exchange(registration_, nullptr)->descriptor.release();
+  if (int on = 1; fd) ::ioctl(fd.get(), FIONBIO, &on);
+  return std::exchange(fd_, std::move(fd));
 }
 
 Pollable::Registration& Pollable::registration() {

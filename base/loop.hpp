@@ -48,6 +48,8 @@ Task<IfFinished<T>> within(Duration limit, Task<T> work) {
   return unless(sleep_for(limit), std::move(work));
 }
 
+// Lets all who are ready run first.
+Event::Wait next_turn();
 // Lets others run first if the caller has had the thread for a while. For loops that may never need to wait.
 Task<> share_loop();
 
@@ -60,6 +62,8 @@ class Pollable {
   ~Pollable();
 
   int fd() const { return fd_.get(); }
+  // Takes another descriptor, or none, and gives the old one. Whoever waited for that wakes.
+  Fd exchange(Fd fd);
   Event::Wait readable();
   Event::Wait writable();
 

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/blocking.hpp"
 #include "base/buffer.hpp"
 
 namespace envd {
@@ -33,6 +34,15 @@ Transfer Stream::try_read_into_pipe(int pipe, std::size_t most) {
 
 Transfer Stream::try_write_from_pipe(int pipe, std::size_t count) {
   return to_transfer(::splice(pipe, nullptr, fd(), nullptr, count, SPLICE_F_NONBLOCK));
+}
+
+Task<Result<std::uint64_t>> Stream::write_directly(DirectWrite job) {
+  // The job may outlive the connection, whose number could then be another's.
+  CO_TRY_LET(copy, duplicate(fd()));
+  auto with_copy = [write = std::move(job), socket = std::make_shared<const Fd>(std::move(copy))] {
+    return write(socket->get());
+  };
+  co_return co_await blocking(with_copy);
 }
 
 void Stream::shutdown_write() { ::shutdown(fd(), SHUT_WR); }

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
+#include <functional>
 #include <span>
 #include <string_view>
 
@@ -34,11 +36,18 @@ class Stream {
   // Whether the descriptor carries the bytes as they are, so that sendfile and splice may be used on it.
   virtual bool is_plain() const { return true; }
   virtual int fd() const { return pollable_.fd(); }
+  Fd exchange(Fd fd) { return pollable_.exchange(std::move(fd)); }
+  // Whether it was taken off its socket for a snapshot, and has not been given another (rpc/parking.hpp).
+  virtual bool is_parked() const { return false; }
 
   // As try_read and try_write, with a pipe in place of memory, so that the bytes stay in the kernel.
   virtual bool can_splice() const { return is_plain(); }
   virtual Transfer try_read_into_pipe(int pipe, std::size_t most);
   virtual Transfer try_write_from_pipe(int pipe, std::size_t count);
+
+  // For a plain stream: runs `job` on the pool with the descriptor. The job gives how much it has written.
+  using DirectWrite = std::function<Result<std::uint64_t>(int fd)>;
+  virtual Task<Result<std::uint64_t>> write_directly(DirectWrite job);
 
   // Gives 0 at end-of-file.
   Task<Result<std::size_t>> read(std::span<char> into);

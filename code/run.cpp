@@ -30,7 +30,6 @@ void Run::interrupt() {
 void Run::abandon() {
   abandoned_ = true;
   take();
-  interrupt();
 }
 
 void Run::begin(int count) {

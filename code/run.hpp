@@ -40,7 +40,7 @@ class Run {
   Task<> until_news();
   std::vector<RunEvent> take();
   void interrupt();
-  // Interrupts the cell, or withdraws it if it still waits, and drops whatever comes.
+  // Drops whatever comes. A cell that has begun runs on, and one that still waits never will.
   void abandon();
 
   // For the context.

@@ -1,5 +1,7 @@
 #include "guest/hosts.hpp"
 
+#include <array>
+#include <climits>
 #include <vector>
 
 #include "base/text.hpp"
@@ -32,6 +34,22 @@ std::string with_host(std::string_view hosts, std::string_view name, std::string
 Result<> set_host(std::string_view name, std::string_view address) {
   TRY_LET(hosts, read_if_present("/etc/hosts"));
   return put_file("/etc/hosts", with_host(hosts, name, address));
+}
+
+bool is_hostname(std::string_view name) {
+  return name.size() <= HOST_NAME_MAX &&
+         to_lower(name).find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-.") == std::string::npos;
+}
+
+std::string hostname() {
+  std::array<char, HOST_NAME_MAX + 1> name{};
+  ::gethostname(name.data(), name.size());
+  return name.data();
+}
+
+Result<> rename_machine(std::string_view name) {
+  if (::sethostname(name.data(), name.size()) < 0) return os_error(errno, "set the hostname");
+  return set_host(name, "127.0.1.1");
 }
 
 }  // namespace envd::guest

@@ -89,6 +89,8 @@ class OutputReader {
 
   // Nothing if there is nothing now. Copy a piece before suspending.
   OutputLog::Next take();
+  // For a piece that reached nobody: the next reader that names no offset gets it.
+  void put_back(std::uint64_t offset) { output_.log_.put_back(position_, offset); }
   // The output is closed, and all of it is taken.
   bool finished() const { return output_.closed_ && !output_.log_.has_next(position_); }
   // Until take() has something, or finished().

@@ -104,6 +104,10 @@ void OutputLog::detach(Reader reader) {
   keep_to_window();
 }
 
+void OutputLog::put_back(Reader reader, std::uint64_t offset) {
+  if (taken_ == reader->offset) taken_ = offset;
+}
+
 OutputLog::Next OutputLog::take(Reader reader) {
   if (reader->gap) return *std::exchange(reader->gap, std::nullopt);
   if (reader->offset == end_) return {};

@@ -70,6 +70,8 @@ class OutputLog {
   void detach(Reader reader);
   // Nothing if the reader has taken all that there is.
   Next take(Reader reader);
+  // Counts what the reader took from `offset` on as not taken, unless another reader has gone further.
+  void put_back(Reader reader, std::uint64_t offset);
   bool has_next(Reader reader) const { return reader->gap || lag(reader) > 0; }
   std::uint64_t lag(Reader reader) const { return end_ - reader->offset; }
   // Whether this reader is why the writer waits, while another has taken everything.

@@ -18,6 +18,7 @@ class LayeredStream : public Stream {
   Event::Wait writable() override { return inner_->writable(); }
   void shutdown_write() override { inner_->shutdown_write(); }
   bool is_plain() const override { return false; }
+  bool is_parked() const override { return inner_->is_parked(); }
 
   Stream& inner() const { return *inner_; }
 

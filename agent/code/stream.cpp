@@ -58,8 +58,13 @@ Task<Result<>> send(Call& call, std::string_view lines) {
 Task<Result<>> stream_run(Call& call, std::shared_ptr<code::Run> run) {
   const struct Leaver {
     code::Run& left;
-    ~Leaver() { left.abandon(); }
-  } leaver{*run};
+    const Stream& connection;
+    ~Leaver() {
+      left.abandon();
+      // A parked one was cut by a pause, or this is a copy of the sandbox. Its client has not asked for a stop.
+      if (!connection.is_parked()) left.interrupt();
+    }
+  } leaver{*run, call.exchange.stream()};
 
   http::Exchange& exchange = call.exchange;
   for (bool counted = false;;) {

@@ -7,7 +7,7 @@
 
 namespace envd::agent {
 
-// Answers with one JSON object a line until the run ends. If this ends sooner, or is cancelled, the run is abandoned.
+// Answers with one JSON object a line until the run ends. If its client leaves sooner, the run is interrupted.
 Task<Result<>> stream_run(Call& call, std::shared_ptr<code::Run> run);
 
 }  // namespace envd::agent

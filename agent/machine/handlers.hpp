@@ -25,6 +25,12 @@ Task<Result<>> set_up_egress(Call& call);
 Task<Result<>> announce_egress(Call& call);
 Task<Result<>> accept_egress(Call& call);
 
+Task<Result<>> park_connections(Call& call);
+Task<Result<>> attach_connection(Call& call);
+// For every request, since any may bring the id of its connection.
+void name_connection(Call& call);
+void abandon_parked_connections(Agent& agent);
+
 inline Result<> require_upgrade(const Call& call, std::string_view protocol) {
   if (call.exchange.request().headers.has_token("Upgrade", protocol)) return {};
   return fail(Code::invalid_argument, "a tunnel needs the header 'Upgrade: {}'", protocol);

@@ -8,6 +8,7 @@
 #include "base/utf8.hpp"
 #include "base/version.hpp"
 #include "guest/clock.hpp"
+#include "guest/hosts.hpp"
 #include "guest/trust.hpp"
 
 namespace envd::agent {
@@ -28,12 +29,13 @@ struct InitRequest {
   std::string ca_bundle;
   std::vector<VolumeMount> volume_mounts;
   std::string lifecycle_id;
+  std::string hostname;
 
   void describe(Fields& f) {
     f.add(1, "timestamp", timestamp).add(2, "accessToken", access_token).add(3, "envVars", env_vars);
     f.add(4, "defaultUser", default_user).add(5, "defaultWorkdir", default_workdir).bytes(6, "entropy", entropy);
     f.add(7, "hyperloopIP", hyperloop_ip).add(8, "caBundle", ca_bundle);
-    f.add(9, "volumeMounts", volume_mounts).add(10, "lifecycleID", lifecycle_id);
+    f.add(9, "volumeMounts", volume_mounts).add(10, "lifecycleID", lifecycle_id).add(11, "hostname", hostname);
   }
 };
 
@@ -43,6 +45,9 @@ Result<> validate(const InitRequest& request) {
     if (clean != *request.access_token || contains(clean, "\\")) {
       return fail(Code::invalid_argument, "accessToken cannot hold a backslash, or begin or end with a space");
     }
+  }
+  if (!request.hostname.empty() && !guest::is_hostname(request.hostname)) {
+    return fail(Code::invalid_argument, "hostname must be at most 64 letters, digits, hyphens and dots");
   }
   if (!request.env_vars) return {};
   // One that exec refuses would make every later command fail.
@@ -56,7 +61,9 @@ Result<> validate(const InitRequest& request) {
 }
 
 Result<Provisions> to_provisions(Agent& agent, const InitRequest& request) {
-  Provisions provisions{.events_ip = std::string(trim(request.hyperloop_ip)), .lifecycle = request.lifecycle_id};
+  Provisions provisions{.events_ip = std::string(trim(request.hyperloop_ip)),
+                        .lifecycle = request.lifecycle_id,
+                        .hostname = request.hostname};
   if (!provisions.events_ip.empty()) {
     TRY(machine_for(agent, "hyperloopIP"));
     if (!is_ip_address(provisions.events_ip)) return fail(Code::invalid_argument, "hyperloopIP is not an IP address");
@@ -153,6 +160,7 @@ Task<Result<>> init(Call& call) {
     if (machine && request.timestamp) set_clock(*request.timestamp);
     apply_settings(agent.sandbox, std::move(request), provisions.events_ip);
   }
+  abandon_parked_connections(agent);  // the bridge attaches first, so these are a copy's, or were cut by a pause
   if (voucher) identity->adopt(*voucher);
   if (identity && !voucher) identity->refresh();
   if (machine) {

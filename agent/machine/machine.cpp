@@ -15,12 +15,12 @@ namespace {
 
 constexpr std::size_t most_changes = 1024;
 
-Result<> write_files(const std::string& certificates, const std::string& events_ip) {
-  if (!events_ip.empty()) {
-    // The sandbox is of use without the name, and the address is in a variable too.
-    const Result<> named = guest::set_host("events.e2b.local", events_ip);
-    if (!named) log::warn("cannot add the hosts entry", {{"error", named.error().message}});
-  }
+Result<> write_files(const std::string& certificates, const std::string& events_ip, const std::string& hostname) {
+  // The sandbox is of use without these names, and the address of events is in a variable too.
+  Result<> named;
+  if (!hostname.empty()) named = guest::rename_machine(hostname);
+  if (named && !events_ip.empty()) named = guest::set_host("events.e2b.local", events_ip);
+  if (!named) log::warn("cannot add the hosts entry", {{"error", named.error().message}});
   if (certificates.empty()) return {};
   const Result<> installed = guest::install_certificates(certificates, "e2b-ca");
   return installed ? installed : installed.error().with_context("caBundle");
@@ -94,8 +94,11 @@ Task<Result<>> Machine::provide_and_thaw(Provisions provisions, Mutex::Lock turn
 
 Task<Result<>> Machine::provide(Provisions provisions) {
   if (root_.frozen()) CO_TRY(co_await root_.thaw());
-  if (!provisions.certificates.empty() || !provisions.events_ip.empty()) {
-    auto job = [pem = provisions.certificates, ip = provisions.events_ip] { return write_files(pem, ip); };
+  if (provisions.hostname == guest::hostname()) provisions.hostname.clear();
+  if (!provisions.certificates.empty() || !provisions.events_ip.empty() || !provisions.hostname.empty()) {
+    auto job = [pem = provisions.certificates, ip = provisions.events_ip, name = provisions.hostname] {
+      return write_files(pem, ip, name);
+    };
     CO_TRY(co_await blocking(job, Lane::own_thread));
   }
   if (provisions.volumes.empty()) co_return {};

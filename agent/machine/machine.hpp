@@ -21,6 +21,7 @@ struct Provisions {
   std::string events_ip;
   std::vector<guest::Volume> volumes;
   std::string lifecycle;
+  std::string hostname;
 };
 
 // The agent's hold on the machine as a whole. There is one only with --guest.

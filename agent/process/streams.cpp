@@ -34,14 +34,27 @@ msg::EventResponse keepalive_event() { return {msg::ProcessEvent{.keepalive = Em
 
 msg::EventResponse end_event(const process::Ending& ending) { return {msg::ProcessEvent{.end = to_message(ending)}}; }
 
+// A piece that is still being sent when a parked connection ends is kept for whoever attaches next.
+struct PieceInFlight {
+  ~PieceInFlight() {
+    if (offset && connection.is_parked()) reader.put_back(*offset);
+  }
+
+  const Stream& connection;
+  process::OutputReader& reader;
+  std::optional<std::uint64_t> offset;
+};
+
 // Sends `start`, then output until there is no more.
 Task<Result<>> follow(Call& call, process::Command& command, process::OutputReader& reader, Events events) {
   const std::function<std::size_t()> backlog = [&call] { return call.exchange.backlog(); };
   events.queue(start_event(call, command));
+  PieceInFlight in_flight{call.exchange.stream(), reader};
   for (bool idle = false; !reader.finished();) {
     const process::OutputLog::Next next = reader.take();
     Task<Result<>> sending;
     if (const auto* piece = std::get_if<process::Piece>(&next)) {
+      in_flight.offset = piece->offset;
       sending = events.send(data_event(*piece));
     } else if (const auto* gap = std::get_if<process::Gap>(&next); gap && call.rpc->style().extensions) {
       sending = events.send(gap_event(*gap));
@@ -49,6 +62,7 @@ Task<Result<>> follow(Call& call, process::Command& command, process::OutputRead
       sending = idle ? events.send(keepalive_event()) : events.flush();
     }
     CO_TRY(co_await first_of(std::move(sending), reader.until_overdue(backlog)));
+    in_flight.offset.reset();
     const bool has_news = co_await within(events.keepalive_interval(), reader.until_ready());
     idle = !has_news;
     co_await share_loop();

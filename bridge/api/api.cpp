@@ -96,9 +96,9 @@ Result<std::pair<Handler*, std::string>> find_route(const http::RequestHead& req
   return fail(Code::not_found, "this bridge has no {}", route).with_status(allowed.empty() ? 404 : 405);
 }
 
-Gauges count(const Fleet& fleet) {
-  Gauges gauges;
-  for (const auto& [id, sandbox] : fleet.all()) {
+Gauges count(const Services& services) {
+  Gauges gauges{.pooled = services.pools.ready()};
+  for (const auto& [id, sandbox] : services.fleet.all()) {
     gauges.running += sandbox->record().state == State::running;
     gauges.paused += sandbox->record().state == State::paused;
     gauges.open_requests += sandbox->endpoint()->open_requests();
@@ -129,7 +129,7 @@ Task<> Api::serve(http::Exchange& exchange) {
   }
   exchange.trust();
   if (request.path() == "/metrics") {
-    co_return exchange.respond(200, "text/plain; version=0.0.4; charset=utf-8", render_metrics(count(services_.fleet)));
+    co_return exchange.respond(200, "text/plain; version=0.0.4; charset=utf-8", render_metrics(count(services_)));
   }
 
   const Result<Reply> reply = co_await dispatch(exchange);

@@ -6,6 +6,7 @@
 #include "bridge/api/idempotency.hpp"
 #include "bridge/egress/egress.hpp"
 #include "bridge/lifecycle/snapshots.hpp"
+#include "bridge/lifecycle/warm_pools.hpp"
 #include "rpc/http/url.hpp"
 #include "rpc/json_object.hpp"
 
@@ -17,6 +18,7 @@ enum class Dialect { e2b, cubesandbox, seacloud };
 struct Services {
   Fleet& fleet;
   Snapshots& snapshots;
+  WarmPools& pools;
   EventLog& events;
   Machines& machines;
   IdempotencyKeys& keys;

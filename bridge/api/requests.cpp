@@ -110,11 +110,12 @@ Timeout read_initial_timeout(JsonObject& body, Dialect dialect) {
       .value_or(dialect == Dialect::cubesandbox ? cubesandbox::default_timeout : Timeout());
 }
 
-Result<> refuse_false(JsonObject& body, std::string_view name, std::string_view what) {
-  bool on = true;
-  body.read(name, on);
-  if (!on) return fail(Code::unimplemented, "{} is false, but this bridge does not support {}", name, what);
-  return {};
+Task<Result<>> check_memory_option(Call& call, std::string_view name, bool keep_memory) {
+  if (keep_memory) co_return {};
+  const bool is_offered = co_await call.services.machines.can_drop_memory();
+  if (!is_offered)
+    co_return fail(Code::unimplemented, "{} is false, but the launcher does not support a cold boot", name);
+  co_return {};
 }
 
 Result<> finish(const JsonObject& body) {
@@ -131,7 +132,11 @@ Result<request::Update> read_network(JsonObject& network) {
     network.reject("maskRequestHost", "must be a host, with a port or without, such as localhost:${PORT}");
   }
   update.https_ports = read_https_ports(network);
-  TRY(refuse_false(network, "exposeLocalhostPorts", "hiding loopback ports"));
+  bool exposes_loopback = true;
+  network.read("exposeLocalhostPorts", exposes_loopback);
+  if (!exposes_loopback)
+    return fail(Code::unimplemented,
+                "exposeLocalhostPorts is false, but this bridge does not support hiding loopback ports");
   return update;
 }
 
@@ -182,9 +187,12 @@ Result<SandboxRecord> read_creation(JsonObject& body, Dialect dialect) {
   record.access.masked_host = inner.masked_host.value_or(outer.masked_host.value_or(""));
   record.access.https_ports = inner.https_ports.value_or(outer.https_ports.value_or(Ports()));
 
-  if (record.policy.auto_pause) TRY(refuse_false(body, "autoPauseMemory", "a cold boot"));
-  bool only_matters_with_auto_pause = true;
-  body.read("autoPauseMemory", only_matters_with_auto_pause);
+  Policy& policy = record.policy;
+  body.read("autoPauseMemory", policy.auto_pause_memory);
+  if (!policy.auto_pause) policy.auto_pause_memory = true;
+  if (!policy.auto_pause_memory && record.access.auto_resume) {
+    body.reject("autoPauseMemory", "cannot be false with autoResume: traffic cannot wake a sandbox that has no memory");
+  }
   // Even an empty one asks for a gateway.
   if (body.has("mcp")) return fail(Code::unimplemented, "this bridge does not support mcp");
   return record;

@@ -15,8 +15,8 @@ std::optional<Timeout> read_timeout(JsonObject& body, Dialect dialect);
 std::optional<Timeout> read_optional_timeout(JsonObject& body, Dialect dialect);
 // The same for a new sandbox, which gets the dialect's default.
 Timeout read_initial_timeout(JsonObject& body, Dialect dialect);
-// A switch that may only be on: `unimplemented` if it is false.
-Result<> refuse_false(JsonObject& body, std::string_view name, std::string_view what);
+// `unimplemented`, naming the field, if memory is to be dropped and the launcher cannot do that.
+Task<Result<>> check_memory_option(Call& call, std::string_view name, bool keep_memory);
 // After the reads: the first mistake, or else the first field that nothing took.
 Result<> finish(const JsonObject& body);
 

@@ -34,11 +34,12 @@ Task<Result<Reply>> create_sandbox(Call& call) {
   Services& services = call.services;
   CO_TRY_LET(record, read_creation(call.body, call.dialect));
   CO_TRY_LET(rules, co_await read_network_rules(call, call.body.object("network")));
-  const request::Create request{.timeout = read_initial_timeout(call.body, call.dialect), .network = std::move(rules)};
+  request::Create request{.timeout = read_initial_timeout(call.body, call.dialect), .network = std::move(rules)};
   if (request.timeout.idle && record.policy.idle_timeout > 0) {
     call.body.reject("idleTimeout", "cannot go with timeout, which is also idle time in this dialect");
   }
   CO_TRY(finish(call.body));
+  CO_TRY(co_await check_memory_option(call, "autoPauseMemory", record.policy.auto_pause_memory));
 
   record.idempotency = identify(call.idempotency_key, "", call.body);
   CO_TRY_LET(claim, co_await services.keys.claim(record.idempotency));
@@ -48,9 +49,13 @@ Task<Result<Reply>> create_sandbox(Call& call) {
       co_return sandbox_reply(201, call, *claim.earlier[0]);
     co_return fail(Code::already_exists, "this Idempotency-Key was used with another template");
   }
-  Task<Result<SandboxPtr>> creation = services.snapshots.find(record.template_id)
-                                          ? services.snapshots.restore(record.template_id, record, request)
-                                          : services.fleet.create(record, request);
+  const SnapshotRecord* origin = services.snapshots.find(record.template_id);
+  if (origin) {
+    CO_TRY_LET(inherited, inherit_rules(*origin, request.network.value_or(origin->network)));
+    request.network = std::move(inherited);
+  }
+  Task<Result<SandboxPtr>> creation =
+      origin ? services.snapshots.restore(origin->id, record, request) : services.pools.create(record, request);
   CO_TRY_LET(sandbox, co_await creation);
   co_return sandbox_reply(201, call, *sandbox);
 }
@@ -80,26 +85,32 @@ Task<Result<Reply>> connect_sandbox(Call& call) {
     call.body.reject("timeout", "cannot be 0 here");
   }
   call.body.read("memory", request.keep_memory);
-  return reply_after(call, request);
+  const Result<SandboxPtr> sandbox = call.services.fleet.find(call.id);
+  if (!sandbox || (*sandbox)->record().state != State::paused) request.keep_memory = true;
+  CO_TRY(co_await check_memory_option(call, "memory", request.keep_memory));
+  const Request connection = request;
+  co_return co_await reply_after(call, connection);
 }
 
 Task<Result<Reply>> resume_sandbox(Call& call) {
   request::Resume resume{read_optional_timeout(call.body, call.dialect)};
-  CO_TRY(refuse_false(call.body.read("autoPause", resume.auto_pause), "memory", "a cold boot"));
+  call.body.read("autoPause", resume.auto_pause).read("memory", resume.keep_memory);
+  CO_TRY(co_await check_memory_option(call, "memory", resume.keep_memory));
   const Request request = resume;
   co_return co_await reply_after(call, request);
 }
 
 Task<Result<Reply>> pause_sandbox(Call& call) {
   bool only_if_healthy = false;
-  CO_TRY(refuse_false(call.body, "memory", "a cold boot"));
-  CO_TRY(finish(call.body.read("requireHealthyGuest", only_if_healthy)));
+  request::Pause pause;
+  CO_TRY(finish(call.body.read("requireHealthyGuest", only_if_healthy).read("memory", pause.keep_memory)));
+  CO_TRY(co_await check_memory_option(call, "memory", pause.keep_memory));
   const Result<SandboxPtr> sandbox = call.services.fleet.find(call.id);
   if (const auto guest = sandbox && only_if_healthy ? (*sandbox)->endpoint()->guest() : nullptr) {
     const Result<> health = co_await guest->probe();
     if (!health) co_return health.error().with_context("the guest is not healthy").with_status(503);
   }
-  const Request request = request::Pause();
+  const Request request = pause;
   co_return co_await carry_out(call, request);
 }
 

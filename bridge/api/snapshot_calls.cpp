@@ -2,6 +2,7 @@
 
 #include "base/utf8.hpp"
 #include "bridge/api/call.hpp"
+#include "bridge/api/network.hpp"
 #include "bridge/api/requests.hpp"
 #include "bridge/api/views.hpp"
 
@@ -27,9 +28,10 @@ Task<Result<Reply>> create_snapshot(Call& call) {
   std::string name;
   call.body.read("name", name);
   if (name.size() > longest_name) call.body.reject("name", "is longer than 256 bytes");
-  CO_TRY(refuse_false(call.body, "memory", "a cold boot"));
-  CO_TRY(finish(call.body));
-  CO_TRY_LET(snapshot, co_await call.services.snapshots.take(call.id, std::move(name)));
+  bool keep_memory = true;
+  CO_TRY(finish(call.body.read("memory", keep_memory)));
+  CO_TRY(co_await check_memory_option(call, "memory", keep_memory));
+  CO_TRY_LET(snapshot, co_await call.services.snapshots.take(call.id, std::move(name), keep_memory));
   Reply reply(201);
   JsonWriter json(reply.body);
   write_snapshot(json, snapshot);
@@ -40,7 +42,8 @@ Task<Result<Reply>> delete_snapshot(Call& call) {
   // Templates share this route, and SDKs read a 404 as "there is none".
   if (!call.services.snapshots.find(call.id)) {
     const auto templates = co_await call.services.machines.templates();
-    if (call.id == "tags" || (templates && std::ranges::count(*templates, call.id) > 0)) {
+    const auto is_named = [&](const TemplateInfo& info) { return std::ranges::count(info.names, call.id) > 0; };
+    if (call.id == "tags" || (templates && std::ranges::any_of(*templates, is_named))) {
       co_return fail(Code::unimplemented,
                      "this bridge does not support DELETE /templates/{}: it deletes only snapshots",
                      printable(call.id));
@@ -79,7 +82,15 @@ Task<Result<Reply>> fork_sandbox(Call& call) {
 Task<Result<Reply>> roll_back_sandbox(Call& call) {
   std::string snapshot_id;
   CO_TRY(finish(call.body.require("snapshotID", snapshot_id)));
-  CO_TRY(co_await call.services.snapshots.roll_back(call.id, snapshot_id));
+  CO_TRY_LET(sandbox, call.services.fleet.find(call.id));
+  std::optional<NetworkRules> rules;
+  // A sandbox's own snapshot holds nothing that its present rules were not set for.
+  if (const SnapshotRecord* origin = call.services.snapshots.find(snapshot_id);
+      origin && origin->sandbox_id != call.id) {
+    CO_TRY_LET(inherited, inherit_rules(*origin, sandbox->record().access.network));
+    rules = std::move(inherited);
+  }
+  CO_TRY(co_await call.services.snapshots.roll_back(call.id, snapshot_id, rules));
   Reply reply(200);
   JsonWriter json(reply.body);
   json.begin_object().member("sandboxID", call.id).member("snapshotID", snapshot_id);

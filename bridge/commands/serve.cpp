@@ -78,13 +78,14 @@ class Bridge {
         domain_(domain_hints(options)),
         egress_(std::move(egress)),
         store_(std::move(store)),
-        launcher_(options.launcher, options.launcher_timeout),
+        launcher_(options.launcher, options.launcher_timeout, egress_ ? egress_->trust().ca_certificate : ""),
         agents_(egress_ ? &egress_->trust() : nullptr),
         events_(*store_, options.max_event_bytes),
         fleet_(parts(), fleet_limits(options)),
         snapshots_(fleet_, parts(), fleet_limits(options).retry_interval),
+        pools_(fleet_, parts(), fleet_limits(options).retry_interval),
         keys_(fleet_),
-        api_({fleet_, snapshots_, events_, launcher_, keys_, egress_.get(), options.guest_timeout}, operations_,
+        api_({fleet_, snapshots_, pools_, events_, launcher_, keys_, egress_.get(), options.guest_timeout}, operations_,
              domain_, {options.api_key, options.dialect, !options.tls_cert.empty()}),
         proxy_(registry_, proxy_options()) {
     if (egress_) egress_->serve(registry_);
@@ -137,6 +138,9 @@ class Bridge {
     TRY(launcher_.recover(options_.state_dir));
     TRY(fleet_.recover());
     TRY(snapshots_.recover());
+    if (!options_.warm_pools.empty() && !store_->is_durable())
+      log::warn("with no --state-dir, a crash leaves pooled guests running");
+    pools_.start(options_.warm_pools);
     for (Fd& listener : listeners) {
       TRY_LET(address, local_address(listener.get()));
       detect_dead_peers(listener.get());  // or a client that vanished would keep its sandbox alive for ever
@@ -192,6 +196,7 @@ class Bridge {
   Task<> wind_down() {
     co_await within(options_.drain_timeout, server_->drain());
     server_.reset();
+    co_await pools_.close();
     co_await fleet_.close();
     co_await snapshots_.close();
     co_await within(longest_handshake, until_handshakes_end());
@@ -210,6 +215,7 @@ class Bridge {
   Operations operations_;
   Fleet fleet_;
   Snapshots snapshots_;
+  WarmPools pools_;
   IdempotencyKeys keys_;
   Api api_;
   Proxy proxy_;

@@ -30,6 +30,18 @@ Flags::Setter dialect_into(Dialect& dialect) {
   };
 }
 
+Flags::Setter pool_into(PoolSizes& sizes) {
+  return [&sizes](std::string_view text) -> Result<> {
+    const auto [name, count] = cut(text, '=');
+    const auto size = parse_integer<std::uint16_t>(trim(count));
+    if (trim(name).empty() || !size)
+      return fail(Code::invalid_argument, "expected a template and a count, as in base=4");
+    if (!sizes.emplace(trim(name), *size).second)
+      return fail(Code::invalid_argument, "that template has a pool already");
+    return {};
+  };
+}
+
 bool is_local(const Address& address) {
   return address.kind == Address::Kind::unix_socket ||
          (address.kind == Address::Kind::tcp && is_loopback_ip(address.host));
@@ -68,6 +80,13 @@ Result<> check(const ServeOptions& options, bool insecure_http) {
   if (std::min({options.guest_timeout, options.ready_timeout, options.launcher_timeout}) <= 0s) {
     return fail(Code::invalid_argument, "--guest-timeout, --ready-timeout and --launcher-timeout must be above 0");
   }
+  std::size_t pooled = 0;
+  for (const auto& [name, size] : options.warm_pools) pooled += size;
+  if (pooled > 0 && options.launcher.empty()) return fail(Code::invalid_argument, "--warm-pool needs --launcher");
+  if (pooled > 0 && pooled >= options.max_sandboxes) {
+    return fail(Code::invalid_argument, "pooled guests count as sandboxes, so --max-sandboxes must be above {}",
+                pooled);
+  }
   if (!options.launcher.empty()) TRY(check_launcher(options.launcher));
   return options.domain.empty() ? Result<>() : check_domain(options.domain);
 }
@@ -88,6 +107,8 @@ Result<std::optional<ServeOptions>> ServeOptions::parse(Arguments arguments) {
   flags.add({"tls-key", "FILE", "its PEM key"}, options.tls_key);
   flags.add({"insecure-http", "", "allow plain HTTP beyond loopback"}, insecure_http);
   flags.add({"launcher", "PROGRAM", "boots, kills, pauses and snapshots guests"}, options.launcher);
+  flags.add({"warm-pool", "TEMPLATE=N", "keep N guests started, ready for create; may be repeated"},
+            pool_into(options.warm_pools), true);
   flags.add({"dialect", "NAME", "whose meaning a request has where APIs differ: e2b (default) or cubesandbox"},
             dialect_into(options.dialect));
   EgressFlags egress(flags);

@@ -132,7 +132,7 @@ Task<> Gateway::follow_guest() {
   while (true) {
     while (!endpoint_->guest()) co_await endpoint_->until_changed();
     const std::shared_ptr<bridge::Guest> guest = endpoint_->guest();
-    co_await unless(guest->until_retired(), keep_serving(guest));
+    co_await unless(first_of(guest->until_retired(), guest->until_reset()), keep_serving(guest));
   }
 }
 

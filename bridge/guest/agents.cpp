@@ -14,12 +14,14 @@ namespace {
 
 constexpr std::size_t entropy_bytes = 64;
 constexpr Duration first_attempt = 500ms;
+constexpr Duration longest_sync = 120s;
 
 std::string init_body(const Initialization& request) {
   std::string body;
   JsonWriter json(body);
   json.begin_object().member("accessToken", request.token);
   write_settings(json, request.settings);
+  if (!request.hostname.empty()) json.member("hostname", request.hostname);
   json.key("entropy").base64(random_bytes(entropy_bytes));
   write_time(json, "timestamp", Timestamp::now()).end_object();
   return body;
@@ -41,6 +43,15 @@ Error refusal(std::string_view route, const http::Response& answer) {
               reason_in(answer));
 }
 
+// An agent that does not look after its machine has nothing to freeze.
+Result<> check_frozen(std::string_view route, const http::Response& answer) {
+  const int status = answer.head.status;
+  if (status / 100 == 2 || status == 404 || status == 412 || status == 501) return {};
+  return refusal(route, answer);
+}
+
+Task<Result<http::Response>> failing_once_silent(Guest& guest) { co_return co_await guest.until_silent(); }
+
 // Gives the agent's version.
 Task<Result<std::string>> send_init(Guest& guest, const Initialization& request, Duration limit) {
   const TimePoint start = Clock::now();
@@ -52,6 +63,7 @@ Task<Result<std::string>> send_init(Guest& guest, const Initialization& request,
     const Duration attempt = std::min(limit, first_attempt + (Clock::now() - start) / 8);
     Result<http::Response> answer = co_await guest.ask("GET", "/health", "", "", attempt);
     if (answer) {
+      if (guest.parking().is_parked()) co_await guest.parking().unpark(request.token);
       // The time in it is fresh, since the agent is known to be listening. It is safe to repeat.
       const Duration remaining = std::max(deadline - Clock::now(), first_attempt);
       answer = co_await guest.ask("POST", "/init", token, init_body(request), remaining);
@@ -104,10 +116,14 @@ Task<Result<>> HttpAgents::freeze(Guest& guest, std::string token, Duration limi
     log::warn("the agent did not freeze its workload", {{"error", answer.error().message}});
     co_return answer.error();
   }
-  const int status = answer->head.status;
-  const bool has_no_freezer = status == 404 || status == 412 || status == 501;
-  if (status / 100 != 2 && !has_no_freezer) co_return refusal("/freeze", *answer);
-  co_return {};
+  co_return check_frozen("/freeze", *answer);
+}
+
+Task<Result<>> HttpAgents::freeze_filesystem(Guest& guest, std::string token) {
+  const auto answer =
+      co_await first_of(guest.ask("POST", "/fsfreeze", token, "", longest_sync), failing_once_silent(guest));
+  if (!answer) co_return answer.error().with_context("the guest did not write out its files").with_status(503);
+  co_return check_frozen("/fsfreeze", *answer);
 }
 
 }  // namespace envd::bridge

@@ -19,6 +19,7 @@ struct Initialization {
   GuestSettings settings;
   bool must_enforce_rules = false;  // fail, as `unimplemented`, unless network rules would hold
   std::optional<bool> network_isolated;
+  std::string hostname;
 };
 
 struct AgentReport {
@@ -33,12 +34,14 @@ class Agents {
  public:
   virtual ~Agents() = default;
 
-  // Waits for the agent, then gives it the token, the settings, the time and fresh entropy, which also thaws its
-  // workload, and turns on its egress. It is safe to repeat, and to cancel.
+  // Waits for the agent and attaches parked connections. Then gives it the token, the settings, the time and fresh
+  // entropy, which also thaws its workload, and turns on its egress. It is safe to repeat, and to cancel.
   virtual Task<Result<AgentReport>> initialize(Guest& guest, Initialization request, Duration limit) = 0;
   // Stops the workload until the next `initialize`. An agent that does not look after its machine freezes nothing,
   // which is no error.
   virtual Task<Result<>> freeze(Guest& guest, std::string token, Duration limit) = 0;
+  // Has the guest write out its root filesystem, and then write no more until the next `initialize`.
+  virtual Task<Result<>> freeze_filesystem(Guest& guest, std::string token) = 0;
   virtual Task<Result<>> probe(Guest& guest) = 0;
 };
 
@@ -49,6 +52,7 @@ class HttpAgents final : public Agents {
 
   Task<Result<AgentReport>> initialize(Guest& guest, Initialization request, Duration limit) override;
   Task<Result<>> freeze(Guest& guest, std::string token, Duration limit) override;
+  Task<Result<>> freeze_filesystem(Guest& guest, std::string token) override;
   Task<Result<>> probe(Guest& guest) override { return guest.probe(); }
 
  private:

@@ -18,6 +18,7 @@ namespace {
 constexpr Duration idle_life = 2s;
 constexpr std::size_t most_idle = 16;
 constexpr Duration linger = 2s;
+constexpr Duration time_to_deliver = 30s;
 constexpr std::size_t most_closing = 256;
 constexpr std::size_t largest_answer = 64 << 10;
 constexpr std::string_view opening_tunnel = "opening the tunnel";
@@ -40,10 +41,16 @@ Task<> close_later([[maybe_unused]] std::shared_ptr<Guest> owner, std::unique_pt
 }  // namespace
 
 Link::Link(std::shared_ptr<Guest> guest, std::unique_ptr<http::Client> client)
-    : guest_(std::move(guest)), client_(std::move(client)), socket_(client_->wire().stream.get()) {}
+    : guest_(std::move(guest)),
+      client_(std::move(client)),
+      socket_(static_cast<ParkableStream*>(client_->wire().stream.get())) {}
 
 Link::~Link() {
   if (guest_) guest_->take_back(*this);
+}
+
+void Link::make_parkable(http::RequestHead& request) {
+  request.headers.set(connection_header, guest_->parking_.enter(socket_->parkable()));
 }
 
 Stream& Link::upgrade() {
@@ -66,7 +73,8 @@ Result<RawLink> Link::release() {
 }
 
 void Guest::take_back(Link& link) {
-  if (link.may_keep_ && !retired_ && idle_.size() < most_idle && link.client_->reusable()) {
+  if (link.may_keep_ && !retired_ && !link.socket_->is_parked() && idle_.size() < most_idle &&
+      link.client_->reusable()) {
     idle_.push_back({std::move(link.client_), Clock::now() + idle_life});
     if (expiry_.size() == 0) expiry_.spawn(expire_idle());
   } else if (closing_ < most_closing) {
@@ -87,7 +95,8 @@ Task<Result<Link>> Guest::dial_once(Duration limit) {
   CO_TRY_LET(stream, co_await dialer_.dial(limit));
   ++metrics().guest_connections;
   unreachable_ = false;
-  co_return Link(shared_from_this(), std::make_unique<http::Client>(std::move(stream)));
+  auto parkable = std::make_unique<ParkableStream>(stream->exchange(Fd()));
+  co_return Link(shared_from_this(), std::make_unique<http::Client>(std::move(parkable)));
 }
 
 // A VMM refuses or loses connections for a moment around a snapshot. A guest that is known to be gone gets one try.
@@ -102,6 +111,17 @@ Task<Result<Link>> Guest::dial_patiently() {
   }
 }
 
+// A dial that a snapshot overtakes is made again after it.
+Task<Result<Link>> Guest::dial_when_unparked() {
+  while (true) {
+    co_await parking_.until_unparked();
+    if (retired_) co_return fail(Code::unavailable, "its connections were reset");
+    std::optional<Result<Link>> link = co_await unless(parking_.until_parked(), dial_patiently());
+    if (link && !parking_.is_parked()) co_return std::move(*link);
+    if (link && *link) (*link)->may_keep_ = false;
+  }
+}
+
 Task<Result<Link>> Guest::connect() {
   while (!idle_.empty()) {
     std::unique_ptr<http::Client> client = std::move(idle_.back().client);
@@ -110,7 +130,15 @@ Task<Result<Link>> Guest::connect() {
     if (link.client().reusable()) co_return std::move(link);
     link.may_keep_ = false;
   }
-  co_return co_await dial_patiently();
+  co_return co_await dial_when_unparked();
+}
+
+// Starts again after each parking, which may take any time.
+Task<> Guest::sleep_unless_parked(Duration duration) {
+  for (bool slept = false; !slept;) {
+    co_await parking_.until_unparked();
+    slept = co_await unless(parking_.until_parked(), sleep_for(duration));
+  }
 }
 
 Task<Result<int>> Guest::ask_to_upgrade(Link& link, http::RequestHead request, std::string_view protocol,
@@ -119,7 +147,8 @@ Task<Result<int>> Guest::ask_to_upgrade(Link& link, http::RequestHead request, s
   request.headers.add("Connection", "Upgrade");
   request.headers.add("Upgrade", protocol);
   request.headers.add("X-Access-Token", token);
-  auto answer = co_await within(timeout_, link.client().fetch(std::move(request), "", largest_answer));
+  Task<> given_up = link.socket_->parkable().id().empty() ? sleep_for(timeout_) : sleep_unless_parked(timeout_);
+  auto answer = co_await unless(std::move(given_up), link.client().fetch(std::move(request), "", largest_answer));
   if (!answer) co_return no_answer(opening_tunnel, timeout_);
   if (!*answer) co_return answer->error().with_context(opening_tunnel);
   co_return (*answer)->head.status;
@@ -134,8 +163,9 @@ Task<Result<Link>> Guest::upgrade(std::string target, std::string_view protocol,
 }
 
 Task<Result<Tunnel>> Guest::open_tunnel(std::uint16_t port, std::string access_token) {
-  CO_TRY_LET(link, co_await dial_patiently());
+  CO_TRY_LET(link, co_await dial_when_unparked());
   http::RequestHead request{"GET", fmt::format("/tunnel?port={}", port)};
+  link.make_parkable(request);
   CO_TRY_LET(status, co_await ask_to_upgrade(link, std::move(request), tunnel_protocol, access_token));
   switch (status) {
     case 101: break;
@@ -148,11 +178,11 @@ Task<Result<Tunnel>> Guest::open_tunnel(std::uint16_t port, std::string access_t
   co_return std::move(link);
 }
 
-Task<Result<>> Guest::start_tls(Link& tunnel, std::string server_name) const {
+Task<Result<>> Guest::start_tls(Link& tunnel, std::string server_name) {
   constexpr std::string_view stage = "starting TLS, as httpsPorts asks";
   TlsAttempt attempt = connect_unverified(tunnel.client().wire().release(), std::move(server_name));
   tunnel.client_ = std::make_unique<http::Client>(std::move(attempt.stream));
-  const auto shaken = co_await within(timeout_, std::move(attempt.handshake));
+  const auto shaken = co_await unless(sleep_unless_parked(timeout_), std::move(attempt.handshake));
   if (!shaken) co_return no_answer(stage, timeout_);
   if (!*shaken) co_return shaken->error().with_context(stage);
   tunnel.has_tls_ = true;
@@ -186,24 +216,42 @@ void Guest::note_answer() {
 Task<Error> Guest::until_silent() {
   const Duration interval = timeout_ / 2;
   while (true) {
-    co_await sleep_for(interval);
+    co_await sleep_unless_parked(interval);
     const Mutex::Lock lock = co_await probing_.lock();
     if (Clock::now() - health_known_at_ >= interval) {
-      health_ = co_await probe();
+      const std::optional<Result<>> answered = co_await unless(parking_.until_parked(), probe());
+      health_ = answered.value_or(Result<>());
       health_known_at_ = Clock::now();
     }
     if (!health_) co_return health_.error().with_context("the agent does not answer /health either");
   }
 }
 
+Task<> Guest::park(std::string token) {
+  drop_idle_connections();
+  return parking_.park(std::move(token), timeout_);
+}
+
+void Guest::note_reset() {
+  parking_.note_reset();
+  reset_.notify();
+}
+
 void Guest::retire() {
   retired_ = true;
+  retired_while_parked_ = parking_.is_parked();
+  parking_.abandon();
   drop_idle_connections();
   retirement_.notify();
 }
 
 Task<> Guest::until_retired() {
   while (!retired_) co_await retirement_.wait();
+}
+
+Task<> Guest::until_cut_off() {
+  co_await until_retired();
+  if (retired_while_parked_) co_await sleep_for(time_to_deliver);
 }
 
 }  // namespace envd::bridge

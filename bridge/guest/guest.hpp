@@ -9,6 +9,7 @@
 
 #include "base/task_group.hpp"
 #include "bridge/guest/dialer.hpp"
+#include "bridge/guest/parking_lot.hpp"
 #include "rpc/http/client.hpp"
 
 namespace envd::bridge {
@@ -30,6 +31,8 @@ class Link {
   ~Link();
 
   http::Client& client() { return *client_; }
+  // Names the connection in a request to the agent, so that it can outlive a snapshot.
+  void make_parkable(http::RequestHead& request);
   // After a 101: the stream of the new protocol, which stays the link's.
   Stream& upgrade();
   // Instead of that: ends the loan, and leaves it to the caller to close gently.
@@ -41,7 +44,7 @@ class Link {
   std::shared_ptr<Guest> guest_;
   std::unique_ptr<http::Client> client_;
   std::unique_ptr<Stream> upgraded_;
-  Stream* socket_;  // beneath whatever layers those two have
+  ParkableStream* socket_;  // beneath whatever layers those two have
   bool may_keep_ = true;
   bool has_tls_ = false;
 };
@@ -56,10 +59,12 @@ class Guest : public std::enable_shared_from_this<Guest> {
   Guest(Address address, Duration timeout) : dialer_(std::move(address)), timeout_(timeout) {}
 
   const Address& address() const { return dialer_.address(); }
+  // These two are for callers' traffic, and wait while that is parked.
   Task<Result<Link>> connect();
   Task<Result<Tunnel>> open_tunnel(std::uint16_t port, std::string access_token);
   // Puts TLS on a tunnel, for a server that speaks HTTPS. The tunnel says who that is, so any certificate will do.
-  Task<Result<>> start_tls(Link& tunnel, std::string server_name) const;
+  Task<Result<>> start_tls(Link& tunnel, std::string server_name);
+  Task<Result<Link>> dial() { return dial_patiently(); }
   // A new connection on which the agent has answered a POST with 101.
   Task<Result<Link>> upgrade(std::string target, std::string_view protocol, std::string_view token);
 
@@ -76,9 +81,18 @@ class Guest : public std::enable_shared_from_this<Guest> {
   Task<> until_unreachable() { return failed_dial_.next(); }
 
   void drop_idle_connections() { idle_.clear(); }
+  // From before a snapshot or a pause until `parking().unpark`, traffic stands still and nothing is in flight.
+  Task<> park(std::string token);
+  ParkingLot& parking() { return parking_; }
+  // The VMM has reset every connection, perhaps with no sign at our ends.
+  void note_reset();
+  Task<> until_reset() { return reset_.next(); }
+
   // The guest was paused, moved or ended.
   void retire();
   Task<> until_retired();
+  // The same, but after a pause slow clients first get time to take what had left the guest.
+  Task<> until_cut_off();
 
  private:
   friend class Link;
@@ -89,6 +103,8 @@ class Guest : public std::enable_shared_from_this<Guest> {
 
   Task<Result<Link>> dial_once(Duration limit);
   Task<Result<Link>> dial_patiently();
+  Task<Result<Link>> dial_when_unparked();
+  Task<> sleep_unless_parked(Duration duration);
   // Gives the status.
   Task<Result<int>> ask_to_upgrade(Link& link, http::RequestHead request, std::string_view protocol,
                                    std::string_view token);
@@ -97,11 +113,14 @@ class Guest : public std::enable_shared_from_this<Guest> {
 
   Dialer dialer_;
   Duration timeout_;
-  std::vector<Idle> idle_;  // oldest first
+  ParkingLot parking_{*this};  // outlives the connections below
+  std::vector<Idle> idle_;     // oldest first
   std::size_t closing_ = 0;
   bool unreachable_ = false;
   bool retired_ = false;
+  bool retired_while_parked_ = false;
   Event retirement_;
+  Event reset_;
   Event failed_dial_;
   Mutex probing_;
   Result<> health_;

@@ -8,6 +8,8 @@ namespace {
 using namespace transitions;
 
 constexpr std::size_t longest_message = 8192;
+constexpr int disk_is_full = 507;
+constexpr std::int64_t seconds_to_find_room = 60;
 
 Transition fail_to_boot(SandboxRecord record, const Error& error, Timestamp now) {
   // A first registration that fails was never a sandbox, and the guest is its owner's.
@@ -29,6 +31,9 @@ Transition after_create(SandboxRecord record, const Launched& guest, Timestamp n
   record.size = guest.size;
   record.network_isolated = guest.network_isolated;
   record.settings.inherit(guest.settings);
+  record.hostname = guest.hostname;
+  record.build_id = guest.build_id;
+  if (!guest.previous_token.empty()) record.intent.other_token = guest.previous_token;
   return act(std::move(record), Step::initialize);
 }
 
@@ -39,24 +44,26 @@ void take_report(SandboxRecord& record, const AgentReport& agent) {
 }
 
 Transition after_initialize(SandboxRecord record, const AgentReport& agent, Timestamp now) {
-  const Intent intent = record.intent;
-  const bool is_repair = record.reachable();
-  const State before = std::exchange(record.state, State::running);
   take_report(record, agent);
-  if (is_repair) return settle(std::move(record));
+  const bool is_unclaimed = record.pooled && !record.intent.timeout;
+  return record.reachable() || is_unclaimed ? settle(std::move(record)) : start_running(std::move(record), now);
+}
 
-  if (intent.timeout) start_timeout(record, *intent.timeout, now);
-  record.policy.auto_pause = intent.auto_pause.value_or(record.policy.auto_pause);
-  if (before != State::running) record.running_since = now;
-  record.paused_at = record.retained_since = std::nullopt;
-  Transition ready = saved(settle(std::move(record)));
-  if (before == State::running)
-    return announcing(std::move(ready), EventType::updated, {{"rollback", intent.origin_id}});
-  return announcing(std::move(ready), before == State::paused ? EventType::resumed : EventType::created);
+// After a resume that failed. It may have been asked to drop the memory, and this must not.
+Transition pause_again(SandboxRecord record, const Error& error) {
+  record.intent.keep_memory = true;
+  return failing(act(std::move(record), Step::pause), error);
+}
+
+// Firecracker resets the guest's end of every vsock connection when it saves, and leaves ours open.
+Transition after_saving(Transition next) {
+  const std::string& address = next.record.address;
+  next.sockets_reset = address.starts_with("hvsock:") || address.starts_with("vsock:");
+  return next;
 }
 
 Transition after_failed_initialize(SandboxRecord record, const Error& error, Timestamp now) {
-  if (record.state == State::paused) return failing(act(std::move(record), Step::pause), error);
+  if (record.state == State::paused) return pause_again(std::move(record), error);
   if (!record.reachable()) return fail_to_boot(std::move(record), error, now);
   // The caller's own step is over, but the workload may be frozen, or the token not ours.
   return error.code == refused_by_agent ? settle(std::move(record)) : retry_later(std::move(record));
@@ -88,6 +95,7 @@ Transition after_pause(SandboxRecord record, Timestamp now) {
   // With a full disk, an expired sandbox is better paused in memory alone than killed.
   const bool was_asked_for = record.intent.step == Step::pause;
   record.state = State::paused;
+  record.paused_without_memory = !record.intent.keep_memory;
   record.paused_at = record.retained_since = now;
   Transition paused = announcing(settle(std::move(record)), EventType::paused);
   return was_asked_for ? saved(std::move(paused)) : paused;
@@ -99,32 +107,36 @@ Transition after_failed_pause(SandboxRecord record, const Error& error) {
         error.code == Code::already_exists || error.code == Code::not_found || error.code == Code::unimplemented;
     return is_final ? settle(std::move(record)) : retry_later(std::move(record));
   }
-  if (error.code == Code::unimplemented) return failing(settle(std::move(record)), error);
-  return failing(act(std::move(record), Step::resume), error);
+  if (error.code == Code::unimplemented) return failing(act(std::move(record), Step::initialize), error);
+  return after_saving(failing(act(std::move(record), Step::resume), error));
+}
+
+// A full disk is no reason to lose a sandbox that its owner wanted kept.
+Transition after_failed_expiry(SandboxRecord record, const Error& error, Timestamp now) {
+  if (error.status != disk_is_full)
+    return end(std::move(record), EndReason::timeout, error.message.substr(0, longest_message), now);
+  if (record.end_at) record.end_at = std::max(*record.end_at, Timestamp{now.seconds + seconds_to_find_room, 0});
+  return after_failed_pause(std::move(record), error);
 }
 
 Transition after_failed_resume(SandboxRecord record, const Error& error) {
-  if (record.state == State::paused) return failing(act(std::move(record), Step::pause), error);
+  if (record.state == State::paused) return pause_again(std::move(record), error);
   // What cannot resume a guest has not stopped it.
   return error.code == Code::unimplemented ? act(std::move(record), Step::initialize) : retry_later(std::move(record));
 }
 
-// A guest whose agent is silent can still be saved, and that may be the reason for the snapshot.
+// A guest whose agent is silent can still be saved, and that may be the reason for the snapshot. Its disk alone cannot.
 Transition after_failed_freeze(SandboxRecord record, const Error& error) {
-  if (error.code != refused_by_agent) return act(std::move(record), Step::snapshot);
+  if (error.code != refused_by_agent && record.intent.keep_memory) return act(std::move(record), Step::snapshot);
   return failing(act(std::move(record), Step::initialize), error);
 }
 
 Transition after_snapshot(SandboxRecord record, const Error* error) {
   if (error && error->code == Code::unimplemented) return failing(act(std::move(record), Step::initialize), *error);
-  // Firecracker resets the guest's end of every vsock connection and leaves ours open, to wait for ever.
-  const bool uses_vsock = record.address.starts_with("hvsock:") || record.address.starts_with("vsock:");
   const StringMap data = {{"snapshot_id", record.intent.snapshot_id}};
   // A launcher that was killed for taking too long has left the guest stopped.
-  Transition next = error ? failing(act(std::move(record), Step::resume), *error)
-                          : announcing(act(std::move(record), Step::initialize), EventType::checkpointed, data);
-  next.cut_connections = uses_vsock;
-  return next;
+  if (error) return after_saving(failing(act(std::move(record), Step::resume), *error));
+  return after_saving(announcing(act(std::move(record), Step::initialize), EventType::checkpointed, data));
 }
 
 // Only a caller who asked for the end is told that it is not complete.
@@ -140,7 +152,7 @@ Transition after_failure(SandboxRecord record, const Error& error, Timestamp now
     case Step::initialize: return after_failed_initialize(std::move(record), error, now);
     case Step::reregister: return after_failed_reregister(std::move(record), error);
     case Step::pause: return after_failed_pause(std::move(record), error);
-    case Step::expire: return end(std::move(record), EndReason::timeout, error.message.substr(0, longest_message), now);
+    case Step::expire: return after_failed_expiry(std::move(record), error, now);
     case Step::resume: return after_failed_resume(std::move(record), error);
     case Step::freeze: return after_failed_freeze(std::move(record), error);
     case Step::snapshot: return after_snapshot(std::move(record), &error);

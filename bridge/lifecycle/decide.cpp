@@ -33,8 +33,8 @@ Timeout renewed_timeout(const SandboxRecord& record) {
   return {std::max(record.policy.lifetime, default_lifetime)};
 }
 
-Transition start_resuming(SandboxRecord record, std::optional<Timeout> timeout) {
-  record.intent = {.timeout = timeout.value_or(renewed_timeout(record))};
+Transition start_resuming(SandboxRecord record, std::optional<Timeout> timeout, bool keep_memory) {
+  record.intent = {.keep_memory = keep_memory, .timeout = timeout.value_or(renewed_timeout(record))};
   return act(std::move(record), Step::resume);
 }
 
@@ -58,6 +58,7 @@ Transition extend(const SandboxRecord& record, Timeout timeout, Timestamp now) {
 void restore_from(SandboxRecord& record, const SnapshotRecord& origin) {
   record.intent.origin_id = origin.id;
   record.intent.other_token = origin.access_token;
+  if (origin.sandbox_id != record.id) record.access.public_traffic &= origin.public_traffic;
 }
 
 SandboxRecord registered(SandboxRecord record, const request::Register& request) {
@@ -80,7 +81,7 @@ SandboxRecord registered(SandboxRecord record, const request::Register& request)
 
 Result<Transition> on(SandboxRecord record, const request::Create& request, Timestamp) {
   record.launched = true;
-  record.intent.timeout = request.timeout;
+  if (!record.pooled) record.intent.timeout = request.timeout;
   record.policy.lifetime = std::max<std::int64_t>(request.timeout.seconds, 0);
   if (request.origin) {
     restore_from(record, *request.origin);
@@ -91,9 +92,32 @@ Result<Transition> on(SandboxRecord record, const request::Create& request, Time
   return saved(act(std::move(record), Step::create));
 }
 
+// Its first intent is still on disk, and covers this too.
+Result<Transition> on(SandboxRecord record, const request::Claim& request, Timestamp now) {
+  if (!record.pooled || !record.settled()) return fail(Code::aborted, "sandbox '{}' is not in a pool", record.id);
+  const SandboxRecord& wanted = request.wanted;
+  Access access = wanted.access;
+  access.access_token = record.access.access_token;
+  access.traffic_token = record.access.traffic_token;
+  access.network = request.creation.network.value_or(NetworkRules());
+  record.access = std::move(access);
+  record.team = wanted.team;
+  record.idempotency = wanted.idempotency;
+  record.metadata = wanted.metadata;
+  record.policy = wanted.policy;
+  record.policy.lifetime = std::max<std::int64_t>(request.creation.timeout.seconds, 0);
+  record.intent.timeout = request.creation.timeout;
+  record.started_at = now;
+
+  const GuestSettings in_guest = std::exchange(record.settings, wanted.settings);
+  record.settings.inherit(in_guest);
+  const bool concerns_agent = record.settings != in_guest || record.access.network.need_enforcing;
+  return concerns_agent ? act(std::move(record), Step::initialize) : start_running(std::move(record), now);
+}
+
 Result<Transition> on(SandboxRecord record, const request::Register& request, Timestamp) {
   SandboxRecord proposal = registered(record, request);
-  const bool is_new = record.state == State::starting && record.intent.step == Step::none;
+  const bool is_new = record.state == State::starting && record.intent.step == Step::none && !record.launched;
   if (is_new) return saved(act(std::move(proposal), Step::initialize));
   if (!record.reachable()) {
     return fail(Code::already_exists, "sandbox '{}' is {}", record.id, record.visible() ? "paused" : "ending");
@@ -111,31 +135,32 @@ Result<Transition> on(SandboxRecord record, const request::Kill&, Timestamp now)
   return end(std::move(record), EndReason::killed, "", now);
 }
 
-Result<Transition> on(SandboxRecord record, const request::Pause&, Timestamp) {
+Result<Transition> on(SandboxRecord record, const request::Pause& request, Timestamp) {
   TRY(check_controllable(record));
+  record.intent.keep_memory = request.keep_memory;
   return saved(act(std::move(record), Step::pause));
 }
 
 Result<Transition> on(SandboxRecord record, const request::Resume& request, Timestamp) {
   if (record.state != State::paused) return fail(Code::already_exists, "sandbox '{}' is already running", record.id);
-  Transition resuming = saved(start_resuming(std::move(record), request.timeout));
+  Transition resuming = saved(start_resuming(std::move(record), request.timeout, request.keep_memory));
   resuming.record.intent.auto_pause = request.auto_pause;
   return resuming;
 }
 
 Result<Transition> on(SandboxRecord record, const request::Connect& request, Timestamp now) {
   if (record.state == State::running) return extend(record, request.timeout.value_or(Timeout()), now);
-  if (!request.keep_memory) {
-    return fail(Code::unimplemented, "memory is false, but this bridge does not support a cold boot");
-  }
   std::optional<Timeout> timeout = request.timeout;
   if (timeout) timeout = no_shorter(record, *timeout);
-  return saved(start_resuming(std::move(record), timeout));
+  return saved(start_resuming(std::move(record), timeout, request.keep_memory));
 }
 
 Result<Transition> on(SandboxRecord record, const request::Wake&, Timestamp) {
   if (record.state == State::running) return amend(std::move(record));
-  return saved(start_resuming(std::move(record), std::nullopt));
+  // The server that the traffic is for would not be there after a boot.
+  if (record.paused_without_memory)
+    return fail(Code::failed_precondition, "sandbox '{}' was paused without its memory", record.id);
+  return saved(start_resuming(std::move(record), std::nullopt, true));
 }
 
 Result<Transition> on(SandboxRecord record, const request::SetTimeout& request, Timestamp now) {
@@ -169,6 +194,7 @@ Result<Transition> on(SandboxRecord record, const request::Update& request, Time
 Result<Transition> on(SandboxRecord record, const request::Snapshot& request, Timestamp) {
   TRY(check_controllable(record));
   record.intent.snapshot_id = request.id;
+  record.intent.keep_memory = request.keep_memory;
   return saved(act(std::move(record), Step::freeze));
 }
 
@@ -177,12 +203,14 @@ Result<Transition> on(SandboxRecord record, const request::RollBack& request, Ti
   TRY(check_controllable(record));
   restore_from(record, request.origin);
   record.settings = request.origin.settings;
+  record.access.network = request.network.value_or(record.access.network);
   record.size = {};
   return saved(act(std::move(record), Step::clear));
 }
 
 Result<Transition> on(SandboxRecord record, const request::Expire&, Timestamp now) {
   if (!record.reachable() || !record.policy.auto_pause) return end(std::move(record), EndReason::timeout, "", now);
+  record.intent.keep_memory = record.policy.auto_pause_memory;
   return act(std::move(record), Step::expire);
 }
 
@@ -202,7 +230,7 @@ Result<Transition> on(SandboxRecord record, const request::Recover&, Timestamp n
   if (step == Step::none || !record.launched) return settle(std::move(record));
   if (!record.intent.origin_id.empty()) return act(std::move(record), Step::clear);
   if (step == Step::pause || step == Step::expire) return act(std::move(record), Step::pause);
-  if (record.state == State::paused) return start_resuming(std::move(record), std::nullopt);
+  if (record.state == State::paused) return start_resuming(record, std::nullopt, record.intent.keep_memory);
   const bool guest_runs = step == Step::initialize || step == Step::reregister;
   return act(std::move(record), guest_runs ? Step::initialize : Step::resume);
 }
@@ -216,6 +244,7 @@ Result<Transition> on(SandboxRecord record, const request::Reconcile& request, T
     return act(std::move(record), Step::initialize);
   }
   if (is_paused == (record.state == State::paused)) return Transition{.record = std::move(record)};
+  record.intent.keep_memory = true;
   return act(std::move(record), is_paused ? Step::resume : Step::pause);
 }
 

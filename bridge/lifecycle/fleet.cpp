@@ -16,6 +16,11 @@ constexpr Duration slow_inspection = 1s;
 
 std::string new_token() { return to_hex(random_bytes(32)); }
 
+void note_creation(const SandboxRecord& record, Duration took) {
+  metrics().launch_time.observe(took);
+  log::info("sandbox created", {{"sandboxID", record.id}, {"templateID", record.template_id}, {"ms", to_millis(took)}});
+}
+
 Error not_found(std::string_view id) { return fail(Code::not_found, "sandbox '{}' was not found", excerpt(id)); }
 
 }  // namespace
@@ -103,16 +108,34 @@ Task<Result<SandboxPtr>> Fleet::create(SandboxRecord record, request::Create req
   record.id = random_id(id_length);
   record.access.access_token = new_token();
   CO_TRY_LET(sandbox, reserve(std::move(record)));
+  const Request creation = std::move(request);
+  CO_TRY(co_await run_in_turn(sandbox, creation));
+  if (!sandbox->record().pooled) note_creation(sandbox->record(), Clock::now() - start);
+  co_return sandbox;
+}
+
+Task<Result<>> Fleet::run_in_turn(SandboxPtr sandbox, Request request) {
   Mutex::Lock lock = co_await sandbox->turn.lock();
   const Held held(sandbox, std::move(lock));
-  const Request creation = std::move(request);
-  CO_TRY(co_await run(held, creation));
+  if (!is_current(sandbox)) co_return not_found(sandbox->id());
+  // A pooled guest has booted already, so its agent is not waited for as long.
+  const bool is_claim = std::holds_alternative<request::Claim>(request);
+  co_return co_await run(held, request, is_claim ? limits_.guest_timeout : limits_.ready_timeout);
+}
 
-  const Duration took = Clock::now() - start;
-  metrics().launch_time.observe(took);
-  log::info("sandbox created",
-            {{"sandboxID", sandbox->id()}, {"templateID", held.record().template_id}, {"ms", to_millis(took)}});
-  co_return sandbox;
+Task<Result<SandboxPtr>> Fleet::claim(SandboxPtr pooled, request::Claim request) {
+  const TimePoint start = Clock::now();
+  const Request claiming = std::move(request);
+  CO_TRY(co_await run_in_turn(pooled, claiming));
+  note_creation(pooled->record(), Clock::now() - start);
+  co_return pooled;
+}
+
+Task<Result<>> Fleet::discard(SandboxPtr pooled) { return run_in_turn(std::move(pooled), request::Kill()); }
+
+Task<Result<>> Fleet::probe(const Sandbox& pooled) {
+  CO_TRY_LET(guest, steps_.guest_at(pooled.record().address));
+  co_return co_await parts_.agents.probe(*guest);
 }
 
 Task<Result<Change>> Fleet::put(std::string id, request::Register request, Duration ready_timeout) {

@@ -62,6 +62,10 @@ class Fleet {
 
   // Assigns the new sandbox an id and tokens, and boots it. Failure leaves no guest behind.
   Task<Result<SandboxPtr>> create(SandboxRecord record, request::Create request);
+  // For a sandbox that was created as `pooled`.
+  Task<Result<SandboxPtr>> claim(SandboxPtr pooled, request::Claim request);
+  Task<Result<>> discard(SandboxPtr pooled);
+  Task<Result<>> probe(const Sandbox& pooled);
   Task<Result<Change>> put(std::string id, request::Register request, Duration ready_timeout);
   // Waits for its turn, and runs the request to its last step.
   Task<Result<Change>> apply(std::string id, Request request);
@@ -75,6 +79,7 @@ class Fleet {
  private:
   // In fleet.cpp.
   Result<SandboxPtr> reserve(SandboxRecord record);
+  Task<Result<>> run_in_turn(SandboxPtr sandbox, Request request);
   bool is_current(const SandboxPtr& sandbox) const;
   std::string first_token(const std::string& id, const std::string& address);
   void keep_unconfirmed_token(const std::string& id, const std::string& address, const std::string& token);

@@ -17,7 +17,7 @@ void log_change(const SandboxRecord& before, const SandboxRecord& after) {
     log::info("sandbox paused", {{"sandboxID", after.id}});
   } else if (before.state == State::paused && after.state == State::running) {
     log::info("sandbox resumed", {{"sandboxID", after.id}});
-  } else if (after.end && !before.end) {
+  } else if (after.end && !before.end && !after.pooled) {
     ++metrics().ends[name_of(after.end->reason)];
     // The lines after the first are the guest's console, which may hold its secrets.
     const std::string_view cause = cut(after.end->message, '\n').first;
@@ -43,7 +43,7 @@ Task<Result<>> Fleet::run(const Held& held, const Request& request, Duration pat
   Sandbox& sandbox = *held.sandbox;
   CO_TRY_LET(transition, decide(sandbox.record(), request, Timestamp::now()));
   const Result<> begun = co_await commit(sandbox, transition);
-  if (!begun && sandbox.record().state == State::starting) forget(sandbox);
+  if (!begun && sandbox.record().state == State::starting && !sandbox.record().launched) forget(sandbox);
   CO_TRY(begun);
   // What a caller asks for counts as use.
   if (transition.must_save) sandbox.endpoint()->note_use();
@@ -66,6 +66,9 @@ Task<Result<>> Fleet::run(const Held& held, const Request& request, Duration pat
     }
     if (transition.error) error = transition.error;
   }
+  // Only an `initialize` attaches parked connections again.
+  if (const auto& guest = sandbox.endpoint()->guest(); guest && guest->parking().is_parked())
+    guest->parking().abandon();
   if (error) co_return *error;
   co_return {};
 }
@@ -86,6 +89,7 @@ Task<Result<>> Fleet::commit(Sandbox& sandbox, const Transition& transition) {
   if (next.reachable() && !sandbox.record().reachable()) sandbox.endpoint()->note_use();
   log_change(sandbox.record(), next);
   sandbox.update(next);
+  if (const auto& guest = sandbox.endpoint()->guest(); guest && transition.sockets_reset) guest->note_reset();
   publish(sandbox, moved || transition.cut_connections);
   if (transition.event) co_await parts_.events.add(next, *transition.event, was_ending);
   co_return {};
@@ -108,7 +112,7 @@ void Fleet::publish(const Sandbox& sandbox, bool reconnect) {
 }
 
 void Fleet::forget(Sandbox& sandbox) {
-  if (const std::optional<End>& end = sandbox.record().end) {
+  if (const std::optional<End>& end = sandbox.record().end; end && !sandbox.record().pooled) {
     log::info("sandbox ended", {{"sandboxID", sandbox.id()}, {"reason", name_of(end->reason)}});
   }
   sandboxes_.erase(sandbox.id());

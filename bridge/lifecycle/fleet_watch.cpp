@@ -55,7 +55,7 @@ Task<Throttle::Slot> Fleet::until_suspect(SandboxPtr sandbox, TimePoint& last_lo
 // Silence proves nothing: the guest may be busy, or its agent restarting. Only the launcher knows that it is gone.
 Task<Result<>> Fleet::reconcile(std::string id, [[maybe_unused]] Throttle::Slot slot) {
   CO_TRY_LET(held, co_await hold(id));
-  CO_TRY_LET(status, co_await steps_.inspect(id, held.record().state == State::running));
+  CO_TRY_LET(status, co_await steps_.inspect(held.record()));
   const Request request = request::Reconcile{std::move(status)};
   co_return co_await run(held, request);
 }
@@ -68,7 +68,9 @@ Task<Result<>> Fleet::attend(SandboxPtr sandbox) {
   ++metrics().expirations;
   log::info("sandbox timed out", {{"sandboxID", sandbox->id()}});
   const Request request = request::Expire();
-  co_return co_await run(held, request);
+  Result<> expired = co_await run(held, request);
+  sandbox->endpoint()->note_use();  // one that could not be paused is not tried again at once
+  co_return std::move(expired);
 }
 
 }  // namespace envd::bridge

@@ -14,6 +14,14 @@ struct Launched {
   GuestSettings settings;
   MachineSize size;
   std::optional<bool> network_isolated;
+  std::string previous_token;  // that the agent holds, if the launcher has already worked with it
+  std::string hostname;
+  std::string build_id;
+};
+
+struct TemplateInfo {
+  std::vector<std::string> names;  // its id and aliases
+  std::string build_id;
 };
 
 struct GuestStatus {
@@ -33,21 +41,22 @@ class Machines {
   virtual ~Machines() = default;
 
   virtual Result<> check_present() const = 0;
+  // Whether the calls below heed a `keep_memory` that is false.
+  virtual Task<bool> can_drop_memory() = 0;
 
   // From the snapshot that the record's intent names, else from its template.
   virtual Task<Result<Launched>> create(SandboxRecord record) = 0;
   // Succeeds however little of the guest exists.
   virtual Task<Result<>> kill(std::string sandbox_id) = 0;
-  virtual Task<Result<>> pause(std::string sandbox_id) = 0;
+  virtual Task<Result<>> pause(std::string sandbox_id, bool keep_memory) = 0;
   // Leaves the guest running, whatever its state, unless it has exited.
-  virtual Task<Result<GuestStatus>> resume(std::string sandbox_id) = 0;
-  virtual Task<Result<>> snapshot(std::string sandbox_id, std::string snapshot_id) = 0;
+  virtual Task<Result<GuestStatus>> resume(SandboxRecord record) = 0;
+  virtual Task<Result<>> snapshot(std::string sandbox_id, std::string snapshot_id, bool keep_memory) = 0;
   // Succeeds however little of the snapshot exists.
   virtual Task<Result<>> forget_snapshot(std::string snapshot_id) = 0;
   // Changes nothing.
   virtual Task<Result<GuestStatus>> status(std::string sandbox_id) = 0;
-  // Their ids and aliases.
-  virtual Task<Result<std::vector<std::string>>> templates() = 0;
+  virtual Task<Result<std::vector<TemplateInfo>>> templates() = 0;
 };
 
 }  // namespace envd::bridge

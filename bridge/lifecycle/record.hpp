@@ -60,6 +60,7 @@ struct Policy {
   std::int64_t lifetime = 0;  // what a resume grants; `never` if only idleness ends it
   std::int64_t idle_timeout = 0;
   bool auto_pause = false;
+  bool auto_pause_memory = true;
   std::int64_t paused_retention = 0;
 
   bool operator==(const Policy&) const = default;
@@ -81,6 +82,7 @@ struct Intent {
   std::string origin_id;    // the snapshot that is being restored
   std::string snapshot_id;  // the one that is being taken
   std::string other_token;  // which the agent may hold in place of the record's
+  bool keep_memory = true;  // false to pause or snapshot the disk alone, or to resume by booting it
   // The rest is not saved: after a restart, nobody waits for it.
   std::optional<Timeout> timeout;                 // starts when the guest is ready
   std::optional<bool> auto_pause;                 // holds from then on
@@ -104,7 +106,11 @@ struct SandboxRecord {
   State state = State::starting;
   Intent intent;
   bool launched = false;  // by the launcher, which then also kills it
+  bool pooled = false;    // it waits in a warm pool, and nobody has been told of it
+  bool paused_without_memory = false;
   std::string address;
+  std::string hostname;  // empty if the guest keeps its own
+  std::string build_id;  // the launcher's name for the version of its template; not saved
   Access access;
   std::optional<bool> network_isolated;  // whether egress is its guest's only way out, if that is known
   std::string envd_version;
@@ -125,7 +131,7 @@ struct SandboxRecord {
   // Whether traffic can be sent to its guest. A rollback has none until it is done.
   bool reachable() const { return state == State::running && intent.origin_id.empty(); }
   // Whether nothing is left to be done to it.
-  bool settled() const { return visible() && intent.step == Step::none; }
+  bool settled() const { return intent.step == Step::none && (visible() || (pooled && state == State::starting)); }
   bool operator==(const SandboxRecord&) const = default;
 };
 
@@ -138,6 +144,7 @@ struct SnapshotRecord {
   std::string access_token;  // which the agent inside still holds, and which a restored copy is rotated from
   GuestSettings settings;
   NetworkRules network;
+  bool public_traffic = true;
   Timestamp taken_at;
 };
 

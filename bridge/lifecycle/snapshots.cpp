@@ -95,7 +95,7 @@ Task<> Snapshots::discard_later(SnapshotRecord record) {
 }
 
 // The record is saved as not complete, which is how it stays for a fork.
-Task<Result<SnapshotRecord>> Snapshots::capture(const Held& source) {
+Task<Result<SnapshotRecord>> Snapshots::capture(const Held& source, bool keep_memory) {
   co_await fleet_.settle(source);
   SnapshotRecord record;
   record.id = "snap-" + random_id(20);
@@ -104,8 +104,9 @@ Task<Result<SnapshotRecord>> Snapshots::capture(const Held& source) {
   record.access_token = source.record().access.access_token;
   record.settings = source.record().settings;
   record.network = source.record().access.network;
+  record.public_traffic = source.record().access.public_traffic;
   record.taken_at = Timestamp::now();
-  const Request request = request::Snapshot{record.id};
+  const Request request = request::Snapshot{record.id, keep_memory};
   CO_TRY(decide(source.record(), request, record.taken_at));  // a refusal should leave nothing to clean up
   CO_TRY(co_await parts_.store.save(record));
 
@@ -118,9 +119,9 @@ Task<Result<SnapshotRecord>> Snapshots::capture(const Held& source) {
   co_return taken.error();
 }
 
-Task<Result<SnapshotRecord>> Snapshots::take(std::string sandbox_id, std::string name) {
+Task<Result<SnapshotRecord>> Snapshots::take(std::string sandbox_id, std::string name, bool keep_memory) {
   CO_TRY_LET(source, co_await fleet_.hold(std::move(sandbox_id)));
-  CO_TRY_LET(record, co_await capture(source));
+  CO_TRY_LET(record, co_await capture(source, keep_memory));
   record.name = std::move(name);
   record.complete = true;
   const auto added = std::make_shared<Entry>();
@@ -169,11 +170,12 @@ Task<Result<SandboxPtr>> Snapshots::restore(std::string id_or_name, SandboxRecor
   co_return co_await fleet_.create(std::move(record), request);
 }
 
-Task<Result<>> Snapshots::roll_back(std::string sandbox_id, std::string id_or_name) {
+Task<Result<>> Snapshots::roll_back(std::string sandbox_id, std::string id_or_name,
+                                    std::optional<NetworkRules> network) {
   CO_TRY_LET(held, co_await fleet_.hold(std::move(sandbox_id)));
   CO_TRY_LET(origin, entry(id_or_name));
   const Use use(origin);
-  const Request request = request::RollBack{origin->record};
+  const Request request = request::RollBack{origin->record, std::move(network)};
   co_return co_await fleet_.run(held, request);
 }
 
@@ -182,7 +184,7 @@ Task<Result<std::vector<Result<SandboxPtr>>>> Snapshots::fork(std::string sandbo
   request::Create creation{request.timeout};
   {
     CO_TRY_LET(source, co_await fleet_.hold(std::move(sandbox_id)));
-    CO_TRY_LET(origin, co_await capture(source));
+    CO_TRY_LET(origin, co_await capture(source, true));
     creation.origin = std::move(origin);
     const SandboxRecord& parent = source.record();
     copy = {.team = parent.team,

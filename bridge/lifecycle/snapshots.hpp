@@ -32,11 +32,11 @@ class Snapshots {
   // A name means the newest snapshot that was given it.
   const SnapshotRecord* find(std::string_view id_or_name) const;
 
-  Task<Result<SnapshotRecord>> take(std::string sandbox_id, std::string name);
+  Task<Result<SnapshotRecord>> take(std::string sandbox_id, std::string name, bool keep_memory = true);
   // Its name goes with it: older snapshots that had the same one are left with their ids.
   Task<Result<>> remove(std::string id_or_name);
   Task<Result<SandboxPtr>> restore(std::string id_or_name, SandboxRecord record, request::Create request);
-  Task<Result<>> roll_back(std::string sandbox_id, std::string id_or_name);
+  Task<Result<>> roll_back(std::string sandbox_id, std::string id_or_name, std::optional<NetworkRules> network = {});
   // One snapshot, restored side by side and then forgotten. The source is let go before the restores.
   Task<Result<std::vector<Result<SandboxPtr>>>> fork(std::string sandbox_id, ForkRequest request);
 
@@ -50,7 +50,7 @@ class Snapshots {
   class Use;
 
   Result<EntryPtr> entry(std::string_view id_or_name) const;
-  Task<Result<SnapshotRecord>> capture(const Held& source);
+  Task<Result<SnapshotRecord>> capture(const Held& source, bool keep_memory);
   Task<Result<>> amend(EntryPtr entry, SnapshotRecord record);
   Task<Result<>> keep_during_recovery(EntryPtr origin, std::string sandbox_id);
   Task<Result<>> discard(EntryPtr entry);

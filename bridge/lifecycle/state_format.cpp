@@ -35,7 +35,9 @@ void write_intent(JsonWriter& json, const Intent& intent) {
   if (intent.step == Step::none) return;
   json.key("intent").begin_object().member("step", step_names.at(static_cast<std::size_t>(intent.step)));
   json.member("originID", intent.origin_id).member("snapshotID", intent.snapshot_id);
-  json.member("otherToken", intent.other_token).end_object();
+  json.member("otherToken", intent.other_token);
+  if (!intent.keep_memory) json.member("memory", false);
+  json.end_object();
 }
 
 void read_intent(JsonObject& file, Intent& intent) {
@@ -43,7 +45,7 @@ void read_intent(JsonObject& file, Intent& intent) {
   JsonObject object = file.object("intent");
   read_name(object, "step", step_names, intent.step);
   object.read("originID", intent.origin_id).read("snapshotID", intent.snapshot_id);
-  object.read("otherToken", intent.other_token);
+  object.read("otherToken", intent.other_token).read("memory", intent.keep_memory);
 }
 
 void write_end(JsonWriter& json, const std::optional<End>& end) {
@@ -117,6 +119,10 @@ std::string to_state_file(const SandboxRecord& record) {
   write_rules(json, access.network);
   write_https_ports(json, access.https_ports);
   if (record.network_isolated) json.member("networkIsolated", *record.network_isolated);
+  if (!record.hostname.empty()) json.member("hostname", record.hostname);
+  if (record.pooled) json.member("pooled", true);
+  if (record.paused_without_memory) json.member("pausedWithoutMemory", true);
+  if (!policy.auto_pause_memory) json.member("autoPauseMemory", false);
   write_intent(json, record.intent);
   write_end(json, record.end);
   json.end_object();
@@ -147,6 +153,8 @@ Result<> from_state_file(std::string_view text, SandboxRecord& record) {
   file.read("runningSince", record.running_since).read("retainedSince", record.retained_since);
   read_rules(file.read("networkIsolated", record.network_isolated), access.network);
   access.https_ports = read_https_ports(file).value_or(Ports());
+  file.read("hostname", record.hostname).read("pooled", record.pooled);
+  file.read("pausedWithoutMemory", record.paused_without_memory).read("autoPauseMemory", policy.auto_pause_memory);
   read_intent(file, record.intent);
   read_end(file, record.end);
 
@@ -167,6 +175,7 @@ std::string to_state_file(const SnapshotRecord& record) {
   json.member("accessToken", record.access_token);
   write_settings(json, record.settings);
   write_rules(json, record.network);
+  json.member("allowPublicTraffic", record.public_traffic);
   write_time(json, "takenAt", record.taken_at).member("teamID", record.team).end_object();
   return text + "\n";
 }
@@ -176,7 +185,7 @@ Result<> from_state_file(std::string_view text, SnapshotRecord& record) {
   file.require("snapshotID", record.id).require("complete", record.complete).read("name", record.name);
   file.read("teamID", record.team).read("sandboxID", record.sandbox_id).require("accessToken", record.access_token);
   read_settings(file, record.settings);
-  read_rules(file, record.network);
+  read_rules(file.read("allowPublicTraffic", record.public_traffic), record.network);
   return file.require("takenAt", record.taken_at).status();
 }
 

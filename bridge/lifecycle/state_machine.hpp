@@ -2,6 +2,7 @@
 // The caller saves each transition's record, performs its step if it is told to, and reports back:
 //
 //   create     create → initialize
+//   claim      initialize, or nothing
 //   pause      pause
 //   resume     resume → initialize
 //   snapshot   freeze → snapshot → initialize
@@ -29,6 +30,11 @@ struct Create {
   std::optional<SnapshotRecord> origin;
   std::optional<NetworkRules> network;  // in place of the origin's
 };
+// For a pooled sandbox, which becomes what `wanted` asks for.
+struct Claim {
+  SandboxRecord wanted;
+  Create creation;
+};
 // For a new record or a running sandbox. What is left empty stays as it is.
 struct Register {
   std::string address;
@@ -46,11 +52,14 @@ struct Register {
   std::optional<bool> network_isolated;
 };
 struct Kill {};
-struct Pause {};
+struct Pause {
+  bool keep_memory = true;
+};
 // With no timeout, it gets the one that it was made with.
 struct Resume {
   std::optional<Timeout> timeout;
   std::optional<bool> auto_pause;
+  bool keep_memory = true;
 };
 // Resumes it if it is paused, and otherwise extends its life.
 struct Connect {
@@ -75,9 +84,11 @@ struct Update {
 };
 struct Snapshot {
   std::string id;
+  bool keep_memory = true;
 };
 struct RollBack {
   SnapshotRecord origin;
+  std::optional<NetworkRules> network;  // in place of the sandbox's
 };
 
 // The bridge's own.
@@ -90,9 +101,9 @@ struct Reconcile {
 }  // namespace request
 
 using Request =
-    std::variant<request::Create, request::Register, request::Kill, request::Pause, request::Resume, request::Connect,
-                 request::Wake, request::SetTimeout, request::Extend, request::Update, request::Snapshot,
-                 request::RollBack, request::Expire, request::Recover, request::Reconcile>;
+    std::variant<request::Create, request::Claim, request::Register, request::Kill, request::Pause, request::Resume,
+                 request::Connect, request::Wake, request::SetTimeout, request::Extend, request::Update,
+                 request::Snapshot, request::RollBack, request::Expire, request::Recover, request::Reconcile>;
 
 namespace outcome {
 
@@ -117,8 +128,10 @@ struct Transition {
   bool act = false;
   // If the record cannot be saved, this transition is not taken, and the step before it counts as failed.
   bool must_save = false;
-  // Whether open connections to the guest are dead.
+  // Whether open requests to the guest must end.
   bool cut_connections = false;
+  // Whether the VMM has reset its sockets. Parked connections outlive that.
+  bool sockets_reset = false;
   std::optional<LifecycleEvent> event;
   // For the caller, once no step is left. A later one takes its place.
   std::optional<Error> error;

@@ -45,11 +45,11 @@ Task<Result<Outcome>> Steps::attempt(const Sandbox& sandbox, Duration patience) 
     case Step::initialize:
     case Step::reregister: return initialize(sandbox, patience);
     case Step::pause:
-    case Step::expire: return pause(record.id);
-    case Step::resume: return outcome_of(machines_.resume(record.id));
-    case Step::freeze:
-      return outcome_of(agents_.freeze(*sandbox.endpoint()->guest(), record.access.access_token, guest_timeout_));
-    case Step::snapshot: return outcome_of(machines_.snapshot(record.id, record.intent.snapshot_id));
+    case Step::expire: return pause(sandbox);
+    case Step::resume: return outcome_of(machines_.resume(record));
+    case Step::freeze: return freeze(sandbox);
+    case Step::snapshot:
+      return outcome_of(machines_.snapshot(record.id, record.intent.snapshot_id, record.intent.keep_memory));
     case Step::clear:
     case Step::kill: return outcome_of(record.launched ? machines_.kill(record.id) : nothing());
     case Step::forget: return outcome_of(store_.erase(record));
@@ -70,8 +70,12 @@ Task<Result<Outcome>> Steps::initialize(const Sandbox& sandbox, Duration patienc
 
   // A guest that was judged when it came is not judged again at a resume or a repair.
   const bool is_new = record.state == State::starting || record.intent.proposal || !record.intent.origin_id.empty();
-  const Initialization request{subject.access.access_token, subject.intent.other_token, subject.settings,
-                               is_new && subject.access.network.need_enforcing, subject.network_isolated};
+  const Initialization request{subject.access.access_token,
+                               subject.intent.other_token,
+                               subject.settings,
+                               is_new && subject.access.network.need_enforcing,
+                               subject.network_isolated,
+                               subject.hostname};
   Event ended;
   Task<Result<Outcome>> call = initialized(agents_.initialize(*guest, request, patience), ended);
   call.start();
@@ -85,10 +89,33 @@ Task<Result<Outcome>> Steps::initialize(const Sandbox& sandbox, Duration patienc
   co_return co_await call;
 }
 
-Task<Result<Outcome>> Steps::pause(std::string sandbox_id) {
-  const Result<> paused = co_await machines_.pause(sandbox_id);
+Task<Result<Outcome>> Steps::freeze(const Sandbox& sandbox) {
+  const std::shared_ptr<Guest> guest = sandbox.endpoint()->guest();
+  const std::string& token = sandbox.record().access.access_token;
+  Result<> frozen = co_await agents_.freeze(*guest, token, guest_timeout_);
+  if (!sandbox.record().intent.keep_memory) frozen = co_await agents_.freeze_filesystem(*guest, token);
+  co_await guest->park(token);
+  CO_TRY(frozen);
+  co_return outcome::Done();
+}
+
+Task<Result<Outcome>> Steps::pause(const Sandbox& sandbox) {
+  const SandboxRecord& record = sandbox.record();
+  const std::shared_ptr<Guest> guest = sandbox.endpoint()->guest();
+  bool keep_memory = record.intent.keep_memory;
+  Result<> paused;
+  if (guest && !keep_memory) paused = co_await agents_.freeze_filesystem(*guest, record.access.access_token);
+  if (!paused) {
+    // Unwritten files would be lost with the memory. But the guest may be silent because a bridge that then crashed
+    // has paused it, and at a deadline there is nobody to refuse.
+    const Result<GuestStatus> status = co_await machines_.status(record.id);
+    keep_memory = record.intent.step == Step::expire || (status && status->state == GuestStatus::State::paused);
+    if (keep_memory) paused = {};
+  }
+  if (guest && paused) co_await guest->park(record.access.access_token);
+  if (paused) paused = co_await machines_.pause(record.id, keep_memory);
   if (paused) co_return outcome::Done();
-  std::optional<GuestStatus> exited = co_await find_exit(sandbox_id);
+  std::optional<GuestStatus> exited = co_await find_exit(record.id);
   if (exited) co_return std::move(*exited);
   co_return paused.error();
 }
@@ -99,10 +126,11 @@ Task<std::optional<GuestStatus>> Steps::find_exit(std::string sandbox_id) {
   co_return std::move(*status);
 }
 
-Task<Result<GuestStatus>> Steps::inspect(std::string sandbox_id, bool may_resume) {
-  Result<GuestStatus> status = co_await machines_.status(sandbox_id);
-  if (status || status.error().code != Code::unimplemented || !may_resume) co_return std::move(status);
-  co_return co_await machines_.resume(sandbox_id);
+Task<Result<GuestStatus>> Steps::inspect(const SandboxRecord& record) {
+  Result<GuestStatus> status = co_await machines_.status(record.id);
+  if (status || status.error().code != Code::unimplemented || record.state != State::running)
+    co_return std::move(status);
+  co_return co_await machines_.resume(record);
 }
 
 Result<std::shared_ptr<Guest>> Steps::guest_at(std::string_view address) const {

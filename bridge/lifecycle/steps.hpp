@@ -16,13 +16,14 @@ class Steps {
   // `patience` is how long an agent may take to come up. An exception is an outcome like any other failure.
   Task<Outcome> perform(const Sandbox& sandbox, Duration patience);
   // A launcher with no `status` can only be asked with `resume`, which is for a guest that ought to run.
-  Task<Result<GuestStatus>> inspect(std::string sandbox_id, bool may_resume);
+  Task<Result<GuestStatus>> inspect(const SandboxRecord& record);
   Result<std::shared_ptr<Guest>> guest_at(std::string_view address) const;
 
  private:
   Task<Result<Outcome>> attempt(const Sandbox& sandbox, Duration patience);
   Task<Result<Outcome>> initialize(const Sandbox& sandbox, Duration patience);
-  Task<Result<Outcome>> pause(std::string sandbox_id);
+  Task<Result<Outcome>> freeze(const Sandbox& sandbox);
+  Task<Result<Outcome>> pause(const Sandbox& sandbox);
   Task<std::optional<GuestStatus>> find_exit(std::string sandbox_id);
 
   Machines& machines_;

@@ -44,11 +44,26 @@ Transition settle(SandboxRecord record) {
   return {.record = std::move(record)};
 }
 
+Transition start_running(SandboxRecord record, Timestamp now) {
+  const Intent intent = record.intent;
+  const State before = std::exchange(record.state, State::running);
+  if (intent.timeout) start_timeout(record, *intent.timeout, now);
+  record.policy.auto_pause = intent.auto_pause.value_or(record.policy.auto_pause);
+  if (before != State::running) record.running_since = now;
+  record.paused_at = record.retained_since = std::nullopt;
+  record.pooled = record.paused_without_memory = false;
+  Transition ready = saved(settle(std::move(record)));
+  if (before == State::running)
+    return announcing(std::move(ready), EventType::updated, {{"rollback", intent.origin_id}});
+  return announcing(std::move(ready), before == State::paused ? EventType::resumed : EventType::created);
+}
+
 Transition end(SandboxRecord record, EndReason reason, std::string message, Timestamp now) {
   record.state = State::ending;
   record.intent = {};
   record.end = End{reason, std::move(message), now};
-  return announcing(act(std::move(record), Step::kill), EventType::killed);
+  Transition killing = act(std::move(record), Step::kill);
+  return killing.record.pooled ? killing : announcing(killing, EventType::killed);
 }
 
 Transition lose_guest(const SandboxRecord& record, const GuestStatus& status, Timestamp now) {

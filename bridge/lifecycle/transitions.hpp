@@ -10,6 +10,8 @@ Transition act(SandboxRecord record, Step step);
 // Leaves the step for `Recover`.
 Transition retry_later(SandboxRecord record);
 Transition settle(SandboxRecord record);
+// The guest is ready, and callers may see it.
+Transition start_running(SandboxRecord record, Timestamp now);
 // From here on the sandbox is in no list, and its guest is killed.
 Transition end(SandboxRecord record, EndReason reason, std::string message, Timestamp now);
 // The same, when the launcher says that the guest has exited.

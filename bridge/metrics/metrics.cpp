@@ -22,6 +22,10 @@ void render_gauges(std::string& out, const Gauges& gauges) {
   describe(out, "sandboxes", "gauge", "Sandboxes, by state.");
   sample(out, R"(sandboxes{state="running"})", gauges.running);
   sample(out, R"(sandboxes{state="paused"})", gauges.paused);
+  describe(out, "pooled_sandboxes", "gauge", "Guests that are ready in a warm pool.");
+  for (const auto& [name, count] : gauges.pooled) {
+    sample(out, fmt::format(R"(pooled_sandboxes{{template="{}"}})", name), count);
+  }
   describe(out, "open_requests", "gauge", "Requests and streams now open to guests.");
   sample(out, "open_requests", gauges.open_requests);
 }

@@ -50,6 +50,7 @@ struct Gauges {
   std::uint64_t running = 0;
   std::uint64_t paused = 0;
   std::uint64_t open_requests = 0;
+  std::map<std::string, std::size_t, std::less<>> pooled;  // by template
 };
 
 // The process's one set, for the loop thread.

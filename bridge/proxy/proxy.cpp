@@ -152,7 +152,7 @@ Task<> Proxy::serve(http::Exchange& exchange, const Destination& destination) co
   if (!guest) co_return refuse(exchange, destination, 502, not_found);
   if (visiting && !access.public_traffic) co_return refuse_unauthenticated(exchange, destination);
 
-  Task<> cut_off = guest->until_retired();
+  Task<> cut_off = guest->until_cut_off();
   if (visiting) cut_off = first_of(std::move(cut_off), sandbox->until_private());
   const auto outcome = co_await unless(std::move(cut_off), pass_on(exchange, destination, access, *guest));
   if (outcome && *outcome) co_return;
@@ -180,6 +180,7 @@ Task<Result<>> Proxy::pass_on(http::Exchange& exchange, const Destination& desti
   const Arrival arrival{client.kind == Address::Kind::tcp ? client.host : std::string_view(), options_.encrypted};
   http::RequestHead head = head_for_guest(exchange.request(), destination, access, arrival, options_.api_key);
   Link& link = std::get<Link>(way_in);
+  if (destination.port == agent_port) link.make_parkable(head);
   if (access.https_ports.contains(destination.port)) {
     std::string server_name(http::host_without_port(head.headers.get("Host")));
     CO_TRY(co_await guest.start_tls(link, std::move(server_name)));

@@ -21,6 +21,8 @@ class Exchange {
 
   const RequestHead& request() const { return request_; }
   const Peer& peer() const { return peer_; }
+  // Not after an upgrade.
+  Stream& stream() const { return *wire_.stream; }
   // Marks the connection as having proved a token, which puts it beyond the limits on strangers.
   void trust();
 

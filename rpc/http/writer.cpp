@@ -7,8 +7,6 @@
 #include <algorithm>
 #include <array>
 
-#include "base/blocking.hpp"
-
 namespace envd::http {
 namespace {
 
@@ -111,14 +109,11 @@ Task<Result<>> Writer::flush() {
 Task<Result<>> Writer::write_file(std::shared_ptr<const Fd> file, std::uint64_t offset, std::uint64_t count) {
   constexpr std::uint64_t most_per_job = 64 << 20;
   CO_TRY(co_await flush());
-  // The job may outlive the connection, whose number could then be another's.
-  CO_TRY_LET(copy, duplicate(stream_.fd()));
-  const auto socket = std::make_shared<const Fd>(std::move(copy));
   while (count > 0) {
-    auto job = [socket, file, offset, part = std::min(count, most_per_job)] {
-      return send_while_taken(socket->get(), file->get(), offset, part);
+    const Stream::DirectWrite job = [file, offset, part = std::min(count, most_per_job)](int socket) {
+      return send_while_taken(socket, file->get(), offset, part);
     };
-    CO_TRY_LET(sent, co_await blocking(job));
+    CO_TRY_LET(sent, co_await stream_.write_directly(job));
     body_size_ += sent;
     offset += sent;
     count -= sent;

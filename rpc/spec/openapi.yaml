@@ -227,6 +227,29 @@ paths:
         "101": { description: Connected }
         default: { $ref: "#/components/responses/Error" }
 
+  /connections/park:
+    post:
+      summary: Stop the connections that X-Envd-Connection has named, and read what is in flight on them
+      requestBody:
+        content:
+          application/json:
+            schema: { $ref: "#/components/schemas/ConnectionOffsets" }
+      responses:
+        "200":
+          description: Those that are parked, and what the agent has written to each
+          content:
+            application/json:
+              schema: { $ref: "#/components/schemas/ConnectionOffsets" }
+        default: { $ref: "#/components/responses/Error" }
+  /connections/attach:
+    post:
+      summary: "With `Upgrade: envd-connection`, go on with a parked connection on this socket"
+      parameters:
+        - { name: id, in: query, required: true, schema: { type: string } }
+      responses:
+        "101": { description: Attached }
+        default: { $ref: "#/components/responses/Error" }
+
   /freeze:
     post:
       summary: Freeze the workload's cgroups, until /unfreeze or /init; 412 without --guest
@@ -517,6 +540,16 @@ components:
           schema: { $ref: "#/components/schemas/Error" }
 
   schemas:
+    ConnectionOffsets:
+      type: object
+      properties:
+        connections:
+          type: array
+          items:
+            type: object
+            properties:
+              id: { type: string }
+              written: { type: integer, description: Bytes that the sender has written to it since it was opened }
     Error:
       type: object
       required: [code, message]
@@ -538,6 +571,7 @@ components:
           format: date-time
           description: Orders requests; with --guest it also sets the clock
         entropy: { type: string, contentEncoding: base64, description: Reseeds the guest's kernel }
+        hostname: { type: string, description: Set only with --guest }
         hyperloopIP: { type: string, description: The address of events.e2b.local }
         caBundle: { type: string, description: PEM certificates to trust }
         lifecycleID: { type: string, description: Volumes are mounted again when it changes }

@@ -22,6 +22,8 @@ struct Transform {
 };
 
 struct Injection {
+  bool operator==(const Injection&) const = default;
+
   std::string header;
   std::string secret;
   std::string format;
@@ -29,6 +31,8 @@ struct Injection {
 
 // CubeSandbox's rule. What is empty matches anything.
 struct RequestRule {
+  bool operator==(const RequestRule&) const = default;
+
   std::string name;
   std::string sni;
   std::string host;
@@ -60,6 +64,8 @@ struct Policy {
   bool is_closed() const { return denied.has_everything() && !is_open(); }
   // Whether every address is.
   bool is_open() const { return denied.empty() || allowed.ranges.has_everything(); }
+  // Whether it plainly allows nothing that `other` does not. Entries are compared as they were written.
+  bool is_within(const Policy& other) const;
 
   std::optional<bool> internet_access;
   std::vector<std::string> allow_out;  // as they were given

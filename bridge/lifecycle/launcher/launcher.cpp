@@ -19,14 +19,21 @@ namespace {
 constexpr Duration capabilities_limit = 5s;
 constexpr Duration between_capabilities = 60s;
 
-std::string naming(std::string_view sandbox_id, std::string_view snapshot_id = {}) {
+std::string naming(std::string_view sandbox_id, std::string_view snapshot_id = {}, bool keep_memory = true) {
   std::string request;
   JsonWriter json(request);
   json.begin_object();
   if (!sandbox_id.empty()) json.member("sandboxID", sandbox_id);
   if (!snapshot_id.empty()) json.member("snapshotID", snapshot_id);
+  if (!keep_memory) json.member("memory", false);
   json.end_object();
   return request;
+}
+
+JsonWriter& begin_boot_request(JsonWriter& json, const SandboxRecord& record) {
+  return json.begin_object()
+      .member("sandboxID", record.id)
+      .member("tokenSha512", to_hex(sha512(record.access.access_token)));
 }
 
 Error failure_of(const ProgramOutput& output) {
@@ -97,24 +104,33 @@ Task<Result<JsonObject>> Launcher::call(std::string_view verb, std::string subje
 
 // A launcher that knows only the six verbs may answer this one in any way, or not at all. One that knows it may have
 // failed by chance, so it is asked again later.
-Task<Result<>> Launcher::check_offered(std::string_view verb) {
+Task<> Launcher::learn_capabilities() {
   const Mutex::Lock turn = co_await asking_.lock();
-  if (verbs_.empty() && Clock::now() >= next_asking_) {
-    const Result<ProgramOutput> output = co_await run("capabilities", "{}", std::min(limit_, capabilities_limit));
-    next_asking_ = Clock::now() + between_capabilities;
-    if (output && output->wait_status == 0) {
-      if (Result<JsonObject> answer = JsonObject::parse(output->out)) answer->read("verbs", verbs_);
-    }
-  }
+  if (!verbs_.empty() || Clock::now() < next_asking_) co_return;
+  const Result<ProgramOutput> output = co_await run("capabilities", "{}", std::min(limit_, capabilities_limit));
+  next_asking_ = Clock::now() + between_capabilities;
+  if (!output || output->wait_status != 0) co_return;
+  if (Result<JsonObject> answer = JsonObject::parse(output->out))
+    answer->read("verbs", verbs_).read("options", options_);
+}
+
+Task<Result<>> Launcher::check_offered(std::string_view verb) {
+  co_await learn_capabilities();
   if (std::ranges::count(verbs_, verb) == 0) co_return fail(Code::unimplemented, "the launcher has no {}", verb);
   co_return {};
+}
+
+Task<bool> Launcher::can_drop_memory() {
+  co_await learn_capabilities();
+  co_return std::ranges::count(options_, "memory") > 0;
 }
 
 Task<Result<Launched>> Launcher::create(SandboxRecord record) {
   const std::string& snapshot_id = record.intent.origin_id;
   std::string request;
   JsonWriter json(request);
-  json.begin_object().member("sandboxID", record.id).member("tokenSha512", to_hex(sha512(record.access.access_token)));
+  begin_boot_request(json, record).member("rotatesToken", true);
+  if (!egress_ca_.empty()) json.member("egressCertificate", egress_ca_);
   if (snapshot_id.empty()) {
     json.member("templateID", record.template_id);
   } else {
@@ -127,6 +143,11 @@ Task<Result<Launched>> Launcher::create(SandboxRecord record) {
   CO_TRY_LET(answer, co_await call("create", record.id, std::move(request)));
   Launched launched;
   answer.require("address", launched.address).read("networkIsolated", launched.network_isolated);
+  answer.read("previousAccessToken", launched.previous_token).read("hostname", launched.hostname);
+  answer.read("buildID", launched.build_id);
+  if (!launched.previous_token.empty() && !clean_secret(launched.previous_token, "")) {
+    answer.reject("previousAccessToken", "cannot go in a header");
+  }
   read_settings(answer, launched.settings);
   read_size(answer, launched.size);
   CO_TRY(check_address(answer, launched.address));
@@ -139,16 +160,22 @@ Task<Result<>> Launcher::kill(std::string sandbox_id) {
   co_return {};
 }
 
-Task<Result<>> Launcher::pause(std::string sandbox_id) {
-  CO_TRY(co_await call("pause", sandbox_id, naming(sandbox_id)));
+Task<Result<>> Launcher::pause(std::string sandbox_id, bool keep_memory) {
+  CO_TRY(co_await call("pause", sandbox_id, naming(sandbox_id, "", keep_memory)));
   co_return {};
 }
 
-Task<Result<GuestStatus>> Launcher::resume(std::string sandbox_id) {
-  Result<JsonObject> answer = co_await call("resume", sandbox_id, naming(sandbox_id));
+Task<Result<GuestStatus>> Launcher::resume(SandboxRecord record) {
+  std::string request;
+  JsonWriter json(request);
+  begin_boot_request(json, record);
+  // The resume that follows a failed pause or snapshot must not reboot the guest.
+  if (record.state == State::paused && !record.intent.keep_memory) json.member("memory", false);
+  json.end_object();
+  Result<JsonObject> answer = co_await call("resume", record.id, std::move(request));
   if (!answer && answer.error().code == Code::not_found) {
     // Only that verb says why.
-    Result<GuestStatus> known = co_await status(sandbox_id);
+    Result<GuestStatus> known = co_await status(record.id);
     if (known && known->state == GuestStatus::State::exited) co_return std::move(known);
     co_return exited(answer.error().message);
   }
@@ -159,8 +186,8 @@ Task<Result<GuestStatus>> Launcher::resume(std::string sandbox_id) {
   co_return std::move(running);
 }
 
-Task<Result<>> Launcher::snapshot(std::string sandbox_id, std::string snapshot_id) {
-  CO_TRY(co_await call("snapshot", sandbox_id, naming(sandbox_id, snapshot_id)));
+Task<Result<>> Launcher::snapshot(std::string sandbox_id, std::string snapshot_id, bool keep_memory) {
+  CO_TRY(co_await call("snapshot", sandbox_id, naming(sandbox_id, snapshot_id, keep_memory)));
   co_return {};
 }
 
@@ -191,17 +218,17 @@ Task<Result<GuestStatus>> Launcher::status(std::string sandbox_id) {
   co_return std::move(found);
 }
 
-Task<Result<std::vector<std::string>>> Launcher::templates() {
+Task<Result<std::vector<TemplateInfo>>> Launcher::templates() {
   CO_TRY(co_await check_offered("templates"));
   CO_TRY_LET(answer, co_await call("templates", "", "{}"));
-  std::vector<std::string> names;
+  std::vector<TemplateInfo> found;
   for (JsonObject& listed : answer.objects("templates")) {
-    std::vector<std::string> aliases;
-    listed.require("templateID", names.emplace_back()).read("aliases", aliases);
-    names.insert(names.end(), aliases.begin(), aliases.end());
+    TemplateInfo& info = found.emplace_back();
+    listed.read("aliases", info.names).read("buildID", info.build_id);
+    listed.require("templateID", info.names.emplace_back());
   }
   if (const Result<> read = answer.status(); !read) co_return bad_answer(read.error());
-  co_return std::move(names);
+  co_return std::move(found);
 }
 
 }  // namespace envd::bridge

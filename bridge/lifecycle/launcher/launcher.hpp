@@ -14,32 +14,38 @@ namespace envd::bridge {
 // With no program, every call is `unimplemented`.
 class Launcher final : public Machines {
  public:
-  Launcher(std::string program, Duration limit) : program_(std::move(program)), limit_(limit) {}
+  // `egress_ca` is empty without --egress.
+  Launcher(std::string program, Duration limit, std::string egress_ca)
+      : program_(std::move(program)), limit_(limit), egress_ca_(std::move(egress_ca)) {}
 
   // For start-up. Calls then wait for those on the same sandbox or snapshot that a crashed bridge has left running.
   Result<> recover(const std::string& state_directory);
 
   Result<> check_present() const override;
+  Task<bool> can_drop_memory() override;
   Task<Result<Launched>> create(SandboxRecord record) override;
   Task<Result<>> kill(std::string sandbox_id) override;
-  Task<Result<>> pause(std::string sandbox_id) override;
-  Task<Result<GuestStatus>> resume(std::string sandbox_id) override;
-  Task<Result<>> snapshot(std::string sandbox_id, std::string snapshot_id) override;
+  Task<Result<>> pause(std::string sandbox_id, bool keep_memory) override;
+  Task<Result<GuestStatus>> resume(SandboxRecord record) override;
+  Task<Result<>> snapshot(std::string sandbox_id, std::string snapshot_id, bool keep_memory) override;
   Task<Result<>> forget_snapshot(std::string snapshot_id) override;
   Task<Result<GuestStatus>> status(std::string sandbox_id) override;
-  Task<Result<std::vector<std::string>>> templates() override;
+  Task<Result<std::vector<TemplateInfo>>> templates() override;
 
  private:
   Task<Result<ProgramOutput>> run(std::string_view verb, std::string request, Duration limit);
   Task<Result<JsonObject>> call(std::string_view verb, std::string subject, std::string request);
+  Task<> learn_capabilities();
   Task<Result<>> check_offered(std::string_view verb);
 
   std::string program_;
   Duration limit_;
+  std::string egress_ca_;
   RequestFiles requests_;
   Mutex asking_;
   TimePoint next_asking_ = TimePoint::min();
   std::vector<std::string> verbs_;  // asked for on the first use of an optional one
+  std::vector<std::string> options_;
 };
 
 }  // namespace envd::bridge

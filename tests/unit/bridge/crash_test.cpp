@@ -115,12 +115,12 @@ class Trial {
     const std::string id = ids_.empty() ? "" : any_of(ids_);
     const std::string snapshot = snapshot_ids_.empty() ? "none" : any_of(snapshot_ids_);
     switch (choice) {
-      case 0:
-      case 1: return create();
+      case 0: return create();
+      case 1: return random_() % 2 ? create() : create_through_pool();
       case 2: return register_new();
       case 3: return rotate_token(id);
       case 4:
-      case 5: return change(id, request::Pause(), State::paused);
+      case 5: return change(id, request::Pause{.keep_memory = choice == 4}, State::paused);
       case 6: return change(id, request::Resume(), State::running);
       case 7: return change(id, request::Connect(), State::running);
       case 8: return change(id, request::Update{.public_traffic = true}, std::nullopt);
@@ -138,6 +138,19 @@ class Trial {
     const SandboxRecord record{.policy = {.auto_pause = random_() % 2 == 0}};
     const request::Create request;
     note_made(co_await process_->fleet.create(record, request));
+    co_return {};
+  }
+
+  Task<Result<>> create_through_pool() {
+    const SandboxRecord record{.pooled = true};
+    const request::Claim claim{.wanted = {.settings = {.default_user = random_() % 2 ? "root" : ""}}};
+    CO_TRY_LET(pooled, co_await process_->fleet.create(record, claim.creation));
+    CHECK_FALSE(process_->fleet.find(pooled->id()));
+    const Result<SandboxPtr> claimed = co_await process_->fleet.claim(pooled, claim);
+    note_made(claimed);
+    if (!claimed) (void)co_await process_->fleet.discard(pooled);
+    const Result<SandboxPtr> again = co_await process_->fleet.claim(pooled, claim);
+    CHECK_FALSE(again);
     co_return {};
   }
 

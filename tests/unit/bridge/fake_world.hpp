@@ -78,6 +78,7 @@ class World final : public Store, public Machines, public Agents {
   }
 
   Result<> check_present() const override { return {}; }
+  Task<bool> can_drop_memory() override { co_return true; }
 
   Task<Result<Launched>> create(SandboxRecord record) override {
     return act<Launched>("create " + record.id, Kind::step, [this, record]() -> Result<Launched> {
@@ -97,7 +98,7 @@ class World final : public Store, public Machines, public Agents {
     });
   }
 
-  Task<Result<>> pause(std::string id) override {
+  Task<Result<>> pause(std::string id, bool) override {
     return act<void>("pause " + id, Kind::step, [this, id]() -> Result<> {
       TRY_LET(guest, living(id));
       guest->paused = true;
@@ -106,7 +107,8 @@ class World final : public Store, public Machines, public Agents {
   }
 
   // A guest that was paused comes back at another address.
-  Task<Result<GuestStatus>> resume(std::string id) override {
+  Task<Result<GuestStatus>> resume(SandboxRecord record) override {
+    const std::string id = record.id;
     return act<GuestStatus>("resume " + id, Kind::step, [this, id]() -> Result<GuestStatus> {
       const Result<Vm*> guest = living(id);
       if (guest && std::exchange((*guest)->paused, false)) (*guest)->address = new_address();
@@ -114,7 +116,7 @@ class World final : public Store, public Machines, public Agents {
     });
   }
 
-  Task<Result<>> snapshot(std::string id, std::string snapshot_id) override {
+  Task<Result<>> snapshot(std::string id, std::string snapshot_id, bool) override {
     return act<void>("snapshot " + id, Kind::step, [this, id, snapshot_id]() -> Result<> {
       TRY_LET(guest, living(id));
       if (failures == 0 && !guest->frozen) FAIL_CHECK("a copy of " + id + " would wake with its workload running");
@@ -131,7 +133,7 @@ class World final : public Store, public Machines, public Agents {
   }
 
   Task<Result<GuestStatus>> status(std::string id) override { co_return status_of(id); }
-  Task<Result<std::vector<std::string>>> templates() override { co_return std::vector<std::string>(); }
+  Task<Result<std::vector<TemplateInfo>>> templates() override { co_return std::vector<TemplateInfo>(); }
 
   Task<Result<AgentReport>> initialize(Guest& guest, Initialization request, Duration) override {
     const std::string address = guest.address().to_string();
@@ -155,6 +157,8 @@ class World final : public Store, public Machines, public Agents {
       return {};
     });
   }
+
+  Task<Result<>> freeze_filesystem(Guest& guest, std::string token) override { return freeze(guest, token, {}); }
 
   Task<Result<>> probe(Guest&) override { co_return {}; }
 
