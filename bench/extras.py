@@ -82,10 +82,10 @@ def in_guests(programs: Path, rounds: int) -> list[Row]:
         guests = {}
         for name, kernel_arguments in {"cgroups": [], "no cgroups": ["envd.no-cgroups"]}.items():
             bridge = stack.enter_context(sandbox.running_bridge(programs, "qemu"))
-            template = bridge.directory / "templates/base/template.json"
+            template = bridge.directory / "templates/base-vsock/template.json"
             description = json.loads(template.read_text()) | {"kernelArgs": kernel_arguments}
             template.write_text(json.dumps(description))
-            made = bridge.create_sandbox()
+            made = bridge.create_sandbox("base-vsock")
             address = f"tcp://127.0.0.1:{bridge.port}"
             guests[name] = Target(programs, address, made["envdAccessToken"], made["sandboxID"])
 

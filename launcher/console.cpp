@@ -56,7 +56,8 @@ Result<> record(off_t limit) {
 
 }  // namespace
 
-Result<Fd> start_console_recorder(const std::string& directory, std::size_t limit) {
+Result<Fd> start_console_recorder(const std::string& directory, bool keep_long_log) {
+  const std::size_t limit = keep_long_log ? 16 << 20 : 64 << 10;
   TRY_LET(self, own_executable());
   TRY_LET(pipe, make_pipe());
   TRY(write_file(path_in(directory, console_file), ""));

@@ -14,9 +14,9 @@ namespace envd::launcher {
 // The most that `status` gives.
 inline constexpr std::size_t console_tail_size = 4096;
 
-// Gives the pipe's end for the VMM. The file never exceeds `limit`, and holds at least the last half of that.
+// Gives the pipe's end for the VMM. The file never exceeds its bound, and holds at least the last half of that.
 // The recorder exits when every copy of that descriptor is closed.
-Result<Fd> start_console_recorder(const std::string& directory, std::size_t limit);
+Result<Fd> start_console_recorder(const std::string& directory, bool keep_long_log);
 Result<> kill_console_recorder(const std::string& directory);
 // Waits briefly for the recorder to finish, if the VMM has exited.
 std::string console_tail(const std::string& directory, bool vmm_has_exited);

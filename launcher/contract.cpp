@@ -4,6 +4,7 @@
 #include <array>
 #include <cctype>
 #include <cstdlib>
+#include <cstring>
 
 #include "base/fd.hpp"
 #include "base/text.hpp"
@@ -40,6 +41,7 @@ void write_capabilities(JsonWriter& answer, const Launcher& launcher) {
   answer.key("verbs").begin_array();
   for (const Verb& verb : launcher.verbs) answer.value(verb.name);
   answer.value("capabilities").end_array();
+  if (launcher.can_drop_memory) write_strings(answer, "options", {"memory"});
 }
 
 Result<std::string> call(const Launcher& launcher, std::string_view name) {
@@ -60,6 +62,10 @@ Result<std::string> call(const Launcher& launcher, std::string_view name) {
 }
 
 std::string failure_text(const Error& error) {
+  // A child, such as cp or a VMM, reports a full disk only in words.
+  if (error.os_error == ENOSPC || error.os_error == EDQUOT || contains(error.message, std::strerror(ENOSPC))) {
+    return rest_error_body(error.with_status(507));
+  }
   return rest_error_body(error.os_error == 0 ? error : error.with_status(500));
 }
 
@@ -69,6 +75,11 @@ Result<std::string> Request::text(std::string_view key) {
   std::string value;
   TRY(fields_.read(key, value).status());
   return value;
+}
+
+Result<bool> Request::flag(std::string_view key, bool fallback) {
+  TRY(fields_.read(key, fallback).status());
+  return fallback;
 }
 
 Result<std::string> Request::name(std::string_view key) {
@@ -127,6 +138,7 @@ void write_templates(JsonWriter& answer, const std::vector<ListedTemplate>& temp
     answer.begin_object().member("templateID", listed.id);
     write_strings(answer, "aliases", listed.aliases);
     write_size(answer, listed.size);
+    if (!listed.build_id.empty()) answer.member("buildID", listed.build_id);
     answer.end_object();
   }
   answer.end_array();

@@ -1,7 +1,8 @@
 // How the bridge calls a launcher: a verb, one JSON object in, one JSON object out.
 //
 // An error's code picks the status: invalid_argument is 400, not_found 404, already_exists 409, unimplemented 501.
-// All else is 500, and so is any failed system call, since the bridge takes a 404 to mean that the guest is gone.
+// A full disk is 507. All else is 500, and so is any other failed system call, since the bridge takes a 404 to mean
+// that the guest is gone.
 #pragma once
 
 #include <cstdint>
@@ -30,8 +31,14 @@ class Request {
   Result<> read_count(std::string_view key, std::int64_t& target);
   // Empty if there is none.
   Result<std::string> token_hash();
+  // Whether the caller takes over an agent by the `previousAccessToken` of the answer.
+  Result<bool> rotates_token() { return flag("rotatesToken", false); }
+  Result<bool> keeps_memory() { return flag("memory", true); }
+  // Empty if the bridge gives guests no network.
+  Result<std::string> egress_certificate() { return text("egressCertificate"); }
 
  private:
+  Result<bool> flag(std::string_view key, bool fallback);
   Result<std::string> text(std::string_view key);
   Result<std::string> name(std::string_view key);
 
@@ -47,6 +54,7 @@ struct Verb {
 struct Launcher {
   std::string_view name;
   std::span<const Verb> verbs;  // `capabilities` is made from these
+  bool can_drop_memory = false;
 };
 
 // Answers one call, and gives the exit code.
@@ -65,6 +73,7 @@ struct ListedTemplate {
   std::string id;
   std::vector<std::string> aliases;
   Size size;
+  std::string build_id;
 };
 void write_templates(JsonWriter& answer, const std::vector<ListedTemplate>& templates);
 

@@ -46,8 +46,9 @@ Error Daemon::exec(const std::string& program, const DaemonSpec& spec) const {
   TRY_LET(log, create_file(log_path()));
   TRY_LET(null, open_at(AT_FDCWD, "/dev/null", O_RDONLY));
   if (::setsid() < 0 || ::chdir(directory_.c_str()) < 0 ||
-      ::dup2(spec.input >= 0 ? spec.input : null.get(), STDIN_FILENO) < 0 || ::dup2(log.get(), STDOUT_FILENO) < 0 ||
-      ::dup2(log.get(), STDERR_FILENO) < 0 || (spec.adopts_orphans && ::prctl(PR_SET_CHILD_SUBREAPER, 1UL) < 0)) {
+      ::dup2(spec.input >= 0 ? spec.input : null.get(), STDIN_FILENO) < 0 ||
+      ::dup2(spec.output >= 0 ? spec.output : log.get(), STDOUT_FILENO) < 0 || ::dup2(log.get(), STDERR_FILENO) < 0 ||
+      (spec.adopts_orphans && ::prctl(PR_SET_CHILD_SUBREAPER, 1UL) < 0)) {
     return os_error(errno, "prepare to run '{}'", program);
   }
   for (const int fd : spec.inherited) ::fcntl(fd, F_SETFD, 0);
@@ -109,6 +110,12 @@ Result<> Daemon::stop() const {
   return wait_until("stop", [this] { return is_stopped(); });
 }
 
+Result<> Daemon::resume() const {
+  TRY_LET(running, live_pid());
+  if (::kill(running, SIGCONT) < 0) return os_error(errno, "resume {}", name_);
+  return {};
+}
+
 Result<> Daemon::wait_until(std::string_view doing, const std::function<Result<bool>()>& ready) const {
   const TimePoint start = Clock::now();
   while (true) {
@@ -118,7 +125,7 @@ Result<> Daemon::wait_until(std::string_view doing, const std::function<Result<b
     const Duration waited = Clock::now() - start;
     if (waited > patience) return fail(Code::internal, "{} took over {} s to {}", name_, patience.count(), doing);
     // An agent listens within a millisecond, and QEMU may take seconds.
-    ::usleep(std::clamp<Duration>(waited / 8, 100us, 10ms) / 1us);
+    ::usleep(std::clamp<Duration>(waited / 32, 100us, 10ms) / 1us);
   }
 }
 

@@ -19,6 +19,7 @@ struct DaemonSpec {
   std::vector<std::string> command;
   std::vector<std::string> variables;  // NAME=VALUE, added to our environment
   int input = -1;                      // its stdin, instead of /dev/null
+  int output = -1;                     // its stdout, instead of its log
   std::vector<int> inherited;          // descriptors that it gets under the same numbers
   bool adopts_orphans = false;         // keeps all that it starts among its descendants
 };
@@ -43,6 +44,8 @@ class Daemon {
 
   // Sends SIGSTOP, and waits until it has taken effect.
   Result<> stop() const;
+  // Sends SIGCONT.
+  Result<> resume() const;
   // Polls `ready`. Fails if the daemon exits or takes too long to `doing`.
   Result<> wait_until(std::string_view doing, const std::function<Result<bool>()>& ready) const;
   // Gives whether it has exited within `limit`.

@@ -106,6 +106,35 @@ Result<> make_private_directory(const std::string& path) {
   return made || made.error().os_error == EEXIST ? Result<>() : made;
 }
 
+Result<> link_file(const std::string& source, const std::string& target) {
+  if (::link(source.c_str(), target.c_str()) < 0) return os_error(errno, "link '{}' as '{}'", source, target);
+  return {};
+}
+
+Result<> move_path(const std::string& source, const std::string& target) {
+  if (::rename(source.c_str(), target.c_str()) < 0) return os_error(errno, "move '{}' to '{}'", source, target);
+  return {};
+}
+
+Result<> unlink_file(const std::string& path) {
+  if (::unlink(path.c_str()) < 0 && errno != ENOENT) return os_error(errno, "remove '{}'", path);
+  return {};
+}
+
+Result<> sync_path(const std::string& path) {
+  TRY_LET(file, open_at(AT_FDCWD, path, O_RDONLY));
+  if (::fsync(file.get()) < 0) return os_error(errno, "write '{}'", path);
+  return {};
+}
+
+Result<> sync_files_in(const std::string& directory) {
+  TRY_LET(names, list_names(directory));
+  for (const std::string& name : names) {
+    if (const std::string path = path_in(directory, name); file_size(path)) TRY(sync_path(path));
+  }
+  return sync_path(directory);
+}
+
 Result<> copy_file(const std::string& source, const std::string& target) {
   TRY_LET(errors, make_pipe());
   const std::vector<std::string> command = {"cp", "--reflink=auto", "--no-preserve=mode", source, target};

@@ -34,6 +34,14 @@ Result<> write_file(const std::string& path, std::string_view content);
 Result<> make_directory(const std::string& path, mode_t mode = 0777);
 // Also makes its parents, and accepts one that exists.
 Result<> make_private_directory(const std::string& path);
+Result<> link_file(const std::string& source, const std::string& target);
+Result<> move_path(const std::string& source, const std::string& target);
+// Accepts one that is not there.
+Result<> unlink_file(const std::string& path);
+// Writes a file, or a directory's entries, to disk.
+Result<> sync_path(const std::string& path);
+// The same for a directory and the regular files in it.
+Result<> sync_files_in(const std::string& directory);
 // Keeps holes, and shares blocks where the filesystem can.
 Result<> copy_file(const std::string& source, const std::string& target);
 

@@ -8,19 +8,20 @@
 #include "launcher/console.hpp"
 #include "launcher/contract.hpp"
 #include "launcher/files.hpp"
+#include "launcher/firecracker/firecracker.hpp"
 #include "launcher/local.hpp"
 #include "launcher/qemu/qemu.hpp"
 
 namespace envd::launcher {
 namespace {
 
-constexpr std::array launchers = {&qemu_launcher, &local_launcher};
+constexpr std::array launchers = {&firecracker_launcher, &qemu_launcher, &local_launcher};
 constexpr int most_links = 40;
 
-constexpr std::string_view usage = R"(usage: envd-launcher qemu|local VERB < request.json
+constexpr std::string_view usage = R"(usage: envd-launcher firecracker|qemu|local VERB < request.json
 
-Boots and controls sandboxes for envd-bridge. A link to this program that is named qemu or local acts as that
-launcher, and is what --launcher takes. `qemu` runs microVMs. `local` ISOLATES NOTHING.
+Boots and controls sandboxes for envd-bridge. A link to this program that has one of those names acts as that
+launcher, and is what --launcher takes. `firecracker` and `qemu` run microVMs. `local` ISOLATES NOTHING.
 )";
 
 const Launcher* named(std::string_view name) {

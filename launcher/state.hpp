@@ -10,9 +10,13 @@
 
 namespace envd::launcher {
 
-// Both are absolute, and need not exist yet.
+// These are absolute, and need not exist yet.
+Result<std::string> state_directory(std::string_view kind);
 Result<std::string> sandboxes_directory();
 Result<std::string> snapshots_directory();
+
+// `mode` is as for flock. Fails with not_found if the directory is gone, or goes during the wait.
+Result<Fd> lock_directory(const std::string& directory, int mode);
 
 // Other calls that change the sandbox wait until this is destroyed.
 struct LockedSandbox {
@@ -22,12 +26,13 @@ struct LockedSandbox {
 Result<LockedSandbox> lock_sandbox(Request& request);
 
 using DirectoryAction = std::function<Result<>(const std::string& directory)>;
+using Inspection = std::function<GuestStatus(const std::string& directory)>;
 
 // If `start` fails, `stop` ends what it started and nothing is left.
 Result<> create_sandbox(Request& request, const DirectoryAction& start, const DirectoryAction& stop);
 // Succeeds however much of the sandbox exists.
 Result<> destroy_sandbox(Request& request, const DirectoryAction& stop);
 // Answers `status`, without the lock. A sandbox that is still being created counts as running.
-Result<> report_status(Request& request, JsonWriter& answer, GuestStatus (*inspect)(const std::string& directory));
+Result<> report_status(Request& request, JsonWriter& answer, const Inspection& inspect);
 
 }  // namespace envd::launcher

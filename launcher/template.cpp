@@ -1,24 +1,17 @@
 #include "launcher/template.hpp"
 
+#include <sys/stat.h>
+
 #include <algorithm>
-#include <array>
 #include <map>
 
+#include "base/secret.hpp"
 #include "base/text.hpp"
 #include "base/utf8.hpp"
 #include "launcher/files.hpp"
 
 namespace envd::launcher {
 namespace {
-
-constexpr std::string_view description_file = "template.json";
-
-struct FileKey {
-  std::string_view name;
-  std::string Template::* path;
-};
-constexpr std::array<FileKey, 3> file_keys = {
-    {{"kernel", &Template::kernel}, {"initrd", &Template::initrd}, {"disk", &Template::disk}}};
 
 void for_each_key(auto& description, auto visit) {
   for (const FileKey& key : file_keys) visit(key.name, description.*key.path);
@@ -32,6 +25,10 @@ void for_each_key(auto& description, auto visit) {
   visit("defaultUser", description.default_user);
   visit("defaultWorkdir", description.default_workdir);
   visit("envVars", description.env_vars);
+  visit("warm", description.warm);
+  visit("startCommand", description.start_command);
+  visit("readyCommand", description.ready_command);
+  visit("readyTimeout", description.ready_timeout);
 }
 
 std::string_view type_of(const std::string&) { return "string"; }
@@ -48,7 +45,7 @@ void write_key(JsonWriter& json, std::string_view key, const std::vector<std::st
 
 Result<Template> parse(std::string_view text, const std::string& directory) {
   TRY_LET(json, JsonObject::parse(text));
-  Template parsed;
+  Template parsed{.directory = directory};
   std::vector<std::string> known;
   Result<> types;
   for_each_key(parsed, [&](std::string_view key, auto& value) {
@@ -63,15 +60,26 @@ Result<Template> parse(std::string_view text, const std::string& directory) {
   }
   TRY(types);
   if (!parsed.uses_vsock() && parsed.transport != "tcp") return fail(Code::internal, "transport must be vsock or tcp");
+  if (parsed.ready_timeout < 1 || parsed.ready_timeout > 86400)
+    return fail(Code::internal, "readyTimeout must be from 1 to 86400 seconds");
   if (parsed.kernel.empty()) return fail(Code::internal, "it names no kernel");
   for (const FileKey& key : file_keys) {
     std::string& path = parsed.*key.path;
-    if (path.empty()) continue;
-    if (!file_size(path_in(directory, path))) return fail(Code::internal, "the {} {} does not exist", key.name, path);
-    path = path_in(directory, path);
+    if (!path.empty()) path = path_in(directory, path);
   }
   return parsed;
 }
+
+std::string to_json(const Template& description) {
+  std::string text;
+  JsonWriter json(text);
+  json.begin_object();
+  for_each_key(description, [&](std::string_view key, const auto& value) { write_key(json, key, value); });
+  json.end_object();
+  return text + "\n";
+}
+
+std::string short_hash(std::string_view text) { return to_hex(sha256(text).substr(0, 16)); }
 
 std::string templates_root() { return setting("ENVD_LAUNCHER_TEMPLATES", "/var/lib/envd/templates"); }
 
@@ -91,13 +99,22 @@ Result<Template> Template::find(Request& request) {
   const std::string root = templates_root();
   TRY_LET(names, template_names(root));
   TRY_LET(name, request.template_id(names));
-  TRY_LET(found, load(path_in(root, name)));
-  TRY(request.read_count("cpuCount", found.cpu_count));
-  TRY(request.read_count("memoryMB", found.memory_mb));
-  return found;
+  return load(path_in(root, name));
 }
 
 Result<Template> Template::load(const std::string& directory) {
+  TRY_LET(loaded, read(directory));
+  for (const FileKey& key : file_keys) {
+    std::string_view path = loaded.*key.path;
+    if (path.empty() || file_size(loaded.*key.path)) continue;
+    if (path.starts_with(loaded.directory + "/")) path.remove_prefix(loaded.directory.size() + 1);
+    return fail(Code::internal, "{}: the {} {} does not exist", path_in(loaded.directory, description_file), key.name,
+                path);
+  }
+  return std::move(loaded);
+}
+
+Result<Template> Template::read(const std::string& directory) {
   TRY_LET(base, absolute(directory));
   const std::string path = path_in(base, description_file);
   TRY_LET(text, read_file(path));
@@ -107,24 +124,25 @@ Result<Template> Template::load(const std::string& directory) {
   return parsed;
 }
 
-Result<> Template::save(const std::string& directory) const {
-  std::string text;
-  JsonWriter json(text);
-  json.begin_object();
-  for_each_key(*this, [&](std::string_view key, const auto& value) { write_key(json, key, value); });
-  json.end_object();
-  return write_file(path_in(directory, description_file), text + "\n");
+Result<> Template::save(const std::string& into) const {
+  return write_file(path_in(into, description_file), to_json(*this));
 }
 
-Result<Template> Template::copy_to(const std::string& directory) const {
-  Template copy = *this;
+Result<std::string> Template::build_id() const {
+  Template identity = *this;
   for (const FileKey& key : file_keys) {
     if ((this->*key.path).empty()) continue;
-    TRY(copy_file(this->*key.path, path_in(directory, key.name)));
-    copy.*key.path = key.name;
+    TRY_LET(file, fingerprint(this->*key.path));
+    identity.*key.path = file;
   }
-  TRY(copy.save(directory));
-  return load(directory);
+  return short_hash(to_json(identity));
+}
+
+Result<std::string> fingerprint(const std::string& path) {
+  struct stat file{};
+  if (::stat(path.c_str(), &file) < 0) return os_error(errno, "examine '{}'", path);
+  return short_hash(fmt::format("{} {} {} {}.{} {}.{}", file.st_dev, file.st_ino, file.st_size, file.st_mtim.tv_sec,
+                                file.st_mtim.tv_nsec, file.st_ctim.tv_sec, file.st_ctim.tv_nsec));
 }
 
 Size Template::size() const { return {cpu_count, memory_mb, file_size(disk).value_or(0) >> 20}; }
@@ -145,7 +163,8 @@ Result<> list_templates(Request&, JsonWriter& answer) {
     if (!loaded) {
       warn(loaded.error().message);
     } else if (const auto [entry, is_new] = index_by_path.emplace(*directory, listed.size()); is_new) {
-      listed.push_back({.id = name, .size = loaded->size()});
+      const auto build_id = loaded->build_id();
+      listed.push_back({.id = name, .size = loaded->size(), .build_id = build_id ? *build_id : ""});
     } else {
       listed[entry->second].aliases.push_back(name);
     }

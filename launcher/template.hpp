@@ -1,6 +1,7 @@
 // template.json: what a VMM boots, and with how much. docs/launchers.md describes its keys.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -10,17 +11,20 @@
 namespace envd::launcher {
 
 struct Template {
-  // The one that the request's templateID names, with the size that it asks for.
+  // The one that the request's templateID names.
   static Result<Template> find(Request& request);
   // The paths of the result are absolute.
   static Result<Template> load(const std::string& directory);
+  // The same, but its files need not exist. A running guest of release 1.0.0 may name those of a deleted template.
+  static Result<Template> read(const std::string& directory);
 
-  Result<> save(const std::string& directory) const;
-  // Makes `directory` a template with files of its own, and gives that.
-  Result<Template> copy_to(const std::string& directory) const;
+  Result<> save(const std::string& into) const;
+  // Changes with any key, and with any of the files. Templates that are alike have the same.
+  Result<std::string> build_id() const;
   Size size() const;
   bool uses_vsock() const { return transport == "vsock"; }
 
+  std::string directory;  // that it was loaded from
   std::string kernel;
   std::string initrd;
   std::string disk;
@@ -34,7 +38,23 @@ struct Template {
   std::string default_user = "user";
   std::string default_workdir = "/home/user";
   StringMap env_vars;
+  bool warm = false;
+  std::string start_command;
+  std::string ready_command;
+  std::int64_t ready_timeout = 100;  // seconds
 };
+
+// The keys that name files. In the launcher's own directories, each file has its key's name.
+struct FileKey {
+  std::string_view name;
+  std::string Template::* path;
+};
+inline constexpr std::array<FileKey, 3> file_keys = {
+    {{"kernel", &Template::kernel}, {"initrd", &Template::initrd}, {"disk", &Template::disk}}};
+inline constexpr std::string_view description_file = "template.json";
+
+// Changes whenever the file is written or replaced.
+Result<std::string> fingerprint(const std::string& path);
 
 // The `templates` verb. A template that does not load is left out, and named on stderr.
 Result<> list_templates(Request& request, JsonWriter& answer);

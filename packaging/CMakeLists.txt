@@ -37,6 +37,7 @@ if(TARGET envd-bridge)
   install(DIRECTORY ../templates DESTINATION lib/envd USE_SOURCE_PERMISSIONS COMPONENT bridge
           PATTERN __pycache__ EXCLUDE)
   envd_install_link(bin envd-template ../lib/envd/templates/envd-template)
+  envd_install_link(lib/envd/launchers firecracker ../../../bin/envd-launcher)
   envd_install_link(lib/envd/launchers local ../../../bin/envd-launcher)
   envd_install_link(lib/envd/launchers qemu ../../../bin/envd-launcher)
 endif()

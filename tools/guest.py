@@ -14,7 +14,7 @@ TEMPLATE_BUILDER = ROOT / "templates/envd-template"
 LAUNCHERS = ROOT / "packaging/launchers"
 
 # The templates that `./dev vm` offers, and how the bridge reaches each.
-TEMPLATES = {"base": "vsock", "code-interpreter-v1": "vsock", "base-tcp": "tcp"}
+TEMPLATES = {"base": "tcp", "code-interpreter-v1": "tcp", "base-tcp": "tcp", "base-vsock": "vsock"}
 
 
 def kernel_package() -> Path:
@@ -91,6 +91,7 @@ def write_templates(agent: Path, directory: Path) -> None:
             "disk": str(root_disk()),
             "initArgs": ["serve", "--guest", "--module", "/modules", "--root", "/dev/vda"],
             "transport": transport,
+            "warm": transport == "tcp",
             "consoleLog": True,
         }
         (directory / name).mkdir(exist_ok=True)

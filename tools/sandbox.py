@@ -60,9 +60,9 @@ class Bridge:
             time.sleep(0.01)
         raise DevError(f"the bridge did not start\n{self.log()}")
 
-    def create_sandbox(self) -> Any:
+    def create_sandbox(self, template: str = "base") -> Any:
         connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=PATIENCE_SECONDS)
-        request = json.dumps({"templateID": "base", "timeout": LIFETIME_SECONDS})
+        request = json.dumps({"templateID": template, "timeout": LIFETIME_SECONDS})
         headers = {"X-API-Key": self.api_key, "Content-Type": "application/json"}
         connection.request("POST", "/v2/sandboxes", request, headers)
         response = connection.getresponse()
@@ -150,16 +150,18 @@ def main(verb: str, launcher: str, description: str, arguments: list[str]) -> in
         description=f"{description} Runs COMMAND there and exits with its code. With none, "
         "prints the variables for the CLI and the SDKs, and serves until Ctrl-C.",
     )
-    if launcher == "qemu":  # It changes nothing while the template `base` uses vsock.
-        promise = "a guest that is reached over vsock, whatever the default is"
+    parser.set_defaults(vsock=False)
+    if launcher == "qemu":
+        promise = "reach the guest over vsock; it then boots cold, and has no snapshots"
         parser.add_argument("--vsock", action="store_true", help=promise)
     parser.add_argument("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
-    command = parser.parse_args(arguments).command
-    command = command[1:] if command[:1] == ["--"] else command
+    options = parser.parse_args(arguments)
+    command = options.command[1:] if options.command[:1] == ["--"] else options.command
     try:
         programs = build()
         with running_bridge(programs, launcher) as bridge:
-            variables = client_variables(bridge, bridge.create_sandbox())
+            sandbox = bridge.create_sandbox("base-vsock" if options.vsock else "base")
+            variables = client_variables(bridge, sandbox)
             if command:
                 return execute(programs, variables, command)
             return serve(programs, variables, bridge)
@@ -174,4 +176,4 @@ def on_this_machine(arguments: list[str]) -> int:
 
 
 def in_a_microvm(arguments: list[str]) -> int:
-    return main("vm", "qemu", "Starts a bridge and a microVM, joined by vsock.", arguments)
+    return main("vm", "qemu", "Starts a bridge and a microVM.", arguments)

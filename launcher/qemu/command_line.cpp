@@ -8,6 +8,8 @@
 
 #include "base/fd.hpp"
 #include "base/text.hpp"
+#include "launcher/files.hpp"
+#include "launcher/microvm/image.hpp"
 
 namespace envd::launcher::qemu {
 namespace {
@@ -22,11 +24,18 @@ void append_words(Words& command, std::string_view text) {
   for (const std::string_view word : words(text)) command.emplace_back(word);
 }
 
+// The kernel makes this file as it is read, which for all of a large host's CPUs takes longer than a restore.
+std::string start_of_cpuinfo() {
+  const auto file = open_at(AT_FDCWD, "/proc/cpuinfo", O_RDONLY);
+  std::string text(4096, '\0');
+  text.resize(file ? std::max<ssize_t>(0, ::read(file->get(), text.data(), text.size())) : 0);
+  return text;
+}
+
 // Of the first CPU.
 std::string cpu_field(std::string_view name) {
-  static const auto info = read_file("/proc/cpuinfo");
-  if (!info) return "";
-  for (const std::string_view line : lines(*info)) {
+  static const std::string info = start_of_cpuinfo();
+  for (const std::string_view line : lines(info)) {
     if (const auto [key, value] = cut(line, ':'); trim(key) == name) return std::string(trim(value));
   }
   return "";
@@ -49,36 +58,15 @@ Result<std::string> choose_accelerator() {
   return fail(Code::internal, "ENVD_LAUNCHER_ACCEL must be kvm or tcg, not '{}'", chosen);
 }
 
-// The kernel knows only double quotes, and no way to escape one.
-Result<std::string> kernel_quote(const std::string& word) {
-  if (contains(word, "\"")) return fail(Code::internal, "a kernel argument cannot hold a double quote: {}", word);
-  const std::size_t space = word.find_first_of(" \t\n\v\f\r");
-  if (space == std::string::npos) return word;
-  const std::size_t equals = word.find('=');
-  const std::size_t start = equals < space ? equals + 1 : 0;
-  return fmt::format("{}\"{}\"", word.substr(0, start), word.substr(start));
-}
-
-Result<std::string> kernel_command_line(const Template& description, bool emulated, std::string_view token_hash) {
-  // With QEMU's -no-reboot, a panic ends the VM, and so frees its memory.
-  Words arguments = {"quiet", "panic=-1", "reboot=t", "console=ttyS0"};
+std::string own_kernel_arguments(const Template& description, bool emulated) {
+  std::string arguments = "reboot=t";
   // Calibrating an emulated TSC never ends on a busy host, so the kernel is told its rate.
   if (const double mhz = std::strtod(cpu_field("cpu MHz").c_str(), nullptr); emulated && mhz > 0) {
-    arguments.push_back(fmt::format("tsc_early_khz={:.0f}", mhz * 1000));
+    arguments += fmt::format(" tsc_early_khz={:.0f}", mhz * 1000);
   }
-  if (!token_hash.empty()) arguments.push_back(fmt::format("envd.token-sha512={}", token_hash));
-  if (!description.uses_vsock()) {
-    append_words(arguments, fmt::format("envd.ip={}/24 envd.listen=tcp://0.0.0.0:{} envd.listen=unix:///run/envd.sock",
-                                        guest_ip, agent_port));
-  }
-  append(arguments, description.kernel_args);
-  if (!description.init_args.empty()) arguments.emplace_back("--");
-  append(arguments, description.init_args);
-  for (std::string& argument : arguments) {
-    TRY_LET(quoted, kernel_quote(argument));
-    argument = std::move(quoted);
-  }
-  return join(arguments, " ");
+  if (description.uses_vsock()) return arguments;
+  return fmt::format("{} envd.ip={}/24 envd.listen=tcp://0.0.0.0:{} envd.listen=unix:///run/envd.sock", arguments,
+                     guest_ip, agent_port);
 }
 
 std::string transport_options(const Template& description) {
@@ -96,21 +84,29 @@ std::string transport_options(const Template& description) {
       guest_ip, agent_port);
 }
 
-Words disk_options(const Template& description) {
-  const std::vector<std::string_view> pieces = split(description.disk, ',');
-  const std::string file = join({pieces.begin(), pieces.end()}, ",,");
-  // A guest that can be snapshotted has its own disk; others write to a throwaway overlay.
-  const std::string_view overlay = description.uses_vsock() ? "on" : "off";
-  return {"-drive", fmt::format("id=root,if=none,format=raw,snapshot={},file={}", overlay, file), "-device",
-          "virtio-blk-device,drive=root"};
+// When the host's disk is full, QEMU would by default stop the guest, for good. It gets an I/O error instead.
+std::string disk_options(const Template& description) {
+  const bool has_overlay = exists(path_in(description.directory, overlay_file));
+  return fmt::format("-drive id=root,if=none,werror=report,{} -device virtio-blk-device,drive=root",
+                     has_overlay ? "format=qcow2,file=overlay" : "format=raw,file=disk");
+}
+
+// With share=off the mapping is private: guests share each page of the file until they write to it.
+std::string restore_options(const Template& description, const Inputs& inputs) {
+  std::string options = fmt::format("-S -incoming fd:{}", inputs.incoming);
+  if (inputs.ram < 0) return options;
+  return fmt::format(
+      "{} -machine memory-backend={} -object memory-backend-file,id={},size={}M,share=off,mem-path=/proc/self/fd/{}",
+      options, ram_block, ram_block, description.memory_mb, inputs.ram);
 }
 
 }  // namespace
 
-Result<Words> command_line(const Template& description, std::string_view token_hash, int console) {
+Result<Words> command_line(const Template& description, const Inputs& inputs) {
   TRY_LET(accelerator, choose_accelerator());
   const bool emulated = accelerator == "tcg";
-  TRY_LET(kernel_line, kernel_command_line(description, emulated, token_hash));
+  TRY_LET(kernel_line,
+          kernel_command_line(description, own_kernel_arguments(description, emulated), inputs.token_hash));
 
   Words command;
   append_words(command, fmt::format("qemu-system-x86_64 -accel {} -cpu {} -smp {} -m {}M "
@@ -122,10 +118,11 @@ Result<Words> command_line(const Template& description, std::string_view token_h
   append_words(command, transport_options(description));
   append(command, {"-kernel", description.kernel, "-append", kernel_line});
   if (!description.initrd.empty()) append(command, {"-initrd", description.initrd});
-  if (!description.disk.empty()) append(command, disk_options(description));
+  if (!description.disk.empty()) append_words(command, disk_options(description));
+  if (inputs.incoming >= 0) append_words(command, restore_options(description, inputs));
 
   // A microvm has one serial port, and the first -serial gets it. A template may take it, unless it asks for our log.
-  const Words serial = {"-serial", fmt::format("file:/proc/self/fd/{}", console)};
+  const Words serial = {"-serial", fmt::format("file:/proc/self/fd/{}", inputs.console)};
   append(command, description.console_log ? serial : description.qemu_args);
   append(command, description.console_log ? description.qemu_args : serial);
   return command;

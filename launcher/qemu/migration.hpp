@@ -12,13 +12,13 @@
 
 namespace envd::launcher::qemu {
 
-// The guest must be stopped, and stays so.
-Result<> save_memory(const Daemon& qemu, Qmp& qmp, const std::string& path);
-// Lets the guest run after a save, whether that was finished, has failed or is still under way.
-Result<> run_after_save(const Daemon& qemu, Qmp& qmp);
+// The guest must be stopped, and stays so. With a `ram_size`, its main memory goes to a file of its own.
+Result<> save_guest(const Daemon& qemu, Qmp& qmp, const std::string& into, std::int64_t ram_size);
+// After this the guest can be continued, whether a save was finished, has failed or was still under way.
+Result<> end_any_save(const Daemon& qemu, Qmp& qmp);
 
 // Feeds a file to the socket whose other end QEMU has as `-incoming fd:`.
-Result<> send_memory(const std::string& path, Fd socket);
-Result<> run_after_load(const Daemon& qemu, Qmp& qmp);
+Result<> send_stream(int file, Fd socket);
+Result<> wait_until_loaded(const Daemon& qemu, Qmp& qmp);
 
 }  // namespace envd::launcher::qemu

@@ -25,17 +25,22 @@ std::optional<std::string> find_panic(const Daemon& device) {
 
 }  // namespace
 
-Result<std::string> start_vsock_device(const std::string& directory) {
+Result<> start_vsock_device(const std::string& directory) {
   TRY_LET(dial_path, socket_path(directory, dial_socket));
+  TRY(unlink_file(dial_path));
+  TRY(unlink_file(path_in(directory, vhost_socket)));
   TRY_LET(self, own_executable());
   const std::string program = self.substr(0, self.size() - base_name(self).size()) + device_name;
   const Daemon device(directory, device_name);
   TRY(device.start({.command = {program, "--guest-cid", "3", "--socket", vhost_socket, "--uds-path", dial_socket}}));
   TRY_LET(pid, device.live_pid());
   // The file appears a moment before the device listens, and a trial connection would pass for QEMU's.
-  TRY(device.wait_until("listen",
-                        [&] { return exists(path_in(directory, vhost_socket)) && is_listening(pid, vhost_socket); }));
-  return fmt::format("hvsock://{}:{}", dial_path, agent_port);
+  return device.wait_until("listen",
+                           [&] { return exists(path_in(directory, vhost_socket)) && is_listening(pid, vhost_socket); });
+}
+
+std::string vsock_address(const std::string& directory) {
+  return fmt::format("hvsock://{}:{}", path_in(directory, dial_socket), agent_port);
 }
 
 Result<> kill_vsock_device(const std::string& directory) {

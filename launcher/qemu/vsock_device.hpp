@@ -8,8 +8,10 @@
 
 namespace envd::launcher::qemu {
 
-// Runs the envd-vsock that lies beside this program. Gives the agent's address, once QEMU can connect.
-Result<std::string> start_vsock_device(const std::string& directory);
+// Runs the envd-vsock that lies beside this program. Returns once QEMU can connect.
+Result<> start_vsock_device(const std::string& directory);
+// The agent's.
+std::string vsock_address(const std::string& directory);
 Result<> kill_vsock_device(const std::string& directory);
 // Why the device no longer works. Nothing if it does, or if the guest has none.
 std::optional<std::string> vsock_device_failure(const std::string& directory);

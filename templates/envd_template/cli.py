@@ -8,7 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from envd_template import TemplateError, disk, initramfs, prepare
+from envd_template import TemplateError, disk, initramfs, kernel, prepare
 from envd_template.settings import Settings, read_image_config
 from envd_template.tree import Tree
 
@@ -38,8 +38,13 @@ def make_parser() -> argparse.ArgumentParser:
     build.add_argument("--user", default="user", help="the default account (default: user)")
     build.add_argument("--size", help="of the disk, as in 4G (default: the files and 1G more)")
     build.add_argument("--no-agent", action="store_true", help="keep the agent off the disk")
-    build.add_argument("--kernel", type=Path, help="the kernel that the qemu launcher boots")
-    build.add_argument("--transport", choices=("vsock", "tcp"), default="vsock")
+    build.add_argument("--kernel", type=Path, help="the kernel that the launcher boots")
+    build.add_argument("--vmm", choices=("qemu", "firecracker"), default="qemu")
+    build.add_argument("--transport", choices=("vsock", "tcp"), help="for qemu (default: tcp)")
+    build.add_argument("--cold", action="store_true", help="boot each sandbox, and save no memory")
+    build.add_argument("--start-command", metavar="LINE", help="runs as root before the save")
+    build.add_argument("--ready-command", metavar="LINE", help="is repeated until it succeeds")
+    build.add_argument("--ready-timeout", metavar="SECONDS", type=int, help="(default: 100)")
 
     ramdisk = commands.add_parser(
         "initramfs", help="make only an initramfs, with the agent as init"
@@ -77,7 +82,7 @@ def build_template(options: argparse.Namespace) -> None:
         os.execvp("fakeroot", ["fakeroot", "--", sys.executable, *sys.argv])
     if options.load and not options.modules:
         raise TemplateError("--load needs --modules")
-    tuning = read_tuning(options.output / "template.json")
+    tuning = read_tuning(options.output / "template.json") | describe_start(options)
     settings = read_image_config(options.config) if options.config else Settings()
     for assignment in options.env:
         settings.set(assignment)
@@ -120,11 +125,30 @@ def read_tuning(path: Path) -> dict[str, object]:
     return {key: old[key] for key in TUNING if isinstance(old, dict) and key in old}
 
 
+def describe_start(options: argparse.Namespace) -> dict[str, object]:
+    """Returns the part of template.json that says how a guest is reached and made ready."""
+    on_qemu = options.vmm == "qemu"
+    transport = options.transport or ("tcp" if on_qemu else "vsock")
+    if transport == "tcp" and not on_qemu:
+        raise TemplateError("Firecracker's guests have no network device: drop --transport tcp")
+    if options.ready_timeout is not None and not 1 <= options.ready_timeout <= 86400:
+        raise TemplateError("--ready-timeout must be from 1 to 86400 seconds")
+    can_be_saved = transport == "tcp" or not on_qemu
+    optional = {
+        "warm": can_be_saved and not options.cold,
+        "startCommand": options.start_command,
+        "readyCommand": options.ready_command,
+        "readyTimeout": options.ready_timeout,
+    }
+    return {"transport": transport} | {key: value for key, value in optional.items() if value}
+
+
 def stage_boot_files(options: argparse.Namespace, staged: Path) -> dict[str, object]:
     """Returns the part of template.json that says how to boot."""
-    description: dict[str, object] = {"disk": "rootfs.ext4", "transport": options.transport}
+    description: dict[str, object] = {"disk": "rootfs.ext4"}
     if options.kernel:
-        shutil.copyfile(options.kernel, staged / "kernel")
+        copy = kernel.write_elf if options.vmm == "firecracker" else shutil.copyfile
+        copy(options.kernel, staged / "kernel")
         description["kernel"] = "kernel"
     if options.modules:
         agent = find_agent(options)

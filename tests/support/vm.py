@@ -51,7 +51,7 @@ class Vm:
         request = {"sandboxID": self.id, "tokenSha512": self.token and sha512(self.token)}
         templates = Path(launcher.env["ENVD_LAUNCHER_TEMPLATES"])
         with tempfile.TemporaryDirectory(prefix="vm-", dir=templates) as directory:
-            base = json.loads((templates / "base/template.json").read_text())
+            base = json.loads((templates / "base-vsock/template.json").read_text())
             description = base | {"kernelArgs": kernel_args} | template
             Path(directory, "template.json").write_text(json.dumps(description, default=str))
             source = {"snapshotID": snapshot} if snapshot else {"templateID": Path(directory).name}
@@ -134,7 +134,7 @@ def new_qemu_launcher(templates):
 
 @pytest.fixture(scope="session")
 def vm_templates(tmp_path_factory):
-    """`base` and `code-interpreter-v1`, over vsock, and `base-tcp`, which can be snapshotted."""
+    """`base` and `code-interpreter-v1`, which are warm and on TCP, and `base-vsock`."""
     directory = tmp_path_factory.mktemp("templates")
     guest.write_templates(ENVD, directory)
     return directory

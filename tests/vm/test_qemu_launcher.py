@@ -43,7 +43,7 @@ def wait_for_exit(launcher, sandbox_id):
     ("daemon", "reason"), [("qemu", "qemu has exited"), ("envd-vsock", "vsock device has died")]
 )
 def test_a_guest_that_lost_a_process_has_exited(qemu_launcher, daemon, reason, paused):
-    qemu_launcher.call("create", sandboxID="gone", templateID="base")
+    qemu_launcher.call("create", sandboxID="gone", templateID="base-vsock")
     if paused:
         qemu_launcher.call("pause", sandboxID="gone")
     assert qemu_launcher.status("gone") == {"state": "paused" if paused else "running"}
@@ -139,7 +139,7 @@ def test_kill_cleans_up_after_a_create_that_was_cut_short(qemu_launcher, reached
         env=clean_environment(qemu_launcher.env),
         stdin=subprocess.PIPE,
     ) as create:
-        create.stdin.write(json.dumps({"sandboxID": "box", "templateID": "base"}).encode())
+        create.stdin.write(json.dumps({"sandboxID": "box", "templateID": "base-vsock"}).encode())
         create.stdin.close()
         wait_until((qemu_launcher.directory("box") / reached).exists)
         create.kill()
@@ -148,6 +148,6 @@ def test_kill_cleans_up_after_a_create_that_was_cut_short(qemu_launcher, reached
 
 
 def test_a_request_may_choose_the_guests_size(qemu_launcher):
-    made = qemu_launcher.call("create", sandboxID="a", templateID="base", cpuCount=2, memoryMB=192)
+    made = qemu_launcher.call("create", sandboxID="a", templateID="base-vsock", cpuCount=2, memoryMB=192)
     assert (made["cpuCount"], made["memoryMB"]) == (2, 192)
     assert any("-smp 2 -m 192M" in command for command in processes_in(qemu_launcher.state))

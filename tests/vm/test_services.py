@@ -1,6 +1,7 @@
 """The Debian packages and service files, installed in a guest and run by its init system."""
 
 import json
+import subprocess
 from http.client import HTTPException
 
 import pytest
@@ -33,9 +34,8 @@ def image(vm_templates, tmp_path_factory):
     """
     work = tmp_path_factory.mktemp("services")
     package.write_debs(dev.PRESET, work)
-    # Over TCP a guest has a disk of its own, which keeps what it wrote.
-    writable = {"disk": guest.root_disk("services"), "transport": "tcp"}
-    with new_qemu_launcher(vm_templates) as launcher, Vm(launcher, **writable) as vm:
+    disk = guest.root_disk("services")
+    with new_qemu_launcher(vm_templates) as launcher, Vm(launcher, disk=disk) as vm:
         for deb in work.glob("*.deb"):
             vm.push(deb, f"/root/{deb.name}")
         vm.push(DEVFS, "/etc/init.d/devfs")
@@ -46,8 +46,8 @@ def image(vm_templates, tmp_path_factory):
             rm /etc/runlevels/sysinit/hwclock.sh /etc/runlevels/sysinit/procps
             rc-update add devfs sysinit
             sync""")
-        vm.pause()
-        (vm.directory / "disk").replace(work / "disk")
+        launcher.call("pause", sandboxID=vm.id, memory=False)
+        subprocess.run(["qemu-img", "convert", vm.directory / "overlay", work / "disk"], check=True)
     return {"disk": work / "disk", "initrd": stock_initramfs.write(work / "initrd"), "initArgs": []}
 
 

@@ -92,13 +92,12 @@ def sh(sandbox, command, user="user"):
     return output.stdout.decode()
 
 
-def machine_holds(qemu, text):
-    """Whether the guest's memory or what it has written to its disk has this text."""
-    for link in Path(f"/proc/{qemu}/fd").iterdir():
-        if str(link.readlink()).endswith("(deleted)") and link.stat().st_size:
-            with link.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
-                if data.find(text.encode()) >= 0:
-                    return True
+def machine_holds(directory, text):
+    """Whether a paused guest's memory, or what it has written to its disk, has this text."""
+    for path in (directory / "paused/ram", directory / "overlay"):
+        with path.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
+            if data.find(text.encode()) >= 0:
+                return True
     return False
 
 
@@ -149,9 +148,10 @@ def test_a_coding_agents_tools_work_and_never_see_the_secret(
 
     sh(sandbox, f"curl -sSi {page}reflect > reflected; env > variables; sync")
     assert "[redacted]" in sh(sandbox, "cat reflected")
-    qemu = qemu_launcher.pid(sandbox.id, "qemu")
-    assert machine_holds(qemu, "X-Seen: [redacted]") and machine_holds(qemu, sandbox.token)
-    assert not machine_holds(qemu, secret)
+    assert sandbox.post("pause").status == 204
+    saved = qemu_launcher.directory(sandbox.id)
+    assert machine_holds(saved, "X-Seen: [redacted]") and machine_holds(saved, sandbox.token)
+    assert not machine_holds(saved, secret)
     assert secret not in bridge.log()
 
 
@@ -192,7 +192,7 @@ def test_sockets_in_a_registered_guest(qemu_launcher, internet, start_vm, egress
 
 
 @pytest.mark.timeout(900)
-@pytest.mark.parametrize("template", ["base", "base-tcp"])
+@pytest.mark.parametrize("template", ["base-vsock", "base-tcp"])
 def test_it_comes_back_by_itself(template, qemu_launcher, internet, start_egress, tmp_path):
     def check(sandbox):
         internet.web.requests.clear()

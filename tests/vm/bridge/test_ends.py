@@ -33,7 +33,7 @@ def test_a_panic_during_the_boot_fails_the_create(qemu_launcher, start_bridge, t
 
 def test_a_sandbox_ends_with_its_vsock_device(qemu_launcher, start_bridge):
     bridge = start_bridge(launcher=qemu_launcher)
-    sandbox = bridge.create()
+    sandbox = bridge.create("base-vsock")
     os.kill(qemu_launcher.pid(sandbox.id, "envd-vsock"), signal.SIGKILL)
     wait_until(lambda: "not found" in sandbox.client.get("/health").text)
     wait_until(lambda: bridge.ids() == qemu_launcher.sandboxes() == [])

@@ -21,7 +21,7 @@ print(urllib.request.urlopen(request).read().decode())
 
 def test_a_vm_outlives_a_crash_of_its_bridge(qemu_launcher, start_bridge, tmp_path):
     bridge = start_bridge("--state-dir", tmp_path, launcher=qemu_launcher)
-    sandbox = bridge.create()
+    sandbox = bridge.create("base-vsock")
     with sandbox.client.start("read x; id -un", stdin=True) as started:
         pid = started.pid
         bridge.kill()

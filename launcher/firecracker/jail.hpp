@@ -1,0 +1,42 @@
+// The directory that Firecracker works in. Under root that is a chroot made by Firecracker's jailer, with an account
+// that no other sandbox has. Otherwise it is the sandbox's own directory, and these calls have little to do.
+//
+// Firecracker knows every file by a bare name, so a snapshot loads in any sandbox. Its guest may have taken it over,
+// so nothing is opened inside a jail: files are linked in, and sockets are linked out before the guest first runs.
+#pragma once
+
+#include <sys/types.h>
+
+#include <string>
+#include <vector>
+
+#include "base/result.hpp"
+
+namespace envd::launcher::firecracker {
+
+class Jail {
+ public:
+  explicit Jail(std::string sandbox) : sandbox_(std::move(sandbox)) {}
+
+  // Gives the command that starts Firecracker there.
+  Result<std::vector<std::string>> create(const std::vector<std::string>& arguments) const;
+  // Firecracker must have ended.
+  Result<> remove() const;
+
+  // Firecracker's `name`, as a path of the host's.
+  std::string path(std::string_view name) const;
+  Result<> lend_for_reading(const std::string& file, std::string_view name) const;
+  Result<> lend_for_writing(const std::string& file, std::string_view name) const;
+  // Undoes `lend_for_writing`.
+  Result<> take_back(const std::string& file, std::string_view name) const;
+  // Gives a socket of Firecracker's the same name in the sandbox's directory.
+  Result<> expose_socket(std::string_view name) const;
+
+ private:
+  bool is_chroot() const;
+  Result<uid_t> account() const;
+
+  std::string sandbox_;
+};
+
+}  // namespace envd::launcher::firecracker

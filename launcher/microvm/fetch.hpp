@@ -1,0 +1,13 @@
+// One HTTP request on a connection of its own, to an agent or a VMM.
+#pragma once
+
+#include <string>
+
+#include "rpc/http/client.hpp"
+
+namespace envd::launcher {
+
+// Any status is a success here. A body is JSON.
+Task<Result<http::Response>> fetch(Address address, http::RequestHead head, std::string body, Duration limit);
+
+}  // namespace envd::launcher

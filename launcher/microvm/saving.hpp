@@ -1,0 +1,24 @@
+// Pausing a guest to disk, resuming it, and taking its snapshot. The caller holds the sandbox's lock.
+//
+// A save is made in `saving/`, inside the sandbox, and counts from the moment that it is renamed. While `paused/`
+// exists the sandbox is paused, and any VMM that it has is left over from a launcher that died.
+#pragma once
+
+#include <string>
+
+#include "launcher/microvm/vmm.hpp"
+
+namespace envd::launcher {
+
+bool is_paused_to_disk(const std::string& directory);
+
+// Leaves the guest stopped, and gives the directory with its memory, if that is wanted.
+Result<std::string> stage_save(Vmm& vmm, const Template& description, bool keep_memory);
+
+// A failure of these two leaves the guest running.
+Result<> pause_guest(Vmm& vmm, bool keep_memory);
+Result<> snapshot_guest(Vmm& vmm, const std::string& snapshot_id, bool keep_memory);
+// Gives the agent's address. A guest that boots anew is given `token_hash`.
+Result<std::string> resume_guest(Vmm& vmm, bool keep_memory, std::string_view token_hash);
+
+}  // namespace envd::launcher

@@ -1,0 +1,28 @@
+// The ways in which a sandbox's guest first starts. Each fills the sandbox's empty directory.
+#pragma once
+
+#include <string>
+
+#include "launcher/microvm/vmm.hpp"
+
+namespace envd::launcher {
+
+struct StartOptions {
+  std::string token_hash;
+  bool rotates_token = false;
+  std::string egress_certificate;
+};
+
+struct Started {
+  Template description;
+  std::string address;
+  std::string previous_token;  // the launcher's own, if it has worked with the agent
+  std::string build_id;
+};
+
+// Restores the template's warm image, which its first use makes, or else boots it. `size` is the guest's.
+Result<Started> start_from_template(Vmm& vmm, const Template& source, const Size& size, const StartOptions& options);
+// Restores a snapshot, or boots one that has no memory.
+Result<Started> start_from_image(Vmm& vmm, const Template& image, std::string_view token_hash);
+
+}  // namespace envd::launcher
