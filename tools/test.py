@@ -3,6 +3,7 @@
 import argparse
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -13,10 +14,10 @@ from xml.etree import ElementTree
 
 from tools import fuzz, install
 from tools.build import PRESET, build
-from tools.shell import ROOT, say
+from tools.shell import ROOT, DevError, say
 
 USUAL_SUITES = ("unit", "fuzz", "e2e", "clients", "vm")
-SUITES = (*USUAL_SUITES, "package", "upgrade")
+SUITES = (*USUAL_SUITES, "package", "upgrade", "firecracker")
 SANITIZED = PRESET.endswith("san")
 PYTEST_FOUND_NOTHING = 5
 
@@ -58,11 +59,22 @@ def run_suite(suite: str, pattern: str | None, extra: list[str]) -> Tally:
     return replay_corpus(pattern) if suite == "fuzz" else run_pytest(suite, pattern, extra)
 
 
+def find_firecracker() -> str:
+    program = shutil.which(os.environ.get("ENVD_LAUNCHER_FIRECRACKER") or "firecracker")
+    if not program:
+        raise DevError("name a firecracker in ENVD_LAUNCHER_FIRECRACKER, with its jailer beside it")
+    return os.path.abspath(program)
+
+
 def run_pytest(suite: str, pattern: str | None, extra: list[str]) -> Tally:
     install.apt("test")
     environment = {**os.environ, "ENVD_BIN_DIR": str(build("all", "codec-probe"))}
     if SANITIZED:
         environment["ENVD_SANITIZED"] = "1"
+    if suite == "firecracker":
+        environment["ENVD_TEST_FIRECRACKER"] = find_firecracker()
+        install.apt("firecracker")
+        suite = "vm"
     pytest = install.virtualenv("tests/requirements.txt") / "pytest"
     tally = Tally()
     with tempfile.TemporaryDirectory() as scratch:
@@ -97,7 +109,8 @@ def main(arguments: list[str]) -> int:
         prog="./dev test",
         usage="./dev test [SUITE...] [FILTER] [PYTEST OPTION...]",
         description=f"Runs {', '.join(USUAL_SUITES)}. The suites `package` and `upgrade` build "
-        "whole releases, so they run only when named. Any other word selects tests by name. "
+        "whole releases, so they run only when named. So does `firecracker`, which is `vm` on the "
+        "binary that ENVD_LAUNCHER_FIRECRACKER names. Any other word selects tests by name. "
         "With CI=true, a skipped test counts as failed.",
         epilog="example: ./dev test e2e upload -x",
     )

@@ -1,6 +1,8 @@
 """The real launchers, each with a state directory of its own that is emptied after."""
 
+import contextlib
 import json
+import secrets
 import shutil
 import subprocess
 import tempfile
@@ -9,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from support.agent import BIN_DIR, ENVD, ROOT, clean_environment
+from support.processes import processes_in
 
 
 class LauncherError(Exception):
@@ -53,10 +56,43 @@ class Launcher:
         return int((self.directory(sandbox_id) / f"{daemon}.pid").read_text().split()[0])
 
     def sandboxes(self):
-        return sorted(path.name for path in self.state.glob("sandboxes/*"))
+        return self.names("sandboxes")
 
     def snapshots(self):
-        return sorted(path.name for path in self.state.glob("snapshots/*"))
+        return self.names("snapshots")
+
+    def names(self, kind):
+        return sorted(path.name for path in self.state.glob(f"{kind}/*"))
+
+    def processes(self):
+        return processes_in(self.state / "sandboxes")
+
+    def sh(self, script, stdin=""):
+        """Runs on the launcher's machine, in its state directory. $LAUNCHER is the program."""
+        done = subprocess.run(
+            ["sh", "-ec", script],
+            input=stdin,
+            cwd=self.state,
+            env=clean_environment(self.env | {"LAUNCHER": self.program}),
+            capture_output=True,
+            text=True,
+            errors="replace",
+        )
+        assert done.returncode == 0, f"{script}: {done.stderr}"
+        return done.stdout
+
+    @contextlib.contextmanager
+    def template(self, like="base", **keys):
+        """Yields the name of a new template, which is `like` but for these keys."""
+        name = f"test-{secrets.token_hex(4)}"
+        description = json.loads(self.sh(f'cat "$ENVD_LAUNCHER_TEMPLATES"/{like}/template.json'))
+        directory = f'"$ENVD_LAUNCHER_TEMPLATES"/{name}'
+        text = json.dumps(description | keys, default=str)
+        self.sh(f"mkdir {directory}; cat > {directory}/template.json", text)
+        try:
+            yield name
+        finally:
+            self.sh(f"rm -rf {directory}")
 
     def directory(self, sandbox_id):
         return self.state / "sandboxes" / sandbox_id

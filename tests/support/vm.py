@@ -1,20 +1,20 @@
-"""Real microVMs, booted by the qemu launcher with the agent under test as PID 1.
+"""Real microVMs, booted by a real launcher with the agent under test as PID 1.
 
 A guest is Debian 12 with bash, coreutils, util-linux, procps, python3, `busybox` (for ip, nc, wget
 and insmod) and the account `user`. It can reach no network, and its disk is thrown away.
 """
 
 import contextlib
+import functools
 import hashlib
 import http.client
-import json
 import secrets
 import shlex
-import tempfile
 from pathlib import Path
 
 import pytest
 
+from support import firecracker
 from support.agent import ENVD
 from support.connect import Client, dial, read_response, wait_until
 from support.launcher import Launcher
@@ -49,12 +49,9 @@ class Vm:
         self.id = f"vm-{secrets.token_hex(4)}"
         self.token = secrets.token_hex(16) if token == "" else token
         request = {"sandboxID": self.id, "tokenSha512": self.token and sha512(self.token)}
-        templates = Path(launcher.env["ENVD_LAUNCHER_TEMPLATES"])
-        with tempfile.TemporaryDirectory(prefix="vm-", dir=templates) as directory:
-            base = json.loads((templates / "base-vsock/template.json").read_text())
-            description = base | {"kernelArgs": kernel_args} | template
-            Path(directory, "template.json").write_text(json.dumps(description, default=str))
-            source = {"snapshotID": snapshot} if snapshot else {"templateID": Path(directory).name}
+        keys = {"kernelArgs": kernel_args} | template
+        with launcher.template("base-vsock", **keys) as name:
+            source = {"snapshotID": snapshot} if snapshot else {"templateID": name}
             self.address = launcher.call("create", **request, **source)["address"]
         self.directory = launcher.directory(self.id)
         self.client = Client(self.address, self.token)
@@ -80,7 +77,7 @@ class Vm:
 
     def console(self):
         """All that the guest has written to its console, the agent's log included."""
-        return (self.directory / "console.log").read_text(errors="replace")
+        return self.launcher.sh(f"cat {self.directory}/console.log || true")
 
     def sh(self, command, **fields):
         """Runs a shell line or an argument list that must succeed, and returns its stdout."""
@@ -108,7 +105,8 @@ class Vm:
         self.launcher.call("pause", sandboxID=self.id)
 
     def resume(self):
-        self.launcher.call("resume", sandboxID=self.id)
+        self.address = self.launcher.call("resume", sandboxID=self.id)["address"]
+        self.client.address = self.address
 
     def snapshot(self):
         """Saves a guest whose transport is "tcp", and returns the snapshot's id."""
@@ -117,8 +115,7 @@ class Vm:
         return name
 
     def close(self):
-        with contextlib.suppress(FileNotFoundError):
-            print(f"--- console of {self.id} ---\n{self.console()[-6000:]}")  # Shown on failure.
+        print(f"--- console of {self.id} ---\n{self.console()[-6000:]}")  # Shown on failure.
         self.launcher.call("kill", sandboxID=self.id)
 
     def __enter__(self):
@@ -140,21 +137,63 @@ def vm_templates(tmp_path_factory):
     return directory
 
 
+@pytest.fixture(scope="session")
+def new_vm_launcher(vm_templates, tmp_path_factory):
+    """Makes launchers: `qemu`, or `firecracker` under `./dev test firecracker`."""
+    if not firecracker.PROGRAM:
+        yield lambda: new_qemu_launcher(vm_templates)
+        return
+    work = tmp_path_factory.mktemp("firecracker")
+    with (
+        new_qemu_launcher(vm_templates) as qemu,
+        firecracker.launchers(vm_templates, work, functools.partial(Vm, qemu)) as make,
+    ):
+        yield make
+
+
 @pytest.fixture
-def qemu_launcher(vm_templates):
-    with new_qemu_launcher(vm_templates) as launcher:
+def vm_launcher(new_vm_launcher):
+    with new_vm_launcher() as launcher:
         yield launcher
 
 
+@pytest.fixture
+def qemu_launcher(vm_launcher):
+    """For a test that is about QEMU."""
+    return vm_launcher
+
+
+@pytest.fixture
+def make_template(vm_launcher):
+    """Takes `Launcher.template`'s arguments, and gives the name."""
+    with contextlib.ExitStack() as made:
+        yield lambda *args, **keys: made.enter_context(vm_launcher.template(*args, **keys))
+
+
 @pytest.fixture(scope="session")
-def vm(vm_templates):
+def vm(new_vm_launcher):
     """One guest for the whole session. Leave it as you found it, or take one from `start_vm`."""
-    with new_qemu_launcher(vm_templates) as launcher, Vm(launcher) as shared:
+    with new_vm_launcher() as launcher, Vm(launcher) as shared:
         yield shared
 
 
 @pytest.fixture
-def start_vm(qemu_launcher):
+def start_vm(vm_launcher):
     """Boots guests, taking `Vm`'s arguments, and ends them with the test."""
     with contextlib.ExitStack() as guests:
-        yield lambda *args, **options: guests.enter_context(Vm(qemu_launcher, *args, **options))
+        yield lambda *args, **options: guests.enter_context(Vm(vm_launcher, *args, **options))
+
+
+def pytest_collection_modifyitems(config, items):
+    if not firecracker.PROGRAM:
+        return
+    about_qemu = [
+        item
+        for item in items
+        if item.get_closest_marker("qemu") or "qemu_launcher" in item.fixturenames
+    ]
+    config.hook.pytest_deselected(items=about_qemu)
+    items[:] = [item for item in items if item not in about_qemu]
+    Client.timeout = PATIENCE  # A guest within an emulated guest is slow.
+    for item in items:
+        item.add_marker(pytest.mark.timeout(1200), append=False)

@@ -1,4 +1,4 @@
-"""`./dev vm`: a command through the bridge and vsock, into a guest whose only program is envd."""
+"""`./dev vm`: a command through the bridge, into a guest whose only program is envd."""
 
 import subprocess
 
@@ -7,6 +7,8 @@ import pytest
 from support import dev
 from support.internet import API
 from support.sdks import python_with, sdk_environment
+
+pytestmark = pytest.mark.qemu
 
 SDK_SCRIPT = """
 from e2b import Sandbox

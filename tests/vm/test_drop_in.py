@@ -20,6 +20,8 @@ from support.schema import message_class
 from support.vm import is_serving, sha512
 from tools import guest
 
+pytestmark = pytest.mark.qemu
+
 DROP_IN = BIN_DIR / "envd-e2b"
 VERSION = "0.6.11"
 GUEST_IP = "169.254.0.21"

@@ -8,15 +8,15 @@ from pathlib import Path
 import pytest
 
 from support.connect import b64, wait_until
-from support.vm import Vm, new_qemu_launcher
+from support.vm import Vm
 
 BUNDLE = "/etc/ssl/certs/ca-certificates.crt"
 MOCKS = Path(__file__).parent / "mocks"
 
 
 @pytest.fixture(scope="module")
-def guest(vm_templates):
-    with new_qemu_launcher(vm_templates) as launcher, Vm(launcher) as booted:
+def guest(new_vm_launcher):
+    with new_vm_launcher() as launcher, Vm(launcher) as booted:
         yield booted
 
 

@@ -44,7 +44,9 @@ def test_only_root_can_read_the_saved_token(vm):
     assert vm.client.as_user("user").run(search).stdout == b""
 
 
-def test_kernel_flags_then_a_shutdown_that_stops_the_workload_and_leaves_a_clean_disk(start_vm):
+def test_kernel_flags_then_a_shutdown_that_stops_the_workload_and_leaves_a_clean_disk(
+    start_vm, qemu_launcher, tmp_path
+):
     start = "trap 'echo stopped > /goodbye; exit' TERM; echo started as $(id -un); sleep 600 & wait"
     flags = ["envd.hostname=box", "envd.gateway=10.0.2.2", "envd.forward-ports=10.0.2.15"]
     flags += [f"envd.start-command={start}", "envd.shutdown-grace=3s"]
@@ -70,17 +72,19 @@ def test_kernel_flags_then_a_shutdown_that_stops_the_workload_and_leaves_a_clean
         wait_until(lambda: not vm.is_running(), 60, "the guest to power off")
     assert "reboot: Power down" in vm.console()
 
+    subprocess.run(["qemu-img", "convert", vm.directory / "overlay", tmp_path / "disk"], check=True)
+
     def debugfs(request):
-        command = ["/sbin/debugfs", "-R", request, vm.directory / "disk"]
+        command = ["/sbin/debugfs", "-R", request, tmp_path / "disk"]
         return subprocess.run(command, capture_output=True, text=True, check=True).stdout
 
     assert (debugfs("cat /goodbye"), debugfs("cat /unsynced")) == ("stopped\n", "data\n")
     assert "needs_recovery" not in debugfs("features")
 
 
-def test_a_boot_that_cannot_work_says_why_and_powers_off(qemu_launcher, capsys):
+def test_a_boot_that_cannot_work_says_why_and_powers_off(vm_launcher, capsys):
     with pytest.raises(AssertionError, match="the guest has stopped"):
-        Vm(qemu_launcher, initArgs=["serve", "--guest", "--module", "/missing.ko"])
+        Vm(vm_launcher, initArgs=["serve", "--guest", "--module", "/missing.ko"])
     console = capsys.readouterr().out
     assert "'/missing.ko': no such file" in console.lower()
     assert "panic" not in console

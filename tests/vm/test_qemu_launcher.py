@@ -10,8 +10,10 @@ import pytest
 from support.agent import clean_environment
 from support.connect import wait_until
 from support.launcher import LauncherError
-from support.processes import processes_in
+from support.processes import processes_in, state_of
 from support.vm import PATIENCE
+
+pytestmark = pytest.mark.qemu
 
 
 def test_a_stream_survives_a_pause_and_kill_leaves_nothing(start_vm, qemu_launcher):
@@ -100,10 +102,36 @@ def test_memory_goes_through_a_socket_and_a_damaged_file_is_refused(start_vm, qe
     for vm in (source, copy):
         assert "fd:" not in (vm.directory / "qemu.log").read_text()
 
-    os.truncate(qemu_launcher.state / "snapshots" / snapshot / "memory", 1 << 20)
-    error = qemu_launcher.refusal("create", sandboxID="damaged", snapshotID=snapshot)
-    assert (error.code, "load of migration failed" in error.message) == (500, True), error
-    assert "damaged" not in qemu_launcher.sandboxes()
+    for file, reason in [("state", "qemu has exited"), ("ram", "cut short")]:
+        os.truncate(qemu_launcher.state / "snapshots" / snapshot / file, 8192)
+        error = qemu_launcher.refusal("create", sandboxID="damaged", snapshotID=snapshot)
+        assert (error.code, reason in error.message) == (500, True), error
+        assert "damaged" not in qemu_launcher.sandboxes()
+
+
+def test_a_guest_with_the_operators_devices_pauses_in_place_and_saves_one_stream(start_vm):
+    source = start_vm(transport="tcp", memoryMB=256, qemuArgs=["-device", "virtio-balloon-device"])
+    source.sh("echo memory > /run/saved")
+    source.pause()
+    assert state_of(source.launcher.pid(source.id, "qemu")) == "T"
+    source.resume()
+    copy = start_vm(snapshot=source.snapshot(), token=source.token)
+    assert copy.sh("cat /run/saved") == "memory\n"
+    assert not list(source.launcher.state.glob("snapshots/*/ram"))
+
+
+def test_a_vsock_guest_pauses_and_is_saved_without_its_memory(start_vm, qemu_launcher):
+    vm = start_vm()
+    vm.sh("echo disk > /saved; touch /run/lost; sync")
+    qemu_launcher.call("snapshot", sandboxID=vm.id, snapshotID="disk", memory=False)
+    qemu_launcher.call("pause", sandboxID=vm.id, memory=False)
+    assert qemu_launcher.processes() == []
+    subprocess.run(["qemu-img", "check", vm.directory / "overlay"], check=True)
+    vm.resume()
+    vm.wait_until_serving()
+    assert vm.client.post("/init", json={"accessToken": vm.token}).status == 204
+    for booted in (vm, start_vm(snapshot="disk")):
+        assert booted.sh("cat /saved; test ! -e /run/lost") == "disk\n"
 
 
 def test_resume_mends_a_snapshot_that_was_cut_short(start_vm, qemu_launcher, tmp_path):
@@ -148,6 +176,8 @@ def test_kill_cleans_up_after_a_create_that_was_cut_short(qemu_launcher, reached
 
 
 def test_a_request_may_choose_the_guests_size(qemu_launcher):
-    made = qemu_launcher.call("create", sandboxID="a", templateID="base-vsock", cpuCount=2, memoryMB=192)
+    made = qemu_launcher.call(
+        "create", sandboxID="a", templateID="base-vsock", cpuCount=2, memoryMB=192
+    )
     assert (made["cpuCount"], made["memoryMB"]) == (2, 192)
     assert any("-smp 2 -m 192M" in command for command in processes_in(qemu_launcher.state))

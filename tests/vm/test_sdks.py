@@ -30,9 +30,9 @@ def test_e2b(e2b_python, start_vm, bridge):
 
 
 @pytest.mark.timeout(300)
-def test_seacloud(seacloud_python, qemu_launcher, start_bridge):
-    bridge = start_bridge(launcher=qemu_launcher)
+def test_seacloud(seacloud_python, vm_launcher, start_bridge):
+    bridge = start_bridge(launcher=vm_launcher)
     gateway = f"{bridge.url}/api/v1"
     environment = sdk_environment(bridge.url, bridge.api_key, SEACLOUD_BASE_URL=gateway)
     assert run_tool(seacloud_python, SCRIPTS / "seacloud_tour.py", env=environment) == "done\n"
-    assert qemu_launcher.sandboxes() == []
+    assert vm_launcher.sandboxes() == []

@@ -11,7 +11,7 @@ from support.connect import wait_until
 from support.vm import PATIENCE, Vm, new_qemu_launcher
 from tools import guest, package
 
-pytestmark = pytest.mark.timeout(600)
+pytestmark = [pytest.mark.qemu, pytest.mark.timeout(600)]
 
 BRIDGE_OPTIONS = "--listen tcp://127.0.0.1:8080 --launcher /usr/lib/envd/launchers/local"
 

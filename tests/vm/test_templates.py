@@ -9,6 +9,8 @@ from support import stock_initramfs
 from support.agent import ENVD
 from tools import guest
 
+pytestmark = pytest.mark.qemu
+
 
 def build(source, output, *flags):
     """Returns the template's description, with absolute paths."""

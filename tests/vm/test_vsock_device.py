@@ -26,6 +26,8 @@ from support.connect import Stream, dial, read_line, read_response, read_to_end,
 from support.launcher import Launcher
 from support.vm import Vm, is_serving, new_qemu_launcher
 
+pytestmark = pytest.mark.qemu
+
 DEVICE = BIN_DIR / "envd-vsock"
 MOST_STREAMS = 1024
 MOST_UNANSWERED_DIALS = 16
@@ -346,7 +348,7 @@ def test_the_bridge_and_the_agent_can_each_close_first(guest: Guest, bridge: Bri
 
 def test_a_pause_beside_running_streams(qemu_launcher: Launcher, start_bridge: StartBridge) -> None:
     """Only a guest that the bridge has made can be paused through it."""
-    sandbox = start_bridge(launcher=qemu_launcher).create()
+    sandbox = start_bridge(launcher=qemu_launcher).create("base-vsock")
     running = sandbox.client.start("while echo more; do sleep 0.01; done")
     with running, callers(lambda: sandbox.client.get("/health")):
         pid = running.pid

@@ -26,6 +26,11 @@ def is_alive(pid):
     return stat.exists() and stat.read_text().rpartition(") ")[2][0] != "Z"
 
 
+def resume_request(sandbox):
+    hashed = hashlib.sha512(sandbox.token.encode()).hexdigest()
+    return {"sandboxID": sandbox.id, "tokenSha512": hashed}
+
+
 def test_create_tells_the_launcher_only_the_hash(bridge, mock_launcher, mock_guest):
     defaults = {"defaultUser": "user", "envVars": {"A": "image", "B": "image"}, "cpuCount": 2}
     mock_launcher.prints("create", address=mock_guest.address, **defaults)
@@ -34,6 +39,7 @@ def test_create_tells_the_launcher_only_the_hash(bridge, mock_launcher, mock_gue
         {
             "sandboxID": sandbox.id,
             "templateID": "$(reboot) x",
+            "rotatesToken": True,
             "tokenSha512": hashlib.sha512(sandbox.token.encode()).hexdigest(),
             "metadata": {"k": "v"},
         }
@@ -167,7 +173,7 @@ def test_a_guest_is_resumed_after_a_snapshot_that_was_cut_short(bridge, mock_lau
     sandbox = bridge.create()
     mock_launcher.script("snapshot", "kill -KILL $$")
     assert sandbox.post("snapshots").status == 500
-    assert mock_launcher.calls("resume") == [{"sandboxID": sandbox.id}]
+    assert mock_launcher.calls("resume") == [resume_request(sandbox)]
     assert len(mock_launcher.calls("forget-snapshot")) == 1
 
 
@@ -206,7 +212,7 @@ def test_timeouts_kill_or_pause_and_traffic_may_resume(bridge, mock_launcher):
     assert cube.client.get("/x").status == sleeper.client.with_token("no").get("/x").status == 502
     with ThreadPoolExecutor() as pool:
         assert set(pool.map(lambda _: sleeper.client.get("/x").status, range(4))) == {200}
-    assert mock_launcher.calls("resume") == [{"sandboxID": sleeper.id}]
+    assert mock_launcher.calls("resume") == [resume_request(sleeper)]
 
 
 def test_a_restored_snapshot_is_rotated_from_its_own_token(bridge, mock_launcher, mock_guest):

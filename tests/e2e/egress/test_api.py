@@ -164,11 +164,28 @@ def test_copies_inherit_rules_and_a_rollback_keeps_the_current_ones(
     snapshot = sandbox.post("snapshots").json()["snapshotID"]
     assert sandbox.put("network", denyOut=["2.2.2.2"]).status == 204
     assert bridge.create(snapshot).info()["network"]["denyOut"] == ["1.1.1.1"]
-    assert "denyOut" not in bridge.create(snapshot, network={"denyOut": []}).info()["network"]
+    for asked, granted in [([], ["1.1.1.1"]), (["1.1.1.1", "3.3.3.3"],) * 2, (ALL, ALL)]:
+        restored = bridge.create(snapshot, network={"denyOut": asked}, allow_internet_access=True)
+        assert restored.info()["network"]["denyOut"] == granted
+    for looser in ({"denyOut": ["3.3.3.3"]}, {"denyOut": ALL, "allowOut": ["1.1.1.1"]}):
+        assert bridge.try_create(templateID=snapshot, network=looser).status == 409
+    other = bridge.create()
+    assert other.post("rollback", snapshotID=snapshot).status in (200, 204)
+    assert other.info()["network"]["denyOut"] == ["1.1.1.1"]
     assert sandbox.post("rollback", snapshotID=snapshot).status in (200, 204)
     assert sandbox.info()["network"]["denyOut"] == ["2.2.2.2"]
     assert sandbox.post("pause").status == 204
     assert sandbox.put("network", denyOut=ALL).status == sandbox.put("network").status == 409
+
+
+def test_copies_of_a_private_sandbox_are_private(start_egress, start_fake_agent, tmp_path):
+    bridge = start_egress(launcher=MockLauncher(tmp_path, start_fake_agent()))
+    sandbox = bridge.create(network={"allowPublicTraffic": False})
+    snapshot = sandbox.post("snapshots").json()["snapshotID"]
+    [fork] = sandbox.post("fork").json()
+    restored = bridge.create(snapshot, network={"allowPublicTraffic": True})
+    for copy in (fork["sandbox"]["sandboxID"], restored.id):
+        assert bridge.api.get(f"/sandboxes/{copy}").json()["network"]["allowPublicTraffic"] is False
 
 
 def test_secrets(egress):

@@ -277,7 +277,7 @@ class Trial {
       REQUIRE(record.settled());
       REQUIRE(guest.paused == (record.state == State::paused));
       if (!unanswered_.contains(id)) REQUIRE(guest.token == record.access.access_token);
-      REQUIRE(!guest.frozen);
+      REQUIRE((guest.paused || !guest.frozen));
       const EndpointPtr endpoint = process_->registry.find(id);
       REQUIRE((endpoint && endpoint->access() == record.access));
       REQUIRE((endpoint->guest() ? endpoint->guest()->address().to_string() : "") ==

@@ -101,9 +101,10 @@ def machine_holds(directory, text):
     return False
 
 
+@pytest.mark.qemu
 @pytest.mark.timeout(900)
 def test_a_coding_agents_tools_work_and_never_see_the_secret(
-    e2b_python, installers, qemu_launcher, internet, start_egress
+    e2b_python, installers, vm_launcher, internet, start_egress
 ):
     root, secret = internet.web.root, secrets.token_hex(16)
     files = "https://api.example.com/files"
@@ -111,7 +112,7 @@ def test_a_coding_agents_tools_work_and_never_see_the_secret(
     registries.add_npm_package(root, f"{files}/npm")
     registries.add_git_repository(root)
     registries.add_apt_archive(root)
-    bridge = start_egress(launcher=qemu_launcher)
+    bridge = start_egress(launcher=vm_launcher)
     environment = sdk_environment(bridge.url, bridge.api_key)
     made = run_tool(e2b_python, SCRIPTS / "e2b_network.py", secret, env=environment).strip()
     sandbox = Sandbox(bridge, bridge.api.get(f"/sandboxes/{made}").json())
@@ -149,22 +150,22 @@ def test_a_coding_agents_tools_work_and_never_see_the_secret(
     sh(sandbox, f"curl -sSi {page}reflect > reflected; env > variables; sync")
     assert "[redacted]" in sh(sandbox, "cat reflected")
     assert sandbox.post("pause").status == 204
-    saved = qemu_launcher.directory(sandbox.id)
+    saved = vm_launcher.directory(sandbox.id)
     assert machine_holds(saved, "X-Seen: [redacted]") and machine_holds(saved, sandbox.token)
     assert not machine_holds(saved, secret)
     assert secret not in bridge.log()
 
 
 @pytest.mark.timeout(600)
-def test_cubesandboxs_header_example(cube_python, qemu_launcher, internet, start_egress):
-    bridge = start_egress("--dialect=cubesandbox", launcher=qemu_launcher)
+def test_cubesandboxs_header_example(cube_python, vm_launcher, internet, start_egress):
+    bridge = start_egress("--dialect=cubesandbox", launcher=vm_launcher)
     environment = sdk_environment(bridge.url, bridge.api_key, CUBE_TEMPLATE_ID="base")
     assert run_tool(cube_python, SCRIPTS / "cube_network.py", env=environment) == "done\n"
     assert [request.headers["X-Header"] for request in internet.web.requests] == ["Content"]
 
 
 @pytest.mark.timeout(600)
-def test_sockets_in_a_registered_guest(qemu_launcher, internet, start_vm, egress):
+def test_sockets_in_a_registered_guest(vm_launcher, internet, start_vm, egress):
     vm = start_vm()
     vm.sh("rm /etc/ssl/certs/ca-certificates.crt; ln -sf /run/nowhere /etc/resolv.conf")
     sandbox = egress.register(vm, network=CLOSED | {"rules": {}})
@@ -193,14 +194,14 @@ def test_sockets_in_a_registered_guest(qemu_launcher, internet, start_vm, egress
 
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("template", ["base-vsock", "base-tcp"])
-def test_it_comes_back_by_itself(template, qemu_launcher, internet, start_egress, tmp_path):
+def test_it_comes_back_by_itself(template, vm_launcher, internet, start_egress, tmp_path):
     def check(sandbox):
         internet.web.requests.clear()
         assert sh(sandbox, "curl -sS https://api.example.com/") == "hello"
         assert internet.web.last.headers["X-Key"] == "from-the-host"
         assert sh(sandbox, f"curl -s {OTHER} || echo refused") == "refused\n"
 
-    bridge = start_egress("--state-dir", tmp_path, launcher=qemu_launcher)
+    bridge = start_egress("--state-dir", tmp_path, launcher=vm_launcher)
     check(sandbox := bridge.create(template, network=CLOSED, timeout=900))
     reader = sandbox.client.start("curl -sN https://api.example.com/stream")
     wait_until(lambda: internet.web.last.target == "/stream", PATIENCE)
@@ -216,4 +217,4 @@ def test_it_comes_back_by_itself(template, qemu_launcher, internet, start_egress
         check(Sandbox(bridge, fork["sandbox"]))
         check(sandbox)
     bridge.kill()
-    check(sandbox.on(start_egress("--state-dir", tmp_path, launcher=qemu_launcher)))
+    check(sandbox.on(start_egress("--state-dir", tmp_path, launcher=vm_launcher)))

@@ -1,4 +1,4 @@
-"""Stock SDKs, through the bridge and the qemu launcher, into real microVMs."""
+"""Stock SDKs, through the bridge and a launcher, into real microVMs."""
 
 import pytest
 
@@ -8,8 +8,8 @@ pytestmark = pytest.mark.timeout(400)
 
 
 @pytest.fixture
-def bridge(qemu_launcher, start_bridge):
-    return start_bridge(launcher=qemu_launcher)
+def bridge(vm_launcher, start_bridge):
+    return start_bridge(launcher=vm_launcher)
 
 
 @pytest.fixture(params=["e2b", "e2b-js", "cubesandbox"])
@@ -22,11 +22,11 @@ def snapshots(tmp_path):
     return lifecycle_command("e2b", tmp_path, "with_e2b_snapshots.py")
 
 
-def test_a_whole_life_over_vsock(whole_life, bridge, qemu_launcher):
+def test_a_whole_life(whole_life, bridge, vm_launcher):
     run_lifecycle(whole_life, bridge)
-    assert qemu_launcher.sandboxes() == []
+    assert vm_launcher.sandboxes() == []
 
 
-def test_one_snapshot_restored_twice_and_a_fork(snapshots, bridge, qemu_launcher):
+def test_one_snapshot_restored_twice_and_a_fork(snapshots, bridge, vm_launcher):
     run_lifecycle(snapshots, bridge)
-    assert qemu_launcher.sandboxes() == qemu_launcher.snapshots() == []
+    assert vm_launcher.sandboxes() == vm_launcher.snapshots() == []
