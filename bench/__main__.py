@@ -4,7 +4,7 @@ import socket
 import sys
 from pathlib import Path
 
-from bench import bridge_memory, egress, extras, launch, report, run_code, table
+from bench import bridge_memory, egress, extras, launch, report, run_code, table, warm
 from bench.measures import Scratch
 from bench.servers import Daemon
 from tools.bench import PARTS, parser
@@ -48,6 +48,12 @@ def main() -> None:
         section("Code contexts", report.figures(run_code.measure(programs / "envd")))
     if "vm" in parts:
         section("In a guest, over vsock", report.sides(extras.in_guests(programs, options.rounds)))
+    if "warm" in parts:
+        emulated, rows, figures = warm.measure(programs, options.rounds)
+        title = "Warm starts on QEMU" + (" (emulated)" if emulated else "")
+        section(
+            title, "\n\n".join([*(report.sides([row]) for row in rows), report.figures(figures)])
+        )
 
 
 main()

@@ -42,11 +42,11 @@ const Launcher* named_by_link() {
 }
 
 int run(std::string_view program, Arguments arguments) {
+  const std::string first = arguments.empty() ? "" : arguments.front();
+  if (first == record_console_command) return record_console(arguments.subspan(1));
   if (const Launcher* launcher = named(base_name(program))) return serve(*launcher, arguments);
   if (const Launcher* launcher = named_by_link()) return serve(*launcher, arguments);
-  const std::string first = arguments.empty() ? "" : arguments.front();
   if (const Launcher* launcher = named(first)) return serve(*launcher, arguments.subspan(1));
-  if (first == record_console_command) return record_console(arguments.subspan(1));
   if (first == "--version") return write_all(STDOUT_FILENO, fmt::format("{}\n", product_version())) ? 0 : 1;
   if (first == "--help" || first == "-h") return write_all(STDOUT_FILENO, usage) ? 0 : 1;
   std::ignore = write_all(STDERR_FILENO, usage);

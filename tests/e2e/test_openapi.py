@@ -128,6 +128,9 @@ def test_every_operation_answers_as_described(client, tmp_path):
         call(412, "POST", path)
     for path in ("/egress", "/egress/announcements", "/egress/accept"):
         call(412, "POST", path)
+    call(200, "POST", "/connections/park", json={"connections": []})
+    upgrade = {"Connection": "Upgrade", "Upgrade": "envd-connection"}
+    call(404, "POST", "/connections/attach", query={"id": "unknown"}, headers=upgrade)
     call(200, "POST", "/collapse")
     call(501, "POST", "/upgrade")
     assert called == set(OPERATIONS)

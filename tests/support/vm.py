@@ -153,7 +153,11 @@ def new_vm_launcher(vm_templates, tmp_path_factory):
 
 @pytest.fixture
 def vm_launcher(new_vm_launcher):
+    """Tests share their copies of templates, warm images included. `rm bases files` ends that."""
     with new_vm_launcher() as launcher:
+        launcher.sh("""for kind in bases files; do
+            shared="$ENVD_LAUNCHER_TEMPLATES/.shared/$kind"; mkdir -p "$shared"; ln -s "$shared" .
+        done""")
         yield launcher
 
 

@@ -103,6 +103,7 @@ def kill_launcher_at(launcher, verb, moment, **request):
 
 
 def test_a_launcher_may_be_killed_while_it_makes_a_warm_image(vm_launcher, start):
+    vm_launcher.sh("rm bases files")
     for moment in (
         "-e ../bases/*/disk",
         "-e a/console.log",

@@ -8,14 +8,15 @@ from support.connect import wait_until
 
 pytestmark = pytest.mark.timeout(600)
 
+# The kernel makes the id at its first reading, so each start command reads it.
 BOOT = "cat /proc/sys/kernel/random/boot_id"
-# It notes who it is whenever it finds that it has been asleep.
-START = """id -un >> /tmp/started; sleep 1; touch /tmp/ready
+START = f"""{BOOT}; id -un >> /tmp/started; sleep 1; touch /tmp/ready
 while :; do echo $(hostname) $(date +%s) >> /tmp/seen; sleep 0.2; done"""
 
 
 @pytest.fixture
 def bridge(vm_launcher, start_bridge):
+    vm_launcher.sh("rm bases files")
     bridge = start_bridge("--ready-timeout", "5m", launcher=vm_launcher)
     bridge.api.timeout = 300
     return bridge
@@ -50,7 +51,7 @@ def test_creates_share_one_boot_and_nothing_else(vm_launcher, make_template, bri
 
 
 def test_what_cannot_be_restored_boots_cold_and_says_why(vm_launcher, make_template, bridge):
-    name = make_template(startCommand="echo ran >> /tmp/started", memoryMB=192)
+    name = make_template(startCommand=f"{BOOT}; echo ran >> /tmp/started", memoryMB=192)
     warm_boot = sh(bridge.create(name), BOOT)
     larger = bridge.create(name, memoryMB=224)
     assert (larger.info()["memoryMB"], sh(larger, "cat /tmp/started")) == (224, "ran")
