@@ -176,11 +176,15 @@ def measure(programs: Path, rounds: int) -> tuple[bool, list[Row], dict[str, flo
                 stack.enter_context(running_bridge(programs, *words, env=env)), launcher, env
             )
 
+        @stack.callback
+        def kill_pooled_guests() -> None:
+            for left in work.glob("sandboxes/*"):
+                host.launch("kill", sandboxID=left.name)
+
         host = start()
         with host.sandbox("cold"), host.sandbox() as first:
-            line = (host.process(first) / "cmdline").read_text()
-            [image] = work.glob("bases/*/warm-qemu")
-            command = line.replace(str(host.directory(first)), str(image)).split("\0")[:-1]
+            command = (host.process(first) / "cmdline").read_text().split("\0")[:-1]
+        [image] = work.glob("bases/*/warm-qemu")
         figures = at_rest(host)
         pool = start("--warm-pool=base=1")
         pool.wait_for_pool()

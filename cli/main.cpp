@@ -3,6 +3,13 @@
 #include "base/runtime.hpp"
 #include "cli/table.hpp"
 
+// libstdc++'s demangler is 46 KiB, and only names an exception that nobody caught. That message gets the mangled name.
+// NOLINTNEXTLINE(bugprone-reserved-identifier)
+extern "C" char* __wrap___cxa_demangle(const char*, char*, std::size_t*, int* status) {
+  *status = -1;
+  return nullptr;
+}
+
 int main(int count, char** words) {
 #ifdef ENVD_BUILT_IN_PROFILE
   ::setenv("ENVD_PROFILE", ENVD_BUILT_IN_PROFILE, 0);  // A flag, or the caller's own variable, still outranks it.

@@ -116,8 +116,11 @@ Result<Words> command_line(const Template& description, const Inputs& inputs) {
                                     accelerator, emulated ? "max" : "host", description.cpu_count,
                                     description.memory_mb, qmp_socket));
   append_words(command, transport_options(description));
-  append(command, {"-kernel", description.kernel, "-append", kernel_line});
-  if (!description.initrd.empty()) append(command, {"-initrd", description.initrd});
+  // QEMU keeps a private copy of the kernel for the firmware, which a warm guest has long left.
+  if (inputs.incoming < 0 || !description.warm) {
+    append(command, {"-kernel", description.kernel, "-append", kernel_line});
+    if (!description.initrd.empty()) append(command, {"-initrd", description.initrd});
+  }
   if (!description.disk.empty()) append_words(command, disk_options(description));
   if (inputs.incoming >= 0) append_words(command, restore_options(description, inputs));
 

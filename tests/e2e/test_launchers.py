@@ -171,6 +171,15 @@ def test_a_faulty_template_is_explained(tmp_path, description, reason):
         assert processes_in(launcher.state) == []
 
 
+def test_a_missing_firecracker_is_named(tmp_path):
+    write_template(tmp_path / "base", kernel="kernel")
+    env = {"ENVD_LAUNCHER_TEMPLATES": tmp_path, "ENVD_LAUNCHER_FIRECRACKER": tmp_path / "absent"}
+    with Launcher("firecracker", **env) as launcher:
+        error = launcher.refusal("create", sandboxID="box", templateID="base")
+        assert "absent was not found; name it in ENVD_LAUNCHER_FIRECRACKER" in error.message
+        assert launcher.sandboxes() == []
+
+
 def test_a_failed_system_call_is_never_a_404():
     """The bridge would take that to mean that the guest is gone."""
     with Launcher("qemu") as launcher:
@@ -321,7 +330,11 @@ def test_a_create_that_sees_its_guest_die_ends_with_the_console(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "own"), [("local", set()), ("qemu", {"snapshot", "forget-snapshot"})]
+    ("name", "own"),
+    [
+        ("local", set()),
+        *((vmm, {"snapshot", "forget-snapshot"}) for vmm in ("qemu", "firecracker")),
+    ],
 )
 def test_every_way_of_starting_a_launcher_tells_its_capabilities(tmp_path, name, own):
     program, script = BIN_DIR / "envd-launcher", ROOT / "packaging/launchers" / name

@@ -1,9 +1,12 @@
 """`envd-template`, with its disks read back by debugfs. tests/vm boots one."""
 
+import gzip
 import json
+import lzma
 import os
 import re
 import shutil
+import struct
 import subprocess
 import tarfile
 import tempfile
@@ -12,7 +15,7 @@ from pathlib import Path
 
 import pytest
 
-from support.agent import ROOT
+from support.agent import ENVD, ROOT
 
 PASSWD = "root:x:0:0:root:/root:/bin/sh\nnode:x:1000:1000::/home/node:/bin/sh"
 IMAGE = {
@@ -145,8 +148,23 @@ def test_variables_come_from_the_image_config(image, tmp_path, wrap, encoding):
 def test_a_rebuild_keeps_what_was_tuned_by_hand(image, tmp_path):
     tuned = build(image, tmp_path / "out").description | {"memoryMB": 2048, "qemuArgs": ["-S"]}
     (tmp_path / "out/template.json").write_text(json.dumps(tuned))
-    rebuilt = build(image, tmp_path / "out", "--transport=tcp")
-    assert rebuilt.description == tuned | {"transport": "tcp"}
+    rebuilt = build(image, tmp_path / "out", "--transport=vsock")
+    assert (tuned["transport"], tuned.pop("warm")) == ("tcp", True)
+    assert rebuilt.description == tuned | {"transport": "vsock"}
+
+
+@pytest.mark.parametrize("pack", [gzip.compress, lambda elf: lzma.compress(elf) + bytes(4)])
+def test_a_warm_template_for_firecracker_has_an_elf_kernel(image, tmp_path, pack):
+    payload, header = pack(b"\x7fELF kernel"), bytearray(1024)
+    header[0x1F1], header[0x202:0x206] = 1, b"HdrS"
+    struct.pack_into("<II", header, 0x248, 3, len(payload))
+    (tmp_path / "bzImage").write_bytes(header + b"..." + payload + b"...")
+    flags = ["--vmm=firecracker", f"--kernel={tmp_path}/bzImage", f"--agent={ENVD}"]
+    done = run_builder(image, tmp_path / "out", *flags, "--start-command=a", "--ready-command=b")
+    assert done.returncode == 0, done.stderr
+    assert (tmp_path / "out/kernel").read_bytes() == b"\x7fELF kernel"
+    wanted = {"transport": "vsock", "warm": True, "startCommand": "a", "readyCommand": "b"}
+    assert Template(tmp_path / "out").description.items() >= wanted.items()
 
 
 def test_a_kernel_that_could_not_mount_the_disk_is_refused(image, tmp_path):
@@ -186,6 +204,9 @@ def test_links_in_the_image_never_lead_out_of_it(tmp_path):
         (IMAGE, ["--no-agent", "--user=a:b"], "not a valid account name"),
         (IMAGE, ["--no-agent", "--config=/dev/null"], "not JSON"),
         (IMAGE, ["--no-agent", "--load=fuse"], "needs --modules"),
+        (IMAGE, ["--no-agent", "--vmm=firecracker", "--kernel=/dev/null"], "nor a bzImage"),
+        (IMAGE, ["--no-agent", "--vmm=firecracker", "--transport=tcp"], "no network device"),
+        (IMAGE, ["--no-agent", "--ready-timeout=0"], "from 1 to"),
         (IMAGE, ["--no-agent", "--kernel=/dev/null"], "nothing would bring the agent"),
         (IMAGE, ["--agent=/bin/sh"], "linked dynamically"),
         (IMAGE, ["--agent=/etc/passwd"], "not a 64-bit Linux program"),

@@ -106,7 +106,9 @@ def test_cmake_installs_under_any_prefix(dist, tmp_path):
     assert f"ExecStart={tmp_path}/bin/envd serve" in unit
     assert os.access(tmp_path / "bin/envd-vsock", os.X_OK)
     env = os.environ | {"ENVD_LAUNCHER_STATE": tmp_path / "state"}
-    for launcher in (tmp_path / "lib/envd/launchers" / name for name in ("local", "qemu")):
+    for launcher in (
+        tmp_path / "lib/envd/launchers" / name for name in ("firecracker", "local", "qemu")
+    ):
         assert output(launcher, "kill", input='{"sandboxID": "a"}', env=env) == "{}\n"
 
 

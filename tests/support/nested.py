@@ -78,6 +78,7 @@ def prepare(outer):
     outer.insmod("irqbypass", "kvm", "kvm-amd", "libcrc32c", "xfs")
     outer.sh("""set -e
         disk() { echo /dev/$(grep -lx $1 /sys/block/*/serial | cut -d/ -f4); }
+        chmod 660 /dev/kvm
         mount $(disk srv) /srv
         tar -xSf $(disk files) -C /srv""")
     outer.push(BIN_DIR / "envd-launcher", "/srv/firecracker")

@@ -188,16 +188,18 @@ def start_vm(vm_launcher):
         yield lambda *args, **options: guests.enter_context(Vm(vm_launcher, *args, **options))
 
 
+def is_about(item):
+    """The VMM that a test needs, if it matters."""
+    if item.get_closest_marker("qemu") or "qemu_launcher" in item.fixturenames:
+        return "qemu"
+    return "firecracker" if item.get_closest_marker("firecracker") else None
+
+
 def pytest_collection_modifyitems(config, items):
-    if not firecracker.PROGRAM:
-        return
-    about_qemu = [
-        item
-        for item in items
-        if item.get_closest_marker("qemu") or "qemu_launcher" in item.fixturenames
-    ]
-    config.hook.pytest_deselected(items=about_qemu)
-    items[:] = [item for item in items if item not in about_qemu]
-    Client.timeout = PATIENCE  # A guest within an emulated guest is slow.
-    for item in items:
-        item.add_marker(pytest.mark.timeout(1200), append=False)
+    other = "qemu" if firecracker.PROGRAM else "firecracker"
+    config.hook.pytest_deselected(items=[item for item in items if is_about(item) == other])
+    items[:] = [item for item in items if is_about(item) != other]
+    if firecracker.PROGRAM:  # A guest within an emulated guest is slow.
+        Client.timeout = PATIENCE
+        for item in items:
+            item.add_marker(pytest.mark.timeout(1200), append=False)

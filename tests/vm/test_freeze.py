@@ -1,6 +1,7 @@
 """Stilling a guest for a snapshot: /freeze, /unfreeze, /fsfreeze, /fsthaw and /collapse."""
 
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
 
 import pytest
 
@@ -120,7 +121,8 @@ def test_with_the_root_frozen_writers_wait_and_the_agent_answers(guest):
 
 def test_init_thaws_the_root_too(guest):
     assert guest.client.post("/fsfreeze").status == 204
-    assert guest.client.post("/init", json={"accessToken": guest.token}).status == 204
+    changed = {"accessToken": guest.token, "timestamp": datetime.now(UTC).isoformat()}
+    assert guest.client.post("/init", json=changed).status == 204  # It has a state to save.
     guest.sh("touch /tmp/thawed && rm /tmp/thawed")
 
 
