@@ -4,7 +4,6 @@
 #include "cli/table.hpp"
 
 // libstdc++'s demangler is 46 KiB, and only names an exception that nobody caught. That message gets the mangled name.
-// NOLINTNEXTLINE(bugprone-reserved-identifier)
 extern "C" char* __wrap___cxa_demangle(const char*, char*, std::size_t*, int* status) {
   *status = -1;
   return nullptr;

@@ -1,4 +1,4 @@
-"""Firecracker for the VM tests, which `./dev test firecracker` runs with ENVD_TEST_FIRECRACKER set."""
+"""Firecracker for the VM tests, when `./dev test firecracker` has set ENVD_TEST_FIRECRACKER."""
 
 import contextlib
 import json

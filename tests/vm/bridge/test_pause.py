@@ -1,5 +1,6 @@
 """Pausing to disk, with and without memory, and crashes in the middle of every verb."""
 
+import contextlib
 import json
 import subprocess
 from types import SimpleNamespace
@@ -145,11 +146,13 @@ def test_the_bridge_may_be_killed_before_and_after_each_verb(vm_launcher, start,
     trap, program = tmp_path / "trap", tmp_path / "launcher"
     program.write_text(f"""#!/bin/sh
         spring() {{ [ "$(cat {trap})" != "$1" ] || {{ : > {trap}; kill -9 $PPID; }}; }}
-        spring "before $1"; {vm_launcher.program} "$1"; status=$?; spring "after $1"; exit $status""")
+        spring "before $1"; {vm_launcher.program} "$1"; status=$?
+        spring "after $1"; exit $status""")
     program.chmod(0o755)
     trap.touch()
     launcher = SimpleNamespace(program=program, env=vm_launcher.env)
     sandbox = create_with_notes(bridge := start(launcher))
+    kept = [sandbox.id]
     calls = {
         "create": lambda: bridge.try_create(),
         "snapshot": lambda: sandbox.post("fork"),
@@ -161,10 +164,8 @@ def test_the_bridge_may_be_killed_before_and_after_each_verb(vm_launcher, start,
     for verb, call in calls.items():
         for when in ("before", "after"):
             trap.write_text(f"{when} {verb}")
-            try:
+            with contextlib.suppress(OSError):
                 call()
-            except OSError:
-                pass
             assert bridge.process.wait(PATIENCE) == -9
             bridge.kill()
             sandbox = sandbox.on(bridge := start(launcher))
@@ -172,6 +173,6 @@ def test_the_bridge_may_be_killed_before_and_after_each_verb(vm_launcher, start,
             assert notes(sandbox) == ["disk", "memory", "me"], (when, verb)
             for fork in set(bridge.ids()) - {sandbox.id}:
                 Sandbox(bridge, sandbox.fields | {"sandboxID": fork}).kill()
-            wait_until(lambda: vm_launcher.sandboxes() == [sandbox.id], PATIENCE)
+            wait_until(lambda: vm_launcher.sandboxes() == kept, PATIENCE)
             wait_until(lambda: vm_launcher.snapshots() == [], PATIENCE)
             assert len(vm_launcher.processes()) == 2, (when, verb)
