@@ -34,7 +34,9 @@ Timeout renewed_timeout(const SandboxRecord& record) {
 }
 
 Transition start_resuming(SandboxRecord record, std::optional<Timeout> timeout, bool keep_memory) {
-  record.intent = {.keep_memory = keep_memory, .timeout = timeout.value_or(renewed_timeout(record))};
+  record.intent = {.other_token = record.intent.other_token,
+                   .keep_memory = keep_memory,
+                   .timeout = timeout.value_or(renewed_timeout(record))};
   return act(std::move(record), Step::resume);
 }
 

@@ -32,7 +32,7 @@ void read_name(JsonObject& object, std::string_view key, const std::array<std::s
 }
 
 void write_intent(JsonWriter& json, const Intent& intent) {
-  if (intent.step == Step::none) return;
+  if (intent.step == Step::none && intent.other_token.empty()) return;
   json.key("intent").begin_object().member("step", step_names.at(static_cast<std::size_t>(intent.step)));
   json.member("originID", intent.origin_id).member("snapshotID", intent.snapshot_id);
   json.member("otherToken", intent.other_token);

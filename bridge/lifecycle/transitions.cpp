@@ -40,7 +40,8 @@ Transition act(SandboxRecord record, Step step) {
 Transition retry_later(SandboxRecord record) { return {.record = std::move(record)}; }
 
 Transition settle(SandboxRecord record) {
-  record.intent = {};
+  // A pause may overtake the repair of a rotation, and then only the resume can finish that.
+  record.intent = {.other_token = record.state == State::paused ? record.intent.other_token : ""};
   return {.record = std::move(record)};
 }
 

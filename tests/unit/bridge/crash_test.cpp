@@ -276,7 +276,8 @@ class Trial {
       REQUIRE(to_state_file(record) == text);
       REQUIRE(record.settled());
       REQUIRE(guest.paused == (record.state == State::paused));
-      if (!unanswered_.contains(id)) REQUIRE(guest.token == record.access.access_token);
+      const bool awaits_resume = guest.paused && guest.token == record.intent.other_token;
+      if (!unanswered_.contains(id) && !awaits_resume) REQUIRE(guest.token == record.access.access_token);
       REQUIRE((guest.paused || !guest.frozen));
       const EndpointPtr endpoint = process_->registry.find(id);
       REQUIRE((endpoint && endpoint->access() == record.access));
