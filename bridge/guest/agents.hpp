@@ -42,6 +42,7 @@ class Agents {
   virtual Task<Result<>> freeze(Guest& guest, std::string token, Duration limit) = 0;
   // Has the guest write out its root filesystem, and then write no more until the next `initialize`.
   virtual Task<Result<>> freeze_filesystem(Guest& guest, std::string token) = 0;
+  virtual Task<Result<>> check_listening(Guest& guest) = 0;
   virtual Task<Result<>> probe(Guest& guest) = 0;
 };
 
@@ -53,6 +54,7 @@ class HttpAgents final : public Agents {
   Task<Result<AgentReport>> initialize(Guest& guest, Initialization request, Duration limit) override;
   Task<Result<>> freeze(Guest& guest, std::string token, Duration limit) override;
   Task<Result<>> freeze_filesystem(Guest& guest, std::string token) override;
+  Task<Result<>> check_listening(Guest& guest) override { return guest.check_listening(); }
   Task<Result<>> probe(Guest& guest) override { return guest.probe(); }
 
  private:

@@ -208,6 +208,11 @@ Task<Result<>> Guest::probe() {
   co_return {};
 }
 
+Task<Result<>> Guest::check_listening() {
+  CO_TRY(co_await dialer_.dial(timeout_));
+  co_return {};
+}
+
 void Guest::note_answer() {
   health_ = {};
   health_known_at_ = Clock::now();

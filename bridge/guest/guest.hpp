@@ -72,6 +72,8 @@ class Guest : public std::enable_shared_from_this<Guest> {
   Task<Result<http::Response>> ask(std::string method, std::string target, std::string_view token, std::string body,
                                    Duration limit);
   Task<Result<>> probe();
+  // One dial and no request: enough to tell that its VMM lives.
+  Task<Result<>> check_listening();
 
   // For as long as an answer is awaited. A call may rightly take hours, so this ends only when the agent also fails
   // to answer /health. One probe serves all who wait.

@@ -125,6 +125,9 @@ Task<Result<>> Fleet::run_in_turn(SandboxPtr sandbox, Request request) {
 
 Task<Result<SandboxPtr>> Fleet::claim(SandboxPtr pooled, request::Claim request) {
   const TimePoint start = Clock::now();
+  // A claim that changes no setting makes no call that would fail.
+  CO_TRY_LET(guest, steps_.guest_at(pooled->record().address));
+  CO_TRY(co_await parts_.agents.check_listening(*guest));
   const Request claiming = std::move(request);
   CO_TRY(co_await run_in_turn(pooled, claiming));
   note_creation(pooled->record(), Clock::now() - start);

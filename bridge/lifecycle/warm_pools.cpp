@@ -32,6 +32,10 @@ void WarmPools::start(const PoolSizes& sizes) {
 
 Task<> WarmPools::close() {
   upkeep_.cancel();
+  // These first, since a guest that is still starting may take minutes.
+  for (const auto& [name, pool] : pools_) {
+    for (const SandboxPtr& guest : pool.guests) (void)parts_.operations.start(fleet_.discard(guest));
+  }
   pools_.clear();
   co_await parts_.operations.until_idle();
   for (const auto& [id, sandbox] : Fleet::Sandboxes(fleet_.all())) {

@@ -15,24 +15,10 @@ constexpr std::string_view staged_name = "saving";
 // Other guests write to the same disk, so a save must not take the last of it.
 constexpr std::int64_t spare_mb = 64;
 
-Result<> check_room(const Template& description) {
-  struct statvfs disk{};
-  if (::statvfs(description.directory.c_str(), &disk) < 0)
-    return os_error(errno, "measure '{}'", description.directory);
-  const auto free_mb = static_cast<std::int64_t>((disk.f_bavail * disk.f_frsize) >> 20);
-  if (free_mb >= description.memory_mb + spare_mb) return {};
-  return os_error(ENOSPC, "saving the guest needs {} MiB, and {} are free", description.memory_mb + spare_mb, free_mb);
-}
-
 // A guest of release 1.0.0 on vsock writes to an overlay that only its QEMU can reach.
 Result<> check_disk_lasts(const Template& description) {
   if (description.disk.empty() || description.disk == path_in(description.directory, "disk")) return {};
   return fail(Code::unimplemented, "this guest's disk is temporary, so it cannot be kept without its memory");
-}
-
-// Devices that the operator has added may not outlive the VMM. By making a template warm, they say that all do.
-bool can_leave_its_vmm(const Vmm& vmm, const Template& description) {
-  return vmm.check_can_save(description) && (description.qemu_args.empty() || description.warm);
 }
 
 Result<std::string> let_run(Vmm& vmm, const Template& description) {
@@ -85,10 +71,25 @@ Result<std::string> wake_from_disk(Vmm& vmm, const Template& description, bool k
 
 }  // namespace
 
+Result<> check_room(const Template& description) {
+  struct statvfs disk{};
+  if (::statvfs(description.directory.c_str(), &disk) < 0)
+    return os_error(errno, "measure '{}'", description.directory);
+  const auto free_mb = static_cast<std::int64_t>((disk.f_bavail * disk.f_frsize) >> 20);
+  if (free_mb >= description.memory_mb + spare_mb) return {};
+  return os_error(ENOSPC, "saving the guest needs {} MiB, and {} are free", description.memory_mb + spare_mb, free_mb);
+}
+
+Result<> check_outlives_vmm(const Vmm& vmm, const Template& description) {
+  TRY(vmm.check_can_save(description));
+  if (description.qemu_args.empty()) return {};
+  return fail(Code::unimplemented, "what its qemuArgs add, such as a drive or a tap device, may not outlive QEMU");
+}
+
 bool is_paused_to_disk(const std::string& directory) { return exists(path_in(directory, paused_name)); }
 
 Result<std::string> stage_save(Vmm& vmm, const Template& description, bool keep_memory) {
-  const std::string staged = path_in(vmm.directory(), staged_name);
+  std::string staged = path_in(vmm.directory(), staged_name);
   if (exists(staged)) TRY(abandon_save(vmm, description));
   if (keep_memory) TRY(check_room(description));
   TRY(make_directory(staged));
@@ -101,7 +102,7 @@ Result<> pause_guest(Vmm& vmm, bool keep_memory) {
   TRY_LET(description, Template::read(vmm.directory()));
   if (!keep_memory) TRY(check_disk_lasts(description));
   TRY(vmm.process().live_pid());
-  if (keep_memory && (!can_leave_its_vmm(vmm, description) || vmm.process().is_stopped())) return vmm.process().stop();
+  if (keep_memory && (!check_outlives_vmm(vmm, description) || vmm.process().is_stopped())) return vmm.process().stop();
 
   const Result<> saved = save_as_paused(vmm, description, keep_memory);
   if (!saved && !is_paused_to_disk(vmm.directory())) return after_abandoning(vmm, description, saved.error());

@@ -12,6 +12,11 @@ namespace envd::launcher {
 
 bool is_paused_to_disk(const std::string& directory);
 
+// Whether the disk has room for the guest's memory.
+Result<> check_room(const Template& description);
+// Whether the guest is whole after its VMM has saved it and exited.
+Result<> check_outlives_vmm(const Vmm& vmm, const Template& description);
+
 // Leaves the guest stopped, and gives the directory with its memory, if that is wanted.
 Result<std::string> stage_save(Vmm& vmm, const Template& description, bool keep_memory);
 

@@ -44,9 +44,6 @@ Result<> reset(Vmm& vmm) {
 // It is made in the sandbox's directory, so that killing the sandbox cleans up after a launcher that died here.
 Result<> make_warm_image(Vmm& vmm, const Base& base, const Template& description, std::string_view name,
                          const StartOptions& options) {
-  const Result<Fd> lock = base.lock();
-  TRY(lock);
-  if (exists(path_in(base.description.directory, name))) return {};
   TRY_LET(started, boot_and_prepare(vmm, description, options));
   TRY(freeze_workload({started.address, started.previous_token}));
   TRY_LET(staged, stage_save(vmm, started.description, true));
@@ -54,6 +51,24 @@ Result<> make_warm_image(Vmm& vmm, const Base& base, const Template& description
   TRY(write_file(path_in(staged, token_file), started.previous_token));
   TRY(reset(vmm));
   return publish_image(staged, base.description.directory, name);
+}
+
+// Calls that have waited for another's attempt share its outcome, and do not each fail in turn.
+Result<> make_warm_image_once(Vmm& vmm, const Base& base, const Template& description, std::string_view name,
+                              const StartOptions& options) {
+  const std::string failure_path = path_in(base.description.directory, "failure");  // "SANDBOX MESSAGE"
+  const auto earlier = read_file(failure_path);
+  const Result<Fd> lock = base.lock();
+  TRY(lock);
+  if (exists(path_in(base.description.directory, name))) return {};
+  if (const auto failure = read_file(failure_path); failure && (!earlier || *failure != *earlier)) {
+    return Error(Code::internal, std::string(cut(*failure, ' ').second));
+  }
+  Result<> made = make_warm_image(vmm, base, description, name, options);
+  if (!made)
+    std::ignore =
+        replace_file(failure_path, fmt::format("{} {}", base_name(vmm.directory()), made.error().message), 0600);
+  return made;
 }
 
 Result<Started> restore_warm_image(Vmm& vmm, const std::string& directory) {
@@ -66,7 +81,7 @@ Result<Started> restore_warm_image(Vmm& vmm, const std::string& directory) {
 }
 
 Result<> check_can_be_warm(const Vmm& vmm, const Template& saved, const Template& wanted, const StartOptions& options) {
-  TRY(vmm.check_can_save(wanted));
+  TRY(check_outlives_vmm(vmm, wanted));
   if (!options.rotates_token) return fail(Code::unimplemented, "the caller did not send rotatesToken");
   if (wanted.cpu_count == saved.cpu_count && wanted.memory_mb == saved.memory_mb) return {};
   return fail(Code::unimplemented, "it is saved with {} CPUs and {} MiB, and {} and {} were asked for", saved.cpu_count,
@@ -85,15 +100,19 @@ Result<Started> start_warm(Vmm& vmm, const Base& base, const Template& wanted, s
 
   const std::string name = fmt::format("warm-{}{}", vmm.name(), options.egress_certificate.empty() ? "" : "-egress");
   const std::string image = path_in(base.description.directory, name);
-  if (!exists(image)) TRY(make_warm_image(vmm, base, wanted, name, options));
+  if (!exists(image)) {
+    if (const Result<> room = check_room(wanted); !room) return cold_because(room.error());
+    TRY(make_warm_image_once(vmm, base, wanted, name, options));
+  }
   auto restored = restore_warm_image(vmm, image);
   if (restored) return restored;
 
-  // Another version of the VMM may have saved it. The next create makes a new one.
   TRY(reset(vmm));
+  TRY_LET(booted, cold_because(restored.error().with_context("its saved state did not load")));
+  // The VMM works, so the image is at fault: another version may have saved it. The next create makes a new one.
   const std::string discarded = path_in(vmm.directory(), "discarded");
   if (move_path(image, discarded)) TRY(remove_tree(discarded));
-  return cold_because(restored.error().with_context("its saved state did not load"));
+  return std::move(booted);
 }
 
 }  // namespace

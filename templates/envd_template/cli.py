@@ -133,6 +133,11 @@ def describe_start(options: argparse.Namespace) -> dict[str, object]:
         raise TemplateError("Firecracker's guests have no network device: drop --transport tcp")
     if options.ready_timeout is not None and not 1 <= options.ready_timeout <= 86400:
         raise TemplateError("--ready-timeout must be from 1 to 86400 seconds")
+    if (options.ready_timeout or 0) > 100:
+        warn("give the bridge a --launcher-timeout that is longer than this --ready-timeout")
+    for line in (options.start_command, options.ready_command):
+        if line and line.encode(errors="replace").decode() != line:
+            raise TemplateError("the start and ready commands must be UTF-8")
     can_be_saved = transport == "tcp" or not on_qemu
     optional = {
         "warm": can_be_saved and not options.cold,

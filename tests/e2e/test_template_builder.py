@@ -206,6 +206,7 @@ def test_links_in_the_image_never_lead_out_of_it(tmp_path):
         (IMAGE, ["--no-agent", "--load=fuse"], "needs --modules"),
         (IMAGE, ["--no-agent", "--vmm=firecracker", "--kernel=/dev/null"], "nor a bzImage"),
         (IMAGE, ["--no-agent", "--vmm=firecracker", "--transport=tcp"], "no network device"),
+        (IMAGE, ["--no-agent", "--start-command=\udcff"], "must be UTF-8"),
         (IMAGE, ["--no-agent", "--ready-timeout=0"], "from 1 to"),
         (IMAGE, ["--no-agent", "--kernel=/dev/null"], "nothing would bring the agent"),
         (IMAGE, ["--agent=/bin/sh"], "linked dynamically"),

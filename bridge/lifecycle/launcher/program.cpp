@@ -68,7 +68,8 @@ Task<Result<ProgramOutput>> run_program(std::string program, std::string argumen
   collect(err, output.err);
   keep_end(output.err);
   if (output.out.size() > most_output) co_return fail(Code::internal, "it printed more than {} bytes", most_output);
-  if (!exited) co_return fail(Code::deadline_exceeded, "it did not finish in {} ms", to_millis(limit));
+  if (!exited)
+    co_return fail(Code::deadline_exceeded, "it did not finish in {} ms (see --launcher-timeout)", to_millis(limit));
   output.wait_status = child.reap();
   co_return std::move(output);
 }

@@ -9,6 +9,7 @@ import pytest
 
 from support.bridge import BRIDGE
 from support.connect import wait_until
+from support.processes import state_of
 
 
 def wait_until_full(bridge, size):
@@ -65,6 +66,11 @@ def test_one_that_has_died_is_replaced(local_launcher, start_bridge):
     [dead] = local_launcher.sandboxes()
     os.kill(local_launcher.pid(dead, "agent"), signal.SIGKILL)
     wait_until(lambda: dead not in local_launcher.sandboxes())
+
+    wait_until_full(bridge, 1)
+    agent = local_launcher.pid(local_launcher.sandboxes()[0], "agent")
+    os.kill(agent, signal.SIGKILL)
+    wait_until(lambda: state_of(agent) is None)
     assert bridge.create().client.run("echo fine").stdout == b"fine\n"
 
 

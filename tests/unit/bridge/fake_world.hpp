@@ -160,6 +160,7 @@ class World final : public Store, public Machines, public Agents {
 
   Task<Result<>> freeze_filesystem(Guest& guest, std::string token) override { return freeze(guest, token, {}); }
 
+  Task<Result<>> check_listening(Guest&) override { co_return {}; }
   Task<Result<>> probe(Guest&) override { co_return {}; }
 
   GuestStatus status_of(const std::string& id) {

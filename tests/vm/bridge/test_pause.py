@@ -74,7 +74,7 @@ def test_without_memory_the_disk_boots_anew(vm_launcher, start):
     assert notes(sandbox) == ["unsynced", "me"]
 
 
-def test_a_full_disk_fails_the_pause_and_the_sandbox_runs_on(qemu_launcher, start):
+def test_a_full_disk_fails_the_pause_and_the_sandbox_runs_on(qemu_launcher, make_template, start):
     small = 'mount -t tmpfs -o size=2G none "$ENVD_LAUNCHER_STATE"; exec "$@"'
     bridge = start(prefix=["unshare", "--mount", "sh", "-ec", small, "sh"])
     sandbox = create_with_notes(bridge)
@@ -91,6 +91,8 @@ def test_a_full_disk_fails_the_pause_and_the_sandbox_runs_on(qemu_launcher, star
             assert waiting.wait().stdout == b"still here\n"
         subprocess.run(["rm", f"{state}/filler"], check=True)
         assert sandbox.post("pause").status == 204
+        assert bridge.create(make_template(memoryMB=2048)).kill().status == 204
+        assert "boots cold: saving the guest needs" in bridge.log()
     finally:
         assert sandbox.kill().status == 204
 

@@ -1,6 +1,8 @@
 """Warm templates, and the launcher's own copies of templates."""
 
+import os
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -72,11 +74,30 @@ def test_what_cannot_be_restored_boots_cold_and_says_why(vm_launcher, make_templ
     ],
 )
 def test_a_template_that_never_gets_ready_is_quoted(vm_launcher, make_template, bridge, keys, said):
-    failed = bridge.try_create(templateID=make_template(**keys))
-    message = failed.json()["message"]
-    assert failed.status == 500 and said in message and "no such app" in message, message
+    name = make_template(**keys)
+    with ThreadPoolExecutor() as pool:
+        for failed in pool.map(lambda _: bridge.try_create(templateID=name), range(3)):
+            message = failed.json()["message"]
+            assert failed.status == 500 and said in message and "no such app" in message, message
     assert vm_launcher.sandboxes() == vm_launcher.processes() == []
     assert vm_launcher.sh("find bases -name 'warm-*'") == ""
+
+
+def test_a_vmm_that_fails_for_a_moment_costs_no_image(qemu_launcher, tmp_path):
+    request = {"templateID": "base", "rotatesToken": True}
+    token = qemu_launcher.call("create", sandboxID="a", **request)["previousAccessToken"]
+    (tmp_path / "qemu-system-x86_64").symlink_to("/bin/false")
+    qemu_launcher.env["PATH"] = f"{tmp_path}:{os.environ['PATH']}"
+    assert "qemu has exited" in qemu_launcher.refusal("create", sandboxID="b", **request).message
+    del qemu_launcher.env["PATH"]
+    assert qemu_launcher.call("create", sandboxID="b", **request)["previousAccessToken"] == token
+
+
+def test_a_template_with_the_operators_devices_is_not_restored(qemu_launcher, make_template):
+    name = make_template(qemuArgs=["-device", "virtio-rng-device"])
+    made = qemu_launcher.call("create", sandboxID="a", templateID=name, rotatesToken=True)
+    qemu_launcher.call("pause", sandboxID="a")
+    assert "previousAccessToken" not in made and qemu_launcher.processes() != []
 
 
 def test_a_template_may_be_overwritten_and_deleted(vm_launcher, make_template, bridge):
