@@ -5,6 +5,7 @@ and a relay passes the bytes of each dial to Firecracker's own socket, handshake
 """
 
 import contextlib
+import inspect
 import secrets
 import shutil
 import socket
@@ -19,9 +20,6 @@ from support.launcher import Launcher
 
 RELAY_PORT = 7000
 
-# In the outer guest. A connection begins with a socket's path, padded to 256 bytes.
-INNER_RELAY = f"""
-import contextlib, socket, threading
 
 def copy(source, target):
     with contextlib.suppress(OSError):
@@ -30,6 +28,12 @@ def copy(source, target):
     with contextlib.suppress(OSError):
         target.shutdown(socket.SHUT_WR)
 
+
+# In the outer guest. A connection begins with a socket's path, padded to 256 bytes.
+INNER_RELAY = f"""
+import contextlib, socket, threading
+
+{inspect.getsource(copy)}
 def serve(outer):
     with contextlib.suppress(OSError), outer, socket.socket(socket.AF_UNIX) as inner:
         inner.connect(outer.recv(256, socket.MSG_WAITALL).strip())
@@ -84,14 +88,6 @@ def prepare(outer):
     outer.push(BIN_DIR / "envd-launcher", "/srv/firecracker")
     with outer.client.start(["python3", "-c", INNER_RELAY]) as relay:
         relay.read_until(lambda output: output.stdout)
-
-
-def copy(source, target):
-    with contextlib.suppress(OSError):
-        while data := source.recv(1 << 16):
-            target.sendall(data)
-    with contextlib.suppress(OSError):
-        target.shutdown(socket.SHUT_WR)
 
 
 class NestedLauncher(Launcher):

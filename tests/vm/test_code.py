@@ -1,5 +1,7 @@
 """What contexts can only show in a real guest: cgroups, and peers outside it."""
 
+import pytest
+
 from support.code import Context
 from support.connect import Client
 
@@ -13,6 +15,7 @@ def test_a_context_killed_for_memory_says_so_and_is_replaced(vm):
     vm.client.request("DELETE", f"/contexts/{py.id}")
 
 
+@pytest.mark.qemu  # A nested Firecracker is reached at one port only.
 def test_the_code_port_over_vsock_with_and_without_the_bridge(start_vm, bridge):
     vm = start_vm("envd.code-listen=vsock://any:49999", "envd.code-listen=tcp://0.0.0.0:49999")
     port = bridge.register(vm, defaultUser="user").port(49999)
