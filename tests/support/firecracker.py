@@ -34,7 +34,8 @@ def write_files(qemu_templates, directory, seen_as):
     for name in guest.TEMPLATES:
         description = json.loads((qemu_templates / name / "template.json").read_text())
         (directory / "templates" / name).mkdir(parents=True)
-        text = json.dumps(description | files | {"memoryMB": 256})
+        smaller = {"memoryMB": 256} if description["warm"] else {}  # A save writes all of it.
+        text = json.dumps(description | files | smaller)
         (directory / "templates" / name / "template.json").write_text(text)
 
 

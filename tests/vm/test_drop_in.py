@@ -207,6 +207,7 @@ def pause(e2b, sandbox, token):
     e2b.system_shell("echo 0 > /sys/fs/cgroup/system.slice/platform.service/cgroup.freeze")
     e2b.vm.pause()
     e2b.vm.resume()
+    e2b.client.address = e2b.vm.address
 
 
 def assert_is_sandbox(e2b, sandbox):

@@ -12,7 +12,7 @@ NOBODY = "setpriv --reuid=65534 --regid=65534 --groups=$(stat -c %g /dev/kvm)"
 
 
 def status_of(launcher, directory):
-    lines = launcher.sh(f"read pid _ < {directory}/firecracker.pid; cat /proc/$pid/status")
+    lines = launcher.sh(f"cat /proc/$(cut -d' ' -f1 {directory}/firecracker.pid)/status")
     return dict(line.split(":\t") for line in lines.splitlines() if ":\t" in line)
 
 
