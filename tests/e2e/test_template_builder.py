@@ -15,7 +15,7 @@ from pathlib import Path
 
 import pytest
 
-from support.agent import ENVD, ROOT
+from support.agent import ROOT
 
 PASSWD = "root:x:0:0:root:/root:/bin/sh\nnode:x:1000:1000::/home/node:/bin/sh"
 IMAGE = {
@@ -154,13 +154,15 @@ def test_a_rebuild_keeps_what_was_tuned_by_hand(image, tmp_path):
 
 
 @pytest.mark.parametrize("pack", [gzip.compress, lambda elf: lzma.compress(elf) + bytes(4)])
-def test_a_warm_template_for_firecracker_has_an_elf_kernel(image, tmp_path, pack):
+def test_a_warm_template_for_firecracker_has_an_elf_kernel(tmp_path, pack):
     payload, header = pack(b"\x7fELF kernel"), bytearray(1024)
     header[0x1F1], header[0x202:0x206] = 1, b"HdrS"
     struct.pack_into("<II", header, 0x248, 3, len(payload))
     (tmp_path / "bzImage").write_bytes(header + b"..." + payload + b"...")
-    flags = ["--vmm=firecracker", f"--kernel={tmp_path}/bzImage", f"--agent={ENVD}"]
-    done = run_builder(image, tmp_path / "out", *flags, "--start-command=a", "--ready-command=b")
+    with_agent = write_tar(tmp_path / "image.tar", IMAGE | {"usr/bin/envd": {"mode": 0o755}})
+    flags = ["--vmm=firecracker", f"--kernel={tmp_path}/bzImage"]
+    flags += ["--no-agent", "--start-command=a", "--ready-command=b"]
+    done = run_builder(with_agent, tmp_path / "out", *flags)
     assert done.returncode == 0, done.stderr
     assert (tmp_path / "out/kernel").read_bytes() == b"\x7fELF kernel"
     wanted = {"transport": "vsock", "warm": True, "startCommand": "a", "readyCommand": "b"}
