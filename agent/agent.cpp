@@ -51,6 +51,7 @@ Result<std::unique_ptr<Agent>> Agent::create(Options options) {
   agent->sandbox.own_home = chosen.home;
   agent->sandbox.internal_variables["E2B_SANDBOX"] = chosen.guest ? "true" : "false";
   if (chosen.guest) agent->sandbox.image_variables = guest::image_environment();
+  agent->sandbox.exports_hostname = chosen.guest && ::getpid() == 1;
 
   fs::Roots roots;
   for (const std::string& root : chosen.fs_roots) TRY(roots.add(root));

@@ -3,6 +3,7 @@
 #include <cstdlib>
 
 #include "base/secret.hpp"
+#include "guest/hosts.hpp"
 
 namespace envd::agent {
 namespace {
@@ -34,10 +35,14 @@ process::Environment Sandbox::variables() const {
 process::Environment Sandbox::environment_for(const User& user) const {
   // From the strongest to the weakest, since insert() keeps what is there.
   process::Environment env = variables();
-  env.insert({{"HOME", user.home}, {"USER", user.name}, {"LOGNAME", user.name}});
+  env.insert({{"USER", user.name}, {"LOGNAME", user.name}});
+  // An image that names root's home was made to run as root, and nobody else can enter there.
+  const auto home = image_variables.find("HOME");
+  if (home == image_variables.end() || home->second == "/root") env.emplace("HOME", user.home);
   env.insert(image_variables.begin(), image_variables.end());
   const char* path = std::getenv("PATH");  // the kernel gives PID 1 none
   env.emplace("PATH", path ? path : "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin");
+  if (exports_hostname) env.emplace("HOSTNAME", guest::hostname());
   return env;
 }
 

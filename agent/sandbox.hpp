@@ -41,6 +41,7 @@ struct Sandbox {
   std::string default_user;                 // if empty, the agent's own
   std::string default_workdir;
   std::string own_home;  // of the agent's account, if not the usual one
+  bool exports_hostname = false;
   std::optional<Timestamp> newest_init;
 };
 

@@ -16,11 +16,14 @@ constexpr std::string_view usage = R"(envd-bridge connects clients to the sandbo
 Usage: envd-bridge COMMAND [flags]
 
 Commands:
+  setup            make this host ready for Sandbox.create(), and start the service
+  doctor           name what this host lacks
   serve            route sandbox traffic, and serve the sandbox API
   ls               list a bridge's sandboxes
   add ID ADDRESS   register a running guest, and print its tokens
   rm ID...         forget sandboxes, and kill those that the launcher made
   refusals ID      show what a sandbox was last kept from reaching, and by which rule
+  egress-run       run a program, such as an image pull, under the rules of --egress
   version          print the version
 
 `envd-bridge COMMAND --help` lists a command's flags.
@@ -30,6 +33,8 @@ Result<> run(Arguments arguments) {
   if (arguments.empty()) return fail(Code::invalid_argument, "no command was given; try --help");
   const std::string& command = arguments.front();
   if (command == "serve") return serve_command(arguments.subspan(1));
+  if (command == "setup" || command == "doctor") return setup_command(arguments);
+  if (command == "egress-run") return egress_run_command(arguments.subspan(1));
   if (command == "ls") return ls_command(arguments.subspan(1));
   if (command == "add") return add_command(arguments.subspan(1));
   if (command == "rm") return rm_command(arguments.subspan(1));

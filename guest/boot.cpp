@@ -1,9 +1,12 @@
 #include "guest/boot.hpp"
 
+#include <sys/ioctl.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/reboot.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 #include <sys/syscall.h>
 
 #include <algorithm>
@@ -19,6 +22,8 @@
 
 namespace envd::guest {
 namespace {
+
+using namespace std::string_view_literals;
 
 constexpr auto device_timeout = 10s;
 constexpr unsigned long inert = MS_NOSUID | MS_NODEV | MS_NOEXEC;
@@ -40,6 +45,7 @@ constexpr std::array boot_mounts{
     BootMount{"devtmpfs", "/dev", MS_NOSUID, "mode=755", true, 1},
     BootMount{"devpts", "/dev/pts", MS_NOSUID | MS_NOEXEC, "gid=5,mode=620,ptmxmode=666", false},
     BootMount{"tmpfs", "/dev/shm", MS_NOSUID | MS_NODEV, "mode=1777", false, 50},
+    BootMount{"mqueue", "/dev/mqueue", inert, "", false},
     BootMount{"sysfs", "/sys", inert, "", false},
     BootMount{"cgroup2", "/sys/fs/cgroup", inert, "", false},
     BootMount{"tmpfs", "/run", MS_NOSUID | MS_NODEV, "mode=755", true, 10},
@@ -69,8 +75,14 @@ Result<> mount_once(const BootMount& entry) {
   return os_error(errno, "mount {} on {}", entry.type, entry.path);
 }
 
-Result<> mount_all() {
+// A disk that cannot be written to would leave the agent no place for its socket.
+bool keeps_run(const BootOptions& options, const std::string& root) {
+  return options.keep_run && ::access((root + "/run").c_str(), W_OK) == 0;
+}
+
+Result<> mount_all(bool keep_run) {
   for (const BootMount& entry : boot_mounts) {
+    if (keep_run && (entry.path == "/run"sv || entry.path == "/run/lock"sv)) continue;
     auto outcome = mount_once(entry);
     if (!outcome && entry.required) return outcome;
     warn_if_failed(outcome);
@@ -138,7 +150,8 @@ Result<> link_binary(const std::string& kept) {
   return {};
 }
 
-Result<> switch_root(const std::string& device) {
+Result<> switch_root(const BootOptions& options) {
+  const std::string& device = options.root;
   const std::string staging = "/new-root";
   TRY(make_directories(staging));
   TRY(once_the_device_appears([&]() -> Result<> {
@@ -150,7 +163,7 @@ Result<> switch_root(const std::string& device) {
   const std::string binary = run_path("envd");
   const Result<> kept = keep_binary(binary);
 
-  for (const char* path : {"/dev", "/sys", "/run", "/proc"}) {
+  for (const char* path : {"/dev", "/sys", keeps_run(options, staging) ? "/run/envd" : "/run", "/proc"}) {
     const std::string target = staging + path;
     ::mkdir(target.c_str(), 0755);
     if (is_mounted(path) && ::mount(path, target.c_str(), nullptr, MS_MOVE, nullptr) < 0) {
@@ -181,6 +194,27 @@ Result<> protect_links() {
   return write_control("/proc/sys/fs/protected_symlinks", "1");
 }
 
+// Programs in images expect what a container runtime allows them.
+Result<> allow_as_in_a_container() {
+  constexpr rlimit descriptors{65536, 1 << 20};
+  if (::setrlimit(RLIMIT_NOFILE, &descriptors) < 0) return os_error(errno, "raise the limit on open files");
+  TRY(write_control("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0"));
+  return write_control("/proc/sys/net/ipv4/ping_group_range", "0 2147483647");
+}
+
+Result<> grow_root(const std::string& device) {
+  TRY_LET(disk, open_at(AT_FDCWD, device, O_RDONLY));
+  TRY_LET(root, open_at(AT_FDCWD, "/", O_RDONLY));
+  struct statfs filesystem{};
+  ::fstatfs(root.get(), &filesystem);
+  std::uint64_t blocks = ::lseek(disk.get(), 0, SEEK_END) / filesystem.f_bsize;
+  constexpr unsigned long ext4_resize_fs = _IOW('f', 16, std::uint64_t);
+  if (::ioctl(root.get(), ext4_resize_fs, &blocks) < 0) return os_error(errno, "grow / to fill '{}'", device);
+  // The kernel would otherwise zero the new inode tables in the background, on the host's disk, for each sandbox.
+  if (::mount(nullptr, "/", nullptr, MS_REMOUNT, "noinit_itable") < 0) return os_error(errno, "remount /");
+  return {};
+}
+
 Result<> set_hostname(std::string name) {
   if (name.empty()) {
     TRY_LET(file, read_if_present("/etc/hostname"));
@@ -197,6 +231,8 @@ Result<> set_hostname(std::string name) {
 void BootOptions::add_to(Flags& flags) {
   flags.add({"module", "PATH", "As PID 1, load this kernel module, or a directory's *.ko in name order"}, modules);
   flags.add({"root", "DEVICE", "As PID 1, switch to this ext4 disk"}, root);
+  flags.add({"grow-root", "DEVICE", "As PID 1, grow the ext4 root to fill this, its disk"}, grown_disk);
+  flags.add({"keep-run", "", "As PID 1, leave /run on the disk, as a container has it"}, keep_run);
   flags.add({"hostname", "NAME", "As PID 1, set the hostname (default: that of /etc/hostname)"}, hostname);
   flags.add({"ip", "ADDRESS/PREFIX", "As PID 1, give eth0 this address"}, [this](std::string_view text) -> Result<> {
     TRY_LET(parsed, parse_interface_address(text));
@@ -219,7 +255,7 @@ Result<> boot(const BootOptions& options) {
   ::prctl(PR_SET_NAME, "envd");  // an initramfs calls us "init"
   ::umask(022);
   ::reboot(RB_DISABLE_CAD);  // Ctrl-Alt-Del becomes SIGINT, not an instant reset
-  TRY(mount_all());
+  TRY(mount_all(options.root.empty() && keeps_run(options, "")));
   attach_console();
 
   for (const std::string& file : module_files(options.modules)) {
@@ -227,10 +263,12 @@ Result<> boot(const BootOptions& options) {
     // Left behind in the initramfs, it would hold memory for good.
     if (!options.root.empty() && is_in_memory(file)) ::unlink(file.c_str());
   }
-  if (!options.root.empty()) TRY(switch_root(options.root));
+  if (!options.root.empty()) TRY(switch_root(options));
+  if (!options.grown_disk.empty()) warn_if_failed(grow_root(options.grown_disk));
   add_usual_paths();
 
   warn_if_failed(protect_links());
+  warn_if_failed(allow_as_in_a_container());
   warn_if_failed(set_hostname(options.hostname));
   warn_if_failed(bring_up("lo"));
   if (options.ip) TRY(once_the_device_appears([&] { return bring_up("eth0", options.ip); }));

@@ -14,7 +14,9 @@ namespace envd::guest {
 struct BootOptions {
   std::vector<std::string> modules;  // files, or directories whose *.ko load in name order
   std::string root;                  // an ext4 device to switch to
-  std::string hostname;              // if empty, that of /etc/hostname
+  std::string grown_disk;
+  bool keep_run = false;
+  std::string hostname;  // if empty, that of /etc/hostname
   std::optional<InterfaceAddress> ip;
   std::optional<in_addr> gateway;
 

@@ -1,5 +1,6 @@
 #include "guest/environment.hpp"
 
+#include "base/base64.hpp"
 #include "base/log.hpp"
 #include "base/text.hpp"
 #include "guest/files.hpp"
@@ -23,7 +24,12 @@ std::map<std::string, std::string> parse_environment_file(std::string_view text)
       log::warn("skipping a line that is not NAME=VALUE", {{"file", environment_file}, {"line", number}});
       continue;
     }
-    variables[std::string(trim(name))] = trim(value);
+    const auto [plain_name, encoding] = cut(trim(name), ':');
+    if (const auto decoded = encoding == "base64" ? from_base64(trim(value)) : std::nullopt) {
+      variables[std::string(plain_name)] = cut(*decoded, '\0').first;
+    } else {
+      variables[std::string(trim(name))] = trim(value);
+    }
   }
   return variables;
 }

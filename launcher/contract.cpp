@@ -14,8 +14,9 @@
 namespace envd::launcher {
 namespace {
 
-constexpr std::array<std::string_view, 9> all_verbs = {
-    "create", "kill", "pause", "resume", "snapshot", "forget-snapshot", "status", "templates", "capabilities"};
+constexpr std::array<std::string_view, 10> all_verbs = {
+    "create",          "kill",        "pause",  "resume",    "snapshot",
+    "forget-snapshot", "export-disk", "status", "templates", "capabilities"};
 constexpr std::size_t largest_request = 16 << 20;
 constexpr std::size_t longest_name = 128;
 constexpr std::size_t sha512_digits = 128;
@@ -101,6 +102,12 @@ Result<std::string> Request::template_id(const std::vector<std::string>& known) 
               known.empty() ? "none" : join(known, ", "));
 }
 
+Result<std::string> Request::path() {
+  TRY_LET(value, text("path"));
+  if (!value.starts_with('/')) return bad_field("path", "absolute", value);
+  return value;
+}
+
 Result<> Request::read_count(std::string_view key, std::int64_t& target) {
   std::int64_t count = 0;
   TRY(fields_.read(key, count).status());
@@ -139,6 +146,7 @@ void write_templates(JsonWriter& answer, const std::vector<ListedTemplate>& temp
     write_strings(answer, "aliases", listed.aliases);
     write_size(answer, listed.size);
     if (!listed.build_id.empty()) answer.member("buildID", listed.build_id);
+    if (!listed.directory.empty()) write_time(answer.member("directory", listed.directory), "builtAt", listed.built_at);
     answer.end_object();
   }
   answer.end_array();

@@ -27,6 +27,9 @@ class Request {
   Result<std::string> snapshot_id() { return name("snapshotID"); }
   bool names_snapshot();
   Result<std::string> template_id(const std::vector<std::string>& known);
+  // Empty if there is none.
+  Result<std::string> template_directory() { return text("templateDirectory"); }
+  Result<std::string> path();
   // Leaves `target` alone if the field is absent or 0.
   Result<> read_count(std::string_view key, std::int64_t& target);
   // Empty if there is none.
@@ -74,6 +77,8 @@ struct ListedTemplate {
   std::vector<std::string> aliases;
   Size size;
   std::string build_id;
+  std::string directory;
+  std::optional<Timestamp> built_at;
 };
 void write_templates(JsonWriter& answer, const std::vector<ListedTemplate>& templates);
 

@@ -136,22 +136,25 @@ Result<> sync_files_in(const std::string& directory) {
 }
 
 Result<> copy_file(const std::string& source, const std::string& target) {
+  return run_tool({"cp", "--reflink=auto", "--no-preserve=mode", source, target});
+}
+
+Result<> run_tool(const std::vector<std::string>& command) {
   TRY_LET(errors, make_pipe());
-  const std::vector<std::string> command = {"cp", "--reflink=auto", "--no-preserve=mode", source, target};
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   for (const int fd : {STDOUT_FILENO, STDERR_FILENO})
     posix_spawn_file_actions_adddup2(&actions, errors.write.get(), fd);
   pid_t pid = 0;
-  const int error = ::posix_spawnp(&pid, "cp", &actions, nullptr, c_strings(command).data(), environ);
+  const int error = ::posix_spawnp(&pid, command[0].c_str(), &actions, nullptr, c_strings(command).data(), environ);
   posix_spawn_file_actions_destroy(&actions);
-  if (error != 0) return os_error(error, "run cp");
+  if (error != 0) return os_error(error, "run {}", command[0]);
 
   errors.write = Fd();
   TRY_LET(said, read_all(errors.read.get(), 1 << 16));
   int status = -1;
   ::waitpid(pid, &status, 0);
-  if (status != 0) return fail(Code::internal, "cannot copy '{}': {}", source, trim(said));
+  if (status != 0) return fail(Code::internal, "{} failed: {}", command[0], trim(said));
   return {};
 }
 

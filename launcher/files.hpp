@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/fd.hpp"
 
@@ -44,5 +45,7 @@ Result<> sync_path(const std::string& path);
 Result<> sync_files_in(const std::string& directory);
 // Keeps holes, and shares blocks where the filesystem can.
 Result<> copy_file(const std::string& source, const std::string& target);
+// Runs a program such as cp to its end. The error has what it printed.
+Result<> run_tool(const std::vector<std::string>& command);
 
 }  // namespace envd::launcher

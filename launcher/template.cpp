@@ -26,6 +26,7 @@ void for_each_key(auto& description, auto visit) {
   visit("defaultWorkdir", description.default_workdir);
   visit("envVars", description.env_vars);
   visit("warm", description.warm);
+  visit("startUser", description.start_user);
   visit("startCommand", description.start_command);
   visit("readyCommand", description.ready_command);
   visit("readyTimeout", description.ready_timeout);
@@ -96,6 +97,8 @@ Result<std::vector<std::string>> template_names(const std::string& root) {
 }  // namespace
 
 Result<Template> Template::find(Request& request) {
+  TRY_LET(directory, request.template_directory());
+  if (!directory.empty()) return load(directory);
   const std::string root = templates_root();
   TRY_LET(names, template_names(root));
   TRY_LET(name, request.template_id(names));
@@ -164,7 +167,10 @@ Result<> list_templates(Request&, JsonWriter& answer) {
       warn(loaded.error().message);
     } else if (const auto [entry, is_new] = index_by_path.emplace(*directory, listed.size()); is_new) {
       const auto build_id = loaded->build_id();
-      listed.push_back({.id = name, .size = loaded->size(), .build_id = build_id ? *build_id : ""});
+      struct stat file{};
+      ::stat(path_in(*directory, description_file).c_str(), &file);
+      listed.push_back(
+          {name, {}, loaded->size(), build_id ? *build_id : "", *directory, Timestamp{file.st_mtim.tv_sec}});
     } else {
       listed[entry->second].aliases.push_back(name);
     }

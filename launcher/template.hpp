@@ -11,7 +11,7 @@
 namespace envd::launcher {
 
 struct Template {
-  // The one that the request's templateID names.
+  // The one that the request's templateDirectory names, or else its templateID.
   static Result<Template> find(Request& request);
   // The paths of the result are absolute.
   static Result<Template> load(const std::string& directory);
@@ -39,6 +39,7 @@ struct Template {
   std::string default_workdir = "/home/user";
   StringMap env_vars;
   bool warm = false;
+  std::string start_user = "root";
   std::string start_command;
   std::string ready_command;
   std::int64_t ready_timeout = 100;  // seconds

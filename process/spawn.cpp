@@ -9,6 +9,7 @@
 #include "base/text.hpp"
 #include "base/utf8.hpp"
 #include "process/child.hpp"
+#include "process/login_shell.hpp"
 #include "process/low_descriptors.hpp"
 
 namespace envd::process {
@@ -116,9 +117,9 @@ Result<Ends> spawn(const CommandSpec& spec, int cgroup, const Filters& filters, 
 
   Environment env = spec.invocation.env;
   env.insert(spec.base_env.begin(), spec.base_env.end());
+  const std::string program = adapt_login_shell(spec.invocation, env);
   std::vector<std::string> variables;
   for (const auto& [name, value] : env) variables.push_back(fmt::format("{}={}", name, value));
-  const std::string& program = spec.invocation.program;
   const std::string shown_name = printable(program);
   const bool is_path = contains(program, "/");
   const std::vector<std::string> found = is_path ? std::vector<std::string>() : search_paths(program, env);

@@ -63,7 +63,8 @@ def root_disk(name: str = "base") -> Path:
     builder = sorted(TEMPLATE_BUILDER.parent.rglob("*.py"))
 
     def make(directory: Path) -> None:
-        output(sys.executable, TEMPLATE_BUILDER, "build", tarball, directory, "--no-agent")
+        flags = ["--no-agent", "--provision"] if name == "base" else ["--no-agent"]
+        output(sys.executable, TEMPLATE_BUILDER, "build", tarball, directory, *flags, "--size=2G")
 
     key = digest(tarball.parent.name, *builder)
     return cached(f"disk-{name}-{key}", f"making the {name} guest's disk", make) / "rootfs.ext4"

@@ -39,7 +39,11 @@ class Bridge:
         (directory / "api-key").write_text(self.api_key)
         flags = ["--listen=tcp://127.0.0.1:0", f"--api-key-file={directory}/api-key"]
         if launcher == "qemu":
-            flags.append("--egress")
+            flags += [
+                "--egress",
+                f"--builder={guest.TEMPLATE_BUILDER}",
+                f"--state-dir={directory}/bridge",
+            ]
         with self._log.open("w") as log:
             self.process = subprocess.Popen(
                 [programs / "envd-bridge", "serve", *flags, f"--launcher={self._launcher}"],
@@ -82,6 +86,11 @@ class Bridge:
             request = json.dumps({"sandboxID": sandbox.name}).encode()
             command = [str(self._launcher), "kill"]
             subprocess.run(command, input=request, env=self._env, stdout=subprocess.DEVNULL)
+        builds = self.directory / "bridge/templates/builder"
+        if builds.exists():  # A build stops by itself once its bridge is gone.
+            deadline = time.monotonic() + PATIENCE_SECONDS
+            while any(builds.glob("work/*")) and time.monotonic() < deadline:
+                time.sleep(0.05)
 
 
 def unconfigured_environment() -> dict[str, str]:

@@ -28,7 +28,7 @@ std::string state_file() { return guest::run_path("state"); }
 
 }  // namespace
 
-bool can_keep_state() { return guest::is_in_memory("/run"); }
+bool can_keep_state() { return guest::is_in_memory("/run") || guest::is_in_memory(std::string(guest::run_directory)); }
 
 Result<> save_state(const Sandbox& sandbox, bool start_command_ran) {
   const SavedState state{sandbox.token.value(),      sandbox.newest_init,  sandbox.init_variables,

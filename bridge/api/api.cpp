@@ -19,7 +19,7 @@ constexpr std::size_t longest_idempotency_key = 256;
 
 struct Route {
   std::string_view method;
-  std::string_view pattern;  // * is one segment
+  std::string_view pattern;  // * is one segment; the first route that matches is taken
   Handler* handler;
 };
 
@@ -45,7 +45,26 @@ constexpr std::array routes = std::to_array<Route>({
     {"POST", "/sandboxes/*/fork", fork_sandbox},
     {"POST", "/sandboxes/*/rollback", roll_back_sandbox},
     {"GET", "/snapshots", list_snapshots},
-    {"DELETE", "/templates/*", delete_snapshot},
+    {"GET", "/templates", list_all_templates},
+    {"GET", "/v2/templates", list_templates},
+    {"POST", "/templates", create_template_from_image},
+    {"POST", "/v3/templates", request_build},
+    {"GET", "/templates/aliases/*", get_template_alias},
+    {"POST", "/templates/tags", assign_tags},
+    {"DELETE", "/templates/tags", remove_tags},
+    {"GET", "/templates/*", get_template},
+    {"GET", "/v2/templates/*", get_template},
+    {"PATCH", "/templates/*", update_template},
+    {"PATCH", "/v2/templates/*", update_template},
+    {"POST", "/templates/*", rebuild_template},
+    {"DELETE", "/templates/*", delete_template},
+    {"PUT", "/templates/*/alias", set_template_alias},
+    {"GET", "/templates/*/tags", list_tags},
+    {"GET", "/templates/*/files/*", get_upload_link},
+    {"GET", "/templates/*/builds", list_builds},
+    {"POST", "/v2/templates/*/builds/*", start_build},
+    {"GET", "/templates/*/builds/*/status", get_build_status},
+    {"GET", "/templates/*/builds/*/logs", get_build_logs},
     {"POST", "/secrets", create_secret},
     {"GET", "/secrets", list_secrets},
     {"GET", "/secrets/*", get_secret},
@@ -61,13 +80,23 @@ constexpr std::array unserved =
                                      "/volumecontent", "/sandboxes/*/logs", "/v2/sandboxes/*/logs", "/events/webhooks",
                                      "/teams", "/nodes", "/admin", "/api-keys", "/access-tokens", "/unstable"});
 
-// Gives what * stood for.
-std::optional<std::string_view> match(std::string_view pattern, std::string_view path) {
-  const auto [before, after] = cut(pattern, '*');
-  if (before == pattern) return path == pattern ? std::optional<std::string_view>("") : std::nullopt;
-  if (path.size() <= before.size() + after.size() || !path.starts_with(before) || !path.ends_with(after)) return {};
-  const std::string_view segment = path.substr(before.size(), path.size() - before.size() - after.size());
-  return contains(segment, "/") ? std::nullopt : std::optional(segment);
+struct Match {
+  Handler* handler;
+  std::string id;
+  std::string second_id;
+};
+
+// Gives what each * stood for.
+std::optional<std::vector<std::string_view>> match(std::string_view pattern, std::string_view path) {
+  std::vector<std::string_view> variables;
+  for (std::size_t star = 0; (star = pattern.find('*')) != std::string_view::npos; pattern.remove_prefix(star + 1)) {
+    if (!path.starts_with(pattern.substr(0, star))) return std::nullopt;
+    variables.push_back(cut(path.substr(star), '/').first);
+    if (variables.back().empty()) return std::nullopt;
+    path.remove_prefix(star + variables.back().size());
+  }
+  if (path != pattern) return std::nullopt;
+  return variables;
 }
 
 bool is_unserved(std::string_view path) {
@@ -79,16 +108,18 @@ bool is_unserved(std::string_view path) {
 }
 
 // For a 405, `answer` gets the methods that the path has.
-Result<std::pair<Handler*, std::string>> find_route(const http::RequestHead& request, http::Headers& answer) {
+Result<Match> find_route(const http::RequestHead& request, http::Headers& answer) {
   const std::string_view path = seacloud::without_api_prefix(request.path());
   const std::string_view method = request.method == "HEAD" ? std::string_view("GET") : request.method;
   std::vector<std::string> allowed;
   for (const Route& route : routes) {
-    const std::optional<std::string_view> segment = match(route.pattern, path);
-    if (segment) allowed.emplace_back(route.method == "GET" ? "GET, HEAD" : route.method);
-    if (!segment || route.method != method) continue;
-    TRY_LET(id, http::percent_decode(*segment));
-    return std::pair(route.handler, std::move(id));
+    auto segments = match(route.pattern, path);
+    if (segments) allowed.emplace_back(route.method == "GET" ? "GET, HEAD" : route.method);
+    if (!segments || route.method != method) continue;
+    segments->resize(2);
+    TRY_LET(id, http::percent_decode(segments->front()));
+    TRY_LET(second_id, http::percent_decode(segments->back()));
+    return Match{route.handler, std::move(id), std::move(second_id)};
   }
   const std::string route = fmt::format("{} {}", request.method, printable(request.path().substr(0, 200)));
   if (is_unserved(path)) return fail(Code::unimplemented, "this bridge does not support {}", route);
@@ -123,6 +154,10 @@ Task<> Api::serve(http::Exchange& exchange) {
   exchange.response_headers().set("Cache-Control", "no-store");
   if (request.path() == "/health") co_return exchange.respond_json(200, R"({"status":"ok"})");
   if (request.target == "*") co_return exchange.respond(204);  // OPTIONS, about the server as a whole
+  if (request.method == "PUT" && request.path() == upload_route) {
+    const Result<> stored = co_await services_.uploads.receive(exchange);
+    co_return stored ? exchange.respond(200) : exchange.respond_error(stored.error());
+  }
   if (!has_api_key(request.headers, options_.key)) {
     exchange.response_headers().set("WWW-Authenticate", "Bearer realm=\"envd-bridge\"");
     co_return exchange.respond_error(fail(Code::unauthenticated, "the API key is missing or wrong; send X-API-Key"));
@@ -155,9 +190,12 @@ Task<Result<Reply>> Api::dispatch(http::Exchange& exchange) {
   std::string gateway = seacloud::gateway_url(request, options_.encrypted);
   const Dialect dialect = gateway.empty() ? options_.dialect : Dialect::seacloud;
   const std::string_view host = request.headers.find("X-Forwarded-Host").value_or(request.headers.get("Host"));
-  auto call = std::make_unique<Call>(services_, dialect, route.second, std::move(query), std::move(body),
-                                     std::move(key), sandbox_domain(domain_, host), std::move(gateway));
-  co_return co_await operations_.start(run(route.first, std::move(call)));
+  const bool encrypted = options_.encrypted || equals_ignoring_case(request.headers.get("X-Forwarded-Proto"), "https");
+  std::string origin = fmt::format("{}://{}", encrypted ? "https" : "http", trim(cut(host, ',').first));
+  auto call =
+      std::make_unique<Call>(services_, dialect, route.id, route.second_id, std::move(query), std::move(body),
+                             std::move(key), sandbox_domain(domain_, host), std::move(origin), std::move(gateway));
+  co_return co_await operations_.start(run(route.handler, std::move(call)));
 }
 
 }  // namespace envd::bridge

@@ -4,13 +4,17 @@
 #include <string>
 
 #include "bridge/api/idempotency.hpp"
+#include "bridge/api/uploads.hpp"
 #include "bridge/egress/egress.hpp"
 #include "bridge/lifecycle/snapshots.hpp"
 #include "bridge/lifecycle/warm_pools.hpp"
+#include "bridge/templates/builds.hpp"
 #include "rpc/http/url.hpp"
 #include "rpc/json_object.hpp"
 
 namespace envd::bridge {
+
+inline constexpr std::string_view upload_route = "/template-files";
 
 // Whose meaning a request has, where APIs differ.
 enum class Dialect { e2b, cubesandbox, seacloud };
@@ -21,6 +25,9 @@ struct Services {
   WarmPools& pools;
   EventLog& events;
   Machines& machines;
+  Catalog& catalog;
+  Builds& builds;
+  Uploads& uploads;
   IdempotencyKeys& keys;
   egress::Egress* egress;  // null without --egress
   Duration guest_timeout;
@@ -29,11 +36,13 @@ struct Services {
 struct Call {
   Services& services;
   Dialect dialect;
-  std::string id;  // the path's variable part
+  std::string id;  // the path's variable parts
+  std::string second_id;
   http::Query query;
   JsonObject body;
   std::string idempotency_key;
   std::string domain;            // that this caller is told sandboxes are under
+  std::string origin;            // the scheme and host by which it has reached the API
   std::string seacloud_gateway;  // empty unless the call is in that dialect
 };
 
@@ -54,7 +63,11 @@ Handler set_timeout, refresh_sandbox, set_paused_retention;
 Handler update_network, list_refusals;
 Handler create_secret, list_secrets, get_secret, update_secret, delete_secret;
 Handler list_sandboxes, list_running_sandboxes, list_snapshots;
-Handler create_snapshot, delete_snapshot, fork_sandbox, roll_back_sandbox;
+Handler create_snapshot, fork_sandbox, roll_back_sandbox;
+Handler list_templates, list_all_templates, get_template, get_template_alias, update_template, delete_template;
+Handler list_builds, list_tags, assign_tags, remove_tags;
+Handler request_build, get_upload_link, start_build, get_build_status, get_build_logs;
+Handler create_template_from_image, rebuild_template, set_template_alias;
 Handler get_sandbox_metrics, list_events;
 
 inline Result<egress::Egress*> egress_of(const Call& call) {

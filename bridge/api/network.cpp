@@ -50,15 +50,15 @@ Task<Result<std::optional<NetworkRules>>> read_network_rules(Call& call, JsonObj
   co_return rules;
 }
 
-Result<NetworkRules> inherit_rules(const SnapshotRecord& origin, const NetworkRules& wanted) {
-  if (!origin.network.need_enforcing) return wanted;
+Result<NetworkRules> inherit_rules(const NetworkRules& origin, const NetworkRules& wanted) {
+  if (!origin.need_enforcing) return wanted;
   // E2B's SDKs send `allow_internet_access: true` with every create.
-  if (!wanted.need_enforcing) return origin.network;
-  if (egress::from_saved_form(wanted.policy).is_within(egress::from_saved_form(origin.network.policy))) return wanted;
-  return fail(Code::failed_precondition,
-              "these network rules may allow what those of snapshot '{}' do not; restore it with its own, and then "
-              "update the sandbox's network",
-              origin.id);
+  if (!wanted.need_enforcing) return origin;
+  if (egress::from_saved_form(wanted.policy).is_within(egress::from_saved_form(origin.policy))) return wanted;
+  return fail(
+      Code::failed_precondition,
+      "these network rules may allow what those of the snapshot or template do not; start with its own, and then "
+      "update the sandbox's network");
 }
 
 void write_network(JsonWriter& json, const Access& access, Dialect dialect) {

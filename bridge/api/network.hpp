@@ -12,9 +12,9 @@ namespace envd::bridge {
 // Nothing if the body says nothing of them; an empty `network` says that there are none.
 Task<Result<std::optional<NetworkRules>>> read_network_rules(Call& call, JsonObject network);
 
-// The rules of a sandbox that is restored from `origin`: those that are wanted, unless they restrict nothing. It is a
-// conflict if they may allow what the origin's do not.
-Result<NetworkRules> inherit_rules(const SnapshotRecord& origin, const NetworkRules& wanted);
+// The rules of a sandbox whose snapshot or template has those of `origin`: the wanted ones, unless they restrict
+// nothing. It is a conflict if they may allow what the origin's do not.
+Result<NetworkRules> inherit_rules(const NetworkRules& origin, const NetworkRules& wanted);
 
 void write_network(JsonWriter& json, const Access& access, Dialect dialect);
 

@@ -23,9 +23,9 @@ Result<Paging> read_paging(const Call& call) {
   } else if (!token.empty()) {
     const auto parts = split(token, '_');
     const auto seconds = parse_integer<std::int64_t>(parts[0]);
-    const auto nanos = parts.size() == 3 ? parse_integer<std::int32_t>(parts[1]) : std::nullopt;
+    const auto nanos = parts.size() >= 3 ? parse_integer<std::int32_t>(parts[1]) : std::nullopt;
     if (!seconds || !nanos) return fail(Code::invalid_argument, "nextToken is not one that this bridge gave");
-    paging.after = Place{{*seconds, *nanos}, std::string(parts[2])};
+    paging.after = Place{{*seconds, *nanos}, std::string(parts[2].begin(), token.end())};
   }
   return paging;
 }

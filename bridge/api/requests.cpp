@@ -8,6 +8,7 @@
 #include "bridge/api/dialects/cubesandbox.hpp"
 #include "bridge/api/dialects/seacloud.hpp"
 #include "bridge/proxy/headers.hpp"
+#include "bridge/templates/names.hpp"
 #include "rpc/address.hpp"
 
 namespace envd::bridge {
@@ -193,9 +194,32 @@ Result<SandboxRecord> read_creation(JsonObject& body, Dialect dialect) {
   if (!policy.auto_pause_memory && record.access.auto_resume) {
     body.reject("autoPauseMemory", "cannot be false with autoResume: traffic cannot wake a sandbox that has no memory");
   }
-  // Even an empty one asks for a gateway.
-  if (body.has("mcp")) return fail(Code::unimplemented, "this bridge does not support mcp");
+  body.raw("mcp");  // the SDK starts the gateway itself
   return record;
+}
+
+Result<std::vector<std::string>> read_tags(JsonObject& body) {
+  std::vector<std::string> given;
+  TRY(body.read("tags", given).status());
+  std::vector<std::string> tags;
+  for (const std::string& text : given) {
+    TRY_LET(tag, clean_tag(text));
+    if (std::ranges::count(tags, tag) == 0) tags.push_back(std::move(tag));
+  }
+  return tags;
+}
+
+Result<> check_build_size(const BuildRecord& build) {
+  constexpr std::int64_t tebibyte = 1 << 20;
+  if (build.size.cpu_count < 1 || build.size.cpu_count > 32)
+    return fail(Code::invalid_argument, "a template has 1 to 32 CPUs");
+  if (build.size.memory_mb < 128 || build.size.memory_mb > tebibyte) {
+    return fail(Code::invalid_argument, "a template has from 128 MiB to 1 TiB of memory");
+  }
+  if (build.min_free_mb < 0 || build.min_free_mb > tebibyte) {
+    return fail(Code::invalid_argument, "a template has up to 1 TiB of free disk");
+  }
+  return {};
 }
 
 }  // namespace envd::bridge

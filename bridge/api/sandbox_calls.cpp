@@ -50,13 +50,16 @@ Task<Result<Reply>> create_sandbox(Call& call) {
     co_return fail(Code::already_exists, "this Idempotency-Key was used with another template");
   }
   const SnapshotRecord* origin = services.snapshots.find(record.template_id);
-  if (origin) {
-    CO_TRY_LET(inherited, inherit_rules(*origin, request.network.value_or(origin->network)));
+  const BuildRecord* build = services.catalog.find_build(record.template_id);
+  if (origin || (build && build->network.need_enforcing)) {
+    const NetworkRules& own = origin ? origin->network : build->network;
+    CO_TRY_LET(inherited, inherit_rules(own, request.network.value_or(own)));
     request.network = std::move(inherited);
   }
   Task<Result<SandboxPtr>> creation =
       origin ? services.snapshots.restore(origin->id, record, request) : services.pools.create(record, request);
   CO_TRY_LET(sandbox, co_await creation);
+  services.catalog.count_spawn(record.template_id);
   co_return sandbox_reply(201, call, *sandbox);
 }
 

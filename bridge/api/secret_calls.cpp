@@ -87,10 +87,7 @@ Task<Result<Reply>> list_secrets(Call& call) {
   CO_TRY_LET(egress, egress_of(call));
   CO_TRY_LET(paging, read_paging(call));
   std::map<Place, const Secret*> secrets;
-  // A page's token has its parts between underscores, so the id goes in without its prefix.
-  for (const auto& [name, secret] : egress->secrets().all()) {
-    secrets[{secret.created_at, std::string(cut(secret.id, '_').second)}] = &secret;
-  }
+  for (const auto& [name, secret] : egress->secrets().all()) secrets[{secret.created_at, secret.id}] = &secret;
   co_return page_of(secrets, paging, write_listed_secret);
 }
 

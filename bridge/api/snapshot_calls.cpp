@@ -1,6 +1,3 @@
-#include <algorithm>
-
-#include "base/utf8.hpp"
 #include "bridge/api/call.hpp"
 #include "bridge/api/network.hpp"
 #include "bridge/api/requests.hpp"
@@ -38,21 +35,6 @@ Task<Result<Reply>> create_snapshot(Call& call) {
   co_return std::move(reply);
 }
 
-Task<Result<Reply>> delete_snapshot(Call& call) {
-  // Templates share this route, and SDKs read a 404 as "there is none".
-  if (!call.services.snapshots.find(call.id)) {
-    const auto templates = co_await call.services.machines.templates();
-    const auto is_named = [&](const TemplateInfo& info) { return std::ranges::count(info.names, call.id) > 0; };
-    if (call.id == "tags" || (templates && std::ranges::any_of(*templates, is_named))) {
-      co_return fail(Code::unimplemented,
-                     "this bridge does not support DELETE /templates/{}: it deletes only snapshots",
-                     printable(call.id));
-    }
-  }
-  CO_TRY(co_await call.services.snapshots.remove(call.id));
-  co_return Reply(204);
-}
-
 Task<Result<Reply>> fork_sandbox(Call& call) {
   std::int64_t count = 1;
   call.body.read("count", count);
@@ -87,7 +69,7 @@ Task<Result<Reply>> roll_back_sandbox(Call& call) {
   // A sandbox's own snapshot holds nothing that its present rules were not set for.
   if (const SnapshotRecord* origin = call.services.snapshots.find(snapshot_id);
       origin && origin->sandbox_id != call.id) {
-    CO_TRY_LET(inherited, inherit_rules(*origin, sandbox->record().access.network));
+    CO_TRY_LET(inherited, inherit_rules(origin->network, sandbox->record().access.network));
     rules = std::move(inherited);
   }
   CO_TRY(co_await call.services.snapshots.roll_back(call.id, snapshot_id, rules));

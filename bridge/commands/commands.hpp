@@ -16,6 +16,9 @@ Result<> ls_command(Arguments arguments);
 Result<> add_command(Arguments arguments);
 Result<> rm_command(Arguments arguments);
 Result<> refusals_command(Arguments arguments);
+Result<> egress_run_command(Arguments arguments);
+// This one takes its name too: `setup` or `doctor`.
+Result<> setup_command(Arguments arguments);
 
 // Reads flags and then the environment, and gives the operands. After printing --help it gives nothing.
 Result<std::optional<std::vector<std::string>>> parse_command(Flags& flags, Arguments arguments,

@@ -22,8 +22,7 @@ Result<std::vector<std::string>> entries_of(std::string_view list) {
 }
 
 // An empty list is a ceiling too, and allows nothing.
-Result<> add_to_ceiling(egress::Bounds& bounds, std::string_view list) {
-  TRY_LET(entries, entries_of(list));
+Result<> add_to_ceiling(egress::Bounds& bounds, const std::vector<std::string>& entries) {
   if (!bounds.ceiling) bounds.ceiling.emplace();
   for (const std::string& entry : entries) {
     if (bounds.ceiling->add(entry)) continue;
@@ -33,8 +32,7 @@ Result<> add_to_ceiling(egress::Bounds& bounds, std::string_view list) {
   return {};
 }
 
-Result<> add_to_reach(egress::Bounds& bounds, std::string_view list) {
-  TRY_LET(entries, entries_of(list));
+Result<> add_to_reach(egress::Bounds& bounds, const std::vector<std::string>& entries) {
   for (const std::string& entry : entries) {
     const std::optional<egress::Range> range = egress::Range::parse(entry);
     if (!range || !egress::is_private(*range)) {
@@ -50,14 +48,26 @@ Result<> add_to_reach(egress::Bounds& bounds, std::string_view list) {
 
 EgressFlags::EgressFlags(Flags& flags) {
   flags.add({"egress", "", "let guests reach the internet, under their rules"}, options_.enabled);
-  flags.add(
-      {"egress-only", "LIST", "names and ranges, or @FILE: no sandbox reaches more; may be repeated"},
-      [this](std::string_view list) { return add_to_ceiling(options_.bounds, list); }, true);
-  flags.add(
-      {"egress-reach", "CIDR", "open a private range to guests; may be repeated"},
-      [this](std::string_view list) { return add_to_reach(options_.bounds, list); }, true);
+  const auto add_list = [&](FlagSpec spec, auto add_to) {
+    const auto set = [this, spec, add_to](std::string_view list) -> Result<> {
+      TRY_LET(entries, entries_of(list));
+      lists_.push_back(fmt::format("--{}={}", spec.name, join(entries, ",")));
+      return add_to(options_.bounds, entries);
+    };
+    flags.add(spec, set, true);
+  };
+  add_list({"egress-only", "LIST", "names and ranges, or @FILE: no sandbox reaches more; may be repeated"},
+           add_to_ceiling);
+  add_list({"egress-reach", "CIDR", "open a private range to guests; may be repeated"}, add_to_reach);
   flags.add({"egress-proxy", "URL", "send all of it through this http:// or socks5:// proxy"}, proxy_);
   flags.add({"egress-proxy-resolves", "", "give that proxy names, and resolve none here"}, options_.proxy_resolves);
+}
+
+std::vector<std::string> EgressFlags::spelled_out() const {
+  std::vector<std::string> flags = lists_;
+  if (options_.enabled) flags.emplace_back("--egress");
+  if (options_.proxy_resolves) flags.emplace_back("--egress-proxy-resolves");
+  return flags;
 }
 
 Result<egress::Options> EgressFlags::options() const {

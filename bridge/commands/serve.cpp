@@ -78,15 +78,17 @@ class Bridge {
         domain_(domain_hints(options)),
         egress_(std::move(egress)),
         store_(std::move(store)),
-        launcher_(options.launcher, options.launcher_timeout, egress_ ? egress_->trust().ca_certificate : ""),
+        launcher_(options.launcher, options.launcher_timeout, egress_ ? egress_->trust().ca_certificate : "", catalog_),
         agents_(egress_ ? &egress_->trust() : nullptr),
         events_(*store_, options.max_event_bytes),
         fleet_(parts(), fleet_limits(options)),
         snapshots_(fleet_, parts(), fleet_limits(options).retry_interval),
         pools_(fleet_, parts(), fleet_limits(options).retry_interval),
+        builds_(options.builds, catalog_, fleet_, parts()),
         keys_(fleet_),
-        api_({fleet_, snapshots_, pools_, events_, launcher_, keys_, egress_.get(), options.guest_timeout}, operations_,
-             domain_, {options.api_key, options.dialect, !options.tls_cert.empty()}),
+        api_({fleet_, snapshots_, pools_, events_, launcher_, catalog_, builds_, uploads_, keys_, egress_.get(),
+              options.guest_timeout},
+             operations_, domain_, {options.api_key, options.dialect, !options.tls_cert.empty()}),
         proxy_(registry_, proxy_options()) {
     if (egress_) egress_->serve(registry_);
     server_.emplace(server_limits(options), [this](http::Exchange& exchange) { return serve(exchange); });
@@ -135,9 +137,11 @@ class Bridge {
     if (domain_.flag.empty() && domain_.variable.empty()) {
       log::warn("with no --domain or E2B_DOMAIN, the domain that SDKs are told is derived from each request");
     }
+    TRY(catalog_.load(options_.state_dir));
     TRY(launcher_.recover(options_.state_dir));
     TRY(fleet_.recover());
     TRY(snapshots_.recover());
+    builds_.recover();
     if (!options_.warm_pools.empty() && !store_->is_durable())
       log::warn("with no --state-dir, a crash leaves pooled guests running");
     pools_.start(options_.warm_pools);
@@ -196,6 +200,7 @@ class Bridge {
   Task<> wind_down() {
     co_await within(options_.drain_timeout, server_->drain());
     server_.reset();
+    co_await builds_.close();
     co_await pools_.close();
     co_await fleet_.close();
     co_await snapshots_.close();
@@ -209,6 +214,7 @@ class Bridge {
   std::unique_ptr<egress::Egress> egress_;
   Registry registry_;
   std::unique_ptr<Store> store_;
+  Catalog catalog_;
   Launcher launcher_;
   HttpAgents agents_;
   EventLog events_;
@@ -216,6 +222,8 @@ class Bridge {
   Fleet fleet_;
   Snapshots snapshots_;
   WarmPools pools_;
+  Builds builds_;
+  Uploads uploads_;
   IdempotencyKeys keys_;
   Api api_;
   Proxy proxy_;

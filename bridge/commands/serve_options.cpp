@@ -47,23 +47,22 @@ bool is_local(const Address& address) {
          (address.kind == Address::Kind::tcp && is_loopback_ip(address.host));
 }
 
-Result<> check_program(const std::string& path) {
+Result<> check_file(std::string_view flag, const std::string& path) {
   struct stat file{};
   if (::access(path.c_str(), X_OK) < 0 || ::stat(path.c_str(), &file) < 0) {
-    return os_error(errno, "--launcher '{}'", path);
+    return os_error(errno, "{} '{}'", flag, path);
   }
-  if (S_ISDIR(file.st_mode)) return os_error(EISDIR, "--launcher '{}'", path);
+  if (S_ISDIR(file.st_mode)) return os_error(EISDIR, "{} '{}'", flag, path);
   return {};
 }
 
-Result<> check_launcher(const std::string& program) {
-  if (contains(program, "/")) return check_program(program);
+Result<> check_program(std::string_view flag, const std::string& program, std::string_view example) {
+  if (contains(program, "/")) return check_file(flag, program);
   const char* path = std::getenv("PATH");
   for (const std::string_view folder : split(path ? path : "/bin:/usr/bin", ':')) {
-    if (check_program(fmt::format("{}/{}", folder.empty() ? "." : folder, program))) return {};
+    if (check_file(flag, fmt::format("{}/{}", folder.empty() ? "." : folder, program))) return {};
   }
-  return fail(Code::not_found, "--launcher '{}' is not on PATH; give its path, such as /usr/lib/envd/launchers/qemu",
-              program);
+  return fail(Code::not_found, "{} '{}' is not on PATH; give its path, such as {}", flag, program, example);
 }
 
 Result<> check(const ServeOptions& options, bool insecure_http) {
@@ -87,7 +86,14 @@ Result<> check(const ServeOptions& options, bool insecure_http) {
     return fail(Code::invalid_argument, "pooled guests count as sandboxes, so --max-sandboxes must be above {}",
                 pooled);
   }
-  if (!options.launcher.empty()) TRY(check_launcher(options.launcher));
+  if (!options.launcher.empty()) TRY(check_program("--launcher", options.launcher, "/usr/lib/envd/launchers/qemu"));
+  if (!options.builds.builder.empty()) {
+    if (options.launcher.empty() || options.state_dir.empty()) {
+      return fail(Code::invalid_argument, "--builder needs --launcher and --state-dir");
+    }
+    TRY(check_program("--builder", options.builds.builder, "/usr/bin/envd-template"));
+  }
+  if (options.builds.most_at_once == 0) return fail(Code::invalid_argument, "--max-builds must be above 0");
   return options.domain.empty() ? Result<>() : check_domain(options.domain);
 }
 
@@ -107,6 +113,7 @@ Result<std::optional<ServeOptions>> ServeOptions::parse(Arguments arguments) {
   flags.add({"tls-key", "FILE", "its PEM key"}, options.tls_key);
   flags.add({"insecure-http", "", "allow plain HTTP beyond loopback"}, insecure_http);
   flags.add({"launcher", "PROGRAM", "boots, kills, pauses and snapshots guests"}, options.launcher);
+  flags.add({"builder", "PROGRAM", "makes the templates that SDKs build: envd-template"}, options.builds.builder);
   flags.add({"warm-pool", "TEMPLATE=N", "keep N guests started, ready for create; may be repeated"},
             pool_into(options.warm_pools), true);
   flags.add({"dialect", "NAME", "whose meaning a request has where APIs differ: e2b (default) or cubesandbox"},
@@ -114,6 +121,7 @@ Result<std::optional<ServeOptions>> ServeOptions::parse(Arguments arguments) {
   EgressFlags egress(flags);
   flags.add({"max-event-bytes", "SIZE", "of lifecycle events that are kept (8M)"}, options.max_event_bytes);
   flags.add({"max-sandboxes", "N", "(4096)"}, options.max_sandboxes);
+  flags.add({"max-builds", "N", "that run at once; more wait (2)"}, options.builds.most_at_once);
   flags.add({"max-connections", "N", "from clients that have proved a token or key (16384)"}, options.max_connections);
   flags.add({"max-sandbox-connections", "N", "open requests to one sandbox (512)"}, options.max_sandbox_connections);
   flags.add({"guest-timeout", "TIME", "for a guest to accept a connection or answer /health (10s)"},
@@ -134,11 +142,14 @@ Result<std::optional<ServeOptions>> ServeOptions::parse(Arguments arguments) {
   TRY(check(options, insecure_http));
   TRY_LET(chosen, egress.options());
   options.egress = std::move(chosen);
+  options.builds.launcher = options.launcher;
+  options.builds.egress_flags = egress.spelled_out();
+  options.builds.egress_proxy = egress.proxy();
   TRY_LET(key, read_api_key(key_file));
   options.api_key = std::move(key);
   // The launcher, and what it starts, inherit the rest.
   ::unsetenv(api_key_variable);
-  ::unsetenv("ENVD_BRIDGE_EGRESS_PROXY");
+  ::unsetenv(egress_proxy_variable);
   return options;
 }
 

@@ -21,6 +21,7 @@ struct ServeOptions {
   std::string tls_cert;
   std::string tls_key;
   std::string launcher;
+  BuildOptions builds;
   PoolSizes warm_pools;
   egress::Options egress;
   Dialect dialect = Dialect::e2b;

@@ -79,7 +79,7 @@ Task<Result<>> Egress::check_servers(Policy policy) const {
                    "denyOut must be all addresses or none, since this host's proxy resolves names");
   }
   if (!policy.proxy) co_return {};
-  const Result<std::string> place = co_await locate_proxy(host_.options, policy.proxy->address);
+  const Result<std::string> place = co_await locate_server(host_.options, policy.proxy->address);
   if (!place) co_return fail(Code::invalid_argument, "egressProxy.address: {}", place.error().message);
   co_return {};
 }

@@ -19,7 +19,7 @@ Task<Outcome> dial_route(const Options& options, HostAndPort target, Ipv4 addres
 }
 
 Task<Outcome> through_own_proxy(const Options& options, SocksProxy proxy, HostAndPort target, Ipv4 address) {
-  const Result<std::string> place = co_await locate_proxy(options, proxy.address);
+  const Result<std::string> place = co_await locate_server(options, proxy.address);
   if (!place) co_return Problem{"egressProxy", place.error().message, 502};
   const HostAndPort first_hop{*place, proxy.address.port};
   Outcome outcome = co_await dial_route(options, first_hop, address, "egressProxy");
@@ -76,17 +76,17 @@ Task<Outcome> find_route(SandboxContext& sandbox, Flow flow, Verdict verdict) {
   co_return std::move(outcome);
 }
 
-Task<Result<std::string>> locate_proxy(const Options& options, HostAndPort proxy) {
-  const std::string name = parse_ipv4(proxy.host) ? "" : proxy.host;
+Task<Result<std::string>> locate_server(const Options& options, HostAndPort server) {
+  const std::string name = parse_ipv4(server.host) ? "" : server.host;
   if (!name.empty()) {
     const Verdict on_name = decide_query({}, options.bounds, name);
     if (on_name.action == Verdict::Action::refuse) co_return Error(Code::invalid_argument, on_name.reason);
     if (options.proxy_resolves) co_return name;
   }
-  CO_TRY_LET(addresses, co_await addresses_of(proxy.host));
+  CO_TRY_LET(addresses, co_await addresses_of(server.host));
   Verdict verdict;
   for (const Ipv4 address : addresses) {
-    verdict = decide_server(options.bounds, {address, proxy.port, is_own_address(address), {}, Protocol::other, name});
+    verdict = decide_server(options.bounds, {address, server.port, is_own_address(address), {}, Protocol::other, name});
     if (verdict.action != Verdict::Action::refuse) co_return ipv4_text(address);
   }
   co_return Error(Code::invalid_argument, verdict.reason);

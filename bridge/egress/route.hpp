@@ -17,8 +17,8 @@ struct Route {
 // status 403 if it is a refusal.
 Task<std::variant<Route, Problem>> find_route(SandboxContext& sandbox, Flow flow, Verdict verdict);
 
-// The address at which a sandbox's proxy may be dialled, or its name where the host resolves none.
-Task<Result<std::string>> locate_proxy(const Options& options, HostAndPort proxy);
+// The address at which a sandbox's proxy or a registry may be dialled, or its name where the host resolves none.
+Task<Result<std::string>> locate_server(const Options& options, HostAndPort server);
 // Whether a sandbox may have this resolver.
 Result<> check_dns_server(const Options& options, Ipv4 server);
 

@@ -1,6 +1,8 @@
 // Whatever boots and controls guests. launcher/ adapts the operator's program to this.
 #pragma once
 
+#include <algorithm>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -20,9 +22,32 @@ struct Launched {
 };
 
 struct TemplateInfo {
-  std::vector<std::string> names;  // its id and aliases
+  std::vector<std::string> names;  // its id, and then its aliases
   std::string build_id;
+  MachineSize size;
+  std::string directory;  // where the launcher tells
+  Timestamp built_at;
+  bool is_hand_made = true;
 };
+
+// The files of a template that the bridge has built. They stay for as long as this is held.
+struct BuildFiles {
+  std::string build_id;
+  std::string directory;
+};
+
+// The launcher does not know these, and is given the directory. Their names hide the launcher's own.
+class BuiltTemplates {
+ public:
+  virtual ~BuiltTemplates() = default;
+
+  // Null if the name is left to the launcher.
+  virtual Result<std::shared_ptr<const BuildFiles>> locate(std::string_view reference) = 0;
+  virtual std::vector<TemplateInfo> list() const = 0;
+};
+
+// How long a built template's start and ready commands may take.
+inline constexpr std::chrono::seconds build_ready_timeout = 10min;
 
 struct GuestStatus {
   enum class State { running, paused, exited };
@@ -56,7 +81,15 @@ class Machines {
   virtual Task<Result<>> forget_snapshot(std::string snapshot_id) = 0;
   // Changes nothing.
   virtual Task<Result<GuestStatus>> status(std::string sandbox_id) = 0;
+  // The first that has a name is the one that it means.
   virtual Task<Result<std::vector<TemplateInfo>>> templates() = 0;
 };
+
+inline const TemplateInfo* named(const std::vector<TemplateInfo>& templates, std::string_view name) {
+  for (const TemplateInfo& info : templates) {
+    if (std::ranges::find(info.names, name) != info.names.end()) return &info;
+  }
+  return nullptr;
+}
 
 }  // namespace envd::bridge

@@ -10,7 +10,6 @@
 namespace envd::bridge {
 namespace {
 
-constexpr std::int64_t format_version = 1;
 constexpr std::array<std::string_view, 4> state_names = {"starting", "running", "paused", "ending"};
 constexpr std::array<std::string_view, 12> step_names = {"none",     "create", "initialize", "reregister",
                                                          "pause",    "expire", "resume",     "freeze",
@@ -61,6 +60,8 @@ void read_end(JsonObject& file, std::optional<End>& end) {
   object.read("message", end->message).require("time", end->time);
 }
 
+}  // namespace
+
 void write_rules(JsonWriter& json, const NetworkRules& rules) {
   if (!rules.policy.empty()) json.member("networkPolicy", rules.policy).member("hasNetworkRules", rules.need_enforcing);
 }
@@ -78,8 +79,6 @@ Result<JsonObject> open_versioned(std::string_view text) {
   }
   return std::move(file);
 }
-
-}  // namespace
 
 std::string_view name_of(State state) { return state_names.at(static_cast<std::size_t>(state)); }
 

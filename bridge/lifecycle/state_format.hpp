@@ -10,12 +10,18 @@
 
 namespace envd::bridge {
 
+inline constexpr std::int64_t format_version = 1;
+
 std::string_view name_of(State state);
 std::string_view name_of(EndReason reason);
 
 // The fields are the same in the API, the launcher's answers and state files.
 void read_size(JsonObject& object, MachineSize& size);
 void write_size(JsonWriter& json, const MachineSize& size);
+
+void read_rules(JsonObject& file, NetworkRules& rules);
+void write_rules(JsonWriter& json, const NetworkRules& rules);
+Result<JsonObject> open_versioned(std::string_view text);
 
 std::string to_state_file(const SandboxRecord& record);
 std::string to_state_file(const SnapshotRecord& record);

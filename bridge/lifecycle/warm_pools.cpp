@@ -18,9 +18,8 @@ bool fits(const MachineSize& wanted, const MachineSize& size) {
 
 bool is_outdated(const SandboxRecord& guest, const std::vector<TemplateInfo>& templates) {
   if (guest.build_id.empty()) return false;  // its launcher does not tell
-  return std::ranges::none_of(templates, [&](const TemplateInfo& info) {
-    return info.build_id == guest.build_id && std::ranges::count(info.names, guest.template_id) > 0;
-  });
+  const TemplateInfo* current = named(templates, guest.template_id);
+  return !current || current->build_id != guest.build_id;
 }
 
 }  // namespace

@@ -2,6 +2,9 @@
 
 #include <fmt/core.h>
 
+#include "base/json_writer.hpp"
+#include "base/utf8.hpp"
+
 namespace envd::bridge {
 namespace {
 
@@ -24,7 +27,9 @@ void render_gauges(std::string& out, const Gauges& gauges) {
   sample(out, R"(sandboxes{state="paused"})", gauges.paused);
   describe(out, "pooled_sandboxes", "gauge", "Guests that are ready in a warm pool.");
   for (const auto& [name, count] : gauges.pooled) {
-    sample(out, fmt::format(R"(pooled_sandboxes{{template="{}"}})", name), count);
+    std::string quoted;
+    JsonWriter(quoted).value(printable(name));  // Prometheus escapes quotes and backslashes as JSON does
+    sample(out, fmt::format("pooled_sandboxes{{template={}}}", quoted), count);
   }
   describe(out, "open_requests", "gauge", "Requests and streams now open to guests.");
   sample(out, "open_requests", gauges.open_requests);

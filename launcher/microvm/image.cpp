@@ -71,6 +71,13 @@ Result<Template> clone_image(const Template& source, const std::string& target, 
   return Template::load(target);
 }
 
+Result<> write_raw_disk(const Template& image, const std::string& path) {
+  if (image.disk.empty()) return fail(Code::invalid_argument, "{} has no disk", base_name(image.directory));
+  const std::string overlay = path_in(image.directory, overlay_file);
+  if (!exists(overlay)) return copy_file(image.disk, path);
+  return run_tool({"qemu-img", "convert", "-f", "qcow2", "-O", "raw", overlay, path});
+}
+
 Result<> clear_image(const std::string& directory) {
   for (const FileKey& key : file_keys) TRY(unlink_file(path_in(directory, key.name)));
   return unlink_file(path_in(directory, overlay_file));

@@ -24,6 +24,8 @@ bool has_memory(const std::string& directory);
 // Fills `target` with `source`'s files, less its memory, and gives the template there. `new_overlay` is for a source
 // whose disk no guest writes to. The source's guest, if it has one, must be stopped.
 Result<Template> clone_image(const Template& source, const std::string& target, bool new_overlay = false);
+// Writes what the guest sees as its disk to a file of its own.
+Result<> write_raw_disk(const Template& image, const std::string& path);
 // Undoes `clone_image`, as far as that got.
 Result<> clear_image(const std::string& directory);
 // Moves a finished image to its place. After a power cut, it is there whole or not at all.

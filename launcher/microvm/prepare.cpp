@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/base64.hpp"
 #include "base/loop.hpp"
 #include "base/secret.hpp"
 #include "base/text.hpp"
@@ -60,11 +61,11 @@ std::string init_body(const AgentAccess& agent, const Template& description) {
   return body;
 }
 
-// A shell line, run as root. It goes on in the guest if the launcher stops watching.
+// A shell line. It goes on in the guest if the launcher stops watching.
 class Command {
  public:
-  Command(const AgentAccess& agent, std::string line, std::string tag)
-      : agent_(agent), line_(std::move(line)), tag_(std::move(tag)) {}
+  Command(const AgentAccess& agent, std::string user, std::string line, std::string tag)
+      : agent_(agent), user_(std::move(user)), line_(std::move(line)), tag_(std::move(tag)) {}
 
   // Gives whether it succeeded.
   Task<Result<bool>> run() {
@@ -72,7 +73,7 @@ class Command {
     CO_TRY_LET(client, co_await http::Client::open(std::move(address), patience));
     http::Headers headers;
     headers.set("X-Access-Token", agent_.token);
-    headers.set("Authorization", "Basic cm9vdDo=");  // "root:"
+    headers.set("Authorization", "Basic " + to_base64(user_ + ":"));
     rpc::ClientStream stream(*client, "/process.Process/Start", std::move(headers));
     msg::StartRequest request{
         .process = msg::ProcessConfig{"/bin/sh", {"-c", with_login_shell, line_}}, .tag = tag_, .has_stdin = false};
@@ -112,6 +113,7 @@ class Command {
       R"([ -x /bin/bash ] && exec /bin/bash -l -c "$0"; exec /bin/sh -l -c "$0")";
 
   const AgentAccess& agent_;
+  std::string user_;
   std::string line_;
   std::string tag_;
   bool has_started_ = false;
@@ -123,7 +125,7 @@ class Command {
 Task<Result<>> until_failed(Command& start) {
   const Result<bool> succeeded = co_await start.run();
   if (!succeeded) co_return fail(Code::internal, "cannot run the start command: {}", succeeded.error().message);
-  if (*succeeded) co_await sleep_until(TimePoint::max());
+  if (*succeeded) co_await forever();
   co_return fail(Code::internal, "the start command failed: {}", printable(start.status()));
 }
 
@@ -156,8 +158,8 @@ Task<Result<>> prepare(const Vmm& vmm, const AgentAccess& agent, const Template&
     std::ignore = co_await post(agent, "/egress", to_json(setup));
   }
 
-  Command start(agent, description.start_command, "start-command");
-  Command ready(agent, description.ready_command, "ready-command");
+  Command start(agent, description.start_user, description.start_command, "start-command");
+  Command ready(agent, description.start_user, description.ready_command, "ready-command");
   Task<Result<>> work = until_ready(description, start, ready);
   if (!description.start_command.empty()) work = first_of(until_failed(start), std::move(work));
   const auto outcome = co_await within(limit, std::move(work));

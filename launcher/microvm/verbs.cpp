@@ -2,6 +2,7 @@
 
 #include "launcher/files.hpp"
 #include "launcher/microvm/base.hpp"
+#include "launcher/microvm/image.hpp"
 #include "launcher/microvm/saving.hpp"
 #include "launcher/microvm/start.hpp"
 #include "launcher/remove_tree.hpp"
@@ -53,6 +54,10 @@ Result<> create(OpenVmm open, Request& request, JsonWriter& answer) {
   Size size = source.size();
   TRY(request.read_count("cpuCount", size.cpu_count));
   TRY(request.read_count("memoryMB", size.memory_mb));
+  if (restores && !has_memory(source.directory)) {
+    source.cpu_count = size.cpu_count;
+    source.memory_mb = size.memory_mb;
+  }
 
   const auto start = [&](const std::string& directory) -> Result<> {
     const std::unique_ptr<Vmm> vmm = open(directory);
@@ -107,6 +112,12 @@ Result<> forget_snapshot(Request& request, JsonWriter&) {
   TRY(remove_tree(directory));
   sweep_bases();
   return {};
+}
+
+Result<> export_disk(Request& request, JsonWriter&) {
+  TRY_LET(snapshot, find_snapshot(request));
+  TRY_LET(path, request.path());
+  return write_raw_disk(snapshot, path);
 }
 
 Result<> templates(Request& request, JsonWriter& answer) {

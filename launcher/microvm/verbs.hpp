@@ -14,6 +14,7 @@ Result<> resume(OpenVmm open, Request& request, JsonWriter& answer);
 Result<> snapshot(OpenVmm open, Request& request, JsonWriter& answer);
 Result<> status(OpenVmm open, Request& request, JsonWriter& answer);
 Result<> forget_snapshot(Request& request, JsonWriter& answer);
+Result<> export_disk(Request& request, JsonWriter& answer);
 Result<> templates(Request& request, JsonWriter& answer);
 
 template <auto Run, OpenVmm Open>
@@ -22,7 +23,7 @@ Result<> on(Request& request, JsonWriter& answer) {
 }
 
 template <OpenVmm Open>
-inline constexpr std::array<Verb, 8> verbs = {{
+inline constexpr std::array<Verb, 9> verbs = {{
     {"create", on<create, Open>},
     {"kill", on<kill, Open>},
     {"pause", on<pause, Open>},
@@ -30,6 +31,7 @@ inline constexpr std::array<Verb, 8> verbs = {{
     {"snapshot", on<snapshot, Open>},
     {"status", on<status, Open>},
     {"forget-snapshot", forget_snapshot},
+    {"export-disk", export_disk},
     {"templates", templates},
 }};
 

@@ -20,7 +20,8 @@ file(GLOB CPACK_DEBIAN_AGENT_PACKAGE_CONTROL_EXTRA "${CMAKE_CURRENT_LIST_DIR}/en
 set(CPACK_DEBIAN_BRIDGE_PACKAGE_NAME envd-bridge)
 set(CPACK_DEBIAN_BRIDGE_DESCRIPTION "The host's proxy and sandbox API, with launchers and the template builder.")
 set(CPACK_DEBIAN_BRIDGE_PACKAGE_SHLIBDEPS ON)
-set(CPACK_DEBIAN_BRIDGE_PACKAGE_RECOMMENDS "python3 (>= 3.11), ca-certificates, cpio, e2fsprogs, qemu-system-x86")
+set(CPACK_DEBIAN_BRIDGE_PACKAGE_RECOMMENDS
+    "python3 (>= 3.11), ca-certificates, cpio, e2fsprogs, fakeroot, qemu-system-x86, qemu-utils, skopeo, umoci, zstd")
 file(GLOB CPACK_DEBIAN_BRIDGE_PACKAGE_CONTROL_EXTRA "${CMAKE_CURRENT_LIST_DIR}/envd-bridge/*")
 
 include(CPack)

@@ -2,11 +2,14 @@
 
 import gzip
 import lzma
+import os
 import re
 import tempfile
+from dataclasses import dataclass
 from pathlib import Path
 
-from envd_template import TemplateError, run
+from envd_template import TemplateError
+from envd_template.programs import run
 
 # The bus, vsock, the disk and the network device.
 DRIVERS = ("virtio_mmio", "vmw_vsock_virtio_transport", "virtio_blk", "virtio_net")
@@ -15,23 +18,32 @@ DRIVERS = ("virtio_mmio", "vmw_vsock_virtio_transport", "virtio_blk", "virtio_ne
 INIT_ARGUMENTS = ["serve", "--guest", "--module", "/modules", "--root", "/dev/vda"]
 
 
-def write_initramfs(agent: bytes, modules: Path, extra: list[str], output: Path) -> None:
+@dataclass
+class Contents:
+    agent: bytes
+    modules: Path
+    extra_modules: list[str]
+
+
+def write(contents: Contents, output: Path) -> None:
     """Holds /init and /modules, whose names sort in the order that they must load in."""
-    ordered = load_order(modules, [*DRIVERS, *extra])
-    if "ext4" not in ordered and any(modules.rglob("ext4.ko*")):
+    ordered = load_order(contents.modules, [*DRIVERS, *contents.extra_modules])
+    if "ext4" not in ordered and any(contents.modules.rglob("ext4.ko*")):
         raise TemplateError(
             "this kernel has ext4 as a module: add --load ext4, and before it --load crc32c_generic"
             " if that is one too"
         )
     with tempfile.TemporaryDirectory() as scratch:
         root = Path(scratch)
-        (root / "init").write_bytes(agent)
+        (root / "init").write_bytes(contents.agent)
         (root / "init").chmod(0o755)
         (root / "modules").mkdir()
         for index, (name, code) in enumerate(ordered.items()):
             (root / "modules" / f"{index:03}-{name}.ko").write_bytes(code)
+        for path in root.rglob("*"):  # The same contents give the same file, for the cache.
+            os.utime(path, (0, 0))
         names = "\n".join(str(path.relative_to(root)) for path in sorted(root.rglob("*")))
-        cpio = ["cpio", "--create", "--format=newc", "--owner=+0:+0", "--quiet"]
+        cpio = ["cpio", "--create", "--format=newc", "--owner=+0:+0", "--reproducible", "--quiet"]
         output.write_bytes(run(*cpio, cwd=root, stdin=names.encode()))
 
 

@@ -14,12 +14,15 @@ import threading
 import pytest
 
 from support.bridge import Certificates
+from support.images import Registry
 from support.mock_servers import Proxy, Resolver, Web, echo, greet
 
 CLONE_NEWNET = 0x40000000
 HOST, PRIVATE_HOST, RESOLVER = "192.0.2.2", "10.9.0.2", "192.0.2.53"
 API, OTHER, PROXY = "203.0.113.10", "198.51.100.20", "203.0.113.80"
 ECHO_PORT, GREETING_PORT, PROXY_PORT, TLS_PROXY_PORT = 7007, 22, 1080, 1443
+REGISTRY_PORT = 5000
+REGISTRY = f"registry.example.com:{REGISTRY_PORT}"
 libc = ctypes.CDLL(None, use_errno=True)
 
 
@@ -125,6 +128,15 @@ class Internet(contextlib.ExitStack):
 @pytest.fixture(scope="session")
 def public_certificates(tmp_path_factory):
     return Certificates(tmp_path_factory.mktemp("roots"), f"DNS:*.example.com,IP:{API}")
+
+
+@pytest.fixture
+def registry(internet):
+    """It is at REGISTRY."""
+    served = Registry(internet.directory / "registry")
+    internet.resolver.records["registry.example.com"] = [API]
+    internet.serve(REGISTRY_PORT, served.serve, internet.certificates)
+    return served
 
 
 @pytest.fixture

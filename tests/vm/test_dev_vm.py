@@ -1,12 +1,13 @@
 """`./dev vm`: a command through the bridge, into a guest whose only program is envd."""
 
 import subprocess
+from pathlib import Path
 
 import pytest
 
 from support import dev
 from support.internet import API
-from support.sdks import python_with, sdk_environment
+from support.sdks import python_with, run_tool, sdk_environment
 
 pytestmark = pytest.mark.qemu
 
@@ -34,9 +35,13 @@ def test_the_vsock_flag_gives_a_guest_with_that_device_and_no_other_way_in():
     assert dev.run("vm", "--vsock", "--", "sh", "-c", look) == (0, b"0x0013\nlo\n")
 
 
-def test_guests_that_an_sdk_created_end_with_it(e2b_python):
+@pytest.mark.timeout(900)
+def test_an_sdk_builds_on_base_and_its_guests_end_with_the_bridge(e2b_python, tmp_path):
     with dev.started("vm") as process:
         variables = dev.read_variables(process)
         environment = sdk_environment(variables["E2B_API_URL"]) | variables
         said = subprocess.check_output([e2b_python, "-c", SDK_SCRIPT], env=environment)
         assert said == b"user /home/user envd\n"
+        run_tool(
+            e2b_python, Path(__file__).parent / "sdks/e2b_build.py", env=environment, cwd=tmp_path
+        )

@@ -84,10 +84,11 @@ Task<Result<ProgramOutput>> Launcher::run(std::string_view verb, std::string req
   co_return std::move(output);
 }
 
-Task<Result<JsonObject>> Launcher::call(std::string_view verb, std::string subject, std::string request) {
+Task<Result<JsonObject>> Launcher::call(std::string_view verb, std::string subject, std::string request,
+                                        Duration extra_time) {
   CO_TRY(check_present());
   if (!subject.empty()) co_await requests_.until_settled(subject);
-  Result<ProgramOutput> output = co_await run(verb, std::move(request), limit_);
+  Result<ProgramOutput> output = co_await run(verb, std::move(request), limit_ + extra_time);
   if (output && !trim(output->err).empty()) {
     log::info("launcher said", {{"verb", verb}, {"id", subject}, {"stderr", trim(output->err)}});
   }
@@ -131,8 +132,12 @@ Task<Result<Launched>> Launcher::create(SandboxRecord record) {
   JsonWriter json(request);
   begin_boot_request(json, record).member("rotatesToken", true);
   if (!egress_ca_.empty()) json.member("egressCertificate", egress_ca_);
+  std::shared_ptr<const BuildFiles> build;
   if (snapshot_id.empty()) {
+    CO_TRY_LET(located, built_.locate(record.template_id));
+    build = std::move(located);
     json.member("templateID", record.template_id);
+    if (build) json.member("templateDirectory", build->directory);
   } else {
     json.member("snapshotID", snapshot_id);
   }
@@ -140,11 +145,13 @@ Task<Result<Launched>> Launcher::create(SandboxRecord record) {
   if (record.size.memory_mb > 0) json.member("memoryMB", record.size.memory_mb);
   write_map(json, "metadata", record.metadata).end_object();
 
-  CO_TRY_LET(answer, co_await call("create", record.id, std::move(request)));
+  const Duration extra_time = build ? build_ready_timeout : 0s;
+  CO_TRY_LET(answer, co_await call("create", record.id, std::move(request), extra_time));
   Launched launched;
   answer.require("address", launched.address).read("networkIsolated", launched.network_isolated);
   answer.read("previousAccessToken", launched.previous_token).read("hostname", launched.hostname);
   answer.read("buildID", launched.build_id);
+  if (build) launched.build_id = build->build_id;
   if (!launched.previous_token.empty() && !clean_secret(launched.previous_token, "")) {
     answer.reject("previousAccessToken", "cannot go in a header");
   }
@@ -221,11 +228,12 @@ Task<Result<GuestStatus>> Launcher::status(std::string sandbox_id) {
 Task<Result<std::vector<TemplateInfo>>> Launcher::templates() {
   CO_TRY(co_await check_offered("templates"));
   CO_TRY_LET(answer, co_await call("templates", "", "{}"));
-  std::vector<TemplateInfo> found;
+  std::vector<TemplateInfo> found = built_.list();
   for (JsonObject& listed : answer.objects("templates")) {
     TemplateInfo& info = found.emplace_back();
     listed.read("aliases", info.names).read("buildID", info.build_id);
-    listed.require("templateID", info.names.emplace_back());
+    listed.require("templateID", *info.names.emplace(info.names.begin()));
+    read_size(listed.read("directory", info.directory).read("builtAt", info.built_at), info.size);
   }
   if (const Result<> read = answer.status(); !read) co_return bad_answer(read.error());
   co_return std::move(found);

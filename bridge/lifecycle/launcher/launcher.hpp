@@ -15,8 +15,8 @@ namespace envd::bridge {
 class Launcher final : public Machines {
  public:
   // `egress_ca` is empty without --egress.
-  Launcher(std::string program, Duration limit, std::string egress_ca)
-      : program_(std::move(program)), limit_(limit), egress_ca_(std::move(egress_ca)) {}
+  Launcher(std::string program, Duration limit, std::string egress_ca, BuiltTemplates& built)
+      : program_(std::move(program)), limit_(limit), egress_ca_(std::move(egress_ca)), built_(built) {}
 
   // For start-up. Calls then wait for those on the same sandbox or snapshot that a crashed bridge has left running.
   Result<> recover(const std::string& state_directory);
@@ -34,13 +34,15 @@ class Launcher final : public Machines {
 
  private:
   Task<Result<ProgramOutput>> run(std::string_view verb, std::string request, Duration limit);
-  Task<Result<JsonObject>> call(std::string_view verb, std::string subject, std::string request);
+  Task<Result<JsonObject>> call(std::string_view verb, std::string subject, std::string request,
+                                Duration extra_time = {});
   Task<> learn_capabilities();
   Task<Result<>> check_offered(std::string_view verb);
 
   std::string program_;
   Duration limit_;
   std::string egress_ca_;
+  BuiltTemplates& built_;
   RequestFiles requests_;
   Mutex asking_;
   TimePoint next_asking_ = TimePoint::min();

@@ -154,10 +154,8 @@ def test_routes_of_e2b_that_are_not_served_are_named(bridge, mock_launcher):
     mock_launcher.prints("capabilities", verbs=["templates"])
     mock_launcher.prints("templates", templates=[{"templateID": "base"}])
     for route in [
-        "GET /templates",
-        "GET /templates/aliases/base",
+        "GET /templates/base/tags/count",
         "DELETE /templates/base",
-        "POST /v3/templates",
         "GET /volumes/a",
         "GET /sandboxes/metrics",
         "GET /v2/sandboxes/a/logs",

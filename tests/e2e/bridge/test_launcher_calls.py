@@ -132,7 +132,6 @@ def test_what_is_not_done_is_refused_by_name(bridge, mock_launcher):
         ({"network": {"denyOut": ["0.0.0.0/0"]}}, "network.denyOut"),
         ({"network": {"exposeLocalhostPorts": False}}, "exposeLocalhostPorts"),
         ({"volumeMounts": [{"name": "a", "path": "/a"}]}, "volumeMounts"),
-        ({"mcp": {}}, "mcp"),
         ({"iam": {"tokens": {"a": {"audience": "b"}}}}, "iam"),
         ({"autoPause": True, "autoPauseMemory": False}, "autoPauseMemory"),
     ]:
@@ -141,7 +140,7 @@ def test_what_is_not_done_is_refused_by_name(bridge, mock_launcher):
     assert mock_launcher.calls("create") == []
     assert "memoryMB" in bridge.try_create(memoryMB=4096).json()["message"]
 
-    idle = {"network": {"allowOut": []}, "volumeMounts": [], "mcp": None, "autoPause": False}
+    idle = {"network": {"allowOut": []}, "volumeMounts": [], "mcp": {"a": {}}, "autoPause": False}
     sandbox = bridge.create(secure=True, allow_internet_access=True, **idle)
     for action in ("pause", "snapshots"):
         refused = sandbox.post(action, memory=False)

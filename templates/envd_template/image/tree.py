@@ -2,40 +2,19 @@
 
 import errno
 import os
+import posixpath
 from pathlib import Path, PurePosixPath
 
-from envd_template import TemplateError, run
+from envd_template.files import Files
+from envd_template.programs import run
 
 MAX_LINKS = 40  # As in the kernel.
+LONGEST_TEXT = 16 << 20
 
 
-class Tree:
+class Tree(Files):
     def __init__(self, root: Path) -> None:
         self.root = root
-
-    @classmethod
-    def unpack(cls, source: Path, root: Path) -> "Tree":
-        """Copies a directory, or unpacks a tar file in any compression, into the new `root`."""
-        if source.is_dir():
-            if root.resolve().is_relative_to(source.resolve()):
-                raise TemplateError(f"the output must lie outside {source}")
-            run("cp", "--archive", "--one-file-system", f"{source.absolute()}/.", root)
-        elif source.exists():
-            root.mkdir()
-            root.chmod(0o755)
-            keep = ["--same-permissions", "--numeric-owner", "--xattrs", "--xattrs-include=*"]
-            run("tar", "--extract", "--file", source.absolute(), "--directory", root, *keep)
-        else:
-            raise TemplateError(f"{source} does not exist")
-        tree = cls(root)
-        if tree.has("/manifest.json") and not tree.has("/bin"):
-            raise TemplateError(
-                f"{source} holds layers, as `docker save` writes; use `docker export` instead"
-            )
-        if not any(tree.has(folder) for folder in ("/bin", "/usr", "/etc")):
-            raise TemplateError(f"{source} is no root filesystem: it has no bin, usr or etc")
-        root.chmod(0o755)
-        return tree
 
     def path(self, name: str) -> Path:
         """Where the guest's `name` lies. Links are followed as the guest would, never to our /."""
@@ -57,16 +36,23 @@ class Tree:
                 here /= part
         return here
 
+    def link_path(self, name: str) -> Path:
+        """The same, but a link that `name` itself is stays unfollowed."""
+        folder, last = posixpath.split(posixpath.normpath(f"/{name}"))
+        return self.path(folder) / last
+
     def has(self, name: str) -> bool:
         return self.path(name).exists()
 
     def read(self, name: str) -> str:
-        """The text of a regular file; empty for anything else, such as a device."""
         path = self.path(name)
-        return path.read_text("utf-8", "surrogateescape") if path.is_file() else ""
+        if not path.is_file():
+            return ""
+        if path.stat().st_size > LONGEST_TEXT:
+            raise OSError(errno.EFBIG, os.strerror(errno.EFBIG), name)
+        return path.read_text("utf-8", "surrogateescape")
 
     def write(self, name: str, content: str | bytes, mode: int = 0o644) -> None:
-        """Replaces a file. One that was there keeps its owner and mode."""
         path = self.path(name)
         path.parent.mkdir(parents=True, exist_ok=True)
         if not path.is_file():
@@ -76,9 +62,12 @@ class Tree:
         data = content if isinstance(content, bytes) else content.encode("utf-8", "surrogateescape")
         path.write_bytes(data)
 
-    def append_line(self, name: str, line: str) -> None:
-        text = self.read(name)
-        self.write(name, f"{text.removesuffix(chr(10))}\n{line}\n" if text else f"{line}\n")
+    def make_home(self, name: str, uid: int, gid: int) -> None:
+        if self.make_directory(name):
+            if self.path("/etc/skel").is_dir():
+                run("cp", "--archive", f"{self.path('/etc/skel')}/.", self.path(name))
+            run("chown", "--recursive", "--no-dereference", f"+{uid}:+{gid}", self.path(name))
+        os.chown(self.path(name), uid, gid)
 
     def make_directory(self, name: str, mode: int = 0o755) -> bool:
         """Returns whether it had to be made."""

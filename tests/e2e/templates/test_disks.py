@@ -4,80 +4,14 @@ import gzip
 import json
 import lzma
 import os
-import re
-import shutil
 import struct
 import subprocess
-import tarfile
-import tempfile
-from io import BytesIO
-from pathlib import Path
 
 import pytest
 
 from support.agent import ROOT
-
-PASSWD = "root:x:0:0:root:/root:/bin/sh\nnode:x:1000:1000::/home/node:/bin/sh"
-IMAGE = {
-    "bin/bash": {"content": "#!/bin/sh\n", "mode": 0o755},
-    "bin/su": {"content": "x", "mode": 0o4755},
-    "etc/passwd": {"content": PASSWD},
-    "etc/group": {"content": "root:x:0:\nnode:x:1000:\n"},
-    "etc/shadow": {"content": "root:*:::::::\n", "mode": 0o640, "gid": 42},
-    "etc/hosts": {},
-    "etc/skel/.profile": {"content": "# profile\n"},
-    "home/node/file": {"content": "mine", "uid": 1000, "gid": 1000},
-    ".dockerenv": {},
-}
-
-
-def write_tar(path, entries, mode="w"):
-    with tarfile.open(path, mode) as archive:
-        for name, fields in entries.items():
-            fields = dict(fields)
-            content = fields.pop("content", "").encode()
-            member = tarfile.TarInfo(name)
-            member.size = len(content)
-            for key, value in fields.items():
-                setattr(member, key, value)
-            archive.addfile(member, BytesIO(content))
-    return path
-
-
-def link_to(target):
-    return {"type": tarfile.SYMTYPE, "linkname": str(target)}
-
-
-class Template:
-    def __init__(self, directory):
-        self.directory = directory
-        self.description = json.loads((directory / "template.json").read_text())
-
-    def debugfs(self, request):
-        command = ["/sbin/debugfs", "-R", request, self.directory / "rootfs.ext4"]
-        return subprocess.run(command, capture_output=True, text=True, check=True).stdout
-
-    def read(self, path):
-        return self.debugfs(f"cat {path}")
-
-    def ownership(self, path):
-        """(mode, uid, gid), or None if there is no such file."""
-        found = re.search(
-            r"Mode: +(\d+).*User: +(\d+) +Group: +(\d+)", self.debugfs(f"stat {path}"), re.S
-        )
-        return found and (int(found[1], 8), int(found[2]), int(found[3]))
-
-
-def run_builder(source, output, *flags, root=ROOT, **popen):
-    command = [root / "templates/envd-template", "build", source, output, *flags]
-    return subprocess.run(command, capture_output=True, text=True, **popen)
-
-
-def build(source, output, *flags, **options):
-    done = run_builder(source, output, "--no-agent", *flags, **options)
-    assert done.returncode == 0, done.stderr
-    assert sorted(os.listdir(output)) == ["rootfs.ext4", "template.json"]
-    return Template(output)
+from support.images import link_to, write_tar
+from support.templates import IMAGE, PASSWD, Template, build, run_builder, unprivileged
 
 
 @pytest.fixture
@@ -106,14 +40,9 @@ def test_an_exported_container_gains_an_account_and_keeps_its_owners(image, tmp_
 
 
 def test_owners_are_kept_without_root():
-    with tempfile.TemporaryDirectory() as scratch:
-        work = Path(scratch)
-        work.chmod(0o777)
-        shutil.copytree(ROOT / "templates", work / "templates")
+    with unprivileged() as (work, options):
         image = write_tar(work / "image.tar", IMAGE)
-        nobody = {"user": 65534, "group": 65534, "env": {"PATH": os.defpath}, "cwd": work}
-        options = nobody if os.geteuid() == 0 else {}
-        assert_owners_and_account(build(image, work / "out", root=work, **options))
+        assert_owners_and_account(build(image, work / "out", **options))
 
 
 def test_the_builder_also_answers_at_its_released_path():
@@ -196,14 +125,15 @@ def test_links_in_the_image_never_lead_out_of_it(tmp_path):
 @pytest.mark.parametrize(
     ("entries", "flags", "reason"),
     [
-        ({"manifest.json": {}}, ["--no-agent"], "docker export"),
+        ({"manifest.json": {}}, ["--no-agent"], "manifest.json"),
         ({"notes.txt": {}}, ["--no-agent"], "no root filesystem"),
-        (IMAGE, ["--no-agent", "--env=A=b\nc"], "A holds a line break"),
         (IMAGE, ["--no-agent", "--env=A"], "NAME=VALUE"),
-        (IMAGE, ["--no-agent", "--env=A\u202e=b\nc"], "A\\u202e holds"),
+        (IMAGE, ["--no-agent", "--env=A\u202e b=c"], "A\\u202e b"),
         (IMAGE, ["--no-agent", "--size=lots"], "512M"),
         (IMAGE, ["--no-agent", "--size=0M"], "more than the size"),
-        (IMAGE, ["--no-agent", "--user=a:b"], "not a valid account name"),
+        (IMAGE, ["--no-agent", "--user=a b"], "not a valid account name"),
+        (IMAGE, ["--no-agent", "--user=a:b"], "no group 'b'"),
+        (IMAGE, ["--no-agent", "--run-cmd"], "has no Cmd"),
         (IMAGE, ["--no-agent", "--config=/dev/null"], "not JSON"),
         (IMAGE, ["--no-agent", "--load=fuse"], "needs --modules"),
         (IMAGE, ["--no-agent", "--vmm=firecracker", "--kernel=/dev/null"], "nor a bzImage"),

@@ -4,12 +4,14 @@ import os
 import re
 from pathlib import Path
 
-from envd_template import TemplateError, run
-from envd_template.tree import Tree
+from envd_template import TemplateError
+from envd_template.image.tree import Tree
+from envd_template.programs import run
 
 MIB = 1 << 20
 BLOCK = 4096
 DEFAULT_FREE = 1024 * MIB
+ROOM_TO_WORK = 8192 * MIB  # For a disk that packages will be installed on.
 
 
 def parse_size(text: str) -> int:
@@ -19,7 +21,7 @@ def parse_size(text: str) -> int:
     return int(float(size[1]) * 1024 ** "MGT".index(size[2].upper())) * MIB
 
 
-def write_ext4(tree: Tree, image: Path, size: int | None) -> None:
+def write_ext4(tree: Tree, image: Path, size: int | None, free: int) -> None:
     """The file is sparse: free space costs the host nothing until a guest uses it."""
     used = entries = 0
     for folder, subfolders, files in os.walk(tree.root):
@@ -27,7 +29,7 @@ def write_ext4(tree: Tree, image: Path, size: int | None) -> None:
             used += max(BLOCK, os.lstat(Path(folder, name)).st_blocks * 512)
             entries += 1
     if size is None:
-        size = (used * 5 // 4 + DEFAULT_FREE) // MIB * MIB
+        size = (used * 5 // 4 + free) // MIB * MIB
     elif size <= used:
         raise TemplateError(f"the files take {used // MIB + 1}M, more than the size asked for")
     with image.open("wb") as file:

@@ -1,0 +1,187 @@
+// A build, as E2B's SDKs make it: ask for one, upload its files, start it, and poll.
+#include <algorithm>
+#include <limits>
+#include <span>
+
+#include "base/text.hpp"
+#include "bridge/api/dialects/cubesandbox_templates.hpp"
+#include "bridge/api/paging.hpp"
+#include "bridge/api/requests.hpp"
+#include "bridge/api/templates.hpp"
+#include "bridge/templates/names.hpp"
+
+namespace envd::bridge {
+namespace {
+
+constexpr std::size_t hash_digits = 64;
+
+using Entries = std::vector<const LogEntry*>;
+
+Result<> read_credentials(JsonObject registry, Recipe& recipe) {
+  std::string type;
+  registry.read("type", type);
+  if (type == "aws") {
+    return fail(Code::unimplemented,
+                "this bridge does not support AWS keys; give the username AWS and the password that "
+                "`aws ecr get-login-password` prints");
+  }
+  if (type == "gcp") {
+    recipe.username = "_json_key";
+    registry.require("serviceAccountJson", recipe.password);
+  } else if (type == "registry") {
+    registry.require("username", recipe.username).require("password", recipe.password);
+  } else if (!type.empty()) {
+    registry.reject("type", "must be registry, gcp or aws");
+  }
+  return {};
+}
+
+// The builder checks the steps, since its errors can point at one.
+Result<Recipe> read_recipe(JsonObject& body) {
+  Recipe recipe;
+  std::string image;
+  std::string start_command;
+  std::string ready_command;
+  bool force = false;
+  body.read("fromImage", image).read("fromTemplate", recipe.from_template).read("force", force);
+  body.read("startCmd", start_command).read("readyCmd", ready_command);
+  if (!image.empty() && !recipe.from_template.empty()) body.reject("fromImage", "cannot go with fromTemplate");
+  if (body.has("steps") && !body.has_array("steps")) body.reject("steps", "must be an array");
+  TRY(read_credentials(body.object("fromImageRegistry"), recipe));
+
+  JsonWriter json(recipe.json);
+  json.begin_object().member("fromImage", image).member("force", force);
+  json.member("startCmd", start_command).member("readyCmd", ready_command);
+  json.key("steps").raw(body.has("steps") ? body.raw("steps") : "[]").end_object();
+  TRY(finish(body));
+  return recipe;
+}
+
+Result<std::size_t> read_number(const Call& call, std::string_view name, std::size_t fallback) {
+  const std::string_view text = call.query.get(name);
+  const auto number = text.empty() ? fallback : parse_integer<std::size_t>(text);
+  if (!number) return fail(Code::invalid_argument, "{} must be a number from 0 up", name);
+  return *number;
+}
+
+Result<Entries> entries_of_level(const Call& call, const BuildLog& log) {
+  const std::string_view level = call.query.get("level");
+  TRY_LET(least, severity(level.empty() ? "debug" : level));
+  Entries entries;
+  for (const LogEntry& entry : log.entries()) {
+    if (level.empty() || *severity(entry.level) >= least) entries.push_back(&entry);
+  }
+  return entries;
+}
+
+// Writes a page twice: as entries under one key, and as bare messages under the other.
+Result<> write_page(JsonWriter& json, const Call& call, std::span<const LogEntry* const> entries,
+                    std::string_view entries_key, std::string_view messages_key) {
+  TRY_LET(limit, read_number(call, "limit", largest_page));
+  entries = entries.first(std::min({entries.size(), limit, largest_page}));
+  json.key(entries_key).begin_array();
+  for (const LogEntry* entry : entries) entry->write(json);
+  json.end_array().key(messages_key).begin_array();
+  for (const LogEntry* entry : entries) json.value(entry->message);
+  json.end_array();
+  return {};
+}
+
+void write_status(JsonWriter& json, const TemplateRecord& record, const BuildRecord& build) {
+  json.member("templateID", record.id).member("buildID", build.id).member("status", name_of(build.status));
+  cubesandbox::write_build_status(json, build);
+  if (build.status != BuildStatus::error) return;
+  json.key("reason").begin_object().member("message", build.failure).member("step", build.failed_step).end_object();
+}
+
+}  // namespace
+
+Task<Result<Reply>> request_build(Call& call) {
+  CO_TRY(call.services.builds.check_present());
+  std::string name;
+  BuildRecord build{.size = {.cpu_count = 2, .memory_mb = 1024},
+                    .idempotency = identify(call.idempotency_key, "", call.body)};
+  call.body.read("alias", name).read("name", name).read("minFreeDiskMb", build.min_free_mb);
+  call.body.read("cpuCount", build.size.cpu_count).read("memoryMB", build.size.memory_mb);
+  CO_TRY_LET(tags, read_tags(call.body));
+  CO_TRY(finish(call.body));
+  CO_TRY(check_build_size(build));
+  const Reference reference = Reference::parse(name);
+  CO_TRY(check_template_name(reference.name));
+  CO_TRY_LET(tag, clean_tag(reference.tag));
+  if ((reference.has_tag || tags.empty()) && std::ranges::count(tags, tag) == 0) tags.insert(tags.begin(), tag);
+  build.wanted_tags = tags;
+
+  CO_TRY_LET(added, co_await call.services.catalog.add_build(reference.name, std::move(build)));
+  CO_TRY_LET(record, co_await find_template(call, added.template_id));
+  Reply reply(202);
+  JsonWriter json(reply.body);
+  write_names(json.begin_object().member("buildID", added.build_id), record);
+  write_strings(json, "tags", tags);
+  json.end_object();
+  co_return std::move(reply);
+}
+
+Task<Result<Reply>> get_upload_link(Call& call) {
+  CO_TRY(call.services.builds.check_present());
+  CO_TRY_LET(record, co_await find_built_template(call, call.id));
+  const std::string hash = to_lower(call.second_id);
+  if (hash.size() != hash_digits || hash.find_first_not_of("0123456789abcdef") != std::string::npos) {
+    co_return fail(Code::invalid_argument, "the hash of a step's files is {} hex digits", hash_digits);
+  }
+  const std::string path = call.services.catalog.path("uploads", fmt::format("{}-{}", record.id, hash));
+  const bool is_present = co_await Uploads::renew(path);
+  const std::string url = fmt::format("{}{}?token={}", call.origin, upload_route, call.services.uploads.permit(path));
+  Reply reply(201);
+  JsonWriter(reply.body).begin_object().member("present", is_present).member("url", url).end_object();
+  co_return std::move(reply);
+}
+
+Task<Result<Reply>> start_build(Call& call) {
+  CO_TRY(call.services.builds.check_present());
+  CO_TRY_LET(record, co_await find_built_template(call, call.id));
+  CO_TRY_LET(recipe, read_recipe(call.body));
+  CO_TRY(co_await call.services.builds.start(record.id, call.second_id, std::move(recipe), call.idempotency_key));
+  co_return Reply(202);
+}
+
+Task<Result<Reply>> get_build_status(Call& call) {
+  CO_TRY_LET(offset, read_number(call, "logsOffset", 0));
+  CO_TRY_LET(record, co_await find_template(call, call.id));
+  CO_TRY_LET(build, find_build(record, call.second_id));
+  const std::shared_ptr<const BuildLog> log = co_await call.services.builds.log_of(build->id);
+  CO_TRY_LET(entries, entries_of_level(call, *log));
+  Reply reply(200);
+  JsonWriter json(reply.body);
+  write_status(json.begin_object(), record, *build);
+  if (!log->entries().empty()) json.member("phase", log->entries().back().step);
+  CO_TRY(write_page(json, call, std::span(entries).subspan(std::min(offset, entries.size())), "logEntries", "logs"));
+  json.end_object();
+  co_return std::move(reply);
+}
+
+Task<Result<Reply>> get_build_logs(Call& call) {
+  const std::string direction = to_lower(call.query.get("direction"));
+  const bool is_backward = direction == "backward";
+  if (!is_backward && direction != "forward" && !direction.empty()) {
+    co_return fail(Code::invalid_argument, "direction is forward or backward");
+  }
+  CO_TRY_LET(cursor, read_number(call, "cursor", is_backward ? std::numeric_limits<std::size_t>::max() : 0));
+  CO_TRY_LET(record, co_await find_template(call, call.id));
+  CO_TRY_LET(build, find_build(record, call.second_id));
+  const std::shared_ptr<const BuildLog> log = co_await call.services.builds.log_of(build->id);
+  CO_TRY_LET(entries, entries_of_level(call, *log));
+  std::erase_if(entries, [&](const LogEntry* entry) {
+    const auto millis = static_cast<std::size_t>(entry->time.seconds * 1000 + entry->time.nanos / 1'000'000);
+    return is_backward ? millis > cursor : millis < cursor;
+  });
+  if (is_backward) std::ranges::reverse(entries);
+  Reply reply(200);
+  JsonWriter json(reply.body);
+  write_status(json.begin_object(), record, *build);
+  CO_TRY(write_page(json, call, entries, "logs", "lines"));
+  json.end_object();
+  co_return std::move(reply);
+}
+
+}  // namespace envd::bridge

@@ -1,0 +1,65 @@
+#include "bridge/templates/build_log.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "base/text.hpp"
+
+namespace envd::bridge {
+namespace {
+
+constexpr std::size_t most_bytes = 4 << 20;
+constexpr std::array<std::string_view, 4> levels = {"debug", "info", "warn", "error"};
+
+}  // namespace
+
+Result<int> severity(std::string_view level) {
+  const auto* const found = std::ranges::find(levels, to_lower(level));
+  if (found == levels.end()) return fail(Code::invalid_argument, "level is debug, info, warn or error");
+  return static_cast<int>(found - levels.begin());
+}
+
+Result<LogEntry> LogEntry::parse(std::string_view line) {
+  TRY_LET(object, JsonObject::parse(line));
+  LogEntry entry{.time = Timestamp::now()};
+  object.require("level", entry.level).require("message", entry.message).read("step", entry.step);
+  TRY(object.read("timestamp", entry.time).status());
+  TRY(severity(entry.level));
+  return entry;
+}
+
+void LogEntry::write(JsonWriter& json) const {
+  write_time(json.begin_object(), "timestamp", time).member("level", level).member("step", step);
+  json.member("message", message).end_object();
+}
+
+BuildLog BuildLog::from_file(std::string_view text) {
+  BuildLog log;
+  for (const std::string_view line : lines(text)) {
+    if (Result<LogEntry> entry = LogEntry::parse(line)) log.entries_.push_back(std::move(*entry));
+  }
+  return log;
+}
+
+std::string BuildLog::to_file() const {
+  std::string text;
+  for (const LogEntry& entry : entries_) {
+    JsonWriter json(text);
+    entry.write(json);
+    text += '\n';
+  }
+  return text;
+}
+
+void BuildLog::add(LogEntry entry) {
+  const bool was_full = bytes_ > most_bytes;
+  if (was_full && entry.level != "error") return;
+  bytes_ += sizeof entry + entry.message.size();
+  entries_.push_back(entry);
+  if (!was_full && bytes_ > most_bytes) {
+    entries_.push_back(
+        {entry.time, "warn", entry.step, "The log is full, so the rest is left out. The build goes on."});
+  }
+}
+
+}  // namespace envd::bridge

@@ -1,0 +1,74 @@
+#include "bridge/templates/builder.hpp"
+
+#include <array>
+
+#include "base/blocking.hpp"
+#include "base/child.hpp"
+#include "base/log.hpp"
+#include "base/stream.hpp"
+
+namespace envd::bridge {
+namespace {
+
+constexpr std::size_t longest_line = 256 << 10;
+constexpr Duration time_to_clean_up = 30s;
+
+Task<> for_each_line(Fd pipe, std::function<void(std::string_view)> visit) {
+  Stream stream(std::move(pipe));
+  std::string pending;
+  std::array<char, 4096> buffer;
+  while (true) {
+    const Result<std::size_t> count = co_await stream.read(buffer);
+    if (!count || *count == 0) co_return;
+    pending.append(buffer.data(), *count);
+    for (std::size_t end = 0; (end = pending.find('\n')) != std::string::npos; pending.erase(0, end + 1)) {
+      visit(std::string_view(pending).substr(0, end));
+    }
+    if (pending.size() > longest_line) pending.clear();
+    co_await share_loop();
+  }
+}
+
+// The end of its input stops the builder, so a bridge that crashes stops it too.
+Task<> supervise(Fd pipe, std::string request, Task<> cancellation) {
+  auto input = std::make_unique<Stream>(std::move(pipe));
+  request += '\n';
+  (void)co_await within(time_to_clean_up, input->write(request));
+  co_await cancellation;
+  input.reset();
+  co_await sleep_for(time_to_clean_up);
+}
+
+}  // namespace
+
+Task<Result<>> run_builder(std::string program, std::string verb, std::string request,
+                           std::function<void(LogEntry)> on_entry, Task<> cancellation) {
+  CO_TRY_LET(in, make_pipe());
+  CO_TRY_LET(out, make_pipe());
+  CO_TRY_LET(err, make_pipe());
+  std::array<Fd, 3> stdio = {std::move(in.read), std::move(out.write), std::move(err.write)};
+  auto job = [program, verb, fds = std::move(stdio)] {
+    return start_child(program, {program, verb}, environ, std::array{fds[0].get(), fds[1].get(), fds[2].get()});
+  };
+  CO_TRY_LET(pid, co_await blocking(job));
+  Child child(pid);
+
+  std::string failure = "the builder ended unexpectedly; see the bridge's log";
+  const auto on_output = [&](std::string_view line) {
+    Result<LogEntry> entry = LogEntry::parse(line);
+    if (entry && entry->level == "error") failure = entry->message;
+    if (entry) on_entry(std::move(*entry));
+  };
+  const auto on_errors = [](std::string_view line) { log::info("builder said", {{"stderr", line}}); };
+  Task<> reading = both(for_each_line(std::move(out.read), on_output), for_each_line(std::move(err.read), on_errors));
+  reading.start();
+
+  co_await first_of(child.exited(), supervise(std::move(in.write), std::move(request), std::move(cancellation)));
+  child.kill();  // and whatever it has left in its group, which may hold the pipes
+  co_await child.exited();
+  co_await within(time_to_clean_up, std::move(reading));
+  if (child.reap() != 0) co_return Error(Code::internal, failure);
+  co_return {};
+}
+
+}  // namespace envd::bridge

@@ -1,0 +1,259 @@
+#include "bridge/templates/builds.hpp"
+
+#include <algorithm>
+#include <filesystem>
+
+#include "base/blocking.hpp"
+#include "base/log.hpp"
+#include "base/loop.hpp"
+#include "base/utf8.hpp"
+#include "bridge/lifecycle/state_format.hpp"
+#include "bridge/templates/builder.hpp"
+
+namespace envd::bridge {
+namespace {
+
+constexpr Duration longest_turn = 24h;
+constexpr Duration between_sweeps = 10min;
+constexpr std::size_t largest_log_file = 64 << 20;
+
+// Taken at the start: after an upgrade, the link names a file that is gone.
+const std::string& own_program() {
+  static const std::string path = std::filesystem::read_symlink("/proc/self/exe");
+  return path;
+}
+
+BuildLog load_log(const std::string& path) {
+  const Result<Fd> file = open_at(AT_FDCWD, path, O_RDONLY);
+  const Result<std::string> text = file ? read_all(file->get(), largest_log_file) : file.error();
+  return BuildLog::from_file(text ? *text : "");
+}
+
+}  // namespace
+
+struct Builds::Job {
+  void say(std::string level, std::string message) {
+    log->add({Timestamp::now(), std::move(level), step, std::move(message)});
+  }
+  void cancel(std::string_view reason) {
+    if (!cancellation) cancellation = fail(Code::canceled, "the build was canceled: {}", reason);
+    canceled.notify();
+  }
+  Task<> until_canceled() {
+    while (!cancellation) co_await canceled.wait();
+  }
+
+  std::string template_id;
+  std::string team;
+  BuildRecord build;
+  Recipe recipe;
+  std::string base_directory;
+  std::string source_directory;
+  std::vector<std::shared_ptr<const BuildFiles>> inputs;
+  std::string step = "base";
+  std::shared_ptr<BuildLog> log = std::make_shared<BuildLog>();
+  std::optional<Error> cancellation;
+  Event canceled;
+};
+
+Builds::Builds(BuildOptions options, Catalog& catalog, Fleet& fleet, FleetParts parts)
+    : options_(std::move(options)),
+      catalog_(catalog),
+      fleet_(fleet),
+      parts_(parts),
+      turns_(options_.most_at_once, longest_turn) {}
+
+Result<> Builds::check_present() const {
+  if (options_.builder.empty()) return fail(Code::unimplemented, "this bridge was started with no --builder");
+  return {};
+}
+
+void Builds::recover() {
+  if (check_present()) running_.spawn(clean_up_after_builder());
+  if (check_present() || !catalog_.all().empty()) upkeep_.spawn(keep_swept());
+}
+
+Task<> Builds::close() {
+  upkeep_.cancel();
+  for (const auto& [id, job] : jobs_) job->cancel("the bridge is stopping");
+  co_await running_.until_empty();
+}
+
+Task<Result<std::string>> Builds::directory_of(Job& job, std::string reference) {
+  CO_TRY_LET(built, catalog_.locate(reference));
+  if (built) co_return job.inputs.emplace_back(built)->directory;
+  CO_TRY_LET(templates, co_await parts_.machines.templates());
+  const TemplateInfo* found = named(templates, reference);
+  if (!found) co_return fail(Code::not_found, "template '{}' was not found", excerpt(reference));
+  if (found->directory.empty()) co_return fail(Code::unimplemented, "the launcher's templates cannot be built on");
+  co_return found->directory;
+}
+
+Task<Result<>> Builds::start(std::string template_id, std::string build_id, Recipe recipe,
+                             std::string idempotency_key) {
+  CO_TRY(check_present());
+  auto job = std::make_shared<Job>();
+  job->template_id = template_id;
+  job->recipe = std::move(recipe);
+  bool is_repeat = false;
+  const Catalog::Edit begin = [&](TemplateRecord& record) -> Result<> {
+    BuildRecord* build = record.build(build_id);
+    if (!build) return fail(Code::not_found, "build '{}' was not found", excerpt(build_id));
+    is_repeat = !idempotency_key.empty() && build->start_key == idempotency_key;
+    if (is_repeat) return {};
+    if (build->status != BuildStatus::waiting)
+      return fail(Code::invalid_argument, "this build has been started already");
+    build->status = BuildStatus::building;
+    build->start_key = idempotency_key;
+    build->updated_at = Timestamp::now();
+    job->build = *build;
+    job->team = record.team;
+    return {};
+  };
+  CO_TRY(co_await catalog_.change(template_id, begin));
+  if (is_repeat) co_return {};
+
+  for (const auto& [id, other] : jobs_) {
+    const std::vector<std::string>& tags = other->build.wanted_tags;
+    if (other->template_id == template_id && std::ranges::find_first_of(tags, job->build.wanted_tags) != tags.end()) {
+      other->cancel("a newer one has been started");
+    }
+  }
+  jobs_[build_id] = job;
+  running_.spawn(run(job));
+  co_return {};
+}
+
+Task<Result<>> Builds::remove(std::string template_id) {
+  CO_TRY(co_await catalog_.remove(template_id));
+  for (const auto& [id, job] : jobs_) {
+    if (job->template_id == template_id) job->cancel("its template was deleted");
+  }
+  co_await sweep();
+  co_return {};
+}
+
+// With no job, it has only what the builder needs to clean up.
+std::string Builds::request_for(const Job* job) const {
+  std::string text;
+  JsonWriter json(text);
+  json.begin_object().member("directory", catalog_.path("builder")).member("launcher", options_.launcher);
+  json.member("bridge", own_program());
+  if (job) {
+    write_strings(json, "egressFlags", options_.egress_flags);
+    json.member("egressProxy", options_.egress_proxy).member("teamID", job->team);
+    json.member("output", catalog_.path("builds", job->build.id));
+    json.member("uploads", catalog_.path("uploads", job->template_id + "-"));
+    json.member("baseDirectory", job->base_directory).member("fromDirectory", job->source_directory);
+    write_size(json, job->build.size);
+    json.member("minFreeDiskMb", job->build.min_free_mb).member("readyTimeout", build_ready_timeout.count());
+    json.member("username", job->recipe.username).member("password", job->recipe.password);
+    json.key("recipe").raw(job->recipe.json);
+  }
+  json.end_object();
+  return text;
+}
+
+// The launcher saves a warm template at its first create.
+Task<Result<SandboxRecord>> Builds::warm_up(std::string template_id, std::shared_ptr<const BuildFiles> files) {
+  const SandboxRecord hidden{.pooled = true, .template_id = fmt::format("{}:{}", template_id, files->build_id)};
+  const request::Create request;
+  CO_TRY_LET(guest, co_await fleet_.create(hidden, request));
+  SandboxRecord record = guest->record();
+  (void)co_await fleet_.discard(guest);
+  co_return std::move(record);
+}
+
+Task<Result<>> Builds::attempt(Job& job) {
+  if (jobs_.size() > options_.most_at_once) job.say("info", "Waiting for other builds to finish");
+  const std::optional<Throttle::Slot> turn = co_await unless(job.until_canceled(), turns_.enter());
+  if (job.cancellation) co_return *job.cancellation;
+
+  const bool from_image = job.recipe.from_template.empty();
+  const std::string source = from_image ? "base" : job.recipe.from_template;
+  const Result<std::string> directory = co_await directory_of(job, source);
+  if (!directory && from_image) co_return directory.error().with_context("an image boots with the kernel of 'base'");
+  CO_TRY(directory);
+  (from_image ? job.base_directory : job.source_directory) = *directory;
+
+  const std::shared_ptr<const BuildFiles> files = catalog_.hold(job.build.id);
+  const auto on_entry = [&job](LogEntry entry) {
+    job.step = entry.step;
+    if (entry.level != "error") job.log->add(std::move(entry));  // `run` logs the failure
+  };
+  const Result<> made =
+      co_await run_builder(options_.builder, "job", request_for(&job), on_entry, job.until_canceled());
+  if (!made) co_await clean_up_after_builder();
+  if (job.cancellation) co_return *job.cancellation;
+  CO_TRY(made);
+
+  job.step = "finalize";
+  job.say("info", "Starting the template, to save it warm");
+  const auto guest = co_await unless(job.until_canceled(), parts_.operations.start(warm_up(job.template_id, files)));
+  if (!guest) co_return *job.cancellation;
+  CO_TRY(*guest);
+
+  const Catalog::Edit publish = [&](TemplateRecord& record) -> Result<> {
+    if (job.cancellation) return *job.cancellation;
+    BuildRecord& build = *record.build(job.build.id);
+    build.status = BuildStatus::ready;
+    build.size.disk_size_mb = (*guest)->size.disk_size_mb;
+    build.envd_version = (*guest)->envd_version;
+    build.updated_at = Timestamp::now();
+    for (const std::string& tag : build.wanted_tags) record.tags[tag] = {build.id, build.updated_at};
+    return {};
+  };
+  co_return co_await catalog_.change(job.template_id, publish);
+}
+
+Task<> Builds::run(std::shared_ptr<Job> job) {
+  const std::string& id = job->build.id;
+  log::info("build started", {{"templateID", job->template_id}, {"buildID", id}});
+  const Result<> outcome = co_await attempt(*job);
+  if (!outcome) {
+    const bool is_numbered = job->step != "base" && job->step != "finalize";
+    const std::string failure = fmt::format("{}{}: {}", is_numbered ? "step " : "", job->step, outcome.error().message);
+    job->say("error", failure);
+    co_await catalog_.fail_build(job->template_id, id, job->step, failure);
+  }
+  log::info(outcome ? "build is ready" : "build failed", {{"buildID", id}, {"step", job->step}});
+
+  auto save = [path = catalog_.path("logs", id), text = job->log->to_file()] { return replace_file(path, text, 0600); };
+  const Result<> saved = co_await blocking(save);
+  if (!saved) log::warn("cannot save a build's log", {{"buildID", id}, {"error", saved.error().message}});
+  last_log_ = {id, job->log};
+  job->inputs.clear();
+  jobs_.erase(id);
+  co_await sweep();
+}
+
+// A builder that was killed has left its guest running.
+Task<> Builds::clean_up_after_builder() {
+  const auto ignore = [](const LogEntry&) {};
+  const Result<> swept = co_await run_builder(options_.builder, "sweep", request_for(nullptr), ignore, sleep_for(5min));
+  if (!swept) log::warn("cannot clean up after the builder", {{"error", swept.error().message}});
+}
+
+Task<> Builds::sweep() {
+  co_await catalog_.sweep();
+  // The launcher then drops its own copies.
+  (void)co_await parts_.operations.start(parts_.machines.templates());
+}
+
+Task<> Builds::keep_swept() {
+  while (true) {
+    co_await catalog_.sweep();
+    co_await sleep_for(between_sweeps);
+  }
+}
+
+Task<std::shared_ptr<const BuildLog>> Builds::log_of(std::string build_id) {
+  if (const auto job = jobs_.find(build_id); job != jobs_.end()) co_return job->second->log;
+  if (last_log_.first == build_id) co_return last_log_.second;
+  auto load = [path = catalog_.path("logs", build_id)] { return load_log(path); };
+  BuildLog log = co_await blocking(load);
+  last_log_ = {build_id, std::make_shared<BuildLog>(std::move(log))};
+  co_return last_log_.second;
+}
+
+}  // namespace envd::bridge

@@ -1,0 +1,69 @@
+// Runs builds: the builder makes the files, a first guest makes them warm, and then the tags move.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+
+#include "bridge/lifecycle/fleet.hpp"
+#include "bridge/templates/build_log.hpp"
+#include "bridge/templates/catalog.hpp"
+
+namespace envd::bridge {
+
+struct BuildOptions {
+  std::string builder;  // empty if this bridge builds nothing
+  std::string launcher;
+  std::vector<std::string> egress_flags;  // for the builder's own bridge, which holds builds to this one's rules
+  std::string egress_proxy;               // apart from those, since it may hold a password
+  std::size_t most_at_once = 2;
+};
+
+struct Recipe {
+  std::string json;           // as the builder reads it
+  std::string from_template;  // empty if it starts from an image
+  std::string username;       // at the image's registry
+  std::string password;
+};
+
+class Builds {
+ public:
+  Builds(BuildOptions options, Catalog& catalog, Fleet& fleet, FleetParts parts);
+
+  Result<> check_present() const;
+  // Has the builder remove what a crash left, and keeps the catalog swept.
+  void recover();
+  // Builds under way fail.
+  Task<> close();
+
+  // For a build that is waiting. Earlier ones that want any of its tags are canceled.
+  Task<Result<>> start(std::string template_id, std::string build_id, Recipe recipe, std::string idempotency_key);
+  // Removes the template, and cancels its builds.
+  Task<Result<>> remove(std::string template_id);
+  // Frees the disks of builds that have lost their last tag.
+  Task<> sweep();
+  Task<std::shared_ptr<const BuildLog>> log_of(std::string build_id);
+
+ private:
+  struct Job;
+
+  Task<Result<std::string>> directory_of(Job& job, std::string reference);
+  std::string request_for(const Job* job) const;
+  Task<> run(std::shared_ptr<Job> job);
+  Task<Result<>> attempt(Job& job);
+  Task<Result<SandboxRecord>> warm_up(std::string template_id, std::shared_ptr<const BuildFiles> files);
+  Task<> clean_up_after_builder();
+  Task<> keep_swept();
+
+  BuildOptions options_;
+  Catalog& catalog_;
+  Fleet& fleet_;
+  FleetParts parts_;
+  Throttle turns_;
+  std::map<std::string, std::shared_ptr<Job>> jobs_;                  // by build
+  std::pair<std::string, std::shared_ptr<const BuildLog>> last_log_;  // a caller reads it a page at a time
+  TaskGroup running_;
+  TaskGroup upkeep_;
+};
+
+}  // namespace envd::bridge

@@ -1,0 +1,72 @@
+// All that is known of a template and its builds, and the JSON of its state file.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "bridge/lifecycle/machines.hpp"
+
+namespace envd::bridge {
+
+inline constexpr std::string_view default_tag = "default";
+
+enum class BuildStatus { waiting, building, ready, error };
+std::string_view name_of(BuildStatus status);
+
+struct BuildRecord {
+  bool has_ended() const { return status == BuildStatus::ready || status == BuildStatus::error; }
+  void set_failed(std::string step, std::string message);
+
+  std::string id;  // a UUID
+  BuildStatus status = BuildStatus::waiting;
+  std::vector<std::string> wanted_tags;  // which move to it once it is ready
+  MachineSize size;
+  std::int64_t min_free_mb = 0;
+  NetworkRules network;  // no sandbox of it starts with looser ones
+  std::string recipe;    // kept where the API can ask for a rebuild; it holds no credentials
+  Idempotency idempotency;
+  std::string start_key;  // the Idempotency-Key of the call that started it
+  std::string envd_version;
+  std::string failed_step;
+  std::string failure;
+  Timestamp created_at;
+  Timestamp updated_at;
+};
+
+struct Tag {
+  std::string build_id;
+  Timestamp created_at;
+};
+
+struct TemplateRecord {
+  // One of the launcher's own, as a template with one build.
+  static TemplateRecord of(const TemplateInfo& hand_made);
+
+  const BuildRecord* build(std::string_view build_id) const;
+  BuildRecord* build(std::string_view build_id);
+  // A build's id stands for a tag, as long as the build has one.
+  const BuildRecord* tagged(std::string_view tag) const;
+  std::vector<std::string> tags_of(std::string_view build_id) const;
+  bool has_unfinished_build() const;
+
+  std::string id;
+  std::string team{default_team};
+  std::vector<std::string> names;
+  bool is_hand_made = false;
+  bool is_public = false;
+  std::vector<BuildRecord> builds;  // oldest first; never empty
+  std::map<std::string, Tag, std::less<>> tags;
+  std::int64_t build_count = 0;
+  std::int64_t spawn_count = 0;
+  std::optional<Timestamp> last_spawned_at;
+  Timestamp created_at;
+  Timestamp updated_at;
+};
+
+std::string new_build_id();
+
+std::string to_state_file(const TemplateRecord& record);
+Result<> from_state_file(std::string_view text, TemplateRecord& record);
+
+}  // namespace envd::bridge

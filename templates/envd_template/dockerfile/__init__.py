@@ -1,0 +1,1 @@
+"""Builds from a Dockerfile of one stage."""

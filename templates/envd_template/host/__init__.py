@@ -1,0 +1,1 @@
+"""`envd-bridge setup` and `envd-bridge doctor`."""

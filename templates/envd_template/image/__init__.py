@@ -1,0 +1,1 @@
+"""From a container image to a disk, running nothing of the image."""

@@ -1,0 +1,1 @@
+"""Build steps, which run in a microVM and are cached as layers."""

@@ -1,0 +1,90 @@
+"""The cache of disks. A layer is layers/KEY-SERIAL.json, and a directory or snapshot of that name.
+
+KEY covers the step and its parent's whole name. So a step that is forced to run again gets a new
+serial, and nothing that was built on its old layer is found below the new one.
+"""
+
+import contextlib
+import fcntl
+import hashlib
+import json
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from envd_template import Json, programs
+from envd_template.steps.workspace import Workspace, locked
+
+MOST_BYTES = 20 << 30
+LONGEST_UNUSED = 7 * 24 * 3600
+# A build starts or exports a layer right after it has found or made it.
+IN_USE = 600
+
+
+@dataclass
+class Layer:
+    name: str
+    data: Json  # What its step had to tell.
+    directory: Path | None  # A template, for a first layer. Others are the launcher's snapshots.
+
+
+def key_of(parent: Layer | None, identity: object) -> str:
+    return hashlib.sha256(json.dumps([parent and parent.name, identity]).encode()).hexdigest()[:32]
+
+
+class Layers:
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._folder = workspace.directory / "layers"
+
+    def find(self, key: str) -> Layer | None:
+        with locked(self._folder):
+            if record := max(self._folder.glob(f"{key}-*.json"), default=None):
+                record.touch()
+                return self._layer(record.stem, json.loads(record.read_bytes()))
+        return None
+
+    def add(self, key: str, data: Json, store: Callable[[Path], object]) -> Layer:
+        """`store` makes the directory that it is given, or a snapshot with that one's name."""
+        name = f"{key}-{time.time_ns():x}"
+        unfinished = self._folder / f"{name}.new"
+        with contextlib.ExitStack() as stack:
+            with locked(self._folder):
+                unfinished.write_text(json.dumps(data))
+                stack.enter_context(locked(unfinished))
+            store(self._folder / name)
+            programs.run("sync", "--file-system", self._folder)
+            unfinished.rename(unfinished.with_suffix(".json"))
+        return self._layer(name, data)
+
+    def sweep(self) -> None:
+        """Removes unfinished layers, old ones, and the least recently used beyond the limit."""
+        with locked(self._folder):
+            for record in self._folder.glob("*.new"):
+                with (
+                    contextlib.suppress(BlockingIOError, FileNotFoundError),
+                    locked(record, fcntl.LOCK_NB),
+                ):
+                    self._remove(record)
+            for record in sorted(
+                self._folder.glob("*.json"), key=lambda path: path.stat().st_mtime
+            ):
+                unused = time.time() - record.stat().st_mtime
+                if unused < IN_USE or (unused < LONGEST_UNUSED and self._size() <= MOST_BYTES):
+                    break
+                self._remove(record)
+
+    def _layer(self, name: str, data: Json) -> Layer:
+        directory = self._folder / name
+        return Layer(name, data, directory if directory.exists() else None)
+
+    def _size(self) -> int:
+        parts = [self._folder, self._workspace.directory / "vm"]
+        return int(programs.attempt("du", "--total", "-sB1", *parts).stdout.split()[-2])
+
+    def _remove(self, record: Path) -> None:
+        record = record.rename(record.with_suffix(".new"))
+        programs.remove_tree(record.with_suffix(""))
+        self._workspace.launch("forget-snapshot", snapshotID=record.stem)
+        record.unlink()
