@@ -160,7 +160,7 @@ class Job:
         if recipe.get("runsImageCommand"):
             start = build.settings.command_line()
         if url := recipe.get("readyUrl"):
-            ready = f"curl -fsS -o /dev/null {shlex.quote(url)} || wget -qO /dev/null {shlex.quote(url)}"
+            ready = "curl -fsSo /dev/null {0} || wget -qO /dev/null {0}".format(shlex.quote(url))
         if start or ready:
             self._start = dict(
                 zip(START_KEYS, (description["defaultUser"], start, ready), strict=True)

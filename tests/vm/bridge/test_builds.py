@@ -115,7 +115,7 @@ ENV A="one two" B=${{WORD:-unset}}
 COPY --chown=svc:other --chmod=4750 *.txt ./
 ADD bundle.tar.gz unpacked
 RUN echo "$A $WORD $(wget -qO- api.example.com) $(id -u)" > built; sleep 1000 &
-RUN ["sh", "-c", "wget -T3 -qO- other.example.com || echo refused >> built"]
+RUN ["sh", "-c", "wget -qO- other.example.com || echo refused >> built"]
 USER svc
 CMD id -un > /srv/started
 """

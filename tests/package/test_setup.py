@@ -1,0 +1,115 @@
+"""From the package to `Sandbox.create()`, in a guest with systemd and a mock of Docker Hub.
+
+The sandboxes there are emulated within an emulated guest, which is why this is not in tests/vm.
+"""
+
+import shutil
+import subprocess
+
+import pytest
+
+from support import dev, images, stock_initramfs
+from support.agent import ROOT
+from support.bridge import Certificates
+from support.sdks import python_with
+from support.vm import Vm, new_qemu_launcher
+from tools import guest, package
+
+pytestmark = pytest.mark.timeout(3600)
+
+HUB = "203.0.113.10"
+REGISTRY = """
+import socket, ssl, threading
+from images import Registry
+context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+context.load_cert_chain("cert.pem", "key.pem")
+server = context.wrap_socket(socket.create_server(("", 443)), server_side=True, do_handshake_on_connect=False)
+print("listening", flush=True)
+while True:
+    threading.Thread(target=Registry("hub").serve, args=[server.accept()[0]]).start()
+"""
+NETWORK = f"""set -e
+ip netns add hub; ip link add near up type veth peer name far netns hub
+ip address add 203.0.113.1/24 dev near; ip -n hub address add {HUB}/24 dev far; ip -n hub link set far up
+echo {HUB} registry-1.docker.io >> /etc/hosts
+cat /srv/ca.pem >> /etc/ssl/certs/ca-certificates.crt"""
+CREATE = """from e2b import Sandbox
+print(Sandbox.create(request_timeout=900).commands.run("id -un").stdout, end="")"""
+BUILD = """from e2b import Sandbox, Template
+Template.build(Template().from_image("python:3.13-slim").run_cmd("id -un > who"), "app", cpu_count=1, memory_mb=256)
+print(Sandbox.create("app", request_timeout=900).commands.run("cat who").stdout, end="")"""
+
+
+def write_files(directory):
+    """What the guest has in /srv. Its `python:3.13-slim` is busybox, with stand-ins for the tools."""
+    package.write_debs(dev.PRESET, directory)
+    Certificates(directory, "DNS:registry-1.docker.io")
+    names = ("sh", "cat", "id", "bash", "sudo", "curl", "git", "ss", "pgrep")
+    layer = {f"usr/bin/{name}": images.link_to("/bin/busybox") for name in names}
+    layer["usr/bin/bash"] = {"content": '#!/bin/sh\nexec /bin/sh "$@"\n', "mode": 0o755}
+    layer["bin/sh"] = images.link_to("busybox")
+    layer["bin/busybox"] = {"content": stock_initramfs.busybox(), "mode": 0o755}
+    images.write_layout(directory / "hub/library/python", layer, Cmd=["python3"])
+    shutil.copy(ROOT / "tests/support/images.py", directory)
+    shutil.copytree(
+        next(python_with("e2b").parents[1].glob("lib/*/site-packages")), directory / "sdk"
+    )
+
+
+@pytest.fixture(scope="module")
+def host(vm_templates, tmp_path_factory):
+    work = tmp_path_factory.mktemp("host")
+    (work / "srv").mkdir()
+    write_files(work / "srv")
+    shutil.copy(guest.root_tarball("host"), work / "root.tar")
+    subprocess.run(["tar", "-rf", "root.tar", "srv"], cwd=work, check=True)
+    subprocess.run(
+        [guest.TEMPLATE_BUILDER, "build", "root.tar", ".", "--no-agent", "--size=16G"],
+        cwd=work,
+        check=True,
+    )
+    with new_qemu_launcher(vm_templates) as launcher:
+        with Vm(launcher, disk=work / "rootfs.ext4") as vm:
+            vm.sh("dpkg --install /srv/envd_*.deb && sync")
+            launcher.call("pause", sandboxID=vm.id, memory=False)
+            subprocess.run(
+                ["qemu-img", "convert", vm.directory / "overlay", work / "disk"], check=True
+            )
+        keys = {
+            "disk": work / "disk",
+            "initrd": stock_initramfs.write(work / "initrd"),
+            "initArgs": [],
+        }
+        with Vm(
+            launcher, "disk_init=/lib/systemd/systemd", memoryMB=4096, cpuCount=2, **keys
+        ) as vm:
+            vm.sh(NETWORK)
+            hub = vm.client.start(
+                ["ip", "netns", "exec", "hub", "python3", "-c", REGISTRY], cwd="/srv"
+            )
+            hub.read_until(lambda output: b"listening" in output.stdout)
+            vm.sh("dpkg --install /srv/envd-bridge_*.deb")
+            yield vm
+
+
+def python(host, variables, script):
+    return host.sh(["sh", "-c", f'{variables} PYTHONPATH=/srv/sdk python3 -c "$0"', script])
+
+
+def test_setup_is_the_only_command_before_a_sandbox(host):
+    assert "run envd-bridge setup" in host.sh("! envd-bridge doctor")
+    variables = host.sh("envd-bridge setup")
+    assert python(host, variables, CREATE) == "user\n"
+    assert "missing" not in host.sh("envd-bridge doctor")
+
+    untouched = "systemctl show --value -p MainPID envd-bridge; ls -i /var/lib/envd/templates/base"
+    before = host.sh(untouched)
+    assert host.sh("envd-bridge setup") == variables
+    assert host.sh(untouched) == before
+
+    variables = host.sh(
+        "envd-bridge setup --domain Sandbox.Example.com --from /srv/hub/library/python"
+    )
+    assert "export E2B_DOMAIN=sandbox.example.com\n" in variables
+    assert len(host.sh(f"{variables} envd-bridge ls").splitlines()) <= 2
+    assert python(host, variables, BUILD) == "user\n"
