@@ -23,25 +23,28 @@ import socket, ssl, threading
 from images import Registry
 context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
 context.load_cert_chain("cert.pem", "key.pem")
-server = context.wrap_socket(socket.create_server(("", 443)), server_side=True, do_handshake_on_connect=False)
+plain = socket.create_server(("", 443))
+server = context.wrap_socket(plain, server_side=True, do_handshake_on_connect=False)
 print("listening", flush=True)
 while True:
     threading.Thread(target=Registry("hub").serve, args=[server.accept()[0]]).start()
 """
 NETWORK = f"""set -e
 ip netns add hub; ip link add near up type veth peer name far netns hub
-ip address add 203.0.113.1/24 dev near; ip -n hub address add {HUB}/24 dev far; ip -n hub link set far up
+ip address add 203.0.113.1/24 dev near
+ip -n hub address add {HUB}/24 dev far; ip -n hub link set far up
 echo {HUB} registry-1.docker.io >> /etc/hosts
 cat /srv/ca.pem >> /etc/ssl/certs/ca-certificates.crt"""
 CREATE = """from e2b import Sandbox
 print(Sandbox.create(request_timeout=900).commands.run("id -un").stdout, end="")"""
 BUILD = """from e2b import Sandbox, Template
-Template.build(Template().from_image("python:3.13-slim").run_cmd("id -un > who"), "app", cpu_count=1, memory_mb=256)
+recipe = Template().from_image("python:3.13-slim").run_cmd("id -un > who")
+Template.build(recipe, "app", cpu_count=1, memory_mb=256)
 print(Sandbox.create("app", request_timeout=900).commands.run("cat who").stdout, end="")"""
 
 
 def write_files(directory):
-    """What the guest has in /srv. Its `python:3.13-slim` is busybox, with stand-ins for the tools."""
+    """The guest's /srv. Its `python:3.13-slim` is busybox, with stand-ins for the tools."""
     package.write_debs(dev.PRESET, directory)
     Certificates(directory, "DNS:registry-1.docker.io")
     names = ("sh", "cat", "id", "bash", "sudo", "curl", "git", "ss", "pgrep")
