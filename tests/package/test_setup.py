@@ -1,6 +1,7 @@
 """From the package to `Sandbox.create()`, in a guest with systemd and a mock of Docker Hub.
 
-The sandboxes there are emulated within an emulated guest, which is why this is not in tests/vm.
+That guest emulates AMD-V for its sandboxes, which is too slow for tests/vm. It has one CPU, since
+with two the emulation crashes them now and then.
 """
 
 import shutil
@@ -12,7 +13,6 @@ from support import dev, images, stock_initramfs
 from support.agent import ROOT
 from support.bridge import Certificates
 from support.sdks import python_with
-from support.vm import Vm, new_qemu_launcher
 from tools import guest, package
 
 pytestmark = pytest.mark.timeout(3600)
@@ -60,7 +60,7 @@ def write_files(directory):
 
 
 @pytest.fixture(scope="module")
-def host(vm_templates, tmp_path_factory):
+def disk(tmp_path_factory):
     work = tmp_path_factory.mktemp("host")
     (work / "srv").mkdir()
     write_files(work / "srv")
@@ -71,28 +71,26 @@ def host(vm_templates, tmp_path_factory):
         cwd=work,
         check=True,
     )
-    with new_qemu_launcher(vm_templates) as launcher:
-        with Vm(launcher, disk=work / "rootfs.ext4") as vm:
-            vm.sh("dpkg --install /srv/envd_*.deb && sync")
-            launcher.call("pause", sandboxID=vm.id, memory=False)
-            subprocess.run(
-                ["qemu-img", "convert", vm.directory / "overlay", work / "disk"], check=True
-            )
-        keys = {
-            "disk": work / "disk",
-            "initrd": stock_initramfs.write(work / "initrd"),
-            "initArgs": [],
-        }
-        with Vm(
-            launcher, "disk_init=/lib/systemd/systemd", memoryMB=4096, cpuCount=2, **keys
-        ) as vm:
-            vm.sh(NETWORK)
-            hub = vm.client.start(
-                ["ip", "netns", "exec", "hub", "python3", "-c", REGISTRY], cwd="/srv"
-            )
-            hub.read_until(lambda output: b"listening" in output.stdout)
-            vm.sh("dpkg --install /srv/envd-bridge_*.deb")
-            yield vm
+    return work / "rootfs.ext4"
+
+
+@pytest.fixture
+def host(disk, qemu_launcher, start_vm, tmp_path):
+    first = start_vm(disk=disk)
+    first.sh("dpkg --install /srv/envd_*.deb && sync")
+    qemu_launcher.call("pause", sandboxID=first.id, memory=False)
+    subprocess.run(
+        ["qemu-img", "convert", first.directory / "overlay", tmp_path / "disk"], check=True
+    )
+    keys = {"disk": tmp_path / "disk", "initrd": stock_initramfs.write(tmp_path / "initrd")}
+    vm = start_vm("disk_init=/lib/systemd/systemd", memoryMB=4096, initArgs=[], **keys)
+    vm.sh(NETWORK)
+    with vm.client.start(
+        ["ip", "netns", "exec", "hub", "python3", "-c", REGISTRY], cwd="/srv"
+    ) as hub:
+        hub.read_until(lambda output: b"listening" in output.stdout)
+        vm.sh("dpkg --install /srv/envd-bridge_*.deb")
+        yield vm
 
 
 def python(host, variables, script):
@@ -110,9 +108,21 @@ def test_setup_is_the_only_command_before_a_sandbox(host):
     assert host.sh("envd-bridge setup") == variables
     assert host.sh(untouched) == before
 
-    variables = host.sh(
-        "envd-bridge setup --domain Sandbox.Example.com --from /srv/hub/library/python"
-    )
+    variables = host.sh("envd-bridge setup --domain Sandbox.Example.com")
     assert "export E2B_DOMAIN=sandbox.example.com\n" in variables
-    assert len(host.sh(f"{variables} envd-bridge ls").splitlines()) <= 2
     assert python(host, variables, BUILD) == "user\n"
+
+
+def test_setup_needs_neither_a_registry_nor_systemd(disk, start_vm):
+    host = start_vm(disk=disk, memoryMB=4096)
+    host.sh("""set -e
+        modprobe kvm-amd; dpkg --install /srv/envd-bridge_*.deb
+        chgrp kvm /dev/kvm; chmod 660 /dev/kvm
+        skopeo copy oci:/srv/hub/library/python docker-archive:/srv/saved.tar""")
+    variables = host.sh("envd-bridge setup --no-egress --from /srv/saved.tar")
+    assert python(host, variables, CREATE) == "user\n"
+    assert host.sh("envd-bridge setup") == variables
+    assert (
+        host.sh("pgrep -cxu envd-bridge envd-bridge; grep EGRESS /etc/default/envd-bridge")
+        == "1\nENVD_BRIDGE_EGRESS=false\n"
+    )

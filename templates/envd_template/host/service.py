@@ -171,13 +171,18 @@ def call(
             host, port, timeout=connection.timeout, context=_trusting(configuration)
         )
     headers = {"X-API-Key": read_key()} if headers is None else headers
-    with contextlib.closing(connection):
-        connection.request(method, path, json.dumps(body) if body else None, headers)
-        response = connection.getresponse()
-        answer: Json = json.loads(response.read() or "{}")
-    if response.status >= http.HTTPStatus.MULTIPLE_CHOICES:
-        raise TemplateError(f"{method} {path} failed: {answer.get('message')}")
-    return answer
+    try:
+        with contextlib.closing(connection):
+            connection.request(method, path, json.dumps(body) if body else None, headers)
+            response = connection.getresponse()
+            text = response.read().decode(errors="replace")
+        if response.status >= http.HTTPStatus.MULTIPLE_CHOICES:
+            with contextlib.suppress(ValueError, LookupError, TypeError):
+                text = json.loads(text)["message"]
+            raise TemplateError(f"{method} {path} failed: {text}")
+        return dict(json.loads(text or "{}"))
+    except (OSError, ValueError, http.client.HTTPException) as error:
+        raise TemplateError(f"{method} {path} failed: {error}; see {where_it_logs()}") from None
 
 
 def _trusting(configuration: Configuration) -> ssl.SSLContext:
@@ -189,6 +194,6 @@ def _trusting(configuration: Configuration) -> ssl.SSLContext:
 
 
 def is_answering(configuration: Configuration) -> bool:
-    with contextlib.suppress(OSError, ValueError, TemplateError, http.client.HTTPException):
+    with contextlib.suppress(TemplateError):
         return call(configuration, "GET", "/health", headers={}) == {"status": "ok"}
     return False

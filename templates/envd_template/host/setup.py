@@ -107,7 +107,12 @@ def _build_base(
 ) -> None:
     source, base = options.source or DEFAULT_IMAGE, configuration.base()
     is_first = not (base / boot.DESCRIPTION).exists()
-    flags = [f"--vmm={configuration.vmm()}", "--provision", f"--user={DEFAULT_USER}"]
+    flags = [
+        f"--vmm={configuration.vmm()}",
+        "--provision",
+        f"--user={DEFAULT_USER}",
+        "--start-command=",
+    ]
     if not _has_egress(configuration):
         flags.append("--no-egress")
     for name in ("egress-only", "egress-reach"):
@@ -140,7 +145,11 @@ def _try_sandbox(configuration: Configuration) -> str:
     name = sandbox["sandboxID"]
     try:
         command = {"cmd": "/bin/bash", "args": ["-l", "-c", 'echo "hello from $USER"']}
-        routing = {"E2b-Sandbox-Id": name, "X-Access-Token": sandbox["envdAccessToken"]}
+        routing = {
+            "E2b-Sandbox-Id": name,
+            "E2b-Sandbox-Port": "49983",
+            "X-Access-Token": sandbox["envdAccessToken"],
+        }
         done = service.call(configuration, "POST", "/run", command, routing)
     finally:
         service.call(configuration, "DELETE", f"/sandboxes/{name}")
