@@ -27,6 +27,7 @@ void for_each_key(auto& description, auto visit) {
   visit("envVars", description.env_vars);
   visit("warm", description.warm);
   visit("startUser", description.start_user);
+  visit("startWorkdir", description.start_workdir);
   visit("startCommand", description.start_command);
   visit("readyCommand", description.ready_command);
   visit("readyTimeout", description.ready_timeout);

@@ -40,6 +40,7 @@ struct Template {
   StringMap env_vars;
   bool warm = false;
   std::string start_user = "root";
+  std::string start_workdir;  // if not the default one
   std::string start_command;
   std::string ready_command;
   std::int64_t ready_timeout = 100;  // seconds

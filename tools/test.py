@@ -19,6 +19,7 @@ from tools.shell import ROOT, DevError, say
 USUAL_SUITES = ("unit", "fuzz", "e2e", "clients", "vm")
 SUITES = (*USUAL_SUITES, "package", "upgrade", "firecracker")
 SANITIZED = PRESET.endswith("san")
+WORKERS = 2  # Each runs whole files. `-n0` runs them in turn.
 PYTEST_FOUND_NOTHING = 5
 
 Tally = Counter[str]
@@ -82,6 +83,8 @@ def run_pytest(suite: str, pattern: str | None, extra: list[str]) -> Tally:
         command = [str(pytest), f"tests/{suite}", "-ra", f"--junit-xml={report}", *extra]
         if pattern:
             command += ["-k", pattern]
+        elif suite in USUAL_SUITES and "ENVD_TEST_FIRECRACKER" not in environment:
+            command[1:1] = [f"--numprocesses={WORKERS}", "--dist=loadfile"]
         status = subprocess.run(command, cwd=ROOT, env=environment, check=False).returncode
         if report.exists():
             tally.update(outcome(case) for case in ElementTree.parse(report).iter("testcase"))

@@ -203,7 +203,7 @@ Result<std::vector<std::string>> read_tags(JsonObject& body) {
   TRY(body.read("tags", given).status());
   std::vector<std::string> tags;
   for (const std::string& text : given) {
-    TRY_LET(tag, clean_tag(text));
+    TRY_LET(tag, clean_tag(contains(text, ":") ? cut(text, ':').second : std::string_view(text)));
     if (std::ranges::count(tags, tag) == 0) tags.push_back(std::move(tag));
   }
   return tags;

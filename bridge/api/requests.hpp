@@ -30,7 +30,7 @@ Result<Registration> read_registration(JsonObject& body);
 Result<request::Update> read_network(JsonObject& network);
 Result<SandboxRecord> read_creation(JsonObject& body, Dialect dialect);
 
-// `tags`, in lower case and each once.
+// `tags`, in lower case and each once. One may be spelled NAME:TAG.
 Result<std::vector<std::string>> read_tags(JsonObject& body);
 Result<> check_build_size(const BuildRecord& build);
 

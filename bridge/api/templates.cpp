@@ -73,7 +73,7 @@ void write_names(JsonWriter& json, const TemplateRecord& record) {
 
 void write_template(JsonWriter& json, const TemplateRecord& record) {
   const BuildRecord* by_default = record.tagged(default_tag);
-  const BuildRecord& shown = by_default ? *by_default : record.builds.back();
+  const BuildRecord& shown = record.current_build();
   write_names(json, record);
   write_build_facts(json, shown);
   json.member("buildStatus", name_of(shown.status)).member("buildCount", record.build_count);

@@ -8,6 +8,7 @@
 
 #include "base/task.hpp"
 #include "bridge/lifecycle/record.hpp"
+#include "base/event.hpp"
 
 namespace envd::bridge {
 
@@ -32,8 +33,19 @@ struct TemplateInfo {
 
 // The files of a template that the bridge has built. They stay for as long as this is held.
 struct BuildFiles {
+  // Cuts short any launch from them, which could otherwise wait minutes for the ready command.
+  void abandon() {
+    is_abandoned = true;
+    abandoned.notify();
+  }
+  Task<> until_abandoned() {
+    while (!is_abandoned) co_await abandoned.wait();
+  }
+
   std::string build_id;
   std::string directory;
+  bool is_abandoned = false;
+  Event abandoned;
 };
 
 // The launcher does not know these, and is given the directory. Their names hide the launcher's own.
@@ -42,7 +54,7 @@ class BuiltTemplates {
   virtual ~BuiltTemplates() = default;
 
   // Null if the name is left to the launcher.
-  virtual Result<std::shared_ptr<const BuildFiles>> locate(std::string_view reference) = 0;
+  virtual Result<std::shared_ptr<BuildFiles>> locate(std::string_view reference) = 0;
   virtual std::vector<TemplateInfo> list() const = 0;
 };
 

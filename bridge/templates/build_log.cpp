@@ -4,11 +4,13 @@
 #include <array>
 
 #include "base/text.hpp"
+#include "base/fd.hpp"
 
 namespace envd::bridge {
 namespace {
 
 constexpr std::size_t most_bytes = 4 << 20;
+constexpr std::size_t largest_file = 64 << 20;
 constexpr std::array<std::string_view, 4> levels = {"debug", "info", "warn", "error"};
 
 }  // namespace
@@ -33,25 +35,34 @@ void LogEntry::write(JsonWriter& json) const {
   json.member("message", message).end_object();
 }
 
-BuildLog BuildLog::from_file(std::string_view text) {
+BuildLog BuildLog::load(const std::string& path) {
+  const Result<Fd> file = open_at(AT_FDCWD, path, O_RDONLY);
+  const Result<std::string> text = file ? read_all(file->get(), largest_file) : file.error();
+  if (!text) return {};
   BuildLog log;
-  for (const std::string_view line : lines(text)) {
+  for (const std::string_view line : lines(*text)) {
     if (Result<LogEntry> entry = LogEntry::parse(line)) log.entries_.push_back(std::move(*entry));
   }
   return log;
 }
 
-std::string BuildLog::to_file() const {
+Result<> BuildLog::save(const std::string& path) const {
   std::string text;
   for (const LogEntry& entry : entries_) {
     JsonWriter json(text);
     entry.write(json);
     text += '\n';
   }
-  return text;
+  return replace_file(path, text, 0600);
 }
 
-void BuildLog::add(LogEntry entry) {
+std::string BuildLog::add_failure(std::string_view cause, const std::string& step) {
+  std::string message = fmt::format("{}{}: {}", parse_integer<int>(step) ? "step " : "", step, cause);
+  add({Timestamp::now(), "error", step, message});
+  return message;
+}
+
+void BuildLog::add(const LogEntry& entry) {
   const bool was_full = bytes_ > most_bytes;
   if (was_full && entry.level != "error") return;
   bytes_ += sizeof entry + entry.message.size();

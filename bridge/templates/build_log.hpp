@@ -25,11 +25,14 @@ Result<int> severity(std::string_view level);
 
 class BuildLog {
  public:
-  static BuildLog from_file(std::string_view text);
-  std::string to_file() const;
+  // These two block. A file that cannot be read is an empty log.
+  static BuildLog load(const std::string& path);
+  Result<> save(const std::string& path) const;
 
   // Past the bound, only errors are kept.
-  void add(LogEntry entry);
+  void add(const LogEntry& entry);
+  // Gives the message, which names the step.
+  std::string add_failure(std::string_view cause, const std::string& step);
   const std::vector<LogEntry>& entries() const { return entries_; }
 
  private:

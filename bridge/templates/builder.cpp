@@ -42,7 +42,7 @@ Task<> supervise(Fd pipe, std::string request, Task<> cancellation) {
 }  // namespace
 
 Task<Result<>> run_builder(std::string program, std::string verb, std::string request,
-                           std::function<void(LogEntry)> on_entry, Task<> cancellation) {
+                           std::function<void(const LogEntry&)> on_entry, Task<> cancellation) {
   CO_TRY_LET(in, make_pipe());
   CO_TRY_LET(out, make_pipe());
   CO_TRY_LET(err, make_pipe());
@@ -57,7 +57,7 @@ Task<Result<>> run_builder(std::string program, std::string verb, std::string re
   const auto on_output = [&](std::string_view line) {
     Result<LogEntry> entry = LogEntry::parse(line);
     if (entry && entry->level == "error") failure = entry->message;
-    if (entry) on_entry(std::move(*entry));
+    if (entry) on_entry(*entry);
   };
   const auto on_errors = [](std::string_view line) { log::info("builder said", {{"stderr", line}}); };
   Task<> reading = both(for_each_line(std::move(out.read), on_output), for_each_line(std::move(err.read), on_errors));

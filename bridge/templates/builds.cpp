@@ -15,18 +15,12 @@ namespace {
 
 constexpr Duration longest_turn = 24h;
 constexpr Duration between_sweeps = 10min;
-constexpr std::size_t largest_log_file = 64 << 20;
+constexpr Duration between_log_saves = 1s;
 
 // Taken at the start: after an upgrade, the link names a file that is gone.
 const std::string& own_program() {
   static const std::string path = std::filesystem::read_symlink("/proc/self/exe");
   return path;
-}
-
-BuildLog load_log(const std::string& path) {
-  const Result<Fd> file = open_at(AT_FDCWD, path, O_RDONLY);
-  const Result<std::string> text = file ? read_all(file->get(), largest_log_file) : file.error();
-  return BuildLog::from_file(text ? *text : "");
 }
 
 }  // namespace
@@ -37,6 +31,7 @@ struct Builds::Job {
   }
   void cancel(std::string_view reason) {
     if (!cancellation) cancellation = fail(Code::canceled, "the build was canceled: {}", reason);
+    if (warming) warming->abandon();
     canceled.notify();
   }
   Task<> until_canceled() {
@@ -49,11 +44,14 @@ struct Builds::Job {
   Recipe recipe;
   std::string base_directory;
   std::string source_directory;
-  std::vector<std::shared_ptr<const BuildFiles>> inputs;
+  std::vector<std::shared_ptr<BuildFiles>> inputs;
+  std::shared_ptr<BuildFiles> warming;
   std::string step = "base";
   std::shared_ptr<BuildLog> log = std::make_shared<BuildLog>();
   std::optional<Error> cancellation;
   Event canceled;
+  bool has_ended = false;
+  Event ended;
 };
 
 Builds::Builds(BuildOptions options, Catalog& catalog, Fleet& fleet, FleetParts parts)
@@ -155,8 +153,8 @@ std::string Builds::request_for(const Job* job) const {
 }
 
 // The launcher saves a warm template at its first create.
-Task<Result<SandboxRecord>> Builds::warm_up(std::string template_id, std::shared_ptr<const BuildFiles> files) {
-  const SandboxRecord hidden{.pooled = true, .template_id = fmt::format("{}:{}", template_id, files->build_id)};
+Task<Result<SandboxRecord>> Builds::warm_up(std::string template_id, std::string build_id) {
+  const SandboxRecord hidden{.pooled = true, .template_id = fmt::format("{}:{}", template_id, build_id)};
   const request::Create request;
   CO_TRY_LET(guest, co_await fleet_.create(hidden, request));
   SandboxRecord record = guest->record();
@@ -176,10 +174,10 @@ Task<Result<>> Builds::attempt(Job& job) {
   CO_TRY(directory);
   (from_image ? job.base_directory : job.source_directory) = *directory;
 
-  const std::shared_ptr<const BuildFiles> files = catalog_.hold(job.build.id);
-  const auto on_entry = [&job](LogEntry entry) {
+  const std::shared_ptr<BuildFiles> files = catalog_.hold(job.build.id);
+  const auto on_entry = [&job](const LogEntry& entry) {
     job.step = entry.step;
-    if (entry.level != "error") job.log->add(std::move(entry));  // `run` logs the failure
+    if (entry.level != "error") job.log->add(entry);  // `run` logs the failure
   };
   const Result<> made =
       co_await run_builder(options_.builder, "job", request_for(&job), on_entry, job.until_canceled());
@@ -189,16 +187,18 @@ Task<Result<>> Builds::attempt(Job& job) {
 
   job.step = "finalize";
   job.say("info", "Starting the template, to save it warm");
-  const auto guest = co_await unless(job.until_canceled(), parts_.operations.start(warm_up(job.template_id, files)));
-  if (!guest) co_return *job.cancellation;
-  CO_TRY(*guest);
+  job.warming = files;
+  const Result<SandboxRecord> guest = co_await warm_up(job.template_id, files->build_id);
+  job.warming.reset();
+  if (job.cancellation) co_return *job.cancellation;
+  CO_TRY(guest);
 
   const Catalog::Edit publish = [&](TemplateRecord& record) -> Result<> {
     if (job.cancellation) return *job.cancellation;
     BuildRecord& build = *record.build(job.build.id);
     build.status = BuildStatus::ready;
-    build.size.disk_size_mb = (*guest)->size.disk_size_mb;
-    build.envd_version = (*guest)->envd_version;
+    build.size.disk_size_mb = guest->size.disk_size_mb;
+    build.envd_version = guest->envd_version;
     build.updated_at = Timestamp::now();
     for (const std::string& tag : build.wanted_tags) record.tags[tag] = {build.id, build.updated_at};
     return {};
@@ -206,21 +206,31 @@ Task<Result<>> Builds::attempt(Job& job) {
   co_return co_await catalog_.change(job.template_id, publish);
 }
 
+// So that a bridge that has crashed can tell how far the build got.
+Task<> Builds::keep_log_saved(Job& job) {
+  for (std::size_t saved = 0; !job.has_ended || saved < job.log->entries().size();) {
+    if (!job.has_ended) co_await within(between_log_saves, job.ended.next());
+    if (std::exchange(saved, job.log->entries().size()) == job.log->entries().size()) continue;
+    auto save = [path = catalog_.path("logs", job.build.id), log = *job.log] { return log.save(path); };
+    const Result<> outcome = co_await blocking(save);
+    if (!outcome) log::warn("cannot save a build's log", {{"buildID", job.build.id}, {"error", outcome.error().message}});
+  }
+}
+
 Task<> Builds::run(std::shared_ptr<Job> job) {
   const std::string& id = job->build.id;
   log::info("build started", {{"templateID", job->template_id}, {"buildID", id}});
+  Task<> saving = keep_log_saved(*job);
+  saving.start();
   const Result<> outcome = co_await attempt(*job);
   if (!outcome) {
-    const bool is_numbered = job->step != "base" && job->step != "finalize";
-    const std::string failure = fmt::format("{}{}: {}", is_numbered ? "step " : "", job->step, outcome.error().message);
-    job->say("error", failure);
+    const std::string failure = job->log->add_failure(outcome.error().message, job->step);
     co_await catalog_.fail_build(job->template_id, id, job->step, failure);
   }
   log::info(outcome ? "build is ready" : "build failed", {{"buildID", id}, {"step", job->step}});
-
-  auto save = [path = catalog_.path("logs", id), text = job->log->to_file()] { return replace_file(path, text, 0600); };
-  const Result<> saved = co_await blocking(save);
-  if (!saved) log::warn("cannot save a build's log", {{"buildID", id}, {"error", saved.error().message}});
+  job->has_ended = true;
+  job->ended.notify();
+  co_await saving;
   last_log_ = {id, job->log};
   job->inputs.clear();
   jobs_.erase(id);
@@ -250,7 +260,7 @@ Task<> Builds::keep_swept() {
 Task<std::shared_ptr<const BuildLog>> Builds::log_of(std::string build_id) {
   if (const auto job = jobs_.find(build_id); job != jobs_.end()) co_return job->second->log;
   if (last_log_.first == build_id) co_return last_log_.second;
-  auto load = [path = catalog_.path("logs", build_id)] { return load_log(path); };
+  auto load = [path = catalog_.path("logs", build_id)] { return BuildLog::load(path); };
   BuildLog log = co_await blocking(load);
   last_log_ = {build_id, std::make_shared<BuildLog>(std::move(log))};
   co_return last_log_.second;

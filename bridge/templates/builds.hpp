@@ -50,8 +50,9 @@ class Builds {
   Task<Result<std::string>> directory_of(Job& job, std::string reference);
   std::string request_for(const Job* job) const;
   Task<> run(std::shared_ptr<Job> job);
+  Task<> keep_log_saved(Job& job);
   Task<Result<>> attempt(Job& job);
-  Task<Result<SandboxRecord>> warm_up(std::string template_id, std::shared_ptr<const BuildFiles> files);
+  Task<Result<SandboxRecord>> warm_up(std::string template_id, std::string build_id);
   Task<> clean_up_after_builder();
   Task<> keep_swept();
 

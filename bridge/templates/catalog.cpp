@@ -12,6 +12,7 @@
 #include "base/utf8.hpp"
 #include "bridge/metrics/metrics.hpp"
 #include "bridge/templates/names.hpp"
+#include "bridge/templates/build_log.hpp"
 
 namespace envd::bridge {
 namespace {
@@ -26,10 +27,15 @@ Result<TemplateRecord> load_record(const std::string& path) {
   TRY_LET(text, read_file(path));
   TemplateRecord record;
   TRY(from_state_file(text, record));
-  for (BuildRecord& build : record.builds) {
-    if (build.status == BuildStatus::building) build.set_failed("base", "the bridge was restarted during the build");
-  }
   return record;
+}
+
+void fail_interrupted(BuildRecord& build, const std::string& log_path) {
+  constexpr std::string_view cause = "the bridge was restarted during the build";
+  BuildLog log = BuildLog::load(log_path);
+  const LogEntry last = log.entries().empty() ? LogEntry{.step = "base"} : log.entries().back();
+  build.set_failed(last.step, last.level == "error" ? last.message : log.add_failure(cause, last.step));
+  std::ignore = log.save(log_path);
 }
 
 void forget_old_builds(TemplateRecord& record) {
@@ -54,6 +60,9 @@ Result<> Catalog::load(const std::string& state_directory) {
   for (const std::string& name : names) {
     if (!name.ends_with(".json")) continue;
     if (Result<TemplateRecord> record = load_record(path("records", name))) {
+      for (BuildRecord& build : record->builds) {
+        if (build.status == BuildStatus::building) fail_interrupted(build, path("logs", build.id));
+      }
       records_[record->id] = *record;
     } else {
       has_unread_records_ = true;
@@ -84,7 +93,7 @@ const BuildRecord* Catalog::find_build(std::string_view reference) const {
   return held != held_.end() && !held->second.expired() ? record->build(wanted.tag) : record->tagged(wanted.tag);
 }
 
-Result<std::shared_ptr<const BuildFiles>> Catalog::locate(std::string_view reference) {
+Result<std::shared_ptr<BuildFiles>> Catalog::locate(std::string_view reference) {
   if (const BuildRecord* build = find_build(reference)) return hold(build->id);
   const Reference wanted = Reference::parse(reference);
   if (!wanted.has_tag || !find(wanted.name)) return nullptr;
@@ -108,9 +117,12 @@ std::vector<TemplateInfo> Catalog::list() const {
   return listed;
 }
 
-std::shared_ptr<const BuildFiles> Catalog::hold(const std::string& build_id) {
-  std::shared_ptr<const BuildFiles> files = held_[build_id].lock();
-  if (!files) held_[build_id] = files = std::make_shared<BuildFiles>(BuildFiles{build_id, path("builds", build_id)});
+std::shared_ptr<BuildFiles> Catalog::hold(const std::string& build_id) {
+  std::shared_ptr<BuildFiles> files = held_[build_id].lock();
+  if (files) return files;
+  held_[build_id] = files = std::make_shared<BuildFiles>();
+  files->build_id = build_id;
+  files->directory = path("builds", build_id);
   return files;
 }
 

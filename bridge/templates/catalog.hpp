@@ -33,10 +33,10 @@ class Catalog final : public BuiltTemplates {
   // Null unless a create that names this would get a built template.
   const BuildRecord* find_build(std::string_view reference) const;
 
-  Result<std::shared_ptr<const BuildFiles>> locate(std::string_view reference) override;
+  Result<std::shared_ptr<BuildFiles>> locate(std::string_view reference) override;
   std::vector<TemplateInfo> list() const override;
   // While this is held, TEMPLATE-ID:BUILD-ID is located even if the build has no tag.
-  std::shared_ptr<const BuildFiles> hold(const std::string& build_id);
+  std::shared_ptr<BuildFiles> hold(const std::string& build_id);
 
   // Makes the template if there is none of that name or id, or if `name` is empty.
   Task<Result<Added>> add_build(std::string name, BuildRecord build);
@@ -56,7 +56,7 @@ class Catalog final : public BuiltTemplates {
 
   std::string directory_;
   std::map<std::string, TemplateRecord> records_;
-  std::map<std::string, std::weak_ptr<const BuildFiles>, std::less<>> held_;
+  std::map<std::string, std::weak_ptr<BuildFiles>, std::less<>> held_;
   bool has_unread_records_ = false;  // whose files must then be spared
   Mutex changing_;
   Mutex sweeping_;

@@ -95,6 +95,11 @@ const BuildRecord* TemplateRecord::tagged(std::string_view tag) const {
   return tags_of(tag).empty() ? nullptr : build(tag);
 }
 
+const BuildRecord& TemplateRecord::current_build() const {
+  const BuildRecord* by_default = tagged(default_tag);
+  return by_default ? *by_default : builds.back();
+}
+
 std::vector<std::string> TemplateRecord::tags_of(std::string_view build_id) const {
   std::vector<std::string> found;
   for (const auto& [name, tag] : tags) {

@@ -47,6 +47,8 @@ struct TemplateRecord {
   BuildRecord* build(std::string_view build_id);
   // A build's id stands for a tag, as long as the build has one.
   const BuildRecord* tagged(std::string_view tag) const;
+  // The default one, or else the latest.
+  const BuildRecord& current_build() const;
   std::vector<std::string> tags_of(std::string_view build_id) const;
   bool has_unfinished_build() const;
 

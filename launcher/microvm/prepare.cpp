@@ -64,8 +64,8 @@ std::string init_body(const AgentAccess& agent, const Template& description) {
 // A shell line. It goes on in the guest if the launcher stops watching.
 class Command {
  public:
-  Command(const AgentAccess& agent, std::string user, std::string line, std::string tag)
-      : agent_(agent), user_(std::move(user)), line_(std::move(line)), tag_(std::move(tag)) {}
+  Command(const AgentAccess& agent, const Template& description, std::string line, std::string tag)
+      : agent_(agent), description_(description), line_(std::move(line)), tag_(std::move(tag)) {}
 
   // Gives whether it succeeded.
   Task<Result<bool>> run() {
@@ -73,10 +73,10 @@ class Command {
     CO_TRY_LET(client, co_await http::Client::open(std::move(address), patience));
     http::Headers headers;
     headers.set("X-Access-Token", agent_.token);
-    headers.set("Authorization", "Basic " + to_base64(user_ + ":"));
+    headers.set("Authorization", "Basic " + to_base64(description_.start_user + ":"));
     rpc::ClientStream stream(*client, "/process.Process/Start", std::move(headers));
     msg::StartRequest request{
-        .process = msg::ProcessConfig{"/bin/sh", {"-c", with_login_shell, line_}}, .tag = tag_, .has_stdin = false};
+        .process = msg::ProcessConfig{"/bin/sh", {"-c", with_login_shell, line_}, {}, description_.start_workdir}, .tag = tag_, .has_stdin = false};
     CO_TRY(co_await stream.send(request));
     CO_TRY(co_await stream.finish());
     for (std::string output;;) {
@@ -113,7 +113,7 @@ class Command {
       R"([ -x /bin/bash ] && exec /bin/bash -l -c "$0"; exec /bin/sh -l -c "$0")";
 
   const AgentAccess& agent_;
-  std::string user_;
+  const Template& description_;
   std::string line_;
   std::string tag_;
   bool has_started_ = false;
@@ -158,8 +158,8 @@ Task<Result<>> prepare(const Vmm& vmm, const AgentAccess& agent, const Template&
     std::ignore = co_await post(agent, "/egress", to_json(setup));
   }
 
-  Command start(agent, description.start_user, description.start_command, "start-command");
-  Command ready(agent, description.start_user, description.ready_command, "ready-command");
+  Command start(agent, description, description.start_command, "start-command");
+  Command ready(agent, description, description.ready_command, "ready-command");
   Task<Result<>> work = until_ready(description, start, ready);
   if (!description.start_command.empty()) work = first_of(until_failed(start), std::move(work));
   const auto outcome = co_await within(limit, std::move(work));

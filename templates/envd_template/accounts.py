@@ -22,8 +22,8 @@ class Account:
 class Accounts:
     def __init__(self, files: Files) -> None:
         self._files = files
-        self._rows = _rows(files.read("/etc/passwd"), 7, slice(2, 4))
-        self.users = [Account(row[0], int(row[2]), int(row[3]), row[5]) for row in self._rows]
+        rows = _rows(files.read("/etc/passwd"), 7, slice(2, 4))
+        self.users = [Account(row[0], int(row[2]), int(row[3]), row[5]) for row in rows]
         self.groups = {
             row[0]: int(row[2]) for row in _rows(files.read("/etc/group"), 4, slice(2, 3))
         }
@@ -55,11 +55,20 @@ class Accounts:
             raise TemplateError(f"{spec!r} is not a valid account name")
         gid = self.gid_of(group) if group else None
         account = self.find(user) or self._add(user, gid)
-        if gid is not None and gid != account.gid:  # The agent takes the group from this file.
-            row = next(row for row in self._rows if row[0] == account.name)
-            old, new = ":".join(row), ":".join([*row[:3], str(gid), *row[4:]])
-            self._files.write("/etc/passwd", self._files.read("/etc/passwd").replace(old, new))
-        return replace(account, gid=account.gid if gid is None else gid)
+        if gid is None or gid == account.gid:
+            return account
+        # The agent takes the group from /etc/passwd, so that needs a second name for the same user.
+        alias = replace(account, name=f"{account.name}-g{gid}", gid=gid)
+        if alias not in self.users:
+            self._append(alias)
+        return alias
+
+    def _append(self, account: Account) -> None:
+        shell = "/bin/bash" if self._files.has("/bin/bash") else "/bin/sh"
+        line = f"{account.name}:x:{account.uid}:{account.gid}::{account.home}:{shell}"
+        self._files.append_line("/etc/passwd", line)
+        if self._files.has("/etc/shadow"):
+            self._files.append_line("/etc/shadow", f"{account.name}:!:::::::")
 
     def _add(self, user: str, gid: int | None) -> Account:
         files = self._files
@@ -76,10 +85,7 @@ class Accounts:
         account = Account(
             name, uid, self.groups.get(name, uid) if gid is None else gid, f"/home/{name}"
         )
-        shell = "/bin/bash" if files.has("/bin/bash") else "/bin/sh"
-        files.append_line("/etc/passwd", f"{name}:x:{uid}:{account.gid}::{account.home}:{shell}")
-        if files.has("/etc/shadow"):
-            files.append_line("/etc/shadow", f"{name}:!:::::::")
+        self._append(account)
         files.make_home(account.home, uid, account.gid)
         return account
 

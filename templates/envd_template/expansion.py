@@ -21,6 +21,16 @@ def expand(text: str, variables: Mapping[str, str], escaped: str = "$") -> str:
     return re.sub(rf"\\[{re.escape(escaped)}]|{VARIABLE}", replace, text)
 
 
+def expand_known(text: str, variables: Mapping[str, str]) -> str:
+    """For a path, in which a dollar sign may be only that, as in routes/$id.tsx."""
+
+    def replace(found: re.Match[str]) -> str:
+        is_unknown = found[0][1] != "{" and found[0][1:] not in variables
+        return found[0] if is_unknown else _value(found[0], variables)
+
+    return re.sub(VARIABLE, replace, text)
+
+
 def words(text: str, variables: Mapping[str, str], splits: bool = True) -> list[str]:
     """As a shell would unquote them, but a variable's value is never split."""
     found: list[str] = []

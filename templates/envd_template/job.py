@@ -27,7 +27,7 @@ from envd_template.steps.workspace import Workspace
 
 # What the SDKs ask for when a template names no image.
 DEFAULT_IMAGE = "e2bdev/base"
-START_KEYS = ("startUser", "startCommand", "readyCommand")
+START_KEYS = ("startUser", "startWorkdir", "startCommand", "readyCommand")
 
 
 def main(verb: str) -> int:
@@ -92,7 +92,9 @@ class Job:
             self._report.info("Starting from a template")
             bases.begin_with_template(build, Path(source), free, request["teamID"])
             inherited = boot.read_description(Path(source))
-            self._start = {key: inherited[key] for key in START_KEYS if key in inherited}
+            if inherited.get("startCommand") or inherited.get("readyCommand"):
+                inherited.setdefault("startWorkdir", build.settings.workdir)
+                self._start = {key: inherited[key] for key in START_KEYS if key in inherited}
 
     def _begin_with_image(self, free: int) -> str | None:
         """Returns a template's directory, if that has to stand in for the image."""
@@ -131,6 +133,7 @@ class Job:
     def _take(self, kind: str, arguments: list[str], files_hash: str | None) -> None:
         build = self._build
         first, second, third, fourth = [*arguments, "", "", ""][:4]
+        fill = functools.partial(expansion.expand_known, variables=build.settings.variables)
         if kind == "RUN":
             path = build.settings.variables.get("PATH", STANDARD_PATH).split(":")
             path += [folder for folder in STANDARD_PATH.split(":") if folder not in path]
@@ -141,14 +144,16 @@ class Job:
                 known = {"PATH": STANDARD_PATH, "HOME": "/root"} | build.settings.variables
                 build.settings.set(name, expansion.expand(value, known))
         elif kind == "WORKDIR":
-            build.set_workdir(first)
+            build.set_workdir(fill(first))
         elif kind == "USER":
-            build.set_user(first, with_sudo=second == "true")
+            build.set_user(fill(first), with_sudo=second == "true")
         else:
             items = functools.partial(
                 uploaded_items, Path(f"{self._request['uploads']}{files_hash}"), first
             )
-            build.copy(Copy([files_hash, first], items, second, third, parse_mode(fourth)))
+            build.copy(
+                Copy([files_hash, first], items, fill(second), fill(third), parse_mode(fourth))
+            )
 
     def _finish(self) -> None:
         recipe, build = self._recipe, self._build
@@ -162,9 +167,8 @@ class Job:
         if url := recipe.get("readyUrl"):
             ready = "curl -fsSo /dev/null {0} || wget -qO /dev/null {0}".format(shlex.quote(url))
         if start or ready:
-            self._start = dict(
-                zip(START_KEYS, (description["defaultUser"], start, ready), strict=True)
-            )
+            user = description["defaultUser"]
+            self._start = {"startUser": user, "startCommand": start, "readyCommand": ready}
         warm = {"transport": "tcp", "warm": True, "readyTimeout": self._request["readyTimeout"]}
         boot.write_description(staged, description | build.size | warm | self._start)
         programs.run("sync", *staged.iterdir(), staged)

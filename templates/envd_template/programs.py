@@ -59,9 +59,14 @@ def attempt(
             raise
 
 
-def run(*command: str | Path, cwd: Path | None = None, stdin: bytes | None = None) -> bytes:
+def run(
+    *command: str | Path,
+    cwd: Path | None = None,
+    stdin: bytes | None = None,
+    check_progress: Callable[[], None] = lambda: None,
+) -> bytes:
     """Runs a program that must succeed, and returns its stdout."""
-    done = attempt(*command, cwd=cwd, stdin=stdin)
+    done = attempt(*command, cwd=cwd, stdin=stdin, check_progress=check_progress)
     if done.returncode != 0:
         said = done.stderr.decode(errors="replace").strip()[-2000:]
         raise TemplateError(f"{command[0]} failed: {said}")
@@ -71,6 +76,12 @@ def run(*command: str | Path, cwd: Path | None = None, stdin: bytes | None = Non
 def copy_disk(source: Path, target: Path) -> None:
     """Keeps holes, and shares blocks where the filesystem can."""
     run("cp", "--reflink=auto", "--no-preserve=mode", source, target)
+
+
+def usage(directory: Path, unit: str) -> int:
+    """What `du` counts, as far as it can: files may come and go meanwhile."""
+    counted = attempt("du", "--summarize", unit, directory).stdout.split()
+    return int(counted[0]) if counted else 0
 
 
 def remove_tree(path: Path) -> None:

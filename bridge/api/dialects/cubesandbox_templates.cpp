@@ -51,6 +51,9 @@ std::string read_recipe(JsonObject& body) {
   JsonWriter recipe(text);
   body.require("image", image);
   if (trim(image).empty()) body.reject("image", "is required");
+  if (contains(image, "@") && !cut(image, '@').second.starts_with("sha256:")) {
+    body.reject("image", "cannot hold a login; give registryUsername and registryPassword");
+  }
   recipe.begin_object().member("fromImage", image).member("runsImageCommand", true);
   for (const auto& [theirs, ours] : {std::pair("env", "Env"), {"command", "Entrypoint"}, {"args", "Cmd"}}) {
     std::vector<std::string> words;
@@ -82,7 +85,7 @@ Task<Result<Reply>> begin(Call& call, std::string name, BuildRecord build) {
 
 void cubesandbox::write_template_status(JsonWriter& json, const TemplateRecord& record) {
   const BuildRecord& latest = record.builds.back();
-  json.member("status", job_status(latest)).member("jobID", latest.id).member("lastError", latest.failure);
+  json.member("status", job_status(latest.has_ended() ? record.current_build() : latest)).member("jobID", latest.id).member("lastError", latest.failure);
 }
 
 void cubesandbox::write_build_status(JsonWriter& json, const BuildRecord& build) {
@@ -107,7 +110,7 @@ Task<Result<Reply>> create_template_from_image(Call& call) {
 Task<Result<Reply>> rebuild_template(Call& call) {
   CO_TRY(call.services.builds.check_present());
   CO_TRY_LET(record, co_await find_built_template(call, call.id));
-  const BuildRecord& last = record.builds.back();
+  const BuildRecord& last = record.current_build();
   if (last.recipe.empty())
     co_return fail(Code::failed_precondition, "only a template that POST /templates made can be rebuilt so");
   BuildRecord build{.size = last.size, .min_free_mb = last.min_free_mb, .network = last.network, .recipe = last.recipe};

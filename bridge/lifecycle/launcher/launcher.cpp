@@ -76,19 +76,21 @@ Result<> Launcher::check_present() const {
   return {};
 }
 
-Task<Result<ProgramOutput>> Launcher::run(std::string_view verb, std::string request, Duration limit) {
+Task<Result<ProgramOutput>> Launcher::run(std::string_view verb, std::string request, Duration limit, Task<> interruption) {
   CO_TRY(check_present());
   CO_TRY_LET(input, co_await requests_.make(std::move(request) + "\n"));
-  Result<ProgramOutput> output = co_await run_program(program_, std::string(verb), std::move(input.file), limit);
+  Result<ProgramOutput> output = co_await run_program(program_, std::string(verb), std::move(input.file), limit, std::move(interruption));
   co_await RequestFiles::remove(input.path);
   co_return std::move(output);
 }
 
 Task<Result<JsonObject>> Launcher::call(std::string_view verb, std::string subject, std::string request,
-                                        Duration extra_time) {
+                                        BuildFiles* build) {
   CO_TRY(check_present());
   if (!subject.empty()) co_await requests_.until_settled(subject);
-  Result<ProgramOutput> output = co_await run(verb, std::move(request), limit_ + extra_time);
+  const Duration limit = build ? limit_ + build_ready_timeout : limit_;
+  Task<> interruption = build ? build->until_abandoned() : forever();
+  Result<ProgramOutput> output = co_await run(verb, std::move(request), limit, std::move(interruption));
   if (output && !trim(output->err).empty()) {
     log::info("launcher said", {{"verb", verb}, {"id", subject}, {"stderr", trim(output->err)}});
   }
@@ -108,7 +110,7 @@ Task<Result<JsonObject>> Launcher::call(std::string_view verb, std::string subje
 Task<> Launcher::learn_capabilities() {
   const Mutex::Lock turn = co_await asking_.lock();
   if (!verbs_.empty() || Clock::now() < next_asking_) co_return;
-  const Result<ProgramOutput> output = co_await run("capabilities", "{}", std::min(limit_, capabilities_limit));
+  const Result<ProgramOutput> output = co_await run("capabilities", "{}", std::min(limit_, capabilities_limit), forever());
   next_asking_ = Clock::now() + between_capabilities;
   if (!output || output->wait_status != 0) co_return;
   if (Result<JsonObject> answer = JsonObject::parse(output->out))
@@ -132,7 +134,7 @@ Task<Result<Launched>> Launcher::create(SandboxRecord record) {
   JsonWriter json(request);
   begin_boot_request(json, record).member("rotatesToken", true);
   if (!egress_ca_.empty()) json.member("egressCertificate", egress_ca_);
-  std::shared_ptr<const BuildFiles> build;
+  std::shared_ptr<BuildFiles> build;
   if (snapshot_id.empty()) {
     CO_TRY_LET(located, built_.locate(record.template_id));
     build = std::move(located);
@@ -145,8 +147,7 @@ Task<Result<Launched>> Launcher::create(SandboxRecord record) {
   if (record.size.memory_mb > 0) json.member("memoryMB", record.size.memory_mb);
   write_map(json, "metadata", record.metadata).end_object();
 
-  const Duration extra_time = build ? build_ready_timeout : 0s;
-  CO_TRY_LET(answer, co_await call("create", record.id, std::move(request), extra_time));
+  CO_TRY_LET(answer, co_await call("create", record.id, std::move(request), build.get()));
   Launched launched;
   answer.require("address", launched.address).read("networkIsolated", launched.network_isolated);
   answer.read("previousAccessToken", launched.previous_token).read("hostname", launched.hostname);

@@ -33,9 +33,9 @@ class Launcher final : public Machines {
   Task<Result<std::vector<TemplateInfo>>> templates() override;
 
  private:
-  Task<Result<ProgramOutput>> run(std::string_view verb, std::string request, Duration limit);
+  Task<Result<ProgramOutput>> run(std::string_view verb, std::string request, Duration limit, Task<> interruption);
   Task<Result<JsonObject>> call(std::string_view verb, std::string subject, std::string request,
-                                Duration extra_time = {});
+                                BuildFiles* build = nullptr);
   Task<> learn_capabilities();
   Task<Result<>> check_offered(std::string_view verb);
 

@@ -44,7 +44,7 @@ Task<> follow_errors(Stream& pipe, std::string& text) {
 
 }  // namespace
 
-Task<Result<ProgramOutput>> run_program(std::string program, std::string argument, Fd input, Duration limit) {
+Task<Result<ProgramOutput>> run_program(std::string program, std::string argument, Fd input, Duration limit, Task<> interruption) {
   CO_TRY_LET(out_pipe, make_pipe());
   CO_TRY_LET(err_pipe, make_pipe());
   std::array<Fd, 3> stdio = {std::move(input), std::move(out_pipe.write), std::move(err_pipe.write)};
@@ -58,7 +58,9 @@ Task<Result<ProgramOutput>> run_program(std::string program, std::string argumen
   Stream err(std::move(err_pipe.read));
   ProgramOutput output;
   Task<> overflow = first_of(until_too_much(out, output.out), follow_errors(err, output.err));
-  const bool exited = co_await unless(first_of(std::move(overflow), sleep_for(limit)), child.exited());
+  const TimePoint deadline = Clock::now() + limit;
+  Task<> stop = first_of(sleep_until(deadline), std::move(interruption));
+  const bool exited = co_await unless(first_of(std::move(overflow), std::move(stop)), child.exited());
   if (!exited) {
     // The caller will clean up after it, and must not race with it.
     child.kill();
@@ -68,6 +70,7 @@ Task<Result<ProgramOutput>> run_program(std::string program, std::string argumen
   collect(err, output.err);
   keep_end(output.err);
   if (output.out.size() > most_output) co_return fail(Code::internal, "it printed more than {} bytes", most_output);
+  if (!exited && Clock::now() < deadline) co_return fail(Code::canceled, "it was interrupted");
   if (!exited)
     co_return fail(Code::deadline_exceeded, "it did not finish in {} ms (see --launcher-timeout)", to_millis(limit));
   output.wait_status = child.reap();

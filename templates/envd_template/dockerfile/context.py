@@ -32,6 +32,13 @@ def _to_regex(pattern: str) -> re.Pattern[str]:
         raise TemplateError(f".dockerignore has a bad pattern, {pattern!r}") from None
 
 
+def _is_archive(path: Path) -> bool:
+    """A file of zeros reads as a tar file with nothing in it."""
+    with contextlib.suppress(TemplateError, IsADirectoryError):
+        return any(archives.entries(path))
+    return False
+
+
 class Context:
     def __init__(self, directory: Path, dockerfile: Path) -> None:
         self._root = directory.resolve(strict=True)
@@ -62,7 +69,7 @@ class Context:
         with tarfile.open(fileobj=io.BytesIO(), mode="w") as headers:
             for source in sources:
                 top = source.resolve()
-                if unpacks and top.is_file() and tarfile.is_tarfile(top):
+                if unpacks and _is_archive(top):
                     for member, content in archives.entries(top, archives.Budget()):
                         yield Item(member, content, member.name)
                     continue

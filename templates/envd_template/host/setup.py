@@ -117,6 +117,8 @@ def _build_base(
         flags.append("--no-egress")
     for name in ("egress-only", "egress-reach"):
         flags += [f"--{name}={value}" for value in [configuration.get(name)] if value]
+    if proxy := configuration.get("egress-proxy"):
+        os.environ["ENVD_BRIDGE_EGRESS_PROXY"] = proxy
     with tempfile.TemporaryDirectory(dir="/var/tmp") as scratch:
         kernel = (
             kernels.Kernel(options.kernel, options.modules) if options.kernel else kernels.find()

@@ -7,6 +7,7 @@ import hashlib
 import lzma
 import subprocess
 import tarfile
+import time
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
@@ -34,9 +35,30 @@ class Budget:
         self._bytes -= max(size, 0)
         self._entries -= 1
         if self._bytes < 0 or self._entries < 0:
-            raise TemplateError(
-                f"it unpacks to more than {MOST_BYTES >> 30} GiB or {MOST_ENTRIES:,} files"
-            )
+            raise _too_large()
+
+
+def _too_large() -> TemplateError:
+    return TemplateError(
+        f"it unpacks to more than {MOST_BYTES >> 30} GiB or {MOST_ENTRIES:,} files"
+    )
+
+
+class Watch:
+    """Holds what another program unpacks to the limits. It may not read a header as we did."""
+
+    def __init__(self, directory: Path) -> None:
+        self._directory, self._next_look = directory, 0.0
+
+    def check(self) -> None:
+        size, count = (programs.usage(self._directory, unit) for unit in ("--bytes", "--inodes"))
+        if size > MOST_BYTES or count > MOST_ENTRIES:
+            raise _too_large()
+
+    def check_now_and_then(self) -> None:
+        if (began := time.monotonic()) >= self._next_look:
+            self.check()
+            self._next_look = began + 4 * (time.monotonic() - began)
 
 
 class _Header(tarfile.TarInfo):

@@ -1,6 +1,7 @@
 """The edits that make a container's files a guest's."""
 
 import os
+from pathlib import PurePosixPath
 
 from envd_template import environment
 from envd_template.accounts import Account, Accounts, allow_sudo
@@ -8,6 +9,7 @@ from envd_template.image.tree import Tree
 from envd_template.settings import Settings
 
 HOSTNAME = "sandbox"
+OPEN_FILES = ("soft nofile 65536", "hard nofile 1048576")
 
 
 def add_agent(tree: Tree, agent: bytes) -> None:
@@ -33,6 +35,9 @@ def add_system_files(tree: Tree) -> None:
         tree.append_line("/etc/hosts", "127.0.0.1 localhost\n::1 localhost")
     if (hostname := tree.read("/etc/hostname").split()[0]) not in known_hosts:
         tree.append_line("/etc/hosts", f"127.0.1.1 {hostname}")
+    # PAM would lower the limit that the agent has set, for sudo and su.
+    limits = (f"{who} {limit}\n" for who in ("*", "root") for limit in OPEN_FILES)
+    tree.write("/etc/security/limits.d/00-envd.conf", "".join(limits))
     accounts = Accounts(tree)
     if not accounts.find("root"):
         tree.append_line("/etc/passwd", "root:x:0:0:root:/root:/bin/sh")
@@ -44,8 +49,11 @@ def apply_settings(tree: Tree, settings: Settings) -> Account:
     """Gives the default account a home and the image's directories, and stores the variables."""
     accounts = Accounts(tree)
     account = accounts.ensure(settings.user)
-    others = {one.home for one in accounts.users} - {account.home}
-    if account.uid != 0 and settings.variables.get("HOME") in others:
+    home = PurePosixPath(settings.variables.get("HOME", "/"))
+    # Daemons' accounts have homes such as /bin, which say nothing of what lies below.
+    people = [one for one in accounts.users if one.uid not in range(1, 100) and one.home != "/"]
+    owners = {one.uid for one in people if one.home and home.is_relative_to(one.home)}
+    if owners and account.uid not in {0, *owners}:
         del settings.variables["HOME"]  # It was meant for an account that commands will not use.
     if not tree.has(account.home):
         tree.make_home(account.home, account.uid, account.gid)

@@ -97,7 +97,7 @@ class Skopeo:
         def check_progress() -> None:
             if time.monotonic() > deadline:
                 raise TemplateError(f"pulling {image} took more than {LONGEST_PULL} s")
-            if _size_of(self.scratch / "layout") > LARGEST_DOWNLOAD:
+            if programs.usage(self.scratch / "layout", "--bytes") > LARGEST_DOWNLOAD:
                 raise TemplateError(f"{image} is larger than {LARGEST_DOWNLOAD >> 30} GiB")
 
         done = programs.attempt(*command, cwd=self.scratch, env=env, check_progress=check_progress)
@@ -122,20 +122,15 @@ class Skopeo:
         ), kept | own | caller.egress.variables()
 
     def _explain(self, stderr: bytes) -> str:
-        said = stderr.decode(errors="replace")
-        if self.caller and self.caller.password:  # A registry may quote what it was sent.
-            for secret in (self.caller.password, _basic(self.caller)):
-                said = said.replace(secret, "[redacted]")
+        # skopeo escapes what it quotes, perhaps twice, so secrets are sought with no backslashes.
+        said = stderr.decode(errors="replace").replace("\\", "")
+        if self.caller and (password := self.caller.password):  # A registry may quote it.
+            for secret in (password, json.dumps(password)[1:-1], _basic(self.caller)):
+                said = said.replace(secret.replace("\\", "") or "\\", "[redacted]")
         refusal = re.search(r"^envd-bridge: (.*)", said, re.MULTILINE)
-        failure = re.search(r'level=fatal msg="(.*)"', said)
-        found = refusal or failure
-        return (found[1].replace('\\"', '"') if found else said.strip())[:1000]
+        found = refusal or re.search(r'level=fatal msg="(.*)"', said)
+        return (found[1] if found else said.strip())[:1000]
 
 
 def _basic(caller: Caller) -> str:
     return base64.b64encode(f"{caller.username}:{caller.password}".encode()).decode()
-
-
-def _size_of(directory: Path) -> int:
-    counted = programs.attempt("du", "--summarize", "--bytes", directory).stdout.split()
-    return int(counted[0]) if counted else 0

@@ -41,7 +41,10 @@ def _unpack_layers(image: Image, root: Path, is_faked: bool) -> None:
         except TemplateError as error:
             raise TemplateError(f"layer {number} of the image: {error}") from None
     rootless = ["--rootless"] if is_faked else []
-    programs.run("umoci", "raw", "unpack", *rootless, "--image=.:image", root, cwd=image.layout)
+    command = ["umoci", "raw", "unpack", *rootless, "--image=.:image"]
+    watch = archives.Watch(root)
+    programs.run(*command, root, cwd=image.layout, check_progress=watch.check_now_and_then)
+    watch.check()
     if is_faked:
         programs.run("chmod", "--recursive", "u+rwX", root)
 

@@ -29,6 +29,7 @@ Action = Callable[[Guest], Json | None]
 @dataclass
 class Build:
     workspace: Workspace
+    layers: Layers
     scratch: Path
     egress: Egress
     report: Report
@@ -37,7 +38,6 @@ class Build:
     settings: Settings = field(default_factory=Settings)
 
     def __post_init__(self) -> None:
-        self._layers = Layers(self.workspace)
         self._chain: list[Layer] = []
         self._deferred: list[tuple[str, object, Action]] = []
         self._guest: Guest | None = None
@@ -52,7 +52,7 @@ class Build:
         if not self._reuse(key):
             staged = self.scratch / "first"
             staged.mkdir()
-            self._chain.append(self._layers.add(key, make(staged), staged.rename))
+            self._chain.append(self.layers.add(key, make(staged), staged.rename))
         return self._chain[-1].data
 
     def change(self, identity: object, action: Action) -> Json:
@@ -67,7 +67,7 @@ class Build:
             for self.report.step, _, earlier_action in deferred:
                 earlier_action(guest)
             self.report.step = step
-            self._chain.append(self._layers.add(key, action(guest) or {}, self._save_disk))
+            self._chain.append(self.layers.add(key, action(guest) or {}, self._save_disk))
         return self._chain[-1].data
 
     def defer(self, identity: object, action: Action) -> None:
@@ -104,14 +104,8 @@ class Build:
 
     def copy(self, step: Copy) -> None:
         user, workdir = self.settings.user, self.settings.workdir
-
-        def action(guest: Guest) -> None:
-            directory = workdir or Accounts(guest).ensure(user).home
-            copy_into(guest, step, directory, step.owner or user)
-
-        self.change(
-            ["COPY", step.identity, step.target, step.owner, step.mode, user, workdir], action
-        )
+        identity = ["COPY", step.identity, step.target, step.owner, step.mode, user, workdir]
+        self.change(identity, lambda guest: copy_into(guest, step, workdir, user))
 
     def finish(self, output: Path, least_free: int = 0) -> Json:
         """Fills `output` with the template's files, and returns the keys that describe them."""
@@ -140,7 +134,7 @@ class Build:
         return boot.Boot.of_template(first).install(output) | defaults
 
     def _reuse(self, key: str) -> bool:
-        layer = None if self.force or self._guest else self._layers.find(key)
+        layer = None if self.force or self._guest else self.layers.find(key)
         if layer:
             self.report.info("Using the cache")
             self._chain.append(layer)
@@ -172,18 +166,17 @@ class Build:
 def building(workspace: Workspace, egress: Egress, report: Report, size: Json) -> Iterator[Build]:
     workspace.sweep()
     with contextlib.ExitStack() as stack:
-        stack.callback(Layers(workspace).sweep)
+        layers = Layers(workspace)
+        stack.callback(layers.sweep)
+        stack.enter_context(layers)
         scratch = stack.enter_context(workspace.scratch())
-        yield stack.enter_context(
-            contextlib.closing(Build(workspace, scratch, egress, report, size))
-        )
+        build = Build(workspace, layers, scratch, egress, report, size)
+        yield stack.enter_context(contextlib.closing(build))
 
 
 def _name_of(guest: Guest, spec: str) -> str:
-    user = spec.partition(":")[0]
-    if not user.isdecimal():
-        return user
-    return Accounts(guest).ensure(spec).name
+    is_plain_name = ":" not in spec and not spec.isdecimal()
+    return spec if is_plain_name else Accounts(guest).ensure(spec).name
 
 
 @contextlib.contextmanager

@@ -6,6 +6,7 @@ import stat
 import tarfile
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from pathlib import PurePosixPath
 from typing import IO
 
 from envd_template import TemplateError
@@ -48,12 +49,15 @@ def inside(name: str) -> str:
     return plain
 
 
-def copy_into(guest: Guest, step: Copy, directory: str, owner: str) -> None:
-    """A relative target starts at `directory`."""
+def copy_into(guest: Guest, step: Copy, workdir: str, user: str) -> None:
+    home = Accounts(guest).ensure(user).home
+    target = posixpath.join(workdir or home, step.target)
+    if step.target.partition("/")[0] == "~":
+        target = home + step.target[1:]
     accounts = Accounts(guest)
-    uid, gid = accounts.owner(owner)
+    uid, gid = accounts.owner(step.owner or user)
     account = next((a for a in accounts.users if (a.uid, a.gid) == (uid, gid)), None)
-    archive = Archive(guest, posixpath.join(directory, step.target), step.mode)
+    archive = Archive(guest, target, step.mode)
     username = account.name if account else "root"
     guest.request("POST", "/archive", archive.stream(step.items()), path="/", username=username)
     # The agent gives files only to an account and its own group, and drops setuid and setgid.
@@ -77,6 +81,7 @@ class Archive:
         self._target = "/" + posixpath.normpath(target).lstrip("/")
         self._directories = {"/": ("/", True)}  # Where each really is, and whether it was there.
         self._places: dict[str, str] = {}  # By the name in the source, for hard links.
+        self._links: set[PurePosixPath] = set()
         self.made: list[str] = []
         self.privileged: dict[int, list[str]] = {}
 
@@ -105,6 +110,11 @@ class Archive:
             path = self._target
         else:
             path = posixpath.normpath(posixpath.join(self._target, inside(item.name)))
+        # The JavaScript SDK sends a link to a directory, and then also what lies behind it.
+        if not self._links.isdisjoint(PurePosixPath(path).parents):
+            return False
+        if info.issym():
+            self._links.add(PurePosixPath(path))
         folder, last = posixpath.split(path)
         info.name, exists = (
             self._resolve(path)

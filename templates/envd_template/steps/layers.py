@@ -8,18 +8,17 @@ import contextlib
 import fcntl
 import hashlib
 import json
+import os
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from envd_template import Json, programs
-from envd_template.steps.workspace import Workspace, locked
+from envd_template.steps.workspace import IF_UNUSED, Workspace, locked
 
 MOST_BYTES = 20 << 30
 LONGEST_UNUSED = 7 * 24 * 3600
-# A build starts or exports a layer right after it has found or made it.
-IN_USE = 600
 
 
 @dataclass
@@ -33,15 +32,18 @@ def key_of(parent: Layer | None, identity: object) -> str:
     return hashlib.sha256(json.dumps([parent and parent.name, identity]).encode()).hexdigest()[:32]
 
 
-class Layers:
+class Layers(contextlib.ExitStack):
+    """A layer that this has found or added cannot be swept until it is closed."""
+
     def __init__(self, workspace: Workspace) -> None:
+        super().__init__()
         self._workspace = workspace
         self._folder = workspace.directory / "layers"
 
     def find(self, key: str) -> Layer | None:
         with locked(self._folder):
             if record := max(self._folder.glob(f"{key}-*.json"), default=None):
-                record.touch()
+                self._hold(record)
                 return self._layer(record.stem, json.loads(record.read_bytes()))
         return None
 
@@ -49,42 +51,42 @@ class Layers:
         """`store` makes the directory that it is given, or a snapshot with that one's name."""
         name = f"{key}-{time.time_ns():x}"
         unfinished = self._folder / f"{name}.new"
-        with contextlib.ExitStack() as stack:
-            with locked(self._folder):
-                unfinished.write_text(json.dumps(data))
-                stack.enter_context(locked(unfinished))
-            store(self._folder / name)
-            programs.run("sync", "--file-system", self._folder)
-            unfinished.rename(unfinished.with_suffix(".json"))
+        with locked(self._folder):
+            unfinished.write_text(json.dumps(data))
+            self._hold(unfinished)
+        store(self._folder / name)
+        programs.run("sync", "--file-system", self._folder)
+        unfinished.rename(unfinished.with_suffix(".json"))
         return self._layer(name, data)
 
     def sweep(self) -> None:
         """Removes unfinished layers, old ones, and the least recently used beyond the limit."""
         with locked(self._folder):
             for record in self._folder.glob("*.new"):
-                with (
-                    contextlib.suppress(BlockingIOError, FileNotFoundError),
-                    locked(record, fcntl.LOCK_NB),
-                ):
-                    self._remove(record)
+                self._remove_unless_held(record)
             for record in sorted(
                 self._folder.glob("*.json"), key=lambda path: path.stat().st_mtime
             ):
-                unused = time.time() - record.stat().st_mtime
-                if unused < IN_USE or (unused < LONGEST_UNUSED and self._size() <= MOST_BYTES):
+                is_old = time.time() - record.stat().st_mtime > LONGEST_UNUSED
+                if not is_old and self._size() <= MOST_BYTES:
                     break
-                self._remove(record)
+                self._remove_unless_held(record)
+
+    def _hold(self, record: Path) -> None:
+        # Parents are released last, so they count as newer, and are swept after their children.
+        self.callback(os.utime, self.enter_context(locked(record, fcntl.LOCK_SH)))
 
     def _layer(self, name: str, data: Json) -> Layer:
         directory = self._folder / name
         return Layer(name, data, directory if directory.exists() else None)
 
     def _size(self) -> int:
-        parts = [self._folder, self._workspace.directory / "vm"]
-        return int(programs.attempt("du", "--total", "-sB1", *parts).stdout.split()[-2])
+        parts = (self._folder, self._workspace.directory / "vm")
+        return sum(programs.usage(part, "--block-size=1") for part in parts)
 
-    def _remove(self, record: Path) -> None:
-        record = record.rename(record.with_suffix(".new"))
-        programs.remove_tree(record.with_suffix(""))
-        self._workspace.launch("forget-snapshot", snapshotID=record.stem)
-        record.unlink()
+    def _remove_unless_held(self, record: Path) -> None:
+        with contextlib.suppress(BlockingIOError, FileNotFoundError), locked(record, IF_UNUSED):
+            record = record.rename(record.with_suffix(".new"))
+            programs.remove_tree(record.with_suffix(""))
+            self._workspace.launch("forget-snapshot", snapshotID=record.stem)
+            record.unlink()

@@ -15,13 +15,15 @@ from pathlib import Path
 
 from envd_template import Json, TemplateError, programs
 
+IF_UNUSED = fcntl.LOCK_EX | fcntl.LOCK_NB
+
 
 @contextlib.contextmanager
-def locked(directory: Path, flags: int = 0) -> Iterator[None]:
-    descriptor = os.open(directory, os.O_RDONLY)
+def locked(path: Path, mode: int = fcntl.LOCK_EX) -> Iterator[int]:
+    descriptor = os.open(path, os.O_RDONLY)
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | flags)
-        yield
+        fcntl.flock(descriptor, mode)
+        yield descriptor
     finally:
         os.close(descriptor)
 
@@ -60,7 +62,7 @@ class Workspace:
             for work in (self.directory / "work").iterdir():
                 with (
                     contextlib.suppress(BlockingIOError, FileNotFoundError),
-                    locked(work, fcntl.LOCK_NB),
+                    locked(work, IF_UNUSED),
                 ):
                     self._discard(work)
 

@@ -191,6 +191,7 @@ def test_an_interrupted_build_stops_its_builder_and_leaves_nothing(host, how):
     good = host.build("app")
     build = host.begin("app", "hang")
     wait_until(lambda: len(os.listdir(host.files / "builds")) == 2)
+    wait_until((host.files / "logs" / build.rpartition("/")[2]).exists)
     if how == "newer build":
         good = host.build("app")
     elif how == "delete":
@@ -205,6 +206,19 @@ def test_an_interrupted_build_stops_its_builder_and_leaves_nothing(host, how):
         host.wait_for_files("logs", [])
     else:
         assert (host.outcome(build)["status"], host.booted_by("app")) == ("error", good)
+        assert (host.status(build)["reason"]["step"], host.status(build)["logs"][0]) == (
+            "2",
+            "line 0",
+        )
+
+
+def test_a_build_that_is_canceled_while_it_warms_up_ends_its_guest(host):
+    host.launcher.script("create", "exec sleep 1000")
+    host.begin("app")
+    wait_until(lambda: host.launcher.calls("create"))
+    host.api.request("DELETE", "/templates/app")
+    wait_until(lambda: host.launcher.calls("kill"))
+    host.wait_for_files("builds", [])
 
 
 def test_builds_beyond_the_limit_wait(host):
@@ -322,6 +336,9 @@ def test_cubesandbox_builds_renames_and_rebuilds_and_no_password_is_kept(host):
     assert (second["recipe"], second["password"]) == (first["recipe"], "")
     kept = [path.read_text() for path in host.files.rglob("*") if path.is_file()]
     assert "hunter2" not in "".join(kept) + (host.bridge.directory / "log").read_text()
+    host.outcome(host.begin("cube", "fail"))
+    assert host.api.get(template).json()["status"] == "READY"
+    assert host.api.post("/templates", json={"image": "me:hunter2@host/a"}).status == 400
     host.build("taken")
     assert host.api.request("PUT", f"{template}/alias", json={"alias": "taken"}).status == 409
     assert (

@@ -106,7 +106,7 @@ def test_a_password_is_the_callers_own_and_is_shown_nowhere(start, registry, tmp
     threading.Thread(target=watch_command_lines, daemon=True).start()
     try:
         assert "cannot pull" in failure(bridge, f"{REGISTRY}/app")
-        assert "me:[redacted] is wrong" in with_password("hunter2-not")
+        assert "me:[redacted] is wrong" in with_password('hunter2"\\not')
         assert PULLED in with_password("hunter2")
     finally:
         done.set()

@@ -5,6 +5,7 @@ import pytest
 from envd_template import TemplateError, expansion
 from envd_template.dockerfile import syntax
 from envd_template.dockerfile.context import Context
+from support.images import write_tar
 from support.templates import run_builder
 
 VARIABLES = {"A": "x y", "EMPTY": ""}
@@ -100,3 +101,13 @@ def test_the_context_obeys_dockerignore_and_has_no_way_out(tmp_path):
     assert context.digest(everything) == before
     (root / "a.py").write_text("A.PY")
     assert context.digest(everything) != before
+
+
+def test_add_unpacks_only_archives(tmp_path):
+    write_tar(tmp_path / "a.tgz", {"inside": {}}, "w:gz")
+    (tmp_path / "blank.img").write_bytes(bytes(4096))
+    context = Context(tmp_path, tmp_path / "Dockerfile")
+    assert [item.name for item in context.items(context.find("*"), unpacks=True)] == [
+        "inside",
+        "blank.img",
+    ]

@@ -8,6 +8,11 @@ import tarfile
 
 import pytest
 
+from envd_template import TemplateError
+from envd_template.image import archives
+from envd_template.image.layout import Image
+from envd_template.image.registry import Skopeo
+from envd_template.image.unpack import unpack
 from support.images import folder, link_to, tar_bytes, write_layout, write_tar
 from support.internet import REGISTRY
 from support.templates import IMAGE, build, run_builder, unprivileged
@@ -143,6 +148,16 @@ def test_a_bad_image_is_named(tmp_path, layer, fields, reason):
     assert (done.returncode, reason in done.stderr) == (1, True), done.stderr
 
 
+def test_the_limit_holds_where_a_header_lies(tmp_path, monkeypatch):
+    monkeypatch.setattr(archives, "MOST_BYTES", 1 << 20)
+    lying = {"content": bytes(2 << 20), "pax_headers": {"GNU.sparse.realsize": "0"}}
+    image = Image.of_layout(
+        Skopeo(tmp_path).fetch(f"oci:{write_layout(tmp_path / 'in', {'a': lying})}"), "amd64"
+    )
+    with pytest.raises(TemplateError, match="unpacks to more"):
+        unpack(image, tmp_path / "root")
+
+
 @pytest.mark.parametrize("source", ["typo.tar", "./typo", "Not An Image", "a:b@c/d"])
 def test_a_source_that_is_nothing_is_not_pulled(internet, tmp_path, source):
     done = run_builder(source, tmp_path / "out", "--no-agent", cwd=tmp_path)
@@ -154,7 +169,7 @@ def test_a_source_that_is_nothing_is_not_pulled(internet, tmp_path, source):
     [
         ("svc", [], "svc", (300, 301)),
         ("300", [], "svc", (300, 301)),
-        ("svc:root", [], "svc", (300, 0)),
+        ("svc:root", [], "svc-g0", (300, 0)),
         ("4000", [], "user4000", (4000, 0)),
         ("4000:5", [], "user4000", (4000, 5)),
         ("svc", ["--user=user"], "user", (1001, 1001)),
@@ -175,7 +190,7 @@ def test_commands_run_as_the_images_user(tmp_path, user, flags, name, ids):
 
 
 @pytest.mark.parametrize(
-    ("user", "home", "is_kept"), [("svc", "/srv", 1), ("", "/data", 1), ("", "/srv", 0)]
+    ("user", "home", "is_kept"), [("svc", "/srv", 1), ("", "/data", 1), ("", "/srv/home", 0)]
 )
 def test_home_is_kept_unless_it_is_another_accounts(tmp_path, user, home, is_kept):
     layout = write_layout(tmp_path / "in", IMAGE, SERVICE, User=user, Env=[f"HOME={home}"])

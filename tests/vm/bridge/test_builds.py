@@ -52,7 +52,7 @@ def small():
 
 @pytest.fixture
 def clients(vm_templates):
-    return python_with("cubesandbox"), node_with("e2b-cli")
+    return python_with("cubesandbox"), node_with("e2b-cli"), node_with("e2b-js")
 
 
 @pytest.fixture
@@ -155,7 +155,7 @@ def test_a_dockerfile_is_built_in_a_vm_and_then_from_the_cache(
 
 
 def test_e2bs_cli_and_cubesandboxs_sdk_build_from_an_image(bridge, clients, tmp_path):
-    cube, cli = clients
+    cube, cli, _ = clients
     env = sdk_environment(bridge.url, bridge.api_key, HOME=str(tmp_path), NO_UPDATE_NOTIFIER="1")
     (tmp_path / "note").write_text("copied\n")
     (tmp_path / "Dockerfile").write_text(f"FROM {IMAGE}\nCOPY note /etc/\nRUN id -un > /etc/who\n")
@@ -176,6 +176,11 @@ def test_e2bs_cli_and_cubesandboxs_sdk_build_from_an_image(bridge, clients, tmp_
         "",
     ]
     run_tool(cube, SCRIPTS / "cube_build.py", IMAGE, env=env)
+
+
+def test_the_javascript_sdk_builds_on_an_image_and_on_its_own_template(bridge, clients, tmp_path):
+    command = clients[2].command(SCRIPTS / "e2b_build.mjs", tmp_path)
+    run_tool(*command, IMAGE, env=sdk_environment(bridge.url, bridge.api_key), cwd=tmp_path)
 
 
 def test_a_builder_that_is_killed_leaves_no_guest(bridge, vm_launcher):

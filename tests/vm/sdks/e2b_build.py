@@ -48,7 +48,8 @@ sandbox = Sandbox.create("app")
 look = """echo $GREETING $PWD $(id -un) ${PATH%%:*}
     cat /etc/note started code/link /bin/merged; echo
     stat -c '%n %U %a' . code/lib/a.py /bin/merged; test -L /bin -a -d /run/mine
-    curl -s localhost/note.txt; df -BG --output=avail / | awk 'NR == 2 { print ($1 + 0 >= 7) }'"""
+    sudo sh -c 'ulimit -n'; curl -s localhost/note.txt
+    df -BG --output=avail / | awk 'NR == 2 { print ($1 + 0 >= 7) }'"""
 said = sandbox.commands.run(look).stdout.split("\n")
 assert said == [
     "hello /srv/app user /opt/bin",
@@ -57,6 +58,7 @@ assert said == [
     ". user 755",
     "code/lib/a.py user 750",
     "/bin/merged root 644",
+    "65536",
     "copied1",
     "",
 ], said
