@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
+#include "base/event.hpp"
 #include "base/task.hpp"
 #include "bridge/lifecycle/record.hpp"
-#include "base/event.hpp"
 
 namespace envd::bridge {
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 
-#include "base/text.hpp"
 #include "base/fd.hpp"
+#include "base/text.hpp"
 
 namespace envd::bridge {
 namespace {

@@ -213,7 +213,8 @@ Task<> Builds::keep_log_saved(Job& job) {
     if (std::exchange(saved, job.log->entries().size()) == job.log->entries().size()) continue;
     auto save = [path = catalog_.path("logs", job.build.id), log = *job.log] { return log.save(path); };
     const Result<> outcome = co_await blocking(save);
-    if (!outcome) log::warn("cannot save a build's log", {{"buildID", job.build.id}, {"error", outcome.error().message}});
+    if (!outcome)
+      log::warn("cannot save a build's log", {{"buildID", job.build.id}, {"error", outcome.error().message}});
   }
 }
 

@@ -11,8 +11,8 @@
 #include "base/secret.hpp"
 #include "base/utf8.hpp"
 #include "bridge/metrics/metrics.hpp"
-#include "bridge/templates/names.hpp"
 #include "bridge/templates/build_log.hpp"
+#include "bridge/templates/names.hpp"
 
 namespace envd::bridge {
 namespace {

@@ -76,7 +76,9 @@ class Command {
     headers.set("Authorization", "Basic " + to_base64(description_.start_user + ":"));
     rpc::ClientStream stream(*client, "/process.Process/Start", std::move(headers));
     msg::StartRequest request{
-        .process = msg::ProcessConfig{"/bin/sh", {"-c", with_login_shell, line_}, {}, description_.start_workdir}, .tag = tag_, .has_stdin = false};
+        .process = msg::ProcessConfig{"/bin/sh", {"-c", with_login_shell, line_}, {}, description_.start_workdir},
+        .tag = tag_,
+        .has_stdin = false};
     CO_TRY(co_await stream.send(request));
     CO_TRY(co_await stream.finish());
     for (std::string output;;) {

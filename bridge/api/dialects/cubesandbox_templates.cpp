@@ -85,7 +85,9 @@ Task<Result<Reply>> begin(Call& call, std::string name, BuildRecord build) {
 
 void cubesandbox::write_template_status(JsonWriter& json, const TemplateRecord& record) {
   const BuildRecord& latest = record.builds.back();
-  json.member("status", job_status(latest.has_ended() ? record.current_build() : latest)).member("jobID", latest.id).member("lastError", latest.failure);
+  json.member("status", job_status(latest.has_ended() ? record.current_build() : latest))
+      .member("jobID", latest.id)
+      .member("lastError", latest.failure);
 }
 
 void cubesandbox::write_build_status(JsonWriter& json, const BuildRecord& build) {

@@ -76,10 +76,12 @@ Result<> Launcher::check_present() const {
   return {};
 }
 
-Task<Result<ProgramOutput>> Launcher::run(std::string_view verb, std::string request, Duration limit, Task<> interruption) {
+Task<Result<ProgramOutput>> Launcher::run(std::string_view verb, std::string request, Duration limit,
+                                          Task<> interruption) {
   CO_TRY(check_present());
   CO_TRY_LET(input, co_await requests_.make(std::move(request) + "\n"));
-  Result<ProgramOutput> output = co_await run_program(program_, std::string(verb), std::move(input.file), limit, std::move(interruption));
+  Result<ProgramOutput> output =
+      co_await run_program(program_, std::string(verb), std::move(input.file), limit, std::move(interruption));
   co_await RequestFiles::remove(input.path);
   co_return std::move(output);
 }
@@ -110,7 +112,8 @@ Task<Result<JsonObject>> Launcher::call(std::string_view verb, std::string subje
 Task<> Launcher::learn_capabilities() {
   const Mutex::Lock turn = co_await asking_.lock();
   if (!verbs_.empty() || Clock::now() < next_asking_) co_return;
-  const Result<ProgramOutput> output = co_await run("capabilities", "{}", std::min(limit_, capabilities_limit), forever());
+  const Result<ProgramOutput> output =
+      co_await run("capabilities", "{}", std::min(limit_, capabilities_limit), forever());
   next_asking_ = Clock::now() + between_capabilities;
   if (!output || output->wait_status != 0) co_return;
   if (Result<JsonObject> answer = JsonObject::parse(output->out))

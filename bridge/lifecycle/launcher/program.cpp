@@ -44,7 +44,8 @@ Task<> follow_errors(Stream& pipe, std::string& text) {
 
 }  // namespace
 
-Task<Result<ProgramOutput>> run_program(std::string program, std::string argument, Fd input, Duration limit, Task<> interruption) {
+Task<Result<ProgramOutput>> run_program(std::string program, std::string argument, Fd input, Duration limit,
+                                        Task<> interruption) {
   CO_TRY_LET(out_pipe, make_pipe());
   CO_TRY_LET(err_pipe, make_pipe());
   std::array<Fd, 3> stdio = {std::move(input), std::move(out_pipe.write), std::move(err_pipe.write)};

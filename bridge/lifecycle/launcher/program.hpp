@@ -15,7 +15,9 @@ struct ProgramOutput {
 };
 
 // Runs a program with one argument and no shell, in a session of its own. It is done when it exits, even if a daemon
-// that it started still holds its output. Its group is killed at `limit`, on too much output, at the end of `interruption`, or when cancelled.
-Task<Result<ProgramOutput>> run_program(std::string program, std::string argument, Fd input, Duration limit, Task<> interruption);
+// that it started still holds its output. Its group is killed at `limit`, on too much output, at the end of
+// `interruption`, or when cancelled.
+Task<Result<ProgramOutput>> run_program(std::string program, std::string argument, Fd input, Duration limit,
+                                        Task<> interruption);
 
 }  // namespace envd::bridge
