@@ -46,7 +46,7 @@ def test_kill_9_loses_nothing(start, state, mock_guest, mock_launcher):
     assert bridge.api.get("/snapshots").json() == [snapshot]
     bridge.create("ready")
     assert mock_guest.inits[-1][0] == extended.token
-    assert {stat.S_IMODE(path.stat().st_mode) for path in state.glob("*/*")} == {0o600}
+    assert {stat.S_IMODE(path.stat().st_mode) for path in state.glob("sandboxes/*")} == {0o600}
 
     bridge.stop()
     assert len(mock_launcher.calls("kill")) == 1
@@ -90,7 +90,7 @@ def test_what_a_crash_interrupted_is_cleaned_up(start, state, mock_launcher, ver
     assert cleanup.items() <= interrupted.items()
     kept = {bystander.id} if verb == "kill" else {bystander.id, sandbox.id}
     assert set(bridge.ids()) == kept
-    wait_until(lambda: {path.stem for path in state.glob("*/*")} == kept)
+    wait_until(lambda: {path.stem for path in state.glob("sandboxes/*")} == kept)
 
 
 @pytest.mark.parametrize("crashes", [False, True])
@@ -106,7 +106,7 @@ def test_a_token_that_the_guest_may_have_taken_is_offered_again(start, state, mo
             bridge = start()
         else:
             assert attempt.result().status == 504
-    wait_until(lambda: not list(state.glob("*/*")))
+    wait_until(lambda: not list(state.glob("sandboxes/*")))
     mock_guest.control["/init"] = NO_CONTENT
     sandbox = bridge.register(mock_guest, "box")
     assert sandbox.token == taken
