@@ -39,6 +39,8 @@ std::span<const Route> routes() {
       control_plane("/egress", set_up_egress),
       control_plane("/egress/announcements", announce_egress),
       control_plane("/egress/accept", accept_egress),
+      control_plane("/mounts", set_up_mounts),
+      control_plane("/mounts/attach", attach_mount),
       control_plane("/connections/park", park_connections),
       control_plane("/connections/attach", attach_connection),
 

@@ -77,8 +77,8 @@ Task<std::invoke_result_t<Function&>> blocking(Function& job, Lane lane = Lane::
 
 // The same with nobody waiting; from the loop thread.
 template <class Function>
-void in_background(Function job) {
-  detail::submit(std::make_shared<detail::PoolJobFor<Function>>(std::move(job)), Lane::normal);
+void in_background(Function job, Lane lane = Lane::normal) {
+  detail::submit(std::make_shared<detail::PoolJobFor<Function>>(std::move(job)), lane);
 }
 
 }  // namespace envd

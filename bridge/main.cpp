@@ -7,6 +7,7 @@
 #include "base/version.hpp"
 #include "bridge/commands/commands.hpp"
 #include "bridge/egress/worker/worker.hpp"
+#include "bridge/mounts/worker/worker.hpp"
 
 namespace envd::bridge {
 namespace {
@@ -40,6 +41,7 @@ Result<> run(Arguments arguments) {
   if (command == "rm") return rm_command(arguments.subspan(1));
   if (command == "refusals") return refusals_command(arguments.subspan(1));
   if (command == egress::worker_command && arguments.size() == 3) return egress::run_worker(arguments[2]);
+  if (command == mounts::worker_command) return mounts::run_worker(arguments.subspan(1));
   if (command == "version" || command == "--version") {
     print(fmt::format("{}\n", product_version()));
   } else if (command == "help" || command == "--help" || command == "-h") {

@@ -25,6 +25,9 @@ Task<Result<>> set_up_egress(Call& call);
 Task<Result<>> announce_egress(Call& call);
 Task<Result<>> accept_egress(Call& call);
 
+Task<Result<>> set_up_mounts(Call& call);
+Task<Result<>> attach_mount(Call& call);
+
 Task<Result<>> park_connections(Call& call);
 Task<Result<>> attach_connection(Call& call);
 // For every request, since any may bring the id of its connection.

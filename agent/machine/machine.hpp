@@ -11,6 +11,7 @@
 #include "base/operations.hpp"
 #include "guest/forwarder.hpp"
 #include "guest/freezer.hpp"
+#include "guest/fuse/host_mounts.hpp"
 #include "guest/volumes.hpp"
 
 namespace envd::agent {
@@ -55,6 +56,7 @@ class Machine {
 
   // Null until the host turns it on.
   std::unique_ptr<Egress> egress;
+  guest::HostMounts host_mounts;
 
  private:
   template <class T>

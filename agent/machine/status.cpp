@@ -21,6 +21,7 @@ void write_features(JsonWriter& json, const Agent& agent) {
   json.member("devpts", static_cast<bool>(pty::open_terminal({})));
   json.member("inotify", ::access("/proc/sys/fs/inotify", F_OK) == 0);
   json.member("egress", agent.machine && agent.machine->egress);
+  json.member("fuse", ::access("/dev/fuse", F_OK) == 0);
   json.member("skLookup", agent.machine && guest::can_steer());
   json.end_object();
 }

@@ -6,6 +6,7 @@
 #include "base/text.hpp"
 #include "base/utf8.hpp"
 #include "bridge/api/dialects/seacloud.hpp"
+#include "bridge/api/volume_content.hpp"
 #include "bridge/metrics/metrics.hpp"
 #include "bridge/proxy/headers.hpp"
 #include "rpc/errors.hpp"
@@ -70,15 +71,18 @@ constexpr std::array routes = std::to_array<Route>({
     {"GET", "/secrets/*", get_secret},
     {"POST", "/secrets/*", update_secret},
     {"DELETE", "/secrets/*", delete_secret},
+    {"POST", "/volumes", create_volume},
+    {"GET", "/volumes", list_volumes},
+    {"GET", "/volumes/*", get_volume},
+    {"DELETE", "/volumes/*", delete_volume},
     {"GET", "/events/sandboxes", list_events},
     {"GET", "/events/sandboxes/*", list_events},
 });
 
 // The rest of E2B's API is at or below these. SDKs would read a 404 there as "that object does not exist".
-constexpr std::array unserved =
-    std::to_array<std::string_view>({"/templates", "/v2/templates", "/v3/templates", "/default-templates", "/volumes",
-                                     "/volumecontent", "/sandboxes/*/logs", "/v2/sandboxes/*/logs", "/events/webhooks",
-                                     "/teams", "/nodes", "/admin", "/api-keys", "/access-tokens", "/unstable"});
+constexpr std::array unserved = std::to_array<std::string_view>(
+    {"/templates", "/v2/templates", "/v3/templates", "/default-templates", "/sandboxes/*/logs", "/v2/sandboxes/*/logs",
+     "/events/webhooks", "/teams", "/nodes", "/admin", "/api-keys", "/access-tokens", "/unstable"});
 
 struct Match {
   Handler* handler;
@@ -158,6 +162,8 @@ Task<> Api::serve(http::Exchange& exchange) {
     const Result<> stored = co_await services_.uploads.receive(exchange);
     co_return stored ? exchange.respond(200) : exchange.respond_error(stored.error());
   }
+  if (request.path().starts_with(volume_content_prefix))
+    co_return co_await serve_volume_content(exchange, services_.volumes);
   if (!has_api_key(request.headers, options_.key)) {
     exchange.response_headers().set("WWW-Authenticate", "Bearer realm=\"envd-bridge\"");
     co_return exchange.respond_error(fail(Code::unauthenticated, "the API key is missing or wrong; send X-API-Key"));

@@ -8,6 +8,8 @@
 #include "bridge/egress/egress.hpp"
 #include "bridge/lifecycle/snapshots.hpp"
 #include "bridge/lifecycle/warm_pools.hpp"
+#include "bridge/mounts/roots.hpp"
+#include "bridge/mounts/volumes.hpp"
 #include "bridge/templates/builds.hpp"
 #include "rpc/http/url.hpp"
 #include "rpc/json_object.hpp"
@@ -29,6 +31,8 @@ struct Services {
   Builds& builds;
   Uploads& uploads;
   IdempotencyKeys& keys;
+  const mounts::Roots& roots;
+  mounts::Volumes& volumes;
   egress::Egress* egress;  // null without --egress
   Duration guest_timeout;
 };
@@ -62,6 +66,7 @@ Handler connect_sandbox, pause_sandbox, resume_sandbox;
 Handler set_timeout, refresh_sandbox, set_paused_retention;
 Handler update_network, list_refusals;
 Handler create_secret, list_secrets, get_secret, update_secret, delete_secret;
+Handler create_volume, list_volumes, get_volume, delete_volume;
 Handler list_sandboxes, list_running_sandboxes, list_snapshots;
 Handler create_snapshot, fork_sandbox, roll_back_sandbox;
 Handler list_templates, list_all_templates, get_template, get_template_alias, update_template, delete_template;

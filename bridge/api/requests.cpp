@@ -154,6 +154,9 @@ Result<Registration> read_registration(JsonObject& body) {
   read_token(body, "previousAccessToken", request.previous_token);
   request.timeout = read_optional_timeout(body, Dialect::e2b);  // this call is ours, and the same in every dialect
 
+  TRY_LET(mounts, read_mount_request(body, request.metadata.value_or(StringMap())));
+  if (request.metadata && !mounts.folders) mounts.folders.emplace();  // metadata is replaced as a whole
+
   std::int64_t ready_ms = default_ready_ms;
   body.read("readyTimeoutMs", ready_ms);
   if (ready_ms <= 0 || ready_ms > longest_ready_ms) body.reject("readyTimeoutMs", "must be from 1 ms to an hour");
@@ -161,7 +164,7 @@ Result<Registration> read_registration(JsonObject& body) {
   if (const auto name = body.first_unread()) body.reject(*name, "is not a field of a registration");
   TRY(body.status());
   TRY(Address::parse(request.address));
-  return Registration{std::move(request), from_millis(ready_ms)};
+  return Registration{std::move(request), from_millis(ready_ms), std::move(mounts)};
 }
 
 Result<SandboxRecord> read_creation(JsonObject& body, Dialect dialect) {

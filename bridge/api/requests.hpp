@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "bridge/api/call.hpp"
+#include "bridge/api/mounts.hpp"
 
 namespace envd::bridge {
 
@@ -23,6 +24,7 @@ Result<> finish(const JsonObject& body);
 struct Registration {
   request::Register request;
   Duration ready_timeout;
+  MountRequest mounts;
 };
 
 Result<Registration> read_registration(JsonObject& body);

@@ -1,4 +1,5 @@
 #include "bridge/api/call.hpp"
+#include "bridge/api/mounts.hpp"
 #include "bridge/api/network.hpp"
 #include "bridge/api/requests.hpp"
 #include "bridge/api/views.hpp"
@@ -26,6 +27,14 @@ Task<Result<Reply>> put_sandbox(Call& call) {
   CO_TRY_LET(rules, co_await read_network_rules(call, call.body.object("network")));
   CO_TRY_LET(registration, read_registration(call.body));
   registration.request.network = std::move(rules);
+  MountPlan plan;
+  if (registration.mounts.folders || registration.mounts.volumes) {
+    const Result<SandboxPtr> present = call.services.fleet.find(call.id);
+    const Mounts before = present ? (*present)->record().access.mounts : Mounts();
+    CO_TRY_LET(planned, co_await plan_mounts(call.services, registration.mounts, before));
+    plan = std::move(planned);
+    registration.request.mounts = plan.mounts;
+  }
   CO_TRY_LET(change, co_await call.services.fleet.put(call.id, registration.request, registration.ready_timeout));
   co_return sandbox_reply(change.before == State::starting ? 201 : 200, call, *change.sandbox);
 }
@@ -38,6 +47,7 @@ Task<Result<Reply>> create_sandbox(Call& call) {
   if (request.timeout.idle && record.policy.idle_timeout > 0) {
     call.body.reject("idleTimeout", "cannot go with timeout, which is also idle time in this dialect");
   }
+  CO_TRY_LET(wanted_mounts, read_mount_request(call.body, record.metadata));
   CO_TRY(finish(call.body));
   CO_TRY(co_await check_memory_option(call, "autoPauseMemory", record.policy.auto_pause_memory));
 
@@ -50,6 +60,10 @@ Task<Result<Reply>> create_sandbox(Call& call) {
     co_return fail(Code::already_exists, "this Idempotency-Key was used with another template");
   }
   const SnapshotRecord* origin = services.snapshots.find(record.template_id);
+  const Mounts inherited_mounts = origin ? origin->mounts : Mounts();
+  CO_TRY_LET(plan, co_await plan_mounts(services, wanted_mounts, inherited_mounts));
+  record.access.mounts = plan.mounts;
+  origin = services.snapshots.find(record.template_id);  // it may have been deleted meanwhile
   const BuildRecord* build = services.catalog.find_build(record.template_id);
   if (origin || (build && build->network.need_enforcing)) {
     const NetworkRules& own = origin ? origin->network : build->network;

@@ -1,6 +1,7 @@
 #include "bridge/api/views.hpp"
 
 #include "bridge/api/dialects/seacloud.hpp"
+#include "bridge/api/mounts.hpp"
 #include "bridge/api/network.hpp"
 #include "bridge/lifecycle/state_format.hpp"
 
@@ -32,6 +33,7 @@ void write_info(JsonWriter& json, const Sandbox& sandbox) {
   json.key("pausedRetentionSeconds").raw(retention > 0 ? std::to_string(retention) : "null");
   write_size(json, record.size);
   write_map(json, "metadata", record.metadata);
+  write_volume_mounts(json, record.access.mounts);
 }
 
 }  // namespace

@@ -14,6 +14,7 @@
 #include "bridge/lifecycle/launcher/launcher.hpp"
 #include "bridge/lifecycle/state_directory.hpp"
 #include "bridge/metrics/metrics.hpp"
+#include "bridge/mounts/attachments.hpp"
 #include "bridge/proxy/proxy.hpp"
 #include "bridge/tls/allocations.hpp"
 #include "bridge/tls/tls.hpp"
@@ -77,17 +78,18 @@ class Bridge {
       : options_(options),
         domain_(domain_hints(options)),
         egress_(std::move(egress)),
+        attachments_(registry_, options.mount_roots, volumes_, options.mount_timeout),
         store_(std::move(store)),
         launcher_(options.launcher, options.launcher_timeout, egress_ ? egress_->trust().ca_certificate : "", catalog_),
-        agents_(egress_ ? &egress_->trust() : nullptr),
+        agents_(egress_ ? &egress_->trust() : nullptr, options.mount_timeout),
         events_(*store_, options.max_event_bytes),
         fleet_(parts(), fleet_limits(options)),
         snapshots_(fleet_, parts(), fleet_limits(options).retry_interval),
         pools_(fleet_, parts(), fleet_limits(options).retry_interval),
         builds_(options.builds, catalog_, fleet_, parts()),
         keys_(fleet_),
-        api_({fleet_, snapshots_, pools_, events_, launcher_, catalog_, builds_, uploads_, keys_, egress_.get(),
-              options.guest_timeout},
+        api_({fleet_, snapshots_, pools_, events_, launcher_, catalog_, builds_, uploads_, keys_, options.mount_roots,
+              volumes_, egress_.get(), options.guest_timeout},
              operations_, domain_, {options.api_key, options.dialect, !options.tls_cert.empty()}),
         proxy_(registry_, proxy_options()) {
     if (egress_) egress_->serve(registry_);
@@ -137,6 +139,7 @@ class Bridge {
     if (domain_.flag.empty() && domain_.variable.empty()) {
       log::warn("with no --domain or E2B_DOMAIN, the domain that SDKs are told is derived from each request");
     }
+    TRY(volumes_.load(options_.state_dir, options_.volume_size));
     TRY(catalog_.load(options_.state_dir));
     TRY(launcher_.recover(options_.state_dir));
     TRY(fleet_.recover());
@@ -204,6 +207,7 @@ class Bridge {
     co_await pools_.close();
     co_await fleet_.close();
     co_await snapshots_.close();
+    co_await attachments_.close();
     co_await within(longest_handshake, until_handshakes_end());
   }
 
@@ -213,6 +217,8 @@ class Bridge {
   DomainHints domain_;
   std::unique_ptr<egress::Egress> egress_;
   Registry registry_;
+  mounts::Volumes volumes_;
+  mounts::Attachments attachments_;
   std::unique_ptr<Store> store_;
   Catalog catalog_;
   Launcher launcher_;

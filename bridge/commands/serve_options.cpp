@@ -79,6 +79,11 @@ Result<> check(const ServeOptions& options, bool insecure_http) {
   if (std::min({options.guest_timeout, options.ready_timeout, options.launcher_timeout}) <= 0s) {
     return fail(Code::invalid_argument, "--guest-timeout, --ready-timeout and --launcher-timeout must be above 0");
   }
+  if (options.mount_timeout < 3s || options.mount_timeout > 24h) {
+    return fail(Code::invalid_argument, "--mount-timeout must be from 3s to 24h");
+  }
+  TRY(options.mount_roots.check_apart_from(options.state_dir, "--state-dir"));
+  TRY(options.mount_roots.check_apart_from(options.tls_key, "--tls-key"));
   std::size_t pooled = 0;
   for (const auto& [name, size] : options.warm_pools) pooled += size;
   if (pooled > 0 && options.launcher.empty()) return fail(Code::invalid_argument, "--warm-pool needs --launcher");
@@ -119,6 +124,10 @@ Result<std::optional<ServeOptions>> ServeOptions::parse(Arguments arguments) {
   flags.add({"dialect", "NAME", "whose meaning a request has where APIs differ: e2b (default) or cubesandbox"},
             dialect_into(options.dialect));
   EgressFlags egress(flags);
+  flags.add(
+      {"mount-root", "DIR[:ro]", "sandboxes may mount this folder and those below it; may be repeated"},
+      [&](std::string_view text) { return options.mount_roots.add(text); }, true);
+  flags.add({"volume-size", "SIZE", "that one volume may hold (10G)"}, options.volume_size);
   flags.add({"max-event-bytes", "SIZE", "of lifecycle events that are kept (8M)"}, options.max_event_bytes);
   flags.add({"max-sandboxes", "N", "(4096)"}, options.max_sandboxes);
   flags.add({"max-builds", "N", "that run at once; more wait (2)"}, options.builds.most_at_once);
@@ -128,6 +137,8 @@ Result<std::optional<ServeOptions>> ServeOptions::parse(Arguments arguments) {
             options.guest_timeout);
   flags.add({"ready-timeout", "TIME", "for the agent of a launched or resumed guest (120s)"}, options.ready_timeout);
   flags.add({"launcher-timeout", "TIME", "for one run of the launcher (120s)"}, options.launcher_timeout);
+  flags.add({"mount-timeout", "TIME", "for a silent mount, until its calls fail in the guest (30s)"},
+            options.mount_timeout);
   flags.add({"drain-timeout", "TIME", "for open requests after SIGTERM (10s)"}, options.drain_timeout);
   flags.add({"verbose,v", "", "log every request"}, options.verbose);
 
@@ -140,6 +151,7 @@ Result<std::optional<ServeOptions>> ServeOptions::parse(Arguments arguments) {
   }
   options.domain = to_lower(trim(options.domain));
   TRY(check(options, insecure_http));
+  TRY(options.mount_roots.check_apart_from(key_file, "--api-key-file"));
   TRY_LET(chosen, egress.options());
   options.egress = std::move(chosen);
   options.builds.launcher = options.launcher;

@@ -24,11 +24,14 @@ struct ServeOptions {
   BuildOptions builds;
   PoolSizes warm_pools;
   egress::Options egress;
+  mounts::Roots mount_roots;
   Dialect dialect = Dialect::e2b;
   std::size_t max_event_bytes = 8 << 20;
   std::size_t max_sandboxes = 4096;
   std::size_t max_connections = 16384;
   std::size_t max_sandbox_connections = 512;  // Firecracker allows a VM 1,023, and some may be idle or closing
+  std::size_t volume_size = 10ULL << 30;
+  Duration mount_timeout = 30s;
   Duration guest_timeout = 10s;
   Duration ready_timeout = 120s;
   Duration launcher_timeout = 120s;

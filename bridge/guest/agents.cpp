@@ -50,6 +50,12 @@ Result<> check_frozen(std::string_view route, const http::Response& answer) {
   return refusal(route, answer);
 }
 
+// What the caller can mend keeps its code.
+Error as_final(const Error& error) {
+  const bool is_callers = error.code == Code::unimplemented || error.code == Code::invalid_argument;
+  return is_callers ? error : error.with_code(refused_by_agent);
+}
+
 Task<Result<http::Response>> failing_once_silent(Guest& guest) { co_return co_await guest.until_silent(); }
 
 // Gives the agent's version.
@@ -102,11 +108,15 @@ Task<Result<AgentReport>> HttpAgents::initialize(Guest& guest, Initialization re
     const Result<bool> started = co_await start_egress(guest, request, request.other_token);
     if (!started && started.error().code == Code::unimplemented) co_return started.error();
   }
+  if (request.must_mount && !request.other_token.empty()) CO_TRY(co_await check_can_mount(guest, request.other_token));
   CO_TRY_LET(version, co_await send_init(guest, request, limit));
   const Result<bool> has_device = co_await start_egress(guest, request, request.token);
-  if (has_device) co_return AgentReport{std::move(version), *has_device};
-  const bool is_unable = has_device.error().code == Code::unimplemented;
-  co_return is_unable ? has_device.error() : has_device.error().with_code(refused_by_agent);
+  if (!has_device) co_return as_final(has_device.error());
+  if (request.mounts) {
+    const Result<> mounted = co_await set_up_mounts(guest, request.token, *request.mounts, mount_timeout_);
+    if (!mounted && request.must_mount) co_return as_final(mounted.error());
+  }
+  co_return AgentReport{std::move(version), *has_device};
 }
 
 Task<Result<>> HttpAgents::freeze(Guest& guest, std::string token, Duration limit) {

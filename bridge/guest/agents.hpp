@@ -6,6 +6,7 @@
 
 #include "bridge/guest/egress_setup.hpp"
 #include "bridge/guest/guest.hpp"
+#include "bridge/guest/mount_setup.hpp"
 #include "bridge/guest/settings.hpp"
 
 namespace envd::bridge {
@@ -20,6 +21,8 @@ struct Initialization {
   bool must_enforce_rules = false;  // fail, as `unimplemented`, unless network rules would hold
   std::optional<bool> network_isolated;
   std::string hostname;
+  std::optional<Mounts> mounts;  // nothing if it has none, and can have had none
+  bool must_mount = false;       // fail unless it can
 };
 
 struct AgentReport {
@@ -35,7 +38,8 @@ class Agents {
   virtual ~Agents() = default;
 
   // Waits for the agent and attaches parked connections. Then gives it the token, the settings, the time and fresh
-  // entropy, which also thaws its workload, and turns on its egress. It is safe to repeat, and to cancel.
+  // entropy, which also thaws its workload, turns on its egress and sets its mounts. It is safe to repeat, and to
+  // cancel.
   virtual Task<Result<AgentReport>> initialize(Guest& guest, Initialization request, Duration limit) = 0;
   // Stops the workload until the next `initialize`. An agent that does not look after its machine freezes nothing,
   // which is no error.
@@ -49,7 +53,7 @@ class Agents {
 class HttpAgents final : public Agents {
  public:
   // Null for no egress.
-  explicit HttpAgents(const GuestTrust* egress) : egress_(egress) {}
+  HttpAgents(const GuestTrust* egress, Duration mount_timeout) : egress_(egress), mount_timeout_(mount_timeout) {}
 
   Task<Result<AgentReport>> initialize(Guest& guest, Initialization request, Duration limit) override;
   Task<Result<>> freeze(Guest& guest, std::string token, Duration limit) override;
@@ -61,6 +65,7 @@ class HttpAgents final : public Agents {
   Task<Result<bool>> start_egress(Guest& guest, const Initialization& request, std::string token);
 
   const GuestTrust* egress_;
+  Duration mount_timeout_;
 };
 
 }  // namespace envd::bridge

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "bridge/guest/guest.hpp"
+#include "bridge/guest/mount_setup.hpp"
 #include "bridge/guest/ports.hpp"
 
 namespace envd::bridge {
@@ -17,7 +18,7 @@ struct NetworkRules {
   bool operator==(const NetworkRules&) const = default;
 };
 
-// Who may reach a sandbox, how they appear to it, and where it may go.
+// Who may reach a sandbox, how they appear to it, and what it may reach.
 struct Access {
   std::string access_token;
   std::string traffic_token;
@@ -26,6 +27,7 @@ struct Access {
   Ports https_ports;        // whose servers speak TLS themselves
   bool auto_resume = false;
   NetworkRules network;
+  Mounts mounts;
 
   bool operator==(const Access&) const = default;
 };

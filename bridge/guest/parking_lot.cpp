@@ -15,6 +15,7 @@ constexpr std::size_t most_parked = 1024;  // what fits the agent's answer
 constexpr std::uint64_t most_drained = 64 << 20;
 constexpr std::uint64_t most_of_an_ended_answer = 1 << 20;
 constexpr Duration time_for_an_ended_answer = 100ms;
+constexpr Duration longest_hold = 5s;
 
 }  // namespace
 
@@ -31,6 +32,10 @@ Task<> ParkingLot::until_unparked() {
   while (is_parked_) co_await changed_.wait();
 }
 
+Task<> ParkingLot::until_released() {
+  while (holds_ > 0) co_await changed_.wait();
+}
+
 Task<> ParkingLot::park(std::string token, Duration limit) {
   if (std::exchange(is_parked_, true)) co_return;
   changed_.notify();
@@ -39,6 +44,7 @@ Task<> ParkingLot::park(std::string token, Duration limit) {
     connection->park();
     parked_.push_back({connection->shared_from_this()});
   }
+  co_await within(longest_hold, until_released());
   ConnectionOffsets ours;
   for (Entry& entry : parked_) {
     const auto written = static_cast<std::int64_t>(co_await entry.connection->written());

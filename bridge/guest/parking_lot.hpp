@@ -13,6 +13,21 @@ class Guest;
 
 class ParkingLot {
  public:
+  // For a stream that must be ended in good order instead. Parking waits a few seconds for all of these to go.
+  class Hold {
+   public:
+    explicit Hold(ParkingLot& lot) : lot_(lot) { ++lot_.holds_; }
+    Hold(const Hold&) = delete;
+    Hold& operator=(const Hold&) = delete;
+    ~Hold() {
+      --lot_.holds_;
+      lot_.changed_.notify();
+    }
+
+   private:
+    ParkingLot& lot_;
+  };
+
   explicit ParkingLot(Guest& guest) : guest_(guest) {}
 
   // Gives the connection's id, which it gets on the first call.
@@ -41,6 +56,7 @@ class ParkingLot {
     Kind kind = Kind::stopped;
   };
 
+  Task<> until_released();
   Task<> drain(ConnectionOffsets theirs);
   Task<Result<>> attach(Entry entry, std::string_view token);
 
@@ -48,6 +64,7 @@ class ParkingLot {
   Parkable::Table connections_;
   std::vector<Entry> parked_;
   bool is_parked_ = false;
+  std::size_t holds_ = 0;
   Event changed_;
 };
 

@@ -19,11 +19,12 @@ void Registry::add(const EndpointPtr& endpoint) {
   if (find(endpoint->id()) == endpoint) return;
   remove(*endpoint);
   endpoints_[endpoint->id()] = endpoint;
-  if (observer_) observer_->added(endpoint);
+  for (Observer* observer : observers_) observer->added(endpoint);
 }
 
 void Registry::remove(const Endpoint& endpoint) {
-  if (endpoints_.erase(endpoint.id()) > 0 && observer_) observer_->removed(endpoint);
+  if (endpoints_.erase(endpoint.id()) == 0) return;
+  for (Observer* observer : observers_) observer->removed(endpoint);
 }
 
 EndpointPtr Registry::find(std::string_view id) const {

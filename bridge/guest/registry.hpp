@@ -3,6 +3,7 @@
 #include <map>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "bridge/guest/endpoint.hpp"
 #include "rpc/signature.hpp"
@@ -29,11 +30,11 @@ class Registry {
   // Both may be repeated.
   void add(const EndpointPtr& endpoint);
   void remove(const Endpoint& endpoint);
-  void observe(Observer& observer) { observer_ = &observer; }
+  void observe(Observer& observer) { observers_.push_back(&observer); }
 
  private:
   std::map<std::string, EndpointPtr, std::less<>> endpoints_;
-  Observer* observer_ = nullptr;
+  std::vector<Observer*> observers_;
 };
 
 }  // namespace envd::bridge

@@ -67,6 +67,7 @@ SandboxRecord registered(SandboxRecord record, const request::Register& request)
   if (request.network_isolated || record.address != request.address) record.network_isolated = request.network_isolated;
   record.address = request.address;
   record.access.network = request.network.value_or(record.access.network);
+  record.access.mounts = request.mounts.value_or(record.access.mounts);
   if (!request.access_token.empty()) record.access.access_token = request.access_token;
   if (!request.template_id.empty()) record.template_id = request.template_id;
   record.metadata = request.metadata.value_or(record.metadata);
@@ -113,7 +114,8 @@ Result<Transition> on(SandboxRecord record, const request::Claim& request, Times
 
   const GuestSettings in_guest = std::exchange(record.settings, wanted.settings);
   record.settings.inherit(in_guest);
-  const bool concerns_agent = record.settings != in_guest || record.access.network.need_enforcing;
+  const bool concerns_agent =
+      record.settings != in_guest || record.access.network.need_enforcing || !record.access.mounts.empty();
   return concerns_agent ? act(std::move(record), Step::initialize) : start_running(std::move(record), now);
 }
 

@@ -144,6 +144,7 @@ struct SnapshotRecord {
   std::string access_token;  // which the agent inside still holds, and which a restored copy is rotated from
   GuestSettings settings;
   NetworkRules network;
+  Mounts mounts;
   bool public_traffic = true;
   Timestamp taken_at;
 };

@@ -104,6 +104,7 @@ Task<Result<SnapshotRecord>> Snapshots::capture(const Held& source, bool keep_me
   record.access_token = source.record().access.access_token;
   record.settings = source.record().settings;
   record.network = source.record().access.network;
+  record.mounts = source.record().access.mounts;
   record.public_traffic = source.record().access.public_traffic;
   record.taken_at = Timestamp::now();
   const Request request = request::Snapshot{record.id, keep_memory};

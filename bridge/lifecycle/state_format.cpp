@@ -116,6 +116,7 @@ std::string to_state_file(const SandboxRecord& record) {
   write_time(json, "runningSince", record.running_since);
   write_time(json, "retainedSince", record.retained_since);
   write_rules(json, access.network);
+  write_mounts(json, access.mounts);
   write_https_ports(json, access.https_ports);
   if (record.network_isolated) json.member("networkIsolated", *record.network_isolated);
   if (!record.hostname.empty()) json.member("hostname", record.hostname);
@@ -151,6 +152,7 @@ Result<> from_state_file(std::string_view text, SandboxRecord& record) {
   file.read("lifetime", policy.lifetime);
   file.read("runningSince", record.running_since).read("retainedSince", record.retained_since);
   read_rules(file.read("networkIsolated", record.network_isolated), access.network);
+  read_mounts(file, access.mounts);
   access.https_ports = read_https_ports(file).value_or(Ports());
   file.read("hostname", record.hostname).read("pooled", record.pooled);
   file.read("pausedWithoutMemory", record.paused_without_memory).read("autoPauseMemory", policy.auto_pause_memory);
@@ -174,6 +176,7 @@ std::string to_state_file(const SnapshotRecord& record) {
   json.member("accessToken", record.access_token);
   write_settings(json, record.settings);
   write_rules(json, record.network);
+  write_mounts(json, record.mounts);
   json.member("allowPublicTraffic", record.public_traffic);
   write_time(json, "takenAt", record.taken_at).member("teamID", record.team).end_object();
   return text + "\n";
@@ -185,6 +188,7 @@ Result<> from_state_file(std::string_view text, SnapshotRecord& record) {
   file.read("teamID", record.team).read("sandboxID", record.sandbox_id).require("accessToken", record.access_token);
   read_settings(file, record.settings);
   read_rules(file.read("allowPublicTraffic", record.public_traffic), record.network);
+  read_mounts(file, record.mounts);
   return file.require("takenAt", record.taken_at).status();
 }
 

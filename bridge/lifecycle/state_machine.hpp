@@ -50,6 +50,7 @@ struct Register {
   bool reset_connections = false;
   std::optional<NetworkRules> network;
   std::optional<bool> network_isolated;
+  std::optional<Mounts> mounts;
 };
 struct Kill {};
 struct Pause {

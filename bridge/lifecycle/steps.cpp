@@ -70,12 +70,17 @@ Task<Result<Outcome>> Steps::initialize(const Sandbox& sandbox, Duration patienc
 
   // A guest that was judged when it came is not judged again at a resume or a repair.
   const bool is_new = record.state == State::starting || record.intent.proposal || !record.intent.origin_id.empty();
+  const Mounts& mounts = subject.access.mounts;
+  // A snapshot has the mounts of its time, which this sandbox may not be meant to have.
+  const bool concerns_mounts = !mounts.empty() || !record.access.mounts.empty() || !record.intent.origin_id.empty();
   const Initialization request{subject.access.access_token,
                                subject.intent.other_token,
                                subject.settings,
                                is_new && subject.access.network.need_enforcing,
                                subject.network_isolated,
-                               subject.hostname};
+                               subject.hostname,
+                               concerns_mounts ? std::optional(mounts) : std::nullopt,
+                               is_new && !mounts.empty()};
   Event ended;
   Task<Result<Outcome>> call = initialized(agents_.initialize(*guest, request, patience), ended);
   call.start();

@@ -27,7 +27,9 @@ class Contents:
 
 def write(contents: Contents, output: Path) -> None:
     """Holds /init and /modules, whose names sort in the order that they must load in."""
-    ordered = load_order(contents.modules, [*DRIVERS, *contents.extra_modules])
+    # Only mounts need FUSE, so a kernel without it will still do.
+    fuse = ["fuse"] if any(contents.modules.rglob("fuse.ko*")) else []
+    ordered = load_order(contents.modules, [*DRIVERS, *fuse, *contents.extra_modules])
     if "ext4" not in ordered and any(contents.modules.rglob("ext4.ko*")):
         raise TemplateError(
             "this kernel has ext4 as a module: add --load ext4, and before it --load crc32c_generic"

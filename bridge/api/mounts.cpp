@@ -1,0 +1,110 @@
+#include "bridge/api/mounts.hpp"
+
+#include "base/text.hpp"
+#include "base/utf8.hpp"
+#include "fs/path.hpp"
+
+namespace envd::bridge {
+namespace {
+
+// People write "/mnt/data/" as readily as "/mnt/data".
+Result<std::string> clean_mount_path(std::string path) {
+  while (path.size() > 1 && path.ends_with('/')) path.pop_back();
+  TRY(check_mount_path(path));
+  return path;
+}
+
+// A misspelt readOnly must not give a writable mount.
+Result<> finish_mount(JsonObject& object) {
+  if (const auto name = object.first_unread())
+    return fail(Code::invalid_argument, "{} is not a field of a mount", printable(*name));
+  return object.status();
+}
+
+Result<std::vector<MountRequest::Folder>> read_folders(std::string_view text) {
+  std::vector<MountRequest::Folder> folders;
+  text = trim(strip_bom(text));
+  if (text.empty()) return folders;
+  TRY_LET(objects, JsonObject::parse_array(text));
+  for (JsonObject& object : objects) {
+    MountRequest::Folder& folder = folders.emplace_back();
+    object.require("hostPath", folder.host_path).require("mountPath", folder.path).read("readOnly", folder.read_only);
+    TRY(finish_mount(object));
+  }
+  return folders;
+}
+
+Result<> check_apart(const Mounts& mounts) {
+  for (const Mount& inner : mounts) {
+    for (const Mount& outer : mounts) {
+      if (&inner == &outer || !fs::is_within(inner.path, outer.path)) continue;
+      return fail(Code::invalid_argument, "the mount path '{}' is at or below another, '{}'", excerpt(inner.path),
+                  excerpt(outer.path));
+    }
+  }
+  return {};
+}
+
+}  // namespace
+
+Result<MountRequest> read_mount_request(JsonObject& body, const StringMap& metadata) {
+  MountRequest request;
+  if (const auto text = metadata.find(host_mount_key); text != metadata.end()) {
+    auto folders = read_folders(text->second);
+    if (!folders) return folders.error().with_context("metadata.host-mount");
+    request.folders = std::move(*folders);
+  }
+  if (body.has("volumeMounts")) request.volumes.emplace();
+  for (JsonObject& object : body.objects("volumeMounts")) {
+    Mount& mount = request.volumes->emplace_back();
+    object.require("name", mount.volume_id).require("path", mount.path).read("readOnly", mount.read_only);
+    TRY(finish_mount(object));
+  }
+  return request;
+}
+
+// What is inherited is checked like the rest, since the roots or the volumes may have changed.
+Task<Result<MountPlan>> plan_mounts(Services& services, MountRequest request, Mounts inherited) {
+  std::vector<MountRequest::Folder> folders = request.folders.value_or(std::vector<MountRequest::Folder>());
+  Mounts volumes = request.volumes.value_or(Mounts());
+  for (const Mount& mount : inherited) {
+    if (mount.is_volume() && !request.volumes) volumes.push_back(mount);
+    if (!mount.is_volume() && !request.folders) folders.push_back({mount.path, mount.host_path, mount.read_only});
+  }
+  if (folders.size() + volumes.size() > most_mounts) {
+    co_return fail(Code::invalid_argument, "a sandbox may have {} mounts", most_mounts);
+  }
+
+  MountPlan plan;
+  for (const Mount& wanted : volumes) {
+    CO_TRY_LET(path, clean_mount_path(wanted.path));
+    const Result<mounts::VolumePtr> volume = services.volumes.find(wanted.volume_id);
+    if (!volume && volume.error().code == Code::not_found) {
+      const std::string& name = wanted.volume_name.empty() ? wanted.volume_id : wanted.volume_name;
+      co_return fail(Code::invalid_argument, "volumeMounts: there is no volume '{}'", excerpt(name));
+    }
+    CO_TRY(volume);
+    plan.mounts.push_back({path, "", (*volume)->id, (*volume)->name, wanted.read_only});
+    plan.volumes.push_back(*volume);
+  }
+  for (const MountRequest::Folder& wanted : folders) {
+    CO_TRY_LET(path, clean_mount_path(wanted.path));
+    CO_TRY_LET(grant, co_await services.roots.admit(wanted.host_path, wanted.read_only));
+    plan.mounts.push_back({.path = path, .host_path = grant.real_path, .read_only = grant.read_only});
+  }
+  CO_TRY(check_apart(plan.mounts));
+  co_return std::move(plan);
+}
+
+void write_volume_mounts(JsonWriter& json, const Mounts& mounts) {
+  json.key("volumeMounts").begin_array();
+  for (const Mount& mount : mounts) {
+    if (!mount.is_volume()) continue;
+    json.begin_object().member("name", mount.volume_name).member("path", mount.path);
+    if (mount.read_only) json.member("readOnly", true);
+    json.end_object();
+  }
+  json.end_array();
+}
+
+}  // namespace envd::bridge

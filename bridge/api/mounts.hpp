@@ -1,0 +1,33 @@
+// The mounts that a create or a registration asks for: CubeSandbox's metadata["host-mount"], and `volumeMounts`.
+#pragma once
+
+#include <optional>
+
+#include "bridge/api/call.hpp"
+
+namespace envd::bridge {
+
+inline constexpr const char* host_mount_key = "host-mount";
+
+struct MountPlan {
+  Mounts mounts;
+  std::vector<mounts::VolumePtr> volumes;  // which cannot be deleted while this lives
+};
+
+// What a call says, before it is checked against the host. A kind that it does not mention is inherited.
+struct MountRequest {
+  struct Folder {
+    std::string path;
+    std::string host_path;
+    std::optional<bool> read_only;
+  };
+  std::optional<std::vector<Folder>> folders;
+  std::optional<Mounts> volumes;  // the id may be a name
+};
+
+Result<MountRequest> read_mount_request(JsonObject& body, const StringMap& metadata);
+Task<Result<MountPlan>> plan_mounts(Services& services, MountRequest request, Mounts inherited);
+
+void write_volume_mounts(JsonWriter& json, const Mounts& mounts);
+
+}  // namespace envd::bridge

@@ -1,0 +1,3 @@
+add_subdirectory(folder)
+add_subdirectory(worker)
+envd_layer(USES bridge_guest bridge_mounts_worker fs)

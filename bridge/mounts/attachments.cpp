@@ -1,0 +1,145 @@
+#include "bridge/mounts/attachments.hpp"
+
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <array>
+
+#include "base/child.hpp"
+#include "base/counted.hpp"
+#include "base/log.hpp"
+#include "base/utf8.hpp"
+
+namespace envd::mounts {
+namespace {
+
+constexpr Duration first_retry = 20ms;
+constexpr Duration longest_retry = 2s;
+// A guest that has found a way to crash its worker must not have the bridge spend its time on starting more.
+constexpr Duration sound_life = 1s;
+constexpr Duration time_to_hand_over = 5s;
+
+// Ends with the worker, and gives its complaint if it had one.
+Task<Result<>> until_gone(Stream& control) {
+  std::array<char, 256> complaint{};
+  const Result<std::size_t> size = co_await control.read(complaint);
+  co_await control.discard_all();
+  if (!size || *size == 0) co_return {};
+  co_return Error(Code::unavailable, printable(std::string_view(complaint.data(), *size)));
+}
+
+}  // namespace
+
+void Attachments::added(const bridge::EndpointPtr& endpoint) {
+  sandboxes_[endpoint->id()].spawn(follow_mounts(endpoint));
+}
+
+Task<> Attachments::until_closing() {
+  while (!is_closing_) co_await changed_.wait();
+}
+
+Task<> Attachments::close() {
+  is_closing_ = true;
+  changed_.notify();
+  const TimePoint deadline = Clock::now() + time_to_hand_over;
+  while (workers_ > 0 && Clock::now() < deadline) co_await within(deadline - Clock::now(), changed_.next());
+  sandboxes_.clear();
+}
+
+Task<> Attachments::follow_mounts(bridge::EndpointPtr endpoint) {
+  std::map<std::string, TaskGroup> attached;
+  while (true) {
+    const bridge::Mounts mounts = endpoint->access().mounts;
+    const std::size_t dropped = std::erase_if(
+        attached, [&](const auto& one) { return std::ranges::count(mounts, one.first, &bridge::Mount::key) == 0; });
+    for (const bridge::Mount& mount : mounts) {
+      if (!attached.contains(mount.key())) attached[mount.key()].spawn(keep_attached(endpoint, mount));
+    }
+    // While a registration was taking one away, its task may have had it mounted again.
+    if (const std::shared_ptr<bridge::Guest> guest = endpoint->guest(); guest && dropped > 0) {
+      (void)co_await bridge::set_up_mounts(*guest, endpoint->access().access_token, mounts, mount_timeout_);
+    }
+    while (endpoint->access().mounts == mounts) co_await endpoint->until_changed();
+  }
+}
+
+Task<> Attachments::keep_attached(bridge::EndpointPtr endpoint, bridge::Mount mount) {
+  std::string last_error;
+  for (Duration pause = first_retry; !is_closing_;) {
+    while (!endpoint->guest()) co_await endpoint->until_changed();
+    const std::shared_ptr<bridge::Guest> guest = endpoint->guest();
+    co_await guest->parking().until_unparked();
+    if (endpoint->guest() != guest) continue;
+
+    const TimePoint start = Clock::now();
+    Task<> is_cut = first_of(guest->until_retired(), guest->until_reset());
+    const auto ended = co_await unless(std::move(is_cut), attach(*endpoint, *guest, mount));
+    if (!ended || guest->parking().is_parked()) continue;
+    const std::string error = *ended ? "" : ended->error().message;
+    if (std::exchange(last_error, error) != error && !error.empty()) {
+      log::warn("a mount is not being served", {{"sandboxID", endpoint->id()}, {"path", mount.path}, {"error", error}});
+    }
+    pause = Clock::now() - start > sound_life ? first_retry : std::min(pause * 2, longest_retry);
+    co_await sleep_for(pause);
+  }
+}
+
+Result<Assignment> Attachments::assign(const bridge::Mount& mount) const {
+  if (!mount.is_volume()) return roots_.assign(mount.host_path, mount.read_only);
+  TRY_LET(volume, volumes_.find(mount.volume_id));
+  return Assignment{volume->directory, std::string(volume_files), mount.read_only, volume->size_limit};
+}
+
+// An agent that has restarted knows of no mounts, so it is told again.
+Task<Result<Fd>> Attachments::open_stream(const bridge::Endpoint& endpoint, bridge::Guest& guest,
+                                          const bridge::Mount& mount) const {
+  const std::string target = "/mounts/attach?key=" + mount.key();
+  const std::string token = endpoint.access().access_token;
+  Result<bridge::Link> first = co_await guest.upgrade(target, mount_protocol, token);
+  std::optional<bridge::Link> link;
+  if (first) {
+    link.emplace(std::move(*first));
+  } else {
+    CO_TRY(co_await bridge::set_up_mounts(guest, token, endpoint.access().mounts, mount_timeout_));
+    CO_TRY_LET(second, co_await guest.upgrade(target, mount_protocol, token));
+    link.emplace(std::move(second));
+  }
+  CO_TRY_LET(raw, link->release());
+  if (!raw.input.empty()) co_return fail(Code::invalid_argument, "the agent spoke out of turn");
+  co_return std::move(raw.socket);
+}
+
+// One worker's life.
+Task<Result<>> Attachments::attach(const bridge::Endpoint& endpoint, bridge::Guest& guest, const bridge::Mount& mount) {
+  const bridge::ParkingLot::Hold hold(guest.parking());
+  const Counted counted(workers_);
+  const auto until_due = [&] { return first_of(guest.parking().until_parked(), until_closing()); };
+  auto stream = co_await unless(until_due(), open_stream(endpoint, guest, mount));
+  if (!stream) co_return {};
+  CO_TRY(*stream);
+
+  std::array<int, 2> ends{};
+  if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) < 0) co_return os_error(errno, "socketpair");
+  Stream control{Fd(ends[0])};
+  Fd theirs(ends[1]);
+  // With no folder, a worker answers with errors, which spares the guest a wait.
+  const Result<Assignment> assignment = assign(mount);
+  const std::vector<std::string> argv = worker_argv(endpoint.id(), assignment ? *assignment : Assignment());
+  const std::array<char*, 1> no_environment{};
+  const std::array descriptors{theirs.get(), (*stream)->get()};
+  CO_TRY_LET(pid, start_child("/proc/self/exe", argv, no_environment.data(), descriptors));
+  const Child worker(pid);
+  theirs = Fd();
+  stream.reset();
+
+  std::optional<Result<>> ended = co_await unless(until_due(), until_gone(control));
+  if (!ended) {
+    control.shutdown_write();
+    co_await within(time_to_hand_over, control.discard_all());
+  }
+  changed_.notify();
+  CO_TRY(assignment);
+  co_return ended.value_or(Result<>());
+}
+
+}  // namespace envd::mounts

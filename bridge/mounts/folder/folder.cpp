@@ -1,0 +1,251 @@
+#include "bridge/mounts/folder/folder.hpp"
+
+#include <linux/falloc.h>
+#include <sys/uio.h>
+#include <sys/xattr.h>
+
+#include <algorithm>
+#include <cstdio>
+
+#include "base/secret.hpp"
+#include "base/text.hpp"
+
+namespace envd::mounts {
+namespace {
+
+constexpr mode_t allowed_bits = 01777;
+constexpr const char* stat_attribute = "user.envd.stat";  // "UID:GID:MODE", the last in octal
+
+struct Remembered {
+  Owner owner;
+  mode_t mode;
+};
+
+// Linux has such attributes for no other type.
+bool can_remember(const Entry& entry) { return entry.is_directory() || S_ISREG(entry.status.st_mode); }
+
+Remembered recall(const Entry& entry) {
+  std::array<char, 64> text{};
+  if (can_remember(entry)) ::getxattr(entry.proc_path().c_str(), stat_attribute, text.data(), text.size() - 1);
+  const std::vector<std::string_view> fields = split(text.data(), ':');
+  if (fields.size() != 3) return {{}, entry.status.st_mode & allowed_bits};
+  return {{parse_integer<uid_t>(fields[0]).value_or(unset_id), parse_integer<gid_t>(fields[1]).value_or(unset_id)},
+          parse_integer<mode_t>(fields[2], 8).value_or(0) & allowed_bits};
+}
+
+Result<> check(long outcome, std::string_view call) {
+  if (outcome < 0) return os_error(errno, "{}", call);
+  return {};
+}
+
+Result<> remember(const Entry& entry, Remembered what) {
+  if (!can_remember(entry)) return {};
+  const std::string text = fmt::format("{}:{}:{:o}", what.owner.uid, what.owner.gid, what.mode & allowed_bits);
+  return check(::setxattr(entry.proc_path().c_str(), stat_attribute, text.data(), text.size(), 0), "store the owner");
+}
+
+Result<> link_to(const Entry& file, const Entry& directory, const std::string& name) {
+  return check(::linkat(AT_FDCWD, file.proc_path().c_str(), directory.fd.get(), name.c_str(), AT_SYMLINK_FOLLOW),
+               "link");
+}
+
+}  // namespace
+
+Result<> Folder::check_writable() const {
+  if (read_only_) return os_error(EROFS, "change the folder");
+  return {};
+}
+
+Result<> Folder::check_change(const std::string& name) const {
+  TRY(check_writable());
+  return check_name(name);
+}
+
+Result<> Folder::charge(std::uint64_t bytes, std::uint64_t freed) {
+  return quota_ ? quota_->charge(root_, bytes, freed) : Result<>();
+}
+
+Result<> Folder::charge_growth(Entry& opened, std::optional<off_t> offset, std::uint64_t length) {
+  if (offset.value_or(0) < 0 || length > INT64_MAX) return os_error(EINVAL, "check the range");
+  if (!quota_) return {};
+  TRY(opened.refresh());
+  const std::uint64_t before = quota_cost(opened.status.st_size);
+  const std::uint64_t end = std::min<std::uint64_t>(offset.value_or(opened.status.st_size) + length, INT64_MAX);
+  return charge(std::max(before, quota_cost(end)) - before);
+}
+
+// A volume's files stay within this process's reach, whatever their mode seems to be.
+mode_t Folder::stored_mode(mode_t mode) const {
+  const mode_t own = S_ISDIR(mode) ? S_IRWXU : S_IRUSR | S_IWUSR;
+  return (mode & allowed_bits) | (quota_ ? own : 0);
+}
+
+Result<Entry> Folder::child(const Entry& directory, const std::string& name) const {
+  TRY(check_name(name));
+  return open_below(directory.fd.get(), name);
+}
+
+Attributes Folder::remembered(const Entry& entry) const {
+  const Remembered known = quota_ ? recall(entry) : Remembered{{}, entry.status.st_mode & allowed_bits};
+  return {known.owner, known.mode};
+}
+
+struct stat Folder::shown(const Entry& entry) const {
+  struct stat status = entry.status;
+  const Attributes known = remembered(entry);
+  status.st_uid = known.owner.uid == unset_id ? default_owner.uid : known.owner.uid;
+  status.st_gid = known.owner.gid == unset_id ? default_owner.gid : known.owner.gid;
+  status.st_mode = (status.st_mode & S_IFMT) | *known.mode;
+  return status;
+}
+
+Result<struct statvfs> Folder::space() {
+  struct statvfs space{};
+  TRY(check(::fstatvfs(root_.fd.get(), &space), "statfs"));
+  if (!quota_) return space;
+  const Quota::Turn turn(quota());
+  TRY_LET(used, quota_->usage(root_));
+  const std::uint64_t left = quota_->limit() - std::min(used, quota_->limit());
+  space.f_bavail = std::min(left, space.f_bavail * space.f_frsize) / quota_unit;
+  space.f_bfree = space.f_ffree = left / quota_unit;
+  space.f_blocks = space.f_files = quota_->limit() / quota_unit;
+  space.f_bsize = space.f_frsize = quota_unit;
+  return space;
+}
+
+Result<Entry> Folder::make(const Entry& directory, const std::string& name, const NewFile& file) {
+  TRY(check_change(name));
+  const Quota::Turn turn(quota());
+  TRY(charge(quota_unit));
+  const int parent = directory.fd.get();
+  const mode_t type = file.mode & S_IFMT;
+  switch (type) {
+    case S_IFDIR: TRY(check(::mkdirat(parent, name.c_str(), stored_mode(file.mode)), "mkdir")); break;
+    case S_IFLNK: TRY(check(::symlinkat(file.target.c_str(), parent, name.c_str()), "symlink")); break;
+    case S_IFREG:
+    case S_IFIFO:
+    case S_IFSOCK: TRY(check(::mknodat(parent, name.c_str(), type | stored_mode(file.mode), 0), "create")); break;
+    default: return os_error(EPERM, "make a device");
+  }
+  TRY_LET(made, child(directory, name));
+  if (quota_) TRY(remember(made, {file.owner, file.mode}));
+  return std::move(made);
+}
+
+Result<Entry> Folder::make_unnamed(const Entry& directory) {
+  TRY(check_writable());
+  TRY_LET(file, open_at(directory.fd.get(), ".", O_TMPFILE | O_RDWR, 0600));
+  return Entry::of(std::move(file));
+}
+
+// A link cannot replace a name, so that takes a second name for a moment.
+Result<> Folder::publish(const Entry& file, const Entry& directory, const std::string& name, bool replaces) {
+  TRY(check_change(name));
+  const Quota::Turn turn(quota());
+  const Result<Entry> old = child(directory, name);
+  const bool frees = replaces && old && S_ISREG(old->status.st_mode) && old->status.st_nlink == 1;
+  TRY(charge(quota_unit + quota_cost(file.status.st_size), frees ? quota_unit + quota_cost(old->status.st_size) : 0));
+  if (!old || !replaces) return link_to(file, directory, name);
+  const std::string staged = ".envd-upload-" + random_id(12);
+  TRY(link_to(file, directory, staged));
+  Result<> renamed = check(::renameat(directory.fd.get(), staged.c_str(), directory.fd.get(), name.c_str()), "replace");
+  if (!renamed) ::unlinkat(directory.fd.get(), staged.c_str(), 0);
+  return renamed;
+}
+
+// Another name for a privileged file would outlast the host's replacing it.
+Result<> Folder::link(const Entry& file, const Entry& directory, const std::string& name) {
+  TRY(check_change(name));
+  const mode_t mode = file.status.st_mode;
+  const bool has_capability = ::getxattr(file.proc_path().c_str(), "security.capability", nullptr, 0) > 0;
+  if (has_capability || (mode & (S_ISUID | S_ISGID)) != 0 || S_ISCHR(mode) || S_ISBLK(mode)) {
+    return os_error(EPERM, "link a privileged file");
+  }
+  const Quota::Turn turn(quota());
+  TRY(charge(quota_unit));
+  return link_to(file, directory, name);
+}
+
+Result<> Folder::remove(const Entry& directory, const std::string& name, int flags) {
+  TRY(check_change(name));
+  const Quota::Turn turn(quota());
+  return check(::unlinkat(directory.fd.get(), name.c_str(), flags), "remove");
+}
+
+Result<> Folder::rename(const Entry& from, const std::string& name, const Entry& to, const std::string& new_name,
+                        unsigned flags) {
+  TRY(check_change(name));
+  TRY(check_name(new_name));
+  // The flag that is left out makes a device.
+  if ((flags & ~(RENAME_NOREPLACE | RENAME_EXCHANGE)) != 0) return os_error(EINVAL, "rename");
+  const Quota::Turn turn(quota());
+  return check(::renameat2(from.fd.get(), name.c_str(), to.fd.get(), new_name.c_str(), flags), "rename");
+}
+
+// The guest has judged the mode, when the file was opened there: git, for one, writes to files that it has created
+// read-only. An owner may change the mode, so doing that for a moment gives nothing away.
+Result<Entry> Folder::open(const Entry& file, int access) const {
+  if (access != O_RDONLY) TRY(check_writable());
+  if (!S_ISREG(file.status.st_mode)) return os_error(file.is_directory() ? EISDIR : EINVAL, "open");
+  const std::string path = file.proc_path();
+  Result<Fd> opened = open_at(AT_FDCWD, path, access | O_NONBLOCK);
+  const mode_t mode = file.status.st_mode & allowed_bits;
+  if (!opened && opened.error().os_error == EACCES && !read_only_ &&
+      ::chmod(path.c_str(), mode | S_IRUSR | S_IWUSR) == 0) {
+    opened = open_at(AT_FDCWD, path, access | O_NONBLOCK);
+    ::chmod(path.c_str(), mode);
+  }
+  if (!opened) return os_error(opened.error().os_error, "open");
+  return Entry::of(std::move(*opened));
+}
+
+Result<std::size_t> Folder::write(Entry& opened, std::string_view data, std::optional<off_t> offset) {
+  TRY(check_writable());
+  const Quota::Turn turn(quota());
+  TRY(charge_growth(opened, offset, data.size()));
+  const iovec piece{const_cast<char*>(data.data()), data.size()};
+  const ssize_t count = ::pwritev2(opened.fd.get(), &piece, 1, offset.value_or(0), offset ? 0 : RWF_APPEND);
+  TRY(check(count, "write"));
+  return static_cast<std::size_t>(count);
+}
+
+Result<> Folder::resize(Entry& opened, off_t size) {
+  TRY(check_writable());
+  const Quota::Turn turn(quota());
+  TRY(charge_growth(opened, size, 0));
+  return check(::ftruncate(opened.fd.get(), size), "truncate");
+}
+
+// Space past a file's end is not offered, since its size would not show it.
+Result<> Folder::allocate(Entry& opened, int mode, off_t offset, off_t length) {
+  TRY(check_writable());
+  if (mode != 0 && mode != (FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE)) return os_error(EOPNOTSUPP, "allocate");
+  const Quota::Turn turn(quota());
+  if (mode == 0) TRY(charge_growth(opened, offset, length));
+  return check(::fallocate(opened.fd.get(), mode, offset, length), "allocate");
+}
+
+Result<> Folder::set_mode(const Entry& entry, mode_t mode) {
+  TRY(check_writable());
+  if (S_ISLNK(entry.status.st_mode)) return os_error(EOPNOTSUPP, "set a link's mode");
+  TRY(check(::chmod(entry.proc_path().c_str(), stored_mode((entry.status.st_mode & S_IFMT) | (mode & allowed_bits))),
+            "chmod"));
+  return quota_ ? remember(entry, {recall(entry).owner, mode}) : Result<>();
+}
+
+// In a host folder it succeeds and does nothing, so that tar and cp -p work as root.
+Result<> Folder::set_owner(const Entry& entry, Owner owner) {
+  TRY(check_writable());
+  if (!quota_) return {};
+  Remembered known = recall(entry);
+  if (owner.uid != unset_id) known.owner.uid = owner.uid;
+  if (owner.gid != unset_id) known.owner.gid = owner.gid;
+  return remember(entry, known);
+}
+
+Result<> Folder::set_times(const Entry& entry, std::array<timespec, 2> times) {
+  TRY(check_writable());
+  return check(::utimensat(AT_FDCWD, entry.proc_path().c_str(), times.data(), 0), "set the times");
+}
+
+}  // namespace envd::mounts

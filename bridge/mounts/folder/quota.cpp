@@ -1,0 +1,62 @@
+#include "bridge/mounts/folder/quota.hpp"
+
+#include <sys/file.h>
+
+#include <algorithm>
+
+namespace envd::mounts {
+
+Quota::Turn::Turn(const Quota* quota) : quota_(quota) {
+  while (quota_ && ::flock(quota_->ledger_.get(), LOCK_EX) < 0 && errno == EINTR) continue;
+}
+
+Quota::Turn::~Turn() {
+  if (quota_) ::flock(quota_->ledger_.get(), LOCK_UN);
+}
+
+Result<std::uint64_t> Quota::load() const {
+  std::uint64_t used = 0;
+  const ssize_t size = ::pread(ledger_.get(), &used, sizeof used, 0);
+  if (size < 0) return os_error(errno, "read the volume's usage");
+  return size == sizeof used ? used : UINT64_MAX;  // an empty file asks for a count
+}
+
+Result<> Quota::store(std::uint64_t used) const {
+  if (::pwrite(ledger_.get(), &used, sizeof used, 0) < 0) return os_error(errno, "write the volume's usage");
+  return {};
+}
+
+Result<std::uint64_t> Quota::recount(const Entry& root) {
+  const TimePoint start = Clock::now();
+  std::uint64_t used = unlisted_cost();
+  const Result<> walked = walk(root, [&](const Entry& directory, const std::string&, const Listed& listed) {
+    struct stat status{};
+    ::fstatat(directory.fd.get(), std::string(listed.name).c_str(), &status, AT_SYMLINK_NOFOLLOW);
+    used +=
+        quota_unit + (S_ISREG(status.st_mode) ? quota_cost(status.st_size) / std::max<nlink_t>(status.st_nlink, 1) : 0);
+    return Walk::go_on;
+  });
+  count_is_fresh_until_ = Clock::now() + 10 * (Clock::now() - start);
+  // Otherwise a tree that is too deep to walk would be free.
+  if (!walked) return load();
+  TRY(store(used));
+  return used;
+}
+
+Result<> Quota::charge(const Entry& root, std::uint64_t bytes, std::uint64_t freed) {
+  if (bytes == 0) return {};
+  const auto fits = [&](std::uint64_t used) {
+    return bytes <= limit_ && used - std::min(used, freed) <= limit_ - bytes;
+  };
+  Result<std::uint64_t> used = load();
+  if (used && bytes <= limit_ && !fits(*used)) used = recount(root);
+  TRY(used);
+  if (!fits(*used)) return os_error(ENOSPC, "the volume may hold {} bytes", limit_);
+  return store(*used + bytes);
+}
+
+Result<std::uint64_t> Quota::usage(const Entry& root) {
+  return Clock::now() < count_is_fresh_until_ ? load() : recount(root);
+}
+
+}  // namespace envd::mounts

@@ -1,0 +1,52 @@
+// A volume's files by path, for the content calls. It all blocks.
+//
+// Paths start at the volume's top. Guests can plant links there, so one is followed only if it stays inside.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "bridge/mounts/folder/folder.hpp"
+#include "bridge/mounts/volumes.hpp"
+
+namespace envd::mounts {
+
+struct FileInfo {
+  std::string path;
+  struct stat status;
+  std::string target;  // of a link
+};
+
+class VolumeFiles {
+ public:
+  static Result<VolumeFiles> open(const Volume& volume);
+
+  Result<FileInfo> status(std::string_view path);
+  // Sorted by path.
+  Result<std::vector<FileInfo>> list(std::string_view path, std::size_t depth);
+  Result<FileInfo> make_directory(std::string_view path, Attributes attributes, bool with_parents);
+  Result<FileInfo> update(std::string_view path, Attributes attributes);
+  // With all that is in it.
+  Result<> remove(std::string_view path);
+  Result<Entry> open_to_read(std::string_view path);
+
+  // Nobody sees an upload until it is whole. Finishing it makes its parents.
+  Result<Entry> start_upload(std::string_view path);
+  Result<FileInfo> finish_upload(Entry& upload, std::string_view path, Attributes attributes, bool replaces);
+
+ private:
+  explicit VolumeFiles(Folder folder) : folder_(std::move(folder)) {}
+
+  Result<Entry> find(const std::string& clean_path, Links links) const;
+  Result<Entry> make_parents(const std::string& clean_path, Owner owner);
+  Result<> apply(const Entry& entry, Attributes attributes);
+  FileInfo describe(std::string path, const Entry& entry) const;
+
+  Folder folder_;
+};
+
+// Follows no link.
+Result<> remove_tree(Fd directory, const std::string& name);
+
+}  // namespace envd::mounts

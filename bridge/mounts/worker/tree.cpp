@@ -1,0 +1,125 @@
+#include "bridge/mounts/worker/tree.hpp"
+
+namespace envd::mounts {
+namespace {
+
+constexpr double watched_validity = 60;
+constexpr double unwatched_validity = 1;
+constexpr off_t attributes_only = -1;
+
+bool is_stale(const Result<Entry>& entry) { return !entry && entry.error().os_error == ESTALE; }
+
+}  // namespace
+
+Tree::Tree(Folder served, fuse_session* session, std::function<void()> refresh)
+    : folder(std::move(served)), session_(session), refresh_(std::move(refresh)) {
+  if (!folder.quota()) return;
+  folder.quota()->unlisted_cost = [this] {
+    std::uint64_t cost = 0;
+    for (const auto& [id, entry] : held.deleted()) cost += quota_cost(entry->status.st_size);
+    return cost;
+  };
+}
+
+// A held file stands in only once it is deleted. One that the host has moved out of the folder is out of reach.
+Result<Entry> Tree::find(NodeId id) {
+  if (HeldFiles::Held* file = held.find(id); file && file->entry.refresh() && file->entry.status.st_nlink == 0) {
+    file->is_deleted = true;
+    TRY_LET(copy, duplicate(file->entry.fd.get()));
+    return Entry{std::move(copy), file->entry.status};
+  }
+  Result<Entry> entry = nodes.open(id);
+  if (!is_stale(entry)) return entry;
+  report_changes();  // it may just have been renamed
+  entry = nodes.open(id);
+  return is_stale(entry) ? nodes.search(id) : std::move(entry);
+}
+
+Result<Entry> Tree::find_directory(NodeId id) {
+  TRY_LET(directory, find(id));
+  if (!directory.is_directory()) return os_error(ENOTDIR, "find the directory");
+  watches.add(id, directory);
+  return std::move(directory);
+}
+
+Result<Entry*> Tree::open(NodeId id, int access) {
+  TRY_LET(entry, find(id));
+  HeldFiles::Held* file = held.find(id);
+  if (file && (file->access == access || file->access == O_RDWR)) return &file->entry;
+  TRY_LET(opened, folder.open(entry, access));
+  return &held.hold(id, std::move(opened), access).entry;
+}
+
+// inotify tells nothing of a write through another name or a mapping, so files that may get those are asked about
+// often.
+double Tree::validity(NodeId id, const Entry& entry) const {
+  const bool is_watched = watches.covers(entry.is_directory() ? id : nodes.directory_of(id));
+  const bool is_quiet = entry.status.st_nlink == 1 && Timestamp::now().seconds - entry.status.st_ctim.tv_sec > 2;
+  return is_watched && (entry.is_directory() || is_quiet) ? watched_validity : unwatched_validity;
+}
+
+fuse_entry_param Tree::describe(const Place& place, const Entry& entry) {
+  const NodeId id = nodes.record(place, entry);
+  return {.ino = id,
+          .attr = folder.shown(entry),
+          .attr_timeout = validity(id, entry),
+          .entry_timeout = watches.covers(place.directory) ? watched_validity : unwatched_validity};
+}
+
+fuse_entry_param Tree::describe_absent(const Place& place) {
+  if (!watches.covers(place.directory)) return {.entry_timeout = unwatched_validity};
+  nodes.record_absent(place);
+  return {.entry_timeout = watched_validity};
+}
+
+void Tree::prepare_removal(const Entry& directory, const std::string& name) {
+  Result<Entry> entry = folder.child(directory, name);
+  if (!entry || entry->is_directory() || entry->status.st_nlink > 1) return;
+  const NodeId id = Nodes::id_of(*entry);
+  HeldFiles::Held* file = held.find(id);
+  (file ? *file : held.hold(id, std::move(*entry), O_PATH)).is_deleted = true;
+}
+
+// A file that still has a name stays known: the guest may have been told of it again, after it sent this.
+void Tree::forget(NodeId id) {
+  HeldFiles::Held* file = held.find(id);
+  if (file && file->entry.refresh() && file->entry.status.st_nlink == 0) nodes.forget_node(id);
+  held.release(id);
+}
+
+void Tree::report_changes() {
+  const Watches::Changes changes = watches.take_changes();
+  if (changes.are_incomplete) refresh_();
+  for (const Place& place : changes.places) report_change(place);
+}
+
+// The guest's own changes come back as events too. A name that it has right must be left alone: dropping a directory's
+// would cut off the processes that are in it.
+void Tree::report_change(const Place& place) {
+  const Result<Entry> directory = nodes.open(place.directory);
+  const Result<Entry> entry = directory ? folder.child(*directory, place.name) : directory.error();
+  const NodeId now = entry ? Nodes::id_of(*entry) : no_node;
+  const std::optional<NodeId> told = nodes.told(place);
+  if (now != no_node && told == now) {
+    const bool keeps_content = entry->is_directory() || nodes.is_as_guest_left_it(now, *entry);
+    ::fuse_lowlevel_notify_inval_inode(session_, now, keeps_content ? attributes_only : 0, 0);
+    return;
+  }
+  ::fuse_lowlevel_notify_inval_inode(session_, place.directory, told.value_or(no_node) == now ? attributes_only : 0, 0);
+  if (told && told != now) {
+    ::fuse_lowlevel_notify_inval_entry(session_, place.directory, place.name.c_str(), place.name.size());
+    nodes.forget_name(place);
+  }
+  if (now == no_node) return;
+  nodes.move(now, place);
+  ::fuse_lowlevel_notify_inval_inode(session_, now, 0, 0);
+}
+
+void Tree::start_over_if_full() {
+  if (!nodes.is_full()) return;
+  nodes.clear();
+  watches.clear();
+  refresh_();
+}
+
+}  // namespace envd::mounts

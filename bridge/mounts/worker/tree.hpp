@@ -1,0 +1,52 @@
+// A folder as one guest knows it: from node ids to files, and from changes on the host to what the guest must drop.
+#pragma once
+
+#include <functional>
+
+#include "bridge/mounts/folder/folder.hpp"
+#include "bridge/mounts/worker/held_files.hpp"
+#include "bridge/mounts/worker/libfuse.hpp"
+#include "bridge/mounts/worker/watches.hpp"
+
+namespace envd::mounts {
+
+class Tree {
+ public:
+  // `refresh` tells the guest to drop all that it has cached.
+  Tree(Folder folder, fuse_session* session, std::function<void()> refresh);
+  Tree(const Tree&) = delete;
+  Tree& operator=(const Tree&) = delete;
+
+  Result<Entry> find(NodeId id);
+  // Watches it too, since the guest is about to learn of names in it.
+  Result<Entry> find_directory(NodeId id);
+  // Open with at least that access, until the next call of this or of `prepare_removal`.
+  Result<Entry*> open(NodeId id, int access);
+
+  // Both record what they give.
+  fuse_entry_param describe(const Place& place, const Entry& entry);
+  fuse_entry_param describe_absent(const Place& place);
+  // How long the guest may cache its attributes, in seconds.
+  double validity(NodeId id, const Entry& entry) const;
+
+  // Before a name is deleted or replaced: holds its file, which the guest may have open.
+  void prepare_removal(const Entry& directory, const std::string& name);
+  void forget(NodeId id);
+
+  void report_changes();
+  // Keeps memory bounded, at the price of the guest's cache.
+  void start_over_if_full();
+
+  Folder folder;
+  Nodes nodes{folder.root()};
+  HeldFiles held;
+  Watches watches{folder.root()};
+
+ private:
+  void report_change(const Place& place);
+
+  fuse_session* session_;
+  std::function<void()> refresh_;
+};
+
+}  // namespace envd::mounts

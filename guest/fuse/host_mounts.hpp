@@ -1,0 +1,31 @@
+// The host's folders that this guest has mounted.
+#pragma once
+
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "base/event.hpp"
+#include "guest/fuse/relay.hpp"
+
+namespace envd::guest {
+
+class HostMounts {
+ public:
+  // Mounts what is missing and unmounts what is not named. What is right already stays, with its open files.
+  Task<Result<>> set(MountSetup setup);
+  // Null if there is none.
+  std::shared_ptr<Relay> find(std::string_view key) const;
+
+ private:
+  struct Mounted {
+    MountPoint point;
+    std::string real_path;
+    std::shared_ptr<Relay> relay;
+  };
+
+  std::vector<Mounted> mounted_;
+  Mutex changing_;
+};
+
+}  // namespace envd::guest

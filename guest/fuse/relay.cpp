@@ -1,0 +1,200 @@
+#include "guest/fuse/relay.hpp"
+
+#include <linux/fuse.h>
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <array>
+
+#include "base/blocking.hpp"
+#include "guest/fuse/device.hpp"
+
+namespace envd::guest {
+namespace {
+
+// Past this, requests wait in the kernel.
+constexpr std::size_t most_queued_bytes = 4 << 20;
+constexpr Duration tick = 500ms;
+constexpr std::uint64_t own_unique = 1;
+
+fuse_in_header header_of(std::string_view request) { return struct_at<fuse_in_header>(request); }
+bool has_caller(std::string_view request) { return header_of(request).unique % 2 == 0; }
+
+}  // namespace
+
+Result<std::shared_ptr<Relay>> Relay::start(Fd device, std::string path, Duration timeout) {
+  Fd doorbell(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+  if (!doorbell) return os_error(errno, "eventfd");
+  auto relay = std::make_shared<Relay>(std::move(device), std::move(doorbell), std::move(path), timeout);
+  in_background([relay] { relay->cache_.run(); }, Lane::own_thread);
+  in_background([relay] { relay->run(); }, Lane::own_thread);
+  return relay;
+}
+
+Relay::Relay(Fd device, Fd doorbell, std::string path, Duration timeout)
+    : device_(std::move(device)),
+      doorbell_(std::move(doorbell)),
+      timeout_(timeout),
+      cache_(device_.get(), std::move(path)) {}
+
+void Relay::attach(Fd socket, const User& default_user) {
+  const fuse_in_header hello{sizeof hello, mount_hello, own_unique, 0, default_user.uid, default_user.gid};
+  const std::lock_guard lock(mutex_);
+  offered_ = {std::move(socket), std::string(bytes_of(hello))};
+  ::eventfd_write(doorbell_.get(), 1);
+}
+
+void Relay::run() {
+  for (TimePoint before = Clock::now();;) {
+    const bool has_room = queued_bytes_ < most_queued_bytes || silence_ >= timeout_;
+    const bool can_send = stream_.has_spoken && !unsent_.empty();
+    const bool is_waiting = !unsent_.empty() || !unanswered_.empty();
+    std::array<pollfd, 3> events{{{device_.get(), static_cast<short>(has_room ? POLLIN : 0)},
+                                  {stream_.socket.get(), static_cast<short>(can_send ? POLLIN | POLLOUT : POLLIN)},
+                                  {doorbell_.get(), POLLIN}}};
+    const bool may_sleep = !is_waiting && buffer_.size() == 0;
+    if (::poll(events.data(), events.size(), may_sleep ? -1 : static_cast<int>(to_millis(tick))) == 0 && !is_waiting) {
+      buffer_ = Buffer(0);
+      stream_.frames.shrink();
+    }
+    // At most a tick counts, since the clock leaps over a pause.
+    const TimePoint now = Clock::now();
+    if (is_waiting) silence_ += std::min(now - before, tick);
+    before = now;
+
+    if (events[0].revents != 0 && !take_requests()) break;
+    if ((events[1].revents & ~POLLOUT) != 0 && !receive()) detach(false);
+    if (eventfd_t rings = 0; events[2].revents != 0) {
+      detach(false);
+      const std::lock_guard lock(mutex_);
+      ::eventfd_read(doorbell_.get(), &rings);
+      stream_ = std::exchange(offered_, {});
+      silence_ = {};
+    }
+    if (silence_ >= timeout_) give_up();
+    if (stream_.has_spoken && !send()) detach(false);
+  }
+  stream_ = {};
+  cache_.stop();
+  has_ended_ = true;
+}
+
+// False once the filesystem is gone.
+bool Relay::take_requests() {
+  if (buffer_.size() == 0) buffer_ = Buffer(largest_mount_frame);
+  const ssize_t size = ::read(device_.get(), buffer_.space().data(), buffer_.size());
+  if (size < 0) return errno == EAGAIN || errno == ENOENT || errno == EINTR;
+  const std::string_view request = buffer_.first(size);
+  const fuse_in_header header = header_of(request);
+  if (header.opcode == FUSE_FORGET) {
+    forget(header.nodeid, struct_at<fuse_forget_in>(request, sizeof header).nlookup);
+  } else if (header.opcode == FUSE_BATCH_FORGET) {
+    for (auto at = sizeof header + sizeof(fuse_batch_forget_in); at < request.size(); at += sizeof(fuse_forget_one)) {
+      const auto one = struct_at<fuse_forget_one>(request, at);
+      forget(one.nodeid, one.nlookup);
+    }
+  } else if (header.opcode == FUSE_INTERRUPT) {
+    // The answer is on its way, or the timeout is.
+  } else if (silence_ >= timeout_) {
+    fail_request(device_.get(), header.unique, EIO);
+  } else {
+    enqueue(std::string(request));
+  }
+  return true;
+}
+
+// The host hears only of the last one, which is when it can close a deleted file.
+void Relay::forget(std::uint64_t node, std::uint64_t lookups) {
+  if (!cache_.forget(node, lookups) || silence_ >= timeout_) return;
+  const fuse_in_header header{sizeof header + sizeof(fuse_forget_in), FUSE_FORGET, own_unique, node};
+  enqueue(std::string(bytes_of(header)).append(bytes_of(fuse_forget_in{lookups})));
+}
+
+void Relay::enqueue(std::string request, bool is_urgent) {
+  queued_bytes_ += request.size();
+  unsent_.insert(is_urgent ? unsent_.begin() : unsent_.end(), std::move(request));
+}
+
+Result<> Relay::send() {
+  while (!unsent_.empty()) {
+    const std::string_view rest = std::string_view(unsent_.front()).substr(stream_.sent);
+    const ssize_t count = ::send(stream_.socket.get(), rest.data(), rest.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
+    if (count < 0 && errno == EAGAIN) break;
+    if (count < 0) return os_error(errno, "write the mount's stream");
+    stream_.sent += count;
+    if (stream_.sent < unsent_.front().size()) break;
+    if (header_of(unsent_.front()).opcode == FUSE_FORGET) {
+      queued_bytes_ -= stream_.sent;
+    } else {
+      unanswered_.push_back(std::move(unsent_.front()));
+    }
+    unsent_.pop_front();
+    stream_.sent = 0;
+  }
+  return {};
+}
+
+Result<> Relay::receive() {
+  while (true) {
+    TRY_LET(frame, stream_.frames.next(stream_.socket.get()));
+    if (!frame) return {};
+    silence_ = {};
+    if (!std::exchange(stream_.has_spoken, true)) enqueue(stream_.hello, true);
+    const auto header = struct_at<fuse_out_header>(*frame);
+    if (header.unique != 0) {
+      deliver(*frame);
+      continue;
+    }
+    switch (static_cast<MountNotice>(header.error)) {
+      case MountNotice::ping: break;
+      case MountNotice::refresh: cache_.invalidate_all(); break;
+      case MountNotice::keep: stream_.kept.emplace_back(frame->substr(sizeof header)); break;
+      case MountNotice::goodbye: detach(true); return {};
+      default: cache_.invalidate(*frame);
+    }
+  }
+}
+
+void Relay::deliver(std::string_view answer) {
+  const std::uint64_t unique = struct_at<fuse_out_header>(answer).unique;
+  const auto request = std::ranges::find(unanswered_, unique, [](const auto& one) { return header_of(one).unique; });
+  if (request == unanswered_.end()) return;
+  if (has_caller(*request) && write_all(device_.get(), answer)) {
+    cache_.note_answer(header_of(*request).opcode, answer.substr(sizeof(fuse_out_header)));
+  }
+  queued_bytes_ -= request->size();
+  unanswered_.erase(request);
+}
+
+void Relay::detach(bool was_orderly) {
+  for (; !unanswered_.empty(); unanswered_.pop_back()) {
+    std::string& request = unanswered_.back();
+    if (!was_orderly) bytes_of(request_in_doubt).copy(&request[offsetof(fuse_in_header, pid)], sizeof request_in_doubt);
+    unsent_.push_front(std::move(request));
+  }
+  // The next stream has a greeting of its own.
+  const auto is_hello = [](const std::string& request) { return header_of(request).opcode == mount_hello; };
+  queued_bytes_ -= std::erase_if(unsent_, is_hello) * sizeof(fuse_in_header);
+  for (std::string& request : stream_.kept) {
+    if (cache_.has(header_of(request).nodeid)) enqueue(std::move(request), true);
+  }
+  stream_ = {};
+}
+
+// Until the host is heard from again, callers fail at once.
+void Relay::give_up() {
+  const auto fail_caller = [this](const std::string& request) {
+    if (!has_caller(request)) return false;
+    fail_request(device_.get(), header_of(request).unique, EIO);
+    queued_bytes_ -= request.size();
+    return true;
+  };
+  // Half a request cannot be taken back, so its stream goes too.
+  if (stream_.sent > 0) detach(false);
+  std::erase_if(unanswered_, fail_caller);
+  std::erase_if(unsent_, fail_caller);
+}
+
+}  // namespace envd::guest

@@ -1,0 +1,68 @@
+// Carries one mount's requests to the host and its answers back, over whichever stream is attached now.
+//
+// It runs on threads of its own, so the agent's file calls can use the mount like anyone else. A request is kept until
+// it has been answered: when a stream dies, callers wait, and the next stream gets their requests again.
+#pragma once
+
+#include <atomic>
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <string>
+
+#include "base/accounts.hpp"
+#include "base/fd.hpp"
+#include "base/time.hpp"
+#include "guest/fuse/kernel_cache.hpp"
+#include "rpc/mounts.hpp"
+
+namespace envd::guest {
+
+class Relay {
+ public:
+  // It ends when the filesystem is unmounted. From the loop thread, as are the two below.
+  static Result<std::shared_ptr<Relay>> start(Fd device, std::string path, Duration timeout);
+  Relay(Fd device, Fd doorbell, std::string path, Duration timeout);
+
+  // Takes the place of the stream before.
+  void attach(Fd socket, const User& default_user);
+  bool has_ended() const { return has_ended_; }
+
+ private:
+  struct Stream {
+    Fd socket;
+    std::string hello;
+    MountFrames frames{16};
+    bool has_spoken = false;
+    std::size_t sent = 0;  // of the first unsent request
+    std::deque<std::string> kept;
+  };
+
+  void run();
+  bool take_requests();
+  void forget(std::uint64_t node, std::uint64_t lookups);
+  void enqueue(std::string request, bool is_urgent = false);
+  Result<> send();
+  Result<> receive();
+  void deliver(std::string_view answer);
+  void detach(bool was_orderly);
+  void give_up();
+
+  Fd device_;
+  Fd doorbell_;
+  Duration timeout_;
+  KernelCache cache_;
+  std::atomic<bool> has_ended_ = false;
+  std::mutex mutex_;
+  Stream offered_;  // under the mutex
+
+  // The rest is the relaying thread's.
+  Stream stream_;
+  Buffer buffer_{0};
+  std::deque<std::string> unsent_;
+  std::deque<std::string> unanswered_;
+  std::size_t queued_bytes_ = 0;
+  Duration silence_{};  // while callers waited
+};
+
+}  // namespace envd::guest

@@ -1,0 +1,100 @@
+// How a guest reaches a folder of the host's.
+//
+// The agent mounts a FUSE filesystem, and the host opens one stream for it. On that stream go the kernel's requests and
+// the host's answers, as <linux/fuse.h> defines them, with the few additions below. The host speaks first.
+//
+// A node's id names the same file for every server of the folder, and nothing is opened. So a server keeps nothing that
+// the guest needs, except files that were deleted while in use, and one can take over from another at any time.
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/buffer.hpp"
+#include "base/result.hpp"
+#include "rpc/codec/fields.hpp"
+
+namespace envd {
+
+inline constexpr std::string_view mount_protocol = "envd-mount";
+inline constexpr std::uint32_t fuse_minor_version = 31;
+inline constexpr std::size_t most_mounts = 16;
+inline constexpr std::size_t largest_mount_transfer = 1 << 20;
+inline constexpr std::size_t largest_mount_frame = largest_mount_transfer + 4096;
+// Of deleted files, which wait in the guest while the folder has no server.
+inline constexpr std::size_t most_kept_bytes = 16 << 20;
+
+struct MountPoint {
+  std::string path;
+  std::string key;  // changes with what is mounted there
+  bool read_only = false;
+
+  bool operator==(const MountPoint&) const = default;
+  void describe(Fields& f) { f.add(1, "path", path).add(2, "key", key).add(3, "readOnly", read_only); }
+};
+
+// The body of POST /mounts: all that the guest is to have.
+struct MountSetup {
+  std::vector<MountPoint> mounts;
+  std::uint32_t timeout_ms = 30'000;  // of silence from the host, after which calls fail
+  void describe(Fields& f) { f.add(1, "mounts", mounts).add(2, "timeoutMs", timeout_ms); }
+};
+
+// Absolute and clean, and not where the guest keeps its own machinery.
+Result<> check_mount_path(std::string_view path);
+
+// From the host to the agent, in the form of FUSE's notifications.
+enum class MountNotice : std::int32_t {
+  ping = 1000,
+  refresh,  // anything that the guest has cached may be out of date
+  keep,     // carries a request to send to the next server
+  goodbye,  // what has no answer yet was not done
+};
+
+// From the agent to the host, in the form of FUSE's requests. Their `unique` is odd, and the kernel's are even.
+inline constexpr std::uint32_t mount_hello = 8192;    // the header's uid and gid are the default user's
+inline constexpr std::uint32_t mount_restore = 8193;  // a RestoredPiece, and then its bytes
+// As a request's pid: an earlier server may have done this already.
+inline constexpr std::uint32_t request_in_doubt = UINT32_MAX;
+
+struct RestoredPiece {
+  std::uint64_t offset;
+  std::uint64_t mode;
+};
+
+template <class T>
+std::string_view bytes_of(const T& value) {
+  return {reinterpret_cast<const char*>(&value), sizeof value};
+}
+
+// What `bytes` lacks is zero.
+template <class T>
+T struct_at(std::string_view bytes, std::size_t offset = 0) {
+  T value{};
+  if (offset < bytes.size()) bytes.copy(reinterpret_cast<char*>(&value), sizeof value, offset);
+  return value;
+}
+
+// Cuts either direction into frames, which start with their length. It never waits.
+class MountFrames {
+ public:
+  explicit MountFrames(std::size_t header_size) : header_size_(header_size) {}
+
+  // Nothing if no whole frame has come. The frame is aligned, and lasts until the next call. The stream's end is an
+  // error.
+  Result<std::optional<std::string_view>> next(int socket);
+  // Gives back the buffer, unless part of a frame is in it.
+  void shrink();
+
+ private:
+  std::size_t header_size_;
+  Buffer buffer_{0};
+  std::size_t filled_ = 0;
+  std::size_t taken_ = 0;
+};
+
+}  // namespace envd
