@@ -16,6 +16,7 @@ pytest_plugins = [
     "support.internet",
     "support.launcher",
     "support.mock_guest",
+    "support.mounts",
     "support.sanitizers",
     "support.vm",
 ]

@@ -2,6 +2,7 @@
 
 import argparse
 import http.client
+import itertools
 import json
 import os
 import secrets
@@ -11,7 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -28,7 +29,14 @@ OWN_FAILURE = 125  # As in `envd exec`: apart from what commands commonly exit w
 class Bridge:
     """A bridge on a free loopback port, whose files all lie in `directory`."""
 
-    def __init__(self, programs: Path, directory: Path, launcher: str, env: dict[str, str]) -> None:
+    def __init__(
+        self,
+        programs: Path,
+        directory: Path,
+        launcher: str,
+        env: dict[str, str],
+        extra_flags: Sequence[str] = (),
+    ) -> None:
         self.api_key = f"e2b_{secrets.token_hex(20)}"  # The SDKs check a key's form.
         self.port = 0
         self.directory = directory
@@ -44,6 +52,7 @@ class Bridge:
                 f"--builder={guest.TEMPLATE_BUILDER}",
                 f"--state-dir={directory}/bridge",
             ]
+        flags += extra_flags
         with self._log.open("w") as log:
             self.process = subprocess.Popen(
                 [programs / "envd-bridge", "serve", *flags, f"--launcher={self._launcher}"],
@@ -100,7 +109,7 @@ def unconfigured_environment() -> dict[str, str]:
 
 
 @contextmanager
-def running_bridge(programs: Path, launcher: str) -> Iterator[Bridge]:
+def running_bridge(programs: Path, launcher: str, flags: Sequence[str] = ()) -> Iterator[Bridge]:
     with tempfile.TemporaryDirectory(prefix="envd-") as scratch:
         directory = Path(scratch)
         if launcher == "qemu":
@@ -108,7 +117,7 @@ def running_bridge(programs: Path, launcher: str) -> Iterator[Bridge]:
             env = {"ENVD_LAUNCHER_TEMPLATES": f"{scratch}/templates"}
         else:
             env = {"ENVD_LAUNCHER_AGENT": str(programs / "envd")}
-        bridge = Bridge(programs, directory, launcher, env)
+        bridge = Bridge(programs, directory, launcher, env, flags)
         try:
             bridge.wait_until_listening()
             yield bridge
@@ -126,6 +135,7 @@ def client_variables(bridge: Bridge, sandbox: Any) -> dict[str, str]:
         "ENVD_ACCESS_TOKEN": sandbox["envdAccessToken"],
         "E2B_API_URL": url,
         "E2B_SANDBOX_URL": url,
+        "E2B_VOLUME_API_URL": url,
         "E2B_API_KEY": bridge.api_key,
     }
 
@@ -152,23 +162,33 @@ def serve(programs: Path, variables: dict[str, str], bridge: Bridge) -> int:
     raise DevError(f"the bridge has exited\n{bridge.log()}")
 
 
+def split_command(arguments: list[str]) -> tuple[list[str], list[str]]:
+    """The flags and the command. Only `--` can tell a command from the value of a bridge's flag."""
+    own = len(list(itertools.takewhile(lambda word: word == "--vsock", arguments)))
+    if arguments[own:] and not arguments[own].startswith("-"):
+        return arguments[:own], arguments[own:]
+    end = arguments.index("--") if "--" in arguments else len(arguments)
+    return arguments[:end], arguments[end + 1 :]
+
+
 def main(verb: str, launcher: str, description: str, arguments: list[str]) -> int:
     parser = argparse.ArgumentParser(
         prog=f"./dev {verb}",
-        usage=f"./dev {verb} {'[--vsock] ' if launcher == 'qemu' else ''}[-- COMMAND...]",
+        usage=f"./dev {verb} {'[--vsock] ' if launcher == 'qemu' else ''}[FLAG...] [-- COMMAND...]",
         description=f"{description} Runs COMMAND there and exits with its code. With none, "
-        "prints the variables for the CLI and the SDKs, and serves until Ctrl-C.",
+        "prints the variables for the CLI and the SDKs, and serves until Ctrl-C. Other flags, "
+        "such as --mount-root DIR, go to `envd-bridge serve`.",
+        allow_abbrev=False,
     )
     parser.set_defaults(vsock=False)
     if launcher == "qemu":
         promise = "reach the guest over vsock; it then boots cold, and has no snapshots"
         parser.add_argument("--vsock", action="store_true", help=promise)
-    parser.add_argument("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
-    options = parser.parse_args(arguments)
-    command = options.command[1:] if options.command[:1] == ["--"] else options.command
+    flags, command = split_command(arguments)
+    options, bridge_flags = parser.parse_known_args(flags)
     try:
         programs = build()
-        with running_bridge(programs, launcher) as bridge:
+        with running_bridge(programs, launcher, bridge_flags) as bridge:
             sandbox = bridge.create_sandbox("base-vsock" if options.vsock else "base")
             variables = client_variables(bridge, sandbox)
             if command:

@@ -115,6 +115,7 @@ def sdk_environment(url, api_key="e2b_0000", **extra):
         {
             "E2B_API_URL": url,
             "E2B_SANDBOX_URL": url,
+            "E2B_VOLUME_API_URL": url,
             "E2B_DOMAIN": "sandbox.localhost",
             "E2B_API_KEY": api_key,
             "CUBE_API_URL": url,
