@@ -4,7 +4,7 @@ import socket
 import sys
 from pathlib import Path
 
-from bench import bridge_memory, egress, extras, launch, report, run_code, table, warm
+from bench import bridge_memory, egress, extras, launch, mounts, report, run_code, table, warm
 from bench.measures import Scratch
 from bench.servers import Daemon
 from tools.bench import PARTS, parser
@@ -54,6 +54,10 @@ def main() -> None:
         section(
             title, "\n\n".join([*(report.sides([row]) for row in rows), report.figures(figures)])
         )
+    if "mounts" in parts:
+        for template, transport in {"base-vsock": "vsock", "base": "TCP"}.items():
+            rows = mounts.measure(programs, template, options.rounds)
+            section(f"A host folder, over {transport}", report.sides(rows))
 
 
 main()

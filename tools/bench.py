@@ -10,7 +10,7 @@ from tools import guest, install
 from tools.build import build
 from tools.shell import ROOT
 
-PARTS = ("agent", "rest", "bridge", "egress", "launch", "code", "vm", "warm")
+PARTS = ("agent", "rest", "bridge", "egress", "launch", "code", "vm", "warm", "mounts")
 
 # Upstream listens on every address, forwards ports and writes under /run, so all of it runs with
 # loopback alone and directories of its own. Reno is in every kernel; BBR would pace even loopback.
@@ -41,7 +41,7 @@ def main(arguments: list[str]) -> int:
         parser().error(f"{options.peer} is not a program")
     install.apt("test")
     build("all", "bench-client", preset="release")
-    if {"vm", "warm"} & set(options.parts or PARTS):  # Downloads cannot happen in there.
+    if {"vm", "warm", "mounts"} & set(options.parts or PARTS):  # Downloads cannot happen in there.
         guest.kernel(), guest.root_disk()
     unshare = ["unshare", "--net", "--mount"] + ([] if os.geteuid() == 0 else ["--map-root-user"])
     command = [*unshare, "sh", "-ec", ISOLATE, "sh", sys.executable, "-m", "bench", *arguments]

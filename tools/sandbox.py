@@ -73,9 +73,9 @@ class Bridge:
             time.sleep(0.01)
         raise DevError(f"the bridge did not start\n{self.log()}")
 
-    def create_sandbox(self, template: str = "base") -> Any:
+    def create_sandbox(self, template: str = "base", **fields: object) -> Any:
         connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=PATIENCE_SECONDS)
-        request = json.dumps({"templateID": template, "timeout": LIFETIME_SECONDS})
+        request = json.dumps({"templateID": template, "timeout": LIFETIME_SECONDS, **fields})
         headers = {"X-API-Key": self.api_key, "Content-Type": "application/json"}
         connection.request("POST", "/v2/sandboxes", request, headers)
         response = connection.getresponse()

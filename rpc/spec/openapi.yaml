@@ -227,6 +227,40 @@ paths:
         "101": { description: Connected }
         default: { $ref: "#/components/responses/Error" }
 
+  /mounts:
+    post:
+      summary: Have these mounts of the host's and no others; 412 without --guest, 501 without FUSE
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                mounts:
+                  type: array
+                  items:
+                    type: object
+                    required: [path, key]
+                    properties:
+                      path: { type: string }
+                      key: { type: string, description: A mount stays only while this is the same }
+                      readOnly: { type: boolean }
+                timeoutMs: { type: integer, description: Of silence from the host until calls fail }
+      responses:
+        "204": { description: Mounted. Calls there wait until the host attaches. }
+        default: { $ref: "#/components/responses/Error" }
+  /mounts/attach:
+    post:
+      summary: Serve a mount on this socket
+      description: >
+        Needs `Upgrade: envd-mount`. The stream then carries FUSE, as `rpc/mounts.hpp` describes.
+        It takes the place of the mount's last one.
+      parameters:
+        - { name: key, in: query, required: true, schema: { type: string } }
+      responses:
+        "101": { description: Attached }
+        default: { $ref: "#/components/responses/Error" }
+
   /connections/park:
     post:
       summary: Stop the connections that X-Envd-Connection has named, and read what is in flight on them

@@ -12,6 +12,12 @@ def test_stdout_and_the_exit_code_are_the_commands_alone():
     assert dev.run("run", "--", "sh", "-c", "cat; exit 7", stdin=b"\0\xff") == (7, b"\0\xff")
 
 
+def test_flags_that_it_does_not_know_go_to_the_bridge(tmp_path):
+    assert dev.run("run", "--mount-root", str(tmp_path), "--", "echo", "-n", "--") == (0, b"--")
+    assert dev.run("run", "--mount-root", f"{tmp_path}/missing", "--", "true") == (125, b"")
+    assert dev.run("run", "echo", "-n", "--help") == (0, b"--help")
+
+
 def test_a_daemon_of_the_command_ends_with_it():
     status, pid = dev.run("run", "--", "sh", "-c", "setsid sleep 300 >/dev/null 2>&1 & echo $!")
     assert status == 0

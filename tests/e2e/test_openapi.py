@@ -126,7 +126,7 @@ def test_every_operation_answers_as_described(client, tmp_path):
     # These need --guest, so their successes are left to tests/vm.
     for path in ("/freeze", "/unfreeze", "/fsfreeze", "/fsthaw"):
         call(412, "POST", path)
-    for path in ("/egress", "/egress/announcements", "/egress/accept"):
+    for path in ("/egress", "/egress/announcements", "/egress/accept", "/mounts", "/mounts/attach"):
         call(412, "POST", path)
     call(200, "POST", "/connections/park", json={"connections": []})
     upgrade = {"Connection": "Upgrade", "Upgrade": "envd-connection"}

@@ -10,7 +10,7 @@ SCRIPTS = PINS_DIR / "lifecycles"
 def lifecycle_command(sdk, workdir, script=None):
     """Installs the SDK if need be, so call it from a fixture."""
     if sdk == "e2b-js":
-        return node_with(sdk).command(SCRIPTS / "with_e2b.mjs", workdir)
+        return node_with(sdk).command(SCRIPTS / (script or "with_e2b.mjs"), workdir)
     return [python_with(sdk), SCRIPTS / (script or f"with_{sdk}.py")]
 
 

@@ -16,7 +16,16 @@ from support.mock_guest import NO_CONTENT, MockGuest, answer
 ROOT_NODE = 1
 LOOKUP, FORGET, GETATTR, SETATTR, READLINK, SYMLINK, MKNOD, MKDIR = 1, 2, 3, 4, 5, 6, 8, 9
 UNLINK, RMDIR, RENAME, LINK, OPEN, READ, WRITE, STATFS = 10, 11, 12, 13, 14, 15, 16, 17
-FSYNC, SETXATTR, INIT, CREATE, IOCTL, FALLOCATE, READDIRPLUS, RENAME2 = 20, 21, 26, 35, 39, 43, 44, 45
+FSYNC, SETXATTR, INIT, CREATE, IOCTL, FALLOCATE, READDIRPLUS, RENAME2 = (
+    20,
+    21,
+    26,
+    35,
+    39,
+    43,
+    44,
+    45,
+)
 RESTORE, IN_DOUBT = 8193, 0xFFFFFFFF
 REQUEST_HEADER = struct.Struct("<IIQQIIII")
 
@@ -90,7 +99,9 @@ class Kernel:
         self.call(UNLINK, parent, names(name))
 
     def rename(self, name, new_name, new_parent=ROOT_NODE, flags=0):
-        self.call(RENAME2, ROOT_NODE, struct.pack("<QII", new_parent, flags, 0) + names(name, new_name))
+        self.call(
+            RENAME2, ROOT_NODE, struct.pack("<QII", new_parent, flags, 0) + names(name, new_name)
+        )
 
     def read(self, node, size=4096):
         return self.call(READ, node, struct.pack("<QQI20x", 0, 0, size))
@@ -102,9 +113,17 @@ class Kernel:
         return self.call(READDIRPLUS, node, struct.pack("<QQI20x", 0, 0, 65536))
 
     def set(self, node, mode=None, owner=None, size=None, time=None):
-        valid = sum(bits for bits, value in {1: mode, 6: owner, 8: size, 48: time}.items() if value is not None)
+        valid = sum(
+            bits
+            for bits, value in {1: mode, 6: owner, 8: size, 48: time}.items()
+            if value is not None
+        )
         mode, owner, size, time = (value or 0 for value in (mode, owner, size, time))
-        self.call(SETATTR, node, struct.pack("<I12xQ8xQQ20xI4xII4x", valid, size, time, time, mode, owner, owner))
+        self.call(
+            SETATTR,
+            node,
+            struct.pack("<I12xQ8xQQ20xI4xII4x", valid, size, time, time, mode, owner, owner),
+        )
 
 
 class MountingAgent(MockGuest):

@@ -179,6 +179,7 @@ def _say_how_to_go_on(configuration: Configuration, report: Report) -> None:
     variables = {
         "E2B_API_URL": url,
         "E2B_SANDBOX_URL": url,
+        "E2B_VOLUME_API_URL": url,
         "E2B_DOMAIN": domain,
         "E2B_API_KEY": service.read_key(),
         "CUBE_API_URL": url,

@@ -155,7 +155,7 @@ def test_routes_of_e2b_that_are_not_served_are_named(bridge, mock_launcher):
     mock_launcher.prints("templates", templates=[{"templateID": "base"}])
     for route in [
         "GET /templates/base/tags/count",
-        "GET /volumes/a",
+        "GET /nodes/a",
         "GET /sandboxes/metrics",
         "GET /v2/sandboxes/a/logs",
         "POST /events/webhooks",

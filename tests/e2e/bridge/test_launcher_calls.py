@@ -131,7 +131,6 @@ def test_what_is_not_done_is_refused_by_name(bridge, mock_launcher):
         ({"allow_internet_access": False}, "allow_internet_access"),
         ({"network": {"denyOut": ["0.0.0.0/0"]}}, "network.denyOut"),
         ({"network": {"exposeLocalhostPorts": False}}, "exposeLocalhostPorts"),
-        ({"volumeMounts": [{"name": "a", "path": "/a"}]}, "volumeMounts"),
         ({"iam": {"tokens": {"a": {"audience": "b"}}}}, "iam"),
         ({"autoPause": True, "autoPauseMemory": False}, "autoPauseMemory"),
     ]:

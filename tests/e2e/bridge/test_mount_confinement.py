@@ -93,7 +93,11 @@ def test_no_link_is_followed(kernel, outside):
         kernel.list(folder)
     with refused(errno.ENOTDIR):
         kernel.rename("file", "planted", folder)
-    for call in (kernel.read, lambda node: kernel.write(node, b"x"), lambda node: kernel.set(node, size=0)):
+    for call in (
+        kernel.read,
+        lambda node: kernel.write(node, b"x"),
+        lambda node: kernel.set(node, size=0),
+    ):
         with refused(errno.EINVAL):
             call(file)
     with refused(errno.EOPNOTSUPP):
@@ -163,7 +167,9 @@ def test_nothing_privileged_is_made(attach, project):
     with refused(errno.EINVAL):
         kernel.rename("a", "d", flags=4)  # Would leave a whiteout, which is a device.
     with refused(errno.ENOSYS):
-        kernel.call(mounts.SETXATTR, made[0], struct.pack("<2I", 1, 0) + names("security.capability") + b"x")
+        kernel.call(
+            mounts.SETXATTR, made[0], struct.pack("<2I", 1, 0) + names("security.capability") + b"x"
+        )
     for path in project.iterdir():
         assert path.stat().st_mode & 0o6000 == 0 and path.stat().st_uid == os.geteuid(), path
 
@@ -195,7 +201,10 @@ def test_read_only_is_the_hosts_word(attach, project):
         lambda: kernel.unlink("file"),
         lambda: kernel.write(file, b"x"),
         lambda: kernel.call(mounts.FALLOCATE, file, struct.pack("<3Q8x", 0, 0, 100)),
-        *(lambda field=field: kernel.set(file, **{field: 1}) for field in ("mode", "owner", "size", "time")),
+        *(
+            lambda field=field: kernel.set(file, **{field: 1})
+            for field in ("mode", "owner", "size", "time")
+        ),
     ):
         with refused(errno.EROFS):
             change()

@@ -71,7 +71,9 @@ def test_a_malformed_request_names_its_mistake(bridge, launcher, project):
 
 
 def test_a_read_only_root_gives_no_writable_mount(launcher, start_bridge, mount_root, project):
-    bridge = start_bridge("--mount-root", mount_root, f"--mount-root={project}:RO", launcher=launcher)
+    bridge = start_bridge(
+        "--mount-root", mount_root, f"--mount-root={project}:RO", launcher=launcher
+    )
     assert "is under" in refusal(bridge, host_mount(project, readOnly=False), 403)
     assert "contains" in refusal(bridge, host_mount(mount_root), 403)
     bridge.create(metadata=host_mount(project))
@@ -80,7 +82,9 @@ def test_a_read_only_root_gives_no_writable_mount(launcher, start_bridge, mount_
 
 
 def test_an_agent_that_cannot_mount_is_left_as_it_was(bridge, agent, project):
-    answer = bridge.put("a", agent.address, previousAccessToken=agent.token, metadata=host_mount(project))
+    answer = bridge.put(
+        "a", agent.address, previousAccessToken=agent.token, metadata=host_mount(project)
+    )
     assert answer.status == 501 and "--guest" in answer.text, answer
     assert agent.client.get("/envs").status == 200
 

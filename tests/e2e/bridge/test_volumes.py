@@ -70,10 +70,18 @@ def test_they_need_a_state_directory(start_bridge, launcher):
 
 
 def test_bad_requests(bridge, volume, launcher):
-    for fields, status in [({"name": "data"}, 409), ({"name": "../a"}, 400), ({"driver": "s3"}, 501)]:
+    for fields, status in [
+        ({"name": "data"}, 409),
+        ({"name": "../a"}, 400),
+        ({"driver": "s3"}, 501),
+    ]:
         assert bridge.api.post("/volumes", json=fields).status == status
     assert bridge.api.get("/volumes/unknown").status == 404
-    for wanted in ({"name": "unknown", "path": "/a"}, {"name": "data", "path": "a"}, {"name": "data"}):
+    for wanted in (
+        {"name": "unknown", "path": "/a"},
+        {"name": "data", "path": "a"},
+        {"name": "data"},
+    ):
         assert bridge.try_create(volumeMounts=[wanted]).status == 400
     assert launcher.calls("create") == []
     for answer, status in [

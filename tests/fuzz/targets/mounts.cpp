@@ -37,9 +37,10 @@ class Scratch {
   std::string surroundings() const {
     std::string text = *read_file(outside_ + "/secret");
     for (const std::string& path : {outside_, outside_ + "/secret"}) {
-      struct stat status {};
+      struct stat status{};
       REQUIRE(::lstat(path.c_str(), &status) == 0);
-      text += fmt::format(" {:o} {} {}.{}", status.st_mode, status.st_nlink, status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
+      text +=
+          fmt::format(" {:o} {} {}.{}", status.st_mode, status.st_nlink, status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
     }
     return text;
   }
@@ -62,8 +63,9 @@ void check_mount(std::string_view input) {
   const Scratch scratch;
   const std::string before = scratch.surroundings();
   // As a volume, whose quota keeps the fuzzer from filling the disk.
-  mounts::Folder folder(std::move(*mounts::Entry::of(std::move(*open_at(AT_FDCWD, scratch.folder(), O_PATH)))), false,
-                        mounts::Quota(std::move(*open_at(AT_FDCWD, scratch.ledger(), O_RDWR | O_CREAT, 0600)), 1 << 20));
+  mounts::Folder folder(
+      std::move(*mounts::Entry::of(std::move(*open_at(AT_FDCWD, scratch.folder(), O_PATH)))), false,
+      mounts::Quota(std::move(*open_at(AT_FDCWD, scratch.ledger(), O_RDWR | O_CREAT, 0600)), 1 << 20));
   std::vector<mounts::NodeId> nodes{mounts::root_node};
   const auto take_frame = [&](std::span<iovec> pieces) {
     std::string frame;

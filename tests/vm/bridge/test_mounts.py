@@ -126,10 +126,14 @@ def test_programs_work_as_on_the_guests_own_disk(start, project):
         wheel.writestr("tiny-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: tiny\nVersion: 1")
         wheel.writestr("tiny-1.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true")
         wheel.writestr("tiny-1.dist-info/RECORD", "")
-    install = "cd /work; pip -q install --no-index --target site *.whl; cd site; python3 -c 'import tiny'"
+    install = (
+        "cd /work; pip -q install --no-index --target site *.whl; cd site; python3 -c 'import tiny'"
+    )
     assert sh(sandbox, install) == "tiny"
 
-    owners = "sudo touch /work/f /data/f; sudo chmod 6755 /work/f /data/f; stat -c %U:%a /work/f /data/f"
+    owners = (
+        "sudo touch /work/f /data/f; sudo chmod 6755 /work/f /data/f; stat -c %U:%a /work/f /data/f"
+    )
     assert sh(sandbox, owners).split() == ["user:755", "root:755"]
 
 
@@ -204,7 +208,11 @@ def test_a_fork_shares_the_folder_and_a_restore_may_change_it(start, project, mo
     snapshot = parent.post("snapshots").json()["snapshotID"]
     (mount_root / "other").mkdir()
     (mount_root / "other/own").touch()
-    for metadata, found in [({}, "who"), (host_mount(mount_root / "other"), "own"), ({"host-mount": "[]"}, "")]:
+    for metadata, found in [
+        ({}, "who"),
+        (host_mount(mount_root / "other"), "own"),
+        ({"host-mount": "[]"}, ""),
+    ]:
         restored = bridge.create(snapshot, metadata=metadata)
         assert sh(restored, "ls /work") == found
         assert restored.kill().status == 204
@@ -213,9 +221,14 @@ def test_a_fork_shares_the_folder_and_a_restore_may_change_it(start, project, mo
 def test_a_worker_that_dies_or_hangs_and_a_folder_that_vanishes(start, project):
     bridge = start("--mount-timeout", "4s")
     sandbox = bridge.create("base-vsock", metadata=host_mount(project))
-    sh(sandbox, "head -c 3M /dev/urandom > /tmp/data; dd if=/tmp/data of=/work/data bs=1M conv=fsync")
+    sh(
+        sandbox,
+        "head -c 3M /dev/urandom > /tmp/data; dd if=/tmp/data of=/work/data bs=1M conv=fsync",
+    )
     os.kill(*workers_of(bridge), signal.SIGKILL)
-    on_host = subprocess.run(["sha256sum"], input=(project / "data").read_bytes(), capture_output=True)
+    on_host = subprocess.run(
+        ["sha256sum"], input=(project / "data").read_bytes(), capture_output=True
+    )
     assert sh(sandbox, "sha256sum < /tmp/data") == on_host.stdout.decode().strip()
     sh(sandbox, "cmp /tmp/data /work/data && mkdir /work/after")
 

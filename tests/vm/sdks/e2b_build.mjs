@@ -22,8 +22,15 @@ const parent = Template({ fileContextPath: process.cwd() })
   .setStartCmd("touch started.$(id -un)", waitForFile("started.user"));
 await Template.build(parent, "parent", size);
 
-const child = Template().fromTemplate("parent").setUser("root").setWorkdir("/root").skipCache().runCmd("touch made");
+const child = Template()
+  .fromTemplate("parent")
+  .setUser("root")
+  .setWorkdir("/root")
+  .skipCache()
+  .runCmd("touch made");
 await Template.build(child, "child", size);
 const sandbox = await Sandbox.create("child");
-const { stdout } = await sandbox.commands.run("echo $APP * /app/*; cat /tmp/groups /app/*/link/a.js /home/user/a.js");
+const { stdout } = await sandbox.commands.run(
+  "echo $APP * /app/*; cat /tmp/groups /app/*/link/a.js /home/user/a.js",
+);
 assert.equal(stdout, "/app made /app/$id /app/started.user\n301\n300\naa");
