@@ -76,7 +76,7 @@ Result<> walk(const Entry& top, const Visitor& visit) {
   std::size_t pending_bytes = 1 + sizeof(std::string);
   for (bool is_stopped = false; !is_stopped && !pending.empty(); pending.pop_front()) {
     const std::string& path = pending.front();
-    pending_bytes -= path.size() + sizeof path;
+    pending_bytes -= path.size() + sizeof(std::string);
     const Result<Entry> directory = open_below(top.fd.get(), path);
     const auto take = [&](const Listed& listed) {
       if (!check_name(listed.name)) return true;
@@ -86,7 +86,7 @@ Result<> walk(const Entry& top, const Visitor& visit) {
       if (pending_bytes > most_pending_bytes) {
         outcome = os_error(ENOMEM, "walk the folder");
       } else {
-        pending_bytes += pending.emplace_back(fmt::format("{}/{}", path, listed.name)).size() + sizeof path;
+        pending_bytes += pending.emplace_back(fmt::format("{}/{}", path, listed.name)).size() + sizeof(std::string);
       }
       return true;
     };

@@ -50,13 +50,14 @@ Result<std::unique_ptr<Server>> Server::start(std::optional<Folder> folder, Outp
   return server;
 }
 
-void Server::send(std::uint64_t unique, int code, std::string_view body) {
+void Server::send(std::uint64_t unique, int code, std::string_view body) const {
   const fuse_out_header header{static_cast<std::uint32_t>(sizeof header + body.size()), code, unique};
   std::array pieces{piece_of(bytes_of(header)), piece_of(body)};
   served_.output(pieces);
 }
 
 void Server::process(std::string_view request) {
+  // NOLINTNEXTLINE(bugprone-invalid-enum-default-initialization): no flag means plain memory
   const fuse_buf buffer{.size = request.size(), .mem = piece_of(request).iov_base};
   ::fuse_session_process_buf(session_.get(), &buffer);
 }
@@ -82,8 +83,8 @@ void Server::hand_over() {
   for (const auto& [id, entry] : tree()->held.deleted()) {
     const auto size = static_cast<std::size_t>(entry->status.st_size);
     const Result<Entry> file = tree()->folder.open(*entry, O_RDONLY);
-    if (!file || size > room) continue;
-    room -= size;
+    if (!file || quota_cost(size) > room) continue;
+    room -= quota_cost(size);
     Buffer buffer(largest_mount_transfer);
     for (std::size_t offset = 0; offset == 0 || offset < size; offset += buffer.size()) {
       const ssize_t count = ::pread(file->fd.get(), buffer.space().data(), buffer.size(), static_cast<off_t>(offset));
@@ -101,8 +102,10 @@ Result<> Server::restore(NodeId id, std::string_view body) {
   Folder& folder = tree()->folder;
   const auto piece = struct_at<RestoredPiece>(body);
   const std::string_view data = body.substr(std::min(body.size(), sizeof piece));
-  restored_bytes_ += data.size();
-  if (piece.offset > most_kept_bytes || restored_bytes_ > most_kept_bytes) return os_error(EFBIG, "restore");
+  // In whole pages, or single bytes far apart would take thousands of times the memory.
+  restored_bytes_ += quota_cost(data.size());
+  if (piece.offset % quota_unit != 0 || piece.offset > most_kept_bytes || restored_bytes_ > most_kept_bytes)
+    return os_error(EFBIG, "restore");
   HeldFiles::Held* file = tree()->held.find(id);
   if (!file) {
     Result<Entry> made = folder.make_unnamed(folder.root());

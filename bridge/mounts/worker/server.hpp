@@ -16,13 +16,13 @@ class Server {
 
   // Any bytes at all, as long as they are aligned and hold a header.
   void handle(std::string_view request);
-  void notify(MountNotice notice, std::string_view body = {}) { send(0, static_cast<int>(notice), body); }
+  void notify(MountNotice notice, std::string_view body = {}) const { send(0, static_cast<int>(notice), body); }
   // Gives the guest the deleted files that it still uses, for the next server.
   void hand_over();
   Tree* tree() { return served_.tree ? &*served_.tree : nullptr; }
 
  private:
-  void send(std::uint64_t unique, int code, std::string_view body = {});
+  void send(std::uint64_t unique, int code, std::string_view body = {}) const;
   void process(std::string_view request);
   Result<> restore(NodeId id, std::string_view body);
 

@@ -115,6 +115,18 @@ void Tree::report_change(const Place& place) {
   ::fuse_lowlevel_notify_inval_inode(session_, now, 0, 0);
 }
 
+void Tree::release_excess() {
+  if (!folder.quota()) return;
+  std::uint64_t room = folder.quota()->limit();
+  for (const auto& [id, entry] : held.deleted()) {
+    if (const std::uint64_t cost = quota_cost(entry->status.st_size); cost <= room) {
+      room -= cost;
+    } else {
+      held.release(id);
+    }
+  }
+}
+
 void Tree::start_over_if_full() {
   if (!nodes.is_full()) return;
   nodes.clear();

@@ -13,7 +13,7 @@ namespace envd::mounts {
 class Tree {
  public:
   // `refresh` tells the guest to drop all that it has cached.
-  Tree(Folder folder, fuse_session* session, std::function<void()> refresh);
+  Tree(Folder served, fuse_session* session, std::function<void()> refresh);
   Tree(const Tree&) = delete;
   Tree& operator=(const Tree&) = delete;
 
@@ -34,6 +34,8 @@ class Tree {
   void forget(NodeId id);
 
   void report_changes();
+  // Deleted files take room that other users of a volume cannot count, so they may add up to its limit and no more.
+  void release_excess();
   // Keeps memory bounded, at the price of the guest's cache.
   void start_over_if_full();
 

@@ -62,11 +62,10 @@ class Worker {
   }
 
   // If not, the next worker finds out what is there now.
-  bool is_in_place(const Tree* tree) const {
-    if (!tree) return false;
+  bool is_in_place(const Tree& tree) const {
     const Result<Entry> now = open_folder(root_.get(), assignment_.relative);
     if (!now) return now.error().os_error == EACCES;  // the folder's owner may not be able to look
-    return now->status.st_nlink > 0 && now->status.st_ino == tree->folder.root().status.st_ino;
+    return now->status.st_nlink > 0 && now->status.st_ino == tree.folder.root().status.st_ino;
   }
 
   Result<> serve(Server& server) {
@@ -89,7 +88,8 @@ class Worker {
         report_at = TimePoint::max();
       }
       if (now >= ping_at) {
-        if (!is_in_place(tree)) return {};
+        if (!tree || !is_in_place(*tree)) return {};
+        tree->release_excess();
         server.notify(MountNotice::ping);
         ping_at = now + ping_interval;
       }

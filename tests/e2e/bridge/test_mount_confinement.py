@@ -252,6 +252,16 @@ def test_descriptors_and_memory_are_bounded(kernel, bridge):
     assert refresh in kernel.notices, "it never dropped its tables"
 
 
+def test_a_read_only_mount_takes_back_only_so_much_of_deleted_files(attach):
+    kernel = attach(readOnly=True)
+    with refused(errno.EIO):
+        for page in range(5000):
+            kernel.call(
+                mounts.RESTORE, 7 + page // 1000, struct.pack("<2Q", page % 1000 << 12, 0) + b"x"
+            )
+    assert page == 4096 and kernel.read(7, 2) == b"x\0"
+
+
 def test_the_worker_is_confined(kernel, bridge):
     [worker] = workers_of(bridge)
     kernel.lookup("anything")

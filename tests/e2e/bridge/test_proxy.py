@@ -68,7 +68,16 @@ def test_no_spelling_reaches_an_internal_route(mock_guest, sandbox):
         *("/{}", "/{}/", "//{}", "/./{}", "/x/../{}", "/../{}", "/%2e%2e/{}", "/{}?a=b", "/{}#x"),
         *("/x%2F..%2F{}", "/%2F{}", "/{}%00", "/{};a", "/x\\..\\{}", "http://localhost/{}", "{}"),
     ]
-    for name in ("init", "freeze", "unfreeze", "fsfreeze", "fsthaw", "collapse", "upgrade"):
+    for name in (
+        "init",
+        "freeze",
+        "unfreeze",
+        "fsfreeze",
+        "fsthaw",
+        "collapse",
+        "upgrade",
+        "mounts",
+    ):
         encoded = f"%{ord(name[0]):x}{name[1:]}"
         paths = [spelling.format(name) for spelling in spellings]
         for path in [*paths, f"/{encoded}", f"/{name.upper()}", f"/49983-my-box/{name}"]:

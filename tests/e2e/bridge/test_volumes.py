@@ -1,5 +1,6 @@
 """Volumes: their life, their content calls and their size limit."""
 
+import contextlib
 import errno
 import os
 from concurrent.futures import ThreadPoolExecutor
@@ -185,3 +186,21 @@ def test_the_limit_holds_for_all_who_write(bridge, volume, launcher):
     assert volume.call("DELETE", "path", "a").status == 204
     two.write(two.lookup("c"), half)
     assert [sandbox.kill().status for sandbox in sandboxes] == [204, 204]
+
+
+def test_deleted_files_that_a_guest_holds_are_bounded_too(bridge, volume, launcher):
+    sandbox, kernel = mount(bridge), launcher.guest.kernel()
+    held = []
+    for name in "abc":
+        assert volume.put(name, bytes(900_000)).status == 201
+        assert kernel.read(node := kernel.lookup(name))
+        held.append(node)
+        assert volume.call("DELETE", "path", name).status == 204
+
+    def is_readable(node):
+        with contextlib.suppress(OSError):
+            return bool(kernel.read(node))
+        return False
+
+    wait_until(lambda: sum(map(is_readable, held)) == 1)
+    assert sandbox.kill().status == 204

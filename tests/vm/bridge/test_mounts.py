@@ -141,7 +141,7 @@ def test_the_hosts_changes_show_and_read_only_holds(start, project):
     (project / "src").mkdir()
     (project / "src/a").write_text("one")
     sandbox = start().create(metadata=host_mount(project, readOnly=True))
-    look = "cd /work; echo $(find . -type f | sort | xargs -r grep .  /dev/null; cat src/b 2>/dev/null; true)"
+    look = "cd /work; echo $(grep -rs . . | sort; cat src/b 2>/dev/null)"
     comes_to(sandbox, look, "./src/a:one")
     times = (project / "src/a").stat()
     (project / "src/a").write_text("two")
