@@ -1,9 +1,11 @@
 #include "rpc/mounts.hpp"
 
+#include <linux/fuse.h>
 #include <sys/socket.h>
 
 #include <algorithm>
 #include <climits>
+#include <cstring>
 
 #include "base/text.hpp"
 #include "base/utf8.hpp"
@@ -30,6 +32,11 @@ Result<> check_mount_path(std::string_view path) {
     if (name.empty() || name == "." || name == "..") return refuse("has '.', '..' or an empty name in it");
   }
   return {};
+}
+
+std::string own_request(std::uint32_t opcode, std::uint64_t node, std::string_view body, uid_t uid, gid_t gid) {
+  const fuse_in_header header{static_cast<std::uint32_t>(sizeof header + body.size()), opcode, 1, node, uid, gid};
+  return std::string(bytes_of(header)).append(body);
 }
 
 Result<std::optional<std::string_view>> MountFrames::next(int socket) {

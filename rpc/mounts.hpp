@@ -7,8 +7,9 @@
 // the guest needs, except files that were deleted while in use, and one can take over from another at any time.
 #pragma once
 
+#include <sys/types.h>
+
 #include <cstdint>
-#include <cstring>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -58,6 +59,9 @@ enum class MountNotice : std::int32_t {
 // From the agent to the host, in the form of FUSE's requests. Their `unique` is odd, and the kernel's are even.
 inline constexpr std::uint32_t mount_hello = 8192;    // the header's uid and gid are the default user's
 inline constexpr std::uint32_t mount_restore = 8193;  // a RestoredPiece, and then its bytes
+inline constexpr std::uint32_t mount_confirm = 8194;  // a node's id, and then the name that it has in this directory
+std::string own_request(std::uint32_t opcode, std::uint64_t node, std::string_view body, uid_t uid = 0, gid_t gid = 0);
+
 // As a request's pid: an earlier server may have done this already.
 inline constexpr std::uint32_t request_in_doubt = UINT32_MAX;
 

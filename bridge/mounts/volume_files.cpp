@@ -78,7 +78,7 @@ Result<std::vector<FileInfo>> VolumeFiles::list(std::string_view path, std::size
     return static_cast<std::size_t>(std::ranges::count(below, '/')) + 1 < depth ? Walk::go_on : Walk::skip;
   });
   if (is_too_long()) return fail(Code::invalid_argument, "there is too much to list; ask for less depth");
-  if (!walked && walked.error().os_error != ENOENT) return walked.error();
+  TRY(walked);
   std::ranges::sort(files, {}, &FileInfo::path);
   return files;
 }
@@ -126,8 +126,12 @@ Result<> VolumeFiles::remove(std::string_view path) {
   TRY_LET(clean, checked_path(path));
   if (clean == "/") return fail(Code::invalid_argument, "the top goes only with the volume");
   TRY_LET(parent, find(parent_of(clean), Links::follow_below));
-  TRY(folder_.child(parent, name_of(clean)));
-  return remove_tree(std::move(parent.fd), name_of(clean));
+  TRY_LET(doomed, folder_.child(parent, name_of(clean)));
+  if (!doomed.is_directory()) return folder_.remove(parent, name_of(clean), 0);
+  Result<> removed = remove_tree(std::move(parent.fd), name_of(clean));
+  const Quota::Turn turn(folder_.quota());
+  folder_.quota()->ask_for_count();
+  return removed;
 }
 
 Result<Entry> VolumeFiles::open_to_read(std::string_view path) {

@@ -70,6 +70,10 @@ void drop_cached_node(int device, std::uint64_t node) {
   send(device, 0, FUSE_NOTIFY_INVAL_INODE, bytes_of(fuse_notify_inval_inode_out{.ino = node}));
 }
 
+void drop_cached_attributes(int device, std::uint64_t node) {
+  send(device, 0, FUSE_NOTIFY_INVAL_INODE, bytes_of(fuse_notify_inval_inode_out{.ino = node, .off = -1}));
+}
+
 void fail_request(int device, std::uint64_t unique, int error) { send(device, unique, -error, {}); }
 
 }  // namespace envd::guest

@@ -20,6 +20,8 @@ void unmount_fuse(const std::string& path);
 // Has the kernel forget the names that nothing has open.
 void drop_cached_names(const std::string& path);
 void drop_cached_node(int device, std::uint64_t node);
+// Unlike those two, it never waits for a request.
+void drop_cached_attributes(int device, std::uint64_t node);
 void fail_request(int device, std::uint64_t unique, int error);
 
 }  // namespace envd::guest

@@ -17,7 +17,9 @@ namespace {
 // Past this, requests wait in the kernel.
 constexpr std::size_t most_queued_bytes = 4 << 20;
 constexpr Duration tick = 500ms;
-constexpr std::uint64_t own_unique = 1;
+constexpr Duration tick_in_refresh = 2ms;
+// One who waits there may hold a lock that the refresh needs.
+constexpr Duration longest_at_gate = 2s;
 
 fuse_in_header header_of(std::string_view request) { return struct_at<fuse_in_header>(request); }
 bool has_caller(std::string_view request) { return header_of(request).unique % 2 == 0; }
@@ -28,7 +30,7 @@ Result<std::shared_ptr<Relay>> Relay::start(Fd device, std::string path, Duratio
   Fd doorbell(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
   if (!doorbell) return os_error(errno, "eventfd");
   auto relay = std::make_shared<Relay>(std::move(device), std::move(doorbell), std::move(path), timeout);
-  in_background([relay] { relay->cache_.run(); }, Lane::own_thread);
+  in_background([relay] { relay->notifier_.run(); }, Lane::own_thread);
   in_background([relay] { relay->run(); }, Lane::own_thread);
   return relay;
 }
@@ -37,12 +39,11 @@ Relay::Relay(Fd device, Fd doorbell, std::string path, Duration timeout)
     : device_(std::move(device)),
       doorbell_(std::move(doorbell)),
       timeout_(timeout),
-      cache_(device_.get(), std::move(path)) {}
+      notifier_(device_.get(), std::move(path)) {}
 
 void Relay::attach(Fd socket, const User& default_user) {
-  const fuse_in_header hello{sizeof hello, mount_hello, own_unique, 0, default_user.uid, default_user.gid};
   const std::lock_guard lock(mutex_);
-  offered_ = {std::move(socket), std::string(bytes_of(hello))};
+  offered_ = {std::move(socket), own_request(mount_hello, 0, {}, default_user.uid, default_user.gid)};
   ::eventfd_write(doorbell_.get(), 1);
 }
 
@@ -54,8 +55,10 @@ void Relay::run() {
     std::array<pollfd, 3> events{{{device_.get(), static_cast<short>(has_room ? POLLIN : 0)},
                                   {stream_.socket.get(), static_cast<short>(can_send ? POLLIN | POLLOUT : POLLIN)},
                                   {doorbell_.get(), POLLIN}}};
-    const bool may_sleep = !is_waiting && buffer_.size() == 0;
-    if (::poll(events.data(), events.size(), may_sleep ? -1 : static_cast<int>(to_millis(tick))) == 0 && !is_waiting) {
+    const bool is_refreshing = stream_.has_spoken && (has_unconfirmed_ || stream_.gate_opens_by != TimePoint());
+    const bool may_sleep = !is_waiting && !is_refreshing && buffer_.size() == 0;
+    const int patience = may_sleep ? -1 : static_cast<int>(to_millis(is_refreshing ? tick_in_refresh : tick));
+    if (::poll(events.data(), events.size(), patience) == 0 && !is_waiting) {
       buffer_ = Buffer(0);
       stream_.frames.shrink();
     }
@@ -73,11 +76,12 @@ void Relay::run() {
       stream_ = std::exchange(offered_, {});
       silence_ = {};
     }
+    if (is_refreshing && stream_.has_spoken) finish_refresh(events[0].revents == 0);
     if (silence_ >= timeout_) give_up();
     if (stream_.has_spoken && !send()) detach(false);
   }
   stream_ = {};
-  cache_.stop();
+  notifier_.stop();
   has_ended_ = true;
 }
 
@@ -107,9 +111,8 @@ bool Relay::take_requests() {
 
 // The host hears only of the last one, which is when it can close a deleted file.
 void Relay::forget(std::uint64_t node, std::uint64_t lookups) {
-  if (!cache_.forget(node, lookups) || silence_ >= timeout_) return;
-  const fuse_in_header header{sizeof header + sizeof(fuse_forget_in), FUSE_FORGET, own_unique, node};
-  enqueue(std::string(bytes_of(header)).append(bytes_of(fuse_forget_in{lookups})));
+  if (!nodes_.forget(node, lookups) || silence_ >= timeout_) return;
+  enqueue(own_request(FUSE_FORGET, node, bytes_of(fuse_forget_in{lookups})));
 }
 
 void Relay::enqueue(std::string request, bool is_urgent) {
@@ -119,6 +122,15 @@ void Relay::enqueue(std::string request, bool is_urgent) {
 
 Result<> Relay::send() {
   while (!unsent_.empty()) {
+    if (const fuse_in_header next = header_of(unsent_.front()); stream_.sent == 0 && has_caller(unsent_.front())) {
+      if (next.opcode == FUSE_GETATTR && next.nodeid == FUSE_ROOT_ID && stream_.gate_opens_by != TimePoint()) {
+        at_gate_.push_back(std::move(unsent_.front()));
+        unsent_.pop_front();
+        continue;
+      }
+      // These spare the server a search for the node.
+      for (std::string& request : nodes_.confirm(next.nodeid)) enqueue(std::move(request), true);
+    }
     const std::string_view rest = std::string_view(unsent_.front()).substr(stream_.sent);
     const ssize_t count = ::send(stream_.socket.get(), rest.data(), rest.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
     if (count < 0 && errno == EAGAIN) break;
@@ -141,7 +153,10 @@ Result<> Relay::receive() {
     TRY_LET(frame, stream_.frames.next(stream_.socket.get()));
     if (!frame) return {};
     silence_ = {};
-    if (!std::exchange(stream_.has_spoken, true)) enqueue(stream_.hello, true);
+    if (!std::exchange(stream_.has_spoken, true)) {
+      enqueue(stream_.hello, true);
+      stream_.gate_opens_by = Clock::now() + longest_at_gate;
+    }
     const auto header = struct_at<fuse_out_header>(*frame);
     if (header.unique != 0) {
       deliver(*frame);
@@ -149,36 +164,68 @@ Result<> Relay::receive() {
     }
     switch (static_cast<MountNotice>(header.error)) {
       case MountNotice::ping: break;
-      case MountNotice::refresh: cache_.invalidate_all(); break;
+      case MountNotice::refresh: refresh(); break;
       case MountNotice::keep: stream_.kept.emplace_back(frame->substr(sizeof header)); break;
       case MountNotice::goodbye: detach(true); return {};
-      default: cache_.invalidate(*frame);
+      default:
+        if (!notifier_.pass_on(*frame)) refresh();
     }
   }
 }
 
 void Relay::deliver(std::string_view answer) {
-  const std::uint64_t unique = struct_at<fuse_out_header>(answer).unique;
-  const auto request = std::ranges::find(unanswered_, unique, [](const auto& one) { return header_of(one).unique; });
+  const auto header = struct_at<fuse_out_header>(answer);
+  const auto request =
+      std::ranges::find(unanswered_, header.unique, [](const auto& one) { return header_of(one).unique; });
   if (request == unanswered_.end()) return;
-  if (has_caller(*request) && write_all(device_.get(), answer)) {
-    cache_.note_answer(header_of(*request).opcode, answer.substr(sizeof(fuse_out_header)));
-  }
+  if (has_caller(*request) && write_all(device_.get(), answer) && header.error == 0)
+    nodes_.note_answer(*request, answer);
   queued_bytes_ -= request->size();
   unanswered_.erase(request);
 }
 
+void Relay::refresh() {
+  nodes_.doubt_all();
+  notifier_.drop_all(nodes_.ids());
+  has_unconfirmed_ = true;
+}
+
+// Once the kernel has forgotten all that it can, what is left is in use.
+void Relay::finish_refresh(bool device_is_empty) {
+  const auto is_confirm = [](const std::string& request) { return header_of(request).opcode == mount_confirm; };
+  const bool is_quiet = device_is_empty && notifier_.is_idle();
+  if (is_quiet && std::exchange(has_unconfirmed_, false)) {
+    for (const std::uint64_t id : nodes_.ids()) {
+      std::vector<std::string> requests = nodes_.confirm(id);
+      for (; !requests.empty(); requests.pop_back()) enqueue(std::move(requests.back()));
+    }
+  }
+  const bool is_done =
+      is_quiet && std::ranges::none_of(unsent_, is_confirm) && std::ranges::none_of(unanswered_, is_confirm);
+  if (is_done || Clock::now() > stream_.gate_opens_by) open_gate();
+}
+
+void Relay::open_gate() {
+  stream_.gate_opens_by = {};
+  for (std::string& request : std::exchange(at_gate_, {})) unsent_.push_back(std::move(request));
+}
+
 void Relay::detach(bool was_orderly) {
+  open_gate();
+  drop_cached_attributes(device_.get(), FUSE_ROOT_ID);
   for (; !unanswered_.empty(); unanswered_.pop_back()) {
     std::string& request = unanswered_.back();
     if (!was_orderly) bytes_of(request_in_doubt).copy(&request[offsetof(fuse_in_header, pid)], sizeof request_in_doubt);
     unsent_.push_front(std::move(request));
   }
-  // The next stream has a greeting of its own.
-  const auto is_hello = [](const std::string& request) { return header_of(request).opcode == mount_hello; };
-  queued_bytes_ -= std::erase_if(unsent_, is_hello) * sizeof(fuse_in_header);
+  // The next stream gets its own of these.
+  std::erase_if(unsent_, [this](const std::string& request) {
+    const bool is_spent = header_of(request).opcode == mount_hello || header_of(request).opcode == mount_confirm;
+    if (is_spent) queued_bytes_ -= request.size();
+    return is_spent;
+  });
   for (std::string& request : stream_.kept) {
-    if (cache_.has(header_of(request).nodeid)) enqueue(std::move(request), true);
+    if (nodes_.has(header_of(request).nodeid)) enqueue(std::move(request), true);
   }
   stream_ = {};
 }

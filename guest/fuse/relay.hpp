@@ -2,6 +2,9 @@
 //
 // It runs on threads of its own, so the agent's file calls can use the mount like anyone else. A request is kept until
 // it has been answered: when a stream dies, callers wait, and the next stream gets their requests again.
+//
+// The host may change anything while no stream is attached. Every path into the mount needs the root's attributes, so
+// those are dropped when a stream ends, and requests for them wait at a gate until the kernel's cache is right again.
 #pragma once
 
 #include <atomic>
@@ -13,7 +16,8 @@
 #include "base/accounts.hpp"
 #include "base/fd.hpp"
 #include "base/time.hpp"
-#include "guest/fuse/kernel_cache.hpp"
+#include "guest/fuse/cached_nodes.hpp"
+#include "guest/fuse/notifier.hpp"
 #include "rpc/mounts.hpp"
 
 namespace envd::guest {
@@ -34,6 +38,7 @@ class Relay {
     std::string hello;
     MountFrames frames{16};
     bool has_spoken = false;
+    TimePoint gate_opens_by{};
     std::size_t sent = 0;  // of the first unsent request
     std::deque<std::string> kept;
   };
@@ -45,19 +50,25 @@ class Relay {
   Result<> send();
   Result<> receive();
   void deliver(std::string_view answer);
+  void refresh();
+  void finish_refresh(bool device_is_empty);
+  void open_gate();
   void detach(bool was_orderly);
   void give_up();
 
   Fd device_;
   Fd doorbell_;
   Duration timeout_;
-  KernelCache cache_;
+  Notifier notifier_;
   std::atomic<bool> has_ended_ = false;
   std::mutex mutex_;
   Stream offered_;  // under the mutex
 
   // The rest is the relaying thread's.
   Stream stream_;
+  CachedNodes nodes_;
+  bool has_unconfirmed_ = false;
+  std::vector<std::string> at_gate_;
   Buffer buffer_{0};
   std::deque<std::string> unsent_;
   std::deque<std::string> unanswered_;

@@ -6,7 +6,6 @@
 
 #include <array>
 #include <climits>
-#include <deque>
 
 namespace envd::mounts {
 namespace {
@@ -28,6 +27,11 @@ Result<> Entry::refresh() {
 }
 
 Result<Entry> open_below(int directory, const std::string& path, Links links) {
+  // A guest can nest directories deeper than one call takes.
+  if (const std::size_t slash = path.rfind('/', PATH_MAX - 1); path.size() >= PATH_MAX && slash != std::string::npos) {
+    TRY_LET(part_way, open_below(directory, path.substr(0, slash)));
+    return open_below(part_way.fd.get(), path.substr(slash + 1), links);
+  }
   open_how how{.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_BENEATH | RESOLVE_NO_XDEV | RESOLVE_NO_MAGICLINKS};
   if (links != Links::follow_below) how.flags |= O_NOFOLLOW;
   if (links == Links::refuse) how.resolve |= RESOLVE_NO_SYMLINKS;
@@ -42,7 +46,8 @@ Result<Entry> open_below(int directory, const std::string& path, Links links) {
 
 Result<> check_name(std::string_view name) {
   if (name.size() > NAME_MAX) return os_error(ENAMETOOLONG, "check the name");
-  if (name.empty() || name == "." || name == ".." || name.find('/') != std::string_view::npos) {
+  if (name.empty() || name == "." || name == ".." ||
+      name.find_first_of(std::string_view("/\0", 2)) != std::string_view::npos) {
     return os_error(EINVAL, "check the name");
   }
   return {};
@@ -72,10 +77,11 @@ Result<> list(const Entry& directory, off_t from, const std::function<bool(const
 
 Result<> walk(const Entry& top, const Visitor& visit) {
   Result<> outcome;
-  std::deque<std::string> pending{"."};
+  std::vector<std::string> pending{"."};
   std::size_t pending_bytes = 1 + sizeof(std::string);
-  for (bool is_stopped = false; !is_stopped && !pending.empty(); pending.pop_front()) {
-    const std::string& path = pending.front();
+  for (bool is_stopped = false; !is_stopped && !pending.empty();) {
+    const std::string path = std::move(pending.back());
+    pending.pop_back();
     pending_bytes -= path.size() + sizeof(std::string);
     const Result<Entry> directory = open_below(top.fd.get(), path);
     const auto take = [&](const Listed& listed) {
@@ -83,7 +89,7 @@ Result<> walk(const Entry& top, const Visitor& visit) {
       const Walk next = visit(*directory, path, listed);
       is_stopped = next == Walk::stop;
       if (next != Walk::go_on || (listed.type != DT_DIR && listed.type != DT_UNKNOWN)) return !is_stopped;
-      if (pending_bytes > most_pending_bytes) {
+      if (pending_bytes > most_pending_bytes || path.size() > longest_path) {
         outcome = os_error(ENOMEM, "walk the folder");
       } else {
         pending_bytes += pending.emplace_back(fmt::format("{}/{}", path, listed.name)).size() + sizeof(std::string);
@@ -92,7 +98,7 @@ Result<> walk(const Entry& top, const Visitor& visit) {
     };
     if (directory && !directory->is_directory()) continue;
     const Result<> listing = directory ? list(*directory, 0, take) : directory.error();
-    if (!listing) outcome = listing;
+    if (!listing && listing.error().os_error != ENOENT) outcome = listing;
   }
   return outcome;
 }

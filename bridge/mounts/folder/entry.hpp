@@ -23,6 +23,8 @@ struct Entry {
   struct stat status{};
 };
 
+inline constexpr std::size_t longest_path = 16 << 10;
+
 enum class Links {
   refuse,        // on the way; one at the end is itself the entry
   on_the_way,    // the same, but those on the way are followed if they stay below
@@ -33,7 +35,7 @@ enum class Links {
 // that is mounted below is not entered.
 Result<Entry> open_below(int directory, const std::string& path, Links links = Links::refuse);
 
-// One name: not empty, "." or "..", and with no slash.
+// One name: not empty, "." or "..", and with no slash or NUL.
 Result<> check_name(std::string_view name);
 
 Result<> sync_directory(const Entry& directory);
@@ -49,7 +51,7 @@ Result<> list(const Entry& directory, off_t from, const std::function<bool(const
 
 enum class Walk { go_on, skip, stop };
 using Visitor = std::function<Walk(const Entry& directory, const std::string& directory_path, const Listed& listed)>;
-// Breadth first, with few descriptors and bounded memory. Paths are relative, and the top's is ".". An error means that
+// With few descriptors and bounded memory. Paths are relative, and the top's is ".". An error means that
 // something was left out.
 Result<> walk(const Entry& top, const Visitor& visit);
 

@@ -44,9 +44,41 @@ Result<> remember(const Entry& entry, Remembered what) {
   return check(::setxattr(entry.proc_path().c_str(), stat_attribute, text.data(), text.size(), 0), "store the owner");
 }
 
+// What goes back to a quota with this name.
+std::uint64_t cost_of(const Result<Entry>& entry) {
+  if (!entry) return 0;
+  const bool is_last_name = S_ISREG(entry->status.st_mode) && entry->status.st_nlink == 1;
+  return quota_unit + (is_last_name ? quota_cost(entry->status.st_size) : 0);
+}
+
+// The guest has judged the modes already, and there root may write anywhere, and git writes to files that it has opened
+// and then made read-only. An owner may change a mode, so doing that for a moment gives nothing away.
+template <class Call>
+long as_owner(std::initializer_list<const Entry*> entries, Call call) {
+  long outcome = call();
+  if (outcome >= 0 || errno != EACCES) return outcome;
+  const auto set_modes = [&](mode_t added) {
+    for (const Entry* entry : entries) {
+      const mode_t mode = entry->status.st_mode;
+      const mode_t kept = entry->is_directory() ? allowed_bits | S_ISGID : allowed_bits;
+      if ((mode & (S_IRUSR | S_IWUSR)) != (S_IRUSR | S_IWUSR))
+        ::chmod(entry->proc_path().c_str(), (mode & kept) | added);
+    }
+  };
+  set_modes(S_IRUSR | S_IWUSR);
+  outcome = call();
+  const int error = errno;
+  set_modes(0);
+  errno = error;
+  return outcome;
+}
+
 Result<> link_to(const Entry& file, const Entry& directory, const std::string& name) {
-  return check(::linkat(AT_FDCWD, file.proc_path().c_str(), directory.fd.get(), name.c_str(), AT_SYMLINK_FOLLOW),
-               "link");
+  const std::string path = file.proc_path();
+  const auto link = [&] {
+    return ::linkat(AT_FDCWD, path.c_str(), directory.fd.get(), name.c_str(), AT_SYMLINK_FOLLOW);
+  };
+  return check(as_owner({&directory}, link), "link");
 }
 
 }  // namespace
@@ -63,6 +95,10 @@ Result<> Folder::check_change(const std::string& name) const {
 
 Result<> Folder::charge(std::uint64_t bytes, std::uint64_t freed) {
   return quota_ ? quota_->charge(root_, bytes, freed) : Result<>();
+}
+
+void Folder::refund(std::uint64_t bytes) {
+  if (quota_) quota_->refund(bytes);
 }
 
 Result<> Folder::charge_growth(Entry& opened, std::optional<off_t> offset, std::uint64_t length) {
@@ -115,18 +151,18 @@ Result<struct statvfs> Folder::space() {
 
 Result<Entry> Folder::make(const Entry& directory, const std::string& name, const NewFile& file) {
   TRY(check_change(name));
+  const mode_t type = file.mode & S_IFMT;
+  if (type != S_IFDIR && type != S_IFLNK && type != S_IFREG && type != S_IFIFO && type != S_IFSOCK) {
+    return os_error(EPERM, "make a device");
+  }
   const Quota::Turn turn(quota());
   TRY(charge(quota_unit));
-  const int parent = directory.fd.get();
-  const mode_t type = file.mode & S_IFMT;
-  switch (type) {
-    case S_IFDIR: TRY(check(::mkdirat(parent, name.c_str(), stored_mode(file.mode)), "mkdir")); break;
-    case S_IFLNK: TRY(check(::symlinkat(file.target.c_str(), parent, name.c_str()), "symlink")); break;
-    case S_IFREG:
-    case S_IFIFO:
-    case S_IFSOCK: TRY(check(::mknodat(parent, name.c_str(), type | stored_mode(file.mode), 0), "create")); break;
-    default: return os_error(EPERM, "make a device");
-  }
+  const auto create = [&, parent = directory.fd.get()] {
+    if (type == S_IFDIR) return ::mkdirat(parent, name.c_str(), stored_mode(file.mode));
+    if (type == S_IFLNK) return ::symlinkat(file.target.c_str(), parent, name.c_str());
+    return ::mknodat(parent, name.c_str(), type | stored_mode(file.mode), 0);
+  };
+  TRY(check(as_owner({&directory}, create), "create"));
   TRY_LET(made, child(directory, name));
   if (quota_) TRY(remember(made, {file.owner, file.mode}));
   return std::move(made);
@@ -143,19 +179,20 @@ Result<> Folder::publish(const Entry& file, const Entry& directory, const std::s
   TRY(check_change(name));
   const Quota::Turn turn(quota());
   const Result<Entry> old = child(directory, name);
-  const bool frees = replaces && old && S_ISREG(old->status.st_mode) && old->status.st_nlink == 1;
-  TRY(charge(quota_unit + quota_cost(file.status.st_size), frees ? quota_unit + quota_cost(old->status.st_size) : 0));
+  TRY(charge(quota_unit + quota_cost(file.status.st_size), replaces ? cost_of(old) : 0));
   if (!old || !replaces) return link_to(file, directory, name);
   const std::string staged = ".envd-upload-" + random_id(12);
   TRY(link_to(file, directory, staged));
   Result<> renamed = check(::renameat(directory.fd.get(), staged.c_str(), directory.fd.get(), name.c_str()), "replace");
   if (!renamed) ::unlinkat(directory.fd.get(), staged.c_str(), 0);
+  if (renamed) refund(cost_of(old));
   return renamed;
 }
 
 // Another name for a privileged file would outlast the host's replacing it.
 Result<> Folder::link(const Entry& file, const Entry& directory, const std::string& name) {
   TRY(check_change(name));
+  if (file.status.st_nlink == 0) return os_error(ENOENT, "link");
   const mode_t mode = file.status.st_mode;
   const bool has_capability = ::getxattr(file.proc_path().c_str(), "security.capability", nullptr, 0) > 0;
   if (has_capability || (mode & (S_ISUID | S_ISGID)) != 0 || S_ISCHR(mode) || S_ISBLK(mode)) {
@@ -169,7 +206,10 @@ Result<> Folder::link(const Entry& file, const Entry& directory, const std::stri
 Result<> Folder::remove(const Entry& directory, const std::string& name, int flags) {
   TRY(check_change(name));
   const Quota::Turn turn(quota());
-  return check(::unlinkat(directory.fd.get(), name.c_str(), flags), "remove");
+  const std::uint64_t cost = quota_ ? cost_of(child(directory, name)) : 0;
+  TRY(check(as_owner({&directory}, [&] { return ::unlinkat(directory.fd.get(), name.c_str(), flags); }), "remove"));
+  refund(cost);
+  return {};
 }
 
 Result<> Folder::rename(const Entry& from, const std::string& name, const Entry& to, const std::string& new_name,
@@ -179,24 +219,22 @@ Result<> Folder::rename(const Entry& from, const std::string& name, const Entry&
   // The flag that is left out makes a device.
   if ((flags & ~(RENAME_NOREPLACE | RENAME_EXCHANGE)) != 0) return os_error(EINVAL, "rename");
   const Quota::Turn turn(quota());
-  return check(::renameat2(from.fd.get(), name.c_str(), to.fd.get(), new_name.c_str(), flags), "rename");
+  const std::uint64_t cost = quota_ && flags == 0 ? cost_of(child(to, new_name)) : 0;
+  const auto move = [&] { return ::renameat2(from.fd.get(), name.c_str(), to.fd.get(), new_name.c_str(), flags); };
+  TRY(check(as_owner({&from, &to}, move), "rename"));
+  // Between two names of one file, a rename does nothing.
+  if (cost > 0 && !child(from, name)) refund(cost);
+  return {};
 }
 
-// The guest has judged the mode, when the file was opened there: git, for one, writes to files that it has created
-// read-only. An owner may change the mode, so doing that for a moment gives nothing away.
 Result<Entry> Folder::open(const Entry& file, int access) const {
   if (access != O_RDONLY) TRY(check_writable());
   if (!S_ISREG(file.status.st_mode)) return os_error(file.is_directory() ? EISDIR : EINVAL, "open");
   const std::string path = file.proc_path();
-  Result<Fd> opened = open_at(AT_FDCWD, path, access | O_NONBLOCK);
-  const mode_t mode = file.status.st_mode & allowed_bits;
-  if (!opened && opened.error().os_error == EACCES && !read_only_ &&
-      ::chmod(path.c_str(), mode | S_IRUSR | S_IWUSR) == 0) {
-    opened = open_at(AT_FDCWD, path, access | O_NONBLOCK);
-    ::chmod(path.c_str(), mode);
-  }
-  if (!opened) return os_error(opened.error().os_error, "open");
-  return Entry::of(std::move(*opened));
+  const auto reopen = [&] { return ::open(path.c_str(), access | O_NONBLOCK | O_CLOEXEC); };
+  Fd opened(static_cast<int>(read_only_ ? reopen() : as_owner({&file}, reopen)));
+  if (!opened) return os_error(errno, "open");
+  return Entry::of(std::move(opened));
 }
 
 Result<std::size_t> Folder::write(Entry& opened, std::string_view data, std::optional<off_t> offset) {
@@ -213,7 +251,10 @@ Result<> Folder::resize(Entry& opened, off_t size) {
   TRY(check_writable());
   const Quota::Turn turn(quota());
   TRY(charge_growth(opened, size, 0));
-  return check(::ftruncate(opened.fd.get(), size), "truncate");
+  TRY(check(::ftruncate(opened.fd.get(), size), "truncate"));
+  if (opened.status.st_nlink > 0 && size < opened.status.st_size)
+    refund(quota_cost(opened.status.st_size) - quota_cost(size));
+  return {};
 }
 
 // Space past a file's end is not offered, since its size would not show it.
@@ -228,8 +269,10 @@ Result<> Folder::allocate(Entry& opened, int mode, off_t offset, off_t length) {
 Result<> Folder::set_mode(const Entry& entry, mode_t mode) {
   TRY(check_writable());
   if (S_ISLNK(entry.status.st_mode)) return os_error(EOPNOTSUPP, "set a link's mode");
-  TRY(check(::chmod(entry.proc_path().c_str(), stored_mode((entry.status.st_mode & S_IFMT) | (mode & allowed_bits))),
-            "chmod"));
+  // The guest cannot see this bit, by which a host's directory passes its group on.
+  const mode_t kept = entry.is_directory() ? entry.status.st_mode & S_ISGID : 0;
+  const mode_t stored = stored_mode((entry.status.st_mode & S_IFMT) | (mode & allowed_bits));
+  TRY(check(::chmod(entry.proc_path().c_str(), stored | kept), "chmod"));
   return quota_ ? remember(entry, {recall(entry).owner, mode}) : Result<>();
 }
 

@@ -1,7 +1,7 @@
 // Every change that a guest or a volume's client can make on the host, and the rules that hold for them all:
 //
 // - A read-only folder is not changed.
-// - Nothing gets a setuid or setgid bit or an extended attribute of the caller's choosing, and no device is made.
+// - Nothing gets a setuid or setgid bit, or an extended attribute of the caller's choosing, and no device is made.
 // - On the host, new files belong to this process's user, and no owner changes.
 // - Callers see a host folder as the default user's. A volume remembers their owners and modes in an attribute.
 // - A volume stays within its quota.
@@ -78,6 +78,7 @@ class Folder {
   Result<> check_writable() const;
   Result<> check_change(const std::string& name) const;
   Result<> charge(std::uint64_t bytes, std::uint64_t freed = 0);
+  void refund(std::uint64_t bytes);
   Result<> charge_growth(Entry& opened, std::optional<off_t> offset, std::uint64_t length);
   mode_t stored_mode(mode_t mode) const;
 

@@ -1,8 +1,8 @@
 // A volume's size limit, shared by all the processes that write to it.
 //
-// They keep one number in a file: no less than what the volume holds. Whoever adds to the volume adds to the number
-// first, under the file's lock. Nobody subtracts, so a crash cannot make it too low; when it would pass the limit, the
-// volume is counted afresh.
+// They keep one number in a file: no less than what the volume's names hold. Under the file's lock, whoever adds to the
+// volume adds to the number before, and whoever deletes subtracts after, so a crash cannot make it too low. When it
+// would pass the limit, the volume is counted afresh.
 #pragma once
 
 #include <cstdint>
@@ -36,20 +36,25 @@ class Quota {
   Quota(Fd ledger, std::uint64_t limit) : ledger_(std::move(ledger)), limit_(limit) {}
 
   std::uint64_t limit() const { return limit_; }
-  // Both need a turn. `freed` is about to be deleted in the same one.
+  // These need a turn. `freed` is about to be deleted in the same one.
   Result<> charge(const Entry& root, std::uint64_t bytes, std::uint64_t freed = 0);
+  void refund(std::uint64_t bytes) const;
+  void ask_for_count() const { (void)store(unknown); }
   Result<std::uint64_t> usage(const Entry& root);
 
-  // Gives the cost of deleted files that this process keeps open, which a count cannot find.
+  // Gives the cost of deleted files that this process keeps open, which no count can find. They count against it alone.
   std::function<std::uint64_t()> unlisted_cost = [] { return std::uint64_t{0}; };
 
  private:
+  static constexpr std::uint64_t unknown = UINT64_MAX;
+
   Result<std::uint64_t> load() const;
   Result<> store(std::uint64_t used) const;
   Result<std::uint64_t> recount(const Entry& root);
 
   Fd ledger_;
   std::uint64_t limit_;
+  std::uint64_t counted_ = 0;
   TimePoint count_is_fresh_until_;
 };
 

@@ -80,7 +80,7 @@ Result<> drop_privileges(const Entry* folder) {
 Result<> confine(const Entry* folder, bool read_only) {
   if (is_sanitized) return {};
   constexpr rlimit memory{256 << 20, 256 << 20};
-  constexpr rlimit descriptors{512, 512};
+  constexpr rlimit descriptors{1024, 1024};
   constexpr rlimit no_core{0, 0};
   TRY_LET(nowhere, open_at(AT_FDCWD, "/dev/null", O_WRONLY));
   if (::setrlimit(RLIMIT_DATA, &memory) < 0 || ::setrlimit(RLIMIT_NOFILE, &descriptors) < 0 ||

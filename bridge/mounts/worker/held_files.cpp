@@ -2,10 +2,12 @@
 
 #include <algorithm>
 
+#include "bridge/mounts/folder/quota.hpp"
+
 namespace envd::mounts {
 namespace {
 
-constexpr std::size_t most_files = 256;
+constexpr std::size_t most_files = 960;
 
 }  // namespace
 
@@ -21,16 +23,46 @@ HeldFiles::Held& HeldFiles::hold(NodeId id, Entry entry, int access) {
     const auto worth = [](const auto& file) { return std::pair(file.second.is_deleted, file.second.last_use); };
     files_.erase(std::ranges::min_element(files_, {}, worth));
   }
-  const bool is_deleted = entry.status.st_nlink == 0;
-  return files_.insert_or_assign(id, Held{std::move(entry), access, is_deleted, ++uses_}).first->second;
+  has_writers_ |= access == O_RDWR;
+  Held& held = files_[id];
+  held.is_deleted |= entry.status.st_nlink == 0;
+  held.entry = std::move(entry);
+  held.access = access;
+  held.last_use = ++uses_;
+  return held;
 }
 
 std::vector<std::pair<NodeId, const Entry*>> HeldFiles::deleted() {
   std::vector<std::pair<NodeId, const Entry*>> found;
   for (auto& [id, held] : files_) {
-    if (held.entry.refresh() && held.entry.status.st_nlink == 0) found.emplace_back(id, &held.entry);
+    if (!held.entry.refresh() || held.entry.status.st_nlink > 0) continue;
+    held.is_deleted = true;
+    found.emplace_back(id, &held.entry);
   }
   return found;
+}
+
+std::uint64_t HeldFiles::cost_of_deleted() {
+  std::uint64_t cost = 0;
+  for (auto& [id, held] : files_) {
+    if (held.is_deleted && held.entry.refresh() && held.entry.status.st_nlink == 0)
+      cost += quota_cost(held.entry.status.st_size);
+  }
+  return cost;
+}
+
+void HeldFiles::close_idle_writers() {
+  has_writers_ = false;
+  for (auto& [id, held] : files_) {
+    if (held.access != O_RDWR || held.is_deleted) continue;
+    if (held.last_use > idle_if_used_by_) {
+      has_writers_ = true;
+    } else if (Result<Fd> path = open_at(AT_FDCWD, held.entry.proc_path(), O_PATH)) {
+      held.entry.fd = std::move(*path);
+      held.access = O_PATH;
+    }
+  }
+  idle_if_used_by_ = uses_;
 }
 
 }  // namespace envd::mounts

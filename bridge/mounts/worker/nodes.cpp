@@ -1,7 +1,6 @@
 #include "bridge/mounts/worker/nodes.hpp"
 
 #include <array>
-#include <climits>
 
 #include "base/text.hpp"
 #include "base/time.hpp"
@@ -80,7 +79,7 @@ Result<Entry> Nodes::open_at(const Place& place, NodeId id) const {
   for (NodeId above = place.directory; above != root_node;) {
     const auto node = nodes_.find(above);
     // Hints that are out of date may go round in a circle.
-    if (node == nodes_.end() || path.size() >= PATH_MAX) return stale();
+    if (node == nodes_.end() || path.size() > longest_path) return stale();
     path.insert(0, node->second.place.name + "/");
     above = node->second.place.directory;
   }

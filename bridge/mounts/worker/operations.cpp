@@ -46,10 +46,12 @@ void serve(fuse_req_t raw, Arguments... arguments) {
 
 Result<> look_up(Request request, NodeId parent, const char* name) {
   TRY_LET(directory, request.tree.find_directory(parent));
-  const Result<Entry> entry = request.folder.child(directory, name);
-  if (entry) return request.reply(request.tree.describe({parent, name}, *entry));
-  if (entry.error().os_error == ENOENT) return request.reply(request.tree.describe_absent({parent, name}));
-  return entry.error();
+  Result<Entry> entry = request.folder.child(directory, name);
+  if (!entry && entry.error().os_error == ENOENT) return request.reply(request.tree.describe_absent({parent, name}));
+  TRY(entry);
+  const fuse_entry_param found = request.tree.describe({parent, name}, *entry);
+  request.tree.keep(found.ino, std::move(*entry));
+  return request.reply(found);
 }
 
 void forget(fuse_req_t raw, NodeId id, std::uint64_t) {
@@ -140,10 +142,10 @@ Result<> make_hard_link(Request request, NodeId id, NodeId parent, const char* n
 template <int flags>
 Result<> remove(Request request, NodeId parent, const char* name) {
   TRY_LET(directory, request.tree.find_directory(parent));
-  request.tree.prepare_removal(directory, name);
+  Result<Entry> before = request.folder.child(directory, name);
   const Result<> removed = request.folder.remove(directory, name, flags);
   if (!request.is_done(removed, ENOENT)) return removed.error();
-  request.tree.nodes.forget_name({parent, name});
+  request.tree.note_removal({parent, name}, std::move(before));
   return request.succeed();
 }
 
@@ -153,9 +155,10 @@ Result<> rename(Request request, NodeId parent, const char* name, NodeId new_par
   if (request.is_in_doubt() && (flags & RENAME_EXCHANGE) != 0) return os_error(EIO, "exchange");
   TRY_LET(from, request.tree.find_directory(parent));
   TRY_LET(to, request.tree.find_directory(new_parent));
-  if (flags == 0) request.tree.prepare_removal(to, new_name);
+  Result<Entry> before = request.folder.child(to, new_name);
   const Result<> renamed = request.folder.rename(from, name, to, new_name, flags);
   if (!request.is_done(renamed, ENOENT)) return renamed.error();
+  if (flags == 0) request.tree.note_removal({new_parent, new_name}, std::move(before));
   const auto note = [&](const Entry& directory, const Place& place) {
     request.tree.nodes.forget_name(place);
     if (const Result<Entry> entry = request.folder.child(directory, place.name))

@@ -69,6 +69,10 @@ void Server::handle(std::string_view request) {
     send(header.unique, 0);
   } else if (header.opcode == mount_restore) {
     send(header.unique, tree() && restore(header.nodeid, request.substr(sizeof header)) ? 0 : -EIO);
+  } else if (header.opcode == mount_confirm) {
+    const std::string_view name = request.substr(std::min(request.size(), sizeof header + sizeof(NodeId)));
+    if (tree()) tree()->confirm({header.nodeid, std::string(name)}, struct_at<NodeId>(request, sizeof header));
+    send(header.unique, 0);
   } else if (const int error = screen_request(request); error != 0) {
     send(header.unique, -error);
   } else {
@@ -90,9 +94,8 @@ void Server::hand_over() {
       const ssize_t count = ::pread(file->fd.get(), buffer.space().data(), buffer.size(), static_cast<off_t>(offset));
       if (count < 0) break;
       const RestoredPiece piece{offset, tree()->folder.shown(*entry).st_mode};
-      const fuse_in_header header{static_cast<std::uint32_t>(sizeof header + sizeof piece + count), mount_restore, 1,
-                                  id};
-      notify(MountNotice::keep, std::string(bytes_of(header)).append(bytes_of(piece)).append(buffer.first(count)));
+      notify(MountNotice::keep,
+             own_request(mount_restore, id, std::string(bytes_of(piece)).append(buffer.first(count))));
     }
   }
 }

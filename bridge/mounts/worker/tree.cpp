@@ -13,23 +13,20 @@ bool is_stale(const Result<Entry>& entry) { return !entry && entry.error().os_er
 
 Tree::Tree(Folder served, fuse_session* session, std::function<void()> refresh)
     : folder(std::move(served)), session_(session), refresh_(std::move(refresh)) {
-  if (!folder.quota()) return;
-  folder.quota()->unlisted_cost = [this] {
-    std::uint64_t cost = 0;
-    for (const auto& [id, entry] : held.deleted()) cost += quota_cost(entry->status.st_size);
-    return cost;
-  };
+  if (folder.quota()) folder.quota()->unlisted_cost = [this] { return held.cost_of_deleted(); };
 }
 
 // A held file stands in only once it is deleted. One that the host has moved out of the folder is out of reach.
 Result<Entry> Tree::find(NodeId id) {
-  if (HeldFiles::Held* file = held.find(id); file && file->entry.refresh() && file->entry.status.st_nlink == 0) {
+  HeldFiles::Held* const file = held.find(id);
+  Result<Entry> entry = nodes.open(id);
+  if (file && entry) file->is_deleted = false;
+  if (!is_stale(entry)) return entry;
+  if (file && file->entry.refresh() && (file->is_deleted || file->entry.status.st_nlink == 0)) {
     file->is_deleted = true;
     TRY_LET(copy, duplicate(file->entry.fd.get()));
     return Entry{std::move(copy), file->entry.status};
   }
-  Result<Entry> entry = nodes.open(id);
-  if (!is_stale(entry)) return entry;
   report_changes();  // it may just have been renamed
   entry = nodes.open(id);
   return is_stale(entry) ? nodes.search(id) : std::move(entry);
@@ -72,12 +69,27 @@ fuse_entry_param Tree::describe_absent(const Place& place) {
   return {.entry_timeout = watched_validity};
 }
 
-void Tree::prepare_removal(const Entry& directory, const std::string& name) {
-  Result<Entry> entry = folder.child(directory, name);
-  if (!entry || entry->is_directory() || entry->status.st_nlink > 1) return;
-  const NodeId id = Nodes::id_of(*entry);
+void Tree::keep(NodeId id, Entry entry) {
+  if (!entry.is_directory() && !held.find(id)) held.hold(id, std::move(entry), O_PATH);
+}
+
+// Of a file with several names, only the one that the guest used last counts.
+void Tree::note_removal(const Place& place, Result<Entry> before) {
+  nodes.forget_name(place);
+  if (!before) return;
+  const NodeId id = Nodes::id_of(*before);
+  // A directory that still exists must not be held, or it could be used after the host has moved it out.
+  if (nodes.open(id) || !before->refresh() || (before->is_directory() && before->status.st_nlink > 0)) return;
   HeldFiles::Held* file = held.find(id);
-  (file ? *file : held.hold(id, std::move(*entry), O_PATH)).is_deleted = true;
+  (file ? *file : held.hold(id, std::move(*before), O_PATH)).is_deleted = true;
+}
+
+void Tree::confirm(const Place& place, NodeId id) {
+  const Result<Entry> directory = find_directory(place.directory);
+  if (!directory || !check_name(place.name)) return;
+  Result<Entry> entry = folder.child(*directory, place.name);
+  if (entry && Nodes::id_of(*entry) == id) return keep(nodes.record(place, *entry), std::move(*entry));
+  ::fuse_lowlevel_notify_inval_entry(session_, place.directory, place.name.c_str(), place.name.size());
 }
 
 // A file that still has a name stays known: the guest may have been told of it again, after it sent this.

@@ -20,7 +20,7 @@ class Tree {
   Result<Entry> find(NodeId id);
   // Watches it too, since the guest is about to learn of names in it.
   Result<Entry> find_directory(NodeId id);
-  // Open with at least that access, until the next call of this or of `prepare_removal`.
+  // Open with at least that access, until another file is held.
   Result<Entry*> open(NodeId id, int access);
 
   // Both record what they give.
@@ -29,8 +29,12 @@ class Tree {
   // How long the guest may cache its attributes, in seconds.
   double validity(NodeId id, const Entry& entry) const;
 
-  // Before a name is deleted or replaced: holds its file, which the guest may have open.
-  void prepare_removal(const Entry& directory, const std::string& name);
+  // Holds a file that the guest may be about to use, or else it could be gone by then.
+  void keep(NodeId id, Entry entry);
+  // After the guest has deleted or replaced a name. It may have the file open.
+  void note_removal(const Place& place, Result<Entry> before);
+  // The guest has this node by this name, and is told if that is wrong.
+  void confirm(const Place& place, NodeId id);
   void forget(NodeId id);
 
   void report_changes();

@@ -5,6 +5,7 @@
 #include <poll.h>
 #include <sys/syscall.h>
 
+#include <algorithm>
 #include <array>
 
 #include "base/text.hpp"
@@ -20,6 +21,7 @@ constexpr int guest_fd = STDOUT_FILENO;
 constexpr Duration ping_interval = 2s;
 // Changes gather for this long, so that a burst costs the guest one invalidation.
 constexpr Duration change_delay = 50ms;
+constexpr Duration writer_idle_time = 10ms;
 constexpr Duration time_to_hang_up = 5s;
 
 // Unlike paths within the folder, this one may cross into another filesystem.
@@ -63,9 +65,13 @@ class Worker {
 
   // If not, the next worker finds out what is there now.
   bool is_in_place(const Tree& tree) const {
-    const Result<Entry> now = open_folder(root_.get(), assignment_.relative);
-    if (!now) return now.error().os_error == EACCES;  // the folder's owner may not be able to look
-    return now->status.st_nlink > 0 && now->status.st_ino == tree.folder.root().status.st_ino;
+    // The folder's owner, whom a root bridge's worker has become, may not be able to look.
+    const Result<Fd> root = open_at(AT_FDCWD, assignment_.root, O_PATH | O_DIRECTORY);
+    if (!root && root.error().os_error != EACCES) return false;
+    const Result<Entry> now = open_folder(root ? root->get() : root_.get(), assignment_.relative);
+    if (!now) return now.error().os_error == EACCES;
+    const struct stat& served = tree.folder.root().status;
+    return now->status.st_nlink > 0 && now->status.st_ino == served.st_ino && now->status.st_dev == served.st_dev;
   }
 
   Result<> serve(Server& server) {
@@ -73,11 +79,12 @@ class Worker {
     Tree* const tree = server.tree();
     TimePoint ping_at = Clock::now() + ping_interval;
     TimePoint report_at = TimePoint::max();
+    TimePoint close_at = TimePoint::max();
     for (bool may_have_more = false; !is_broken_;) {
       const bool awaits_changes = tree && report_at == TimePoint::max();
       std::array<pollfd, 3> events{
           {{bridge_fd, POLLIN}, {guest_fd, POLLIN}, {awaits_changes ? tree->watches.fd() : -1, POLLIN}}};
-      const Duration patience = may_have_more ? 0s : std::min(ping_at, report_at) - Clock::now() + 1ms;
+      const Duration patience = may_have_more ? 0s : std::min({ping_at, report_at, close_at}) - Clock::now() + 1ms;
       ::poll(events.data(), events.size(), static_cast<int>(std::max<std::int64_t>(to_millis(patience), 0)));
       if (events[0].revents != 0) return {};
 
@@ -86,6 +93,10 @@ class Worker {
       if (tree && now >= report_at) {
         tree->report_changes();
         report_at = TimePoint::max();
+      }
+      if (tree && now >= close_at) {
+        tree->held.close_idle_writers();
+        close_at = TimePoint::max();
       }
       if (now >= ping_at) {
         if (!tree || !is_in_place(*tree)) return {};
@@ -96,6 +107,7 @@ class Worker {
       TRY_LET(request, frames.next(guest_fd));
       may_have_more = request.has_value();
       if (request) server.handle(*request);
+      if (tree && tree->held.has_writers()) close_at = std::min(close_at, now + writer_idle_time);
     }
     return fail(Code::unavailable, "the guest's stream has broken");
   }

@@ -122,6 +122,16 @@ def test_what_the_host_moves_out_is_out_of_reach(kernel, project, tmp_path):
         kernel.link(file, "back")
 
 
+def test_a_rename_onto_itself_does_not_hold_a_directory(attach, project, tmp_path):
+    (project / "folder").mkdir()
+    kernel = attach()
+    kernel.rename("folder", "folder")
+    folder = kernel.lookup("folder")
+    (project / "folder").rename(tmp_path / "moved")
+    with refused(errno.ESTALE):
+        kernel.create("more", folder)
+
+
 def test_no_race_leads_out(attach, project, outside):
     (project / "real").mkdir()
     (project / "link").symlink_to(outside)
@@ -220,7 +230,7 @@ def test_random_requests_neither_escape_nor_crash_it(kernel, bridge, outside):
     words += [struct.pack("<Q", number) for number in (*nodes, 4096, 2**63, 2**64 - 1)]
     chance, served = random.Random(18), 0
     for _ in range(10_000):
-        opcode = chance.choice([*range(3, 52), 1, mounts.RESTORE, 4096])
+        opcode = chance.choice([*range(3, 52), 1, mounts.RESTORE, mounts.CONFIRM, 4096])
         body = b"".join(chance.choices(words, k=chance.randrange(12)))
         with contextlib.suppress(OSError):
             assert b"classified" not in kernel.call(opcode, chance.choice(nodes), body)
@@ -236,11 +246,11 @@ def test_a_frame_of_an_impossible_length_costs_the_stream(kernel, guest, length)
 
 
 def test_descriptors_and_memory_are_bounded(kernel, bridge):
-    for number in range(1000):
+    for number in range(1500):
         kernel.write(kernel.create(str(number)), b"x")
         kernel.unlink(str(number))
     [worker] = workers_of(bridge)
-    assert len(os.listdir(f"/proc/{worker}/fd")) < 300
+    assert len(os.listdir(f"/proc/{worker}/fd")) < 1000
     refresh = (1001, 0, b"")
     for number in range(0, 200_000, 50):
         for each in range(number, number + 49):

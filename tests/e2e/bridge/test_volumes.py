@@ -204,3 +204,26 @@ def test_deleted_files_that_a_guest_holds_are_bounded_too(bridge, volume, launch
 
     wait_until(lambda: sum(map(is_readable, held)) == 1)
     assert sandbox.kill().status == 204
+
+
+def test_another_mount_gives_no_room_for_deleted_files(bridge, volume, launcher):
+    sandbox, kernel = mount(bridge), launcher.guest.kernel()
+    kernel.write(kernel.create("a"), bytes(900_000))
+    kernel.unlink("a")
+    volume.put("dir/file"), volume.call("DELETE", "path", "dir"), volume.put("recounted")
+    with pytest.raises(OSError, match="No space"):
+        kernel.write(kernel.create("b"), bytes(900_000))
+    assert sandbox.kill().status == 204
+
+
+def test_a_very_deep_tree_is_counted(bridge, volume, launcher):
+    sandbox, kernel = mount(bridge), launcher.guest.kernel()
+    node = 1
+    for _ in range(30):
+        node = kernel.mkdir("d" * 200, node)
+    kernel.write(kernel.create("file", node), bytes(300_000))
+    for _ in range(3):
+        assert volume.put("dir/file", bytes(500_000)).status == 201
+        assert volume.call("DELETE", "path", "dir").status == 204
+    assert volume.put("file", bytes(700_000)).status == 507
+    assert (sandbox.kill().status, volume.delete().status) == (204, 204)

@@ -91,7 +91,7 @@ void check_mount(std::string_view input) {
       bytes_of(nodes[static_cast<std::uint8_t>(body[0]) % nodes.size()]).copy(body.data(), sizeof(mounts::NodeId));
     }
     const fuse_in_header header{.len = static_cast<std::uint32_t>(sizeof header + body.size()),
-                                .opcode = opcode == UINT8_MAX ? mount_restore : opcode,
+                                .opcode = opcode >= 253 ? mount_hello + (opcode - 253) : opcode,
                                 .unique = 2,
                                 .nodeid = nodes[pick % nodes.size()],
                                 .pid = pick >= 128 ? request_in_doubt : 1};

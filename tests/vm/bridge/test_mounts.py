@@ -195,6 +195,22 @@ def test_open_files_outlive_a_pause_a_snapshot_and_a_restart(start, project):
     assert lines == [str(n) for n in range(len(lines))]
 
 
+def test_the_first_command_after_a_resume_sees_the_hosts_changes(start, project):
+    sandbox = start().create(metadata=host_mount(project))
+    before = "cd /work; mkdir tmp; mv tmp out; for f in out/f log idle; do echo old > $f; done"
+    sh(sandbox, f"{before}; cat idle; ls; cd out; sleep 600 < ../log > /dev/null 2>&1 &")
+    assert sandbox.post("pause").status == 204
+    for name in ("out", "log", "idle"):
+        (project / name).rename(project / f"{name}.1")
+    (project / "out").mkdir()
+    for name in ("out/f", "log", "idle"):
+        (project / name).write_text("new\n")
+    assert sandbox.post("resume").status == 201
+    append = "for f in /work/log /work/out/f /work/idle; do echo more >> $f; cat $f; done"
+    assert sh(sandbox, append).split() == ["new", "more"] * 3
+    assert {(project / name).read_text() for name in ("out.1/f", "log.1", "idle.1")} == {"old\n"}
+
+
 def test_a_fork_shares_the_folder_and_a_restore_may_change_it(start, project, mount_root):
     bridge = start()
     parent = bridge.create(metadata=host_mount(project))
