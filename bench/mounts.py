@@ -39,7 +39,7 @@ class Guest:
 
     def timed(self, command: str, before: str = ":") -> Reading:
         """By the guest's clock, so that starting the command is left out."""
-        script = f"set -e; ({before}) >/dev/null; TIMEFORMAT=%R; time ({command}) >/dev/null 2>&1"
+        script = f"set -e; ({before}) >/dev/null; TIMEFORMAT=%R; time {command} >/dev/null 2>&1"
         run = [self.cli, "exec", "--", "bash", "-c", script]
         done = subprocess.run(run, env=self.env, check=True, capture_output=True, text=True)
         return Reading(float(done.stderr) * 1000)
@@ -80,8 +80,10 @@ def measure(programs: Path, template: str, rounds: int) -> list[Row]:
         copy = partial(guest.client, "push", f"{root}/repository", "/var/tmp/repository")
         rows.append(Row(f"Copy in {FILES:,} files", "ms").fill({"envd push or pull": copy}, 1))
         status = "git -C {}/repository status"
+        for place in PLACES.values():  # The index has the host's owners, so git reads every file.
+            guest.timed(status.format(place))
         return [
             *rows,
-            row("`git status` on them, uncached", status, f"{status}; {DROP_CACHES}"),
+            row("`git status` on them, uncached", status, DROP_CACHES),
             row("`git status`, repeated", status, status),
         ]

@@ -112,7 +112,11 @@ bool Relay::take_requests() {
 // The host hears only of the last one, which is when it can close a deleted file.
 void Relay::forget(std::uint64_t node, std::uint64_t lookups) {
   if (!nodes_.forget(node, lookups) || silence_ >= timeout_) return;
-  enqueue(own_request(FUSE_FORGET, node, bytes_of(fuse_forget_in{lookups})));
+  std::string request = own_request(FUSE_FORGET, node, bytes_of(fuse_forget_in{lookups}));
+  if (unsent_.empty() || header_of(unsent_.back()).opcode != FUSE_FORGET) return enqueue(std::move(request));
+  // They come by the thousand and get no answer, so they share a write.
+  queued_bytes_ += request.size();
+  unsent_.back() += request;
 }
 
 void Relay::enqueue(std::string request, bool is_urgent) {
