@@ -24,14 +24,15 @@ void CachedNodes::note_answer(std::string_view request, std::string_view answer)
   };
   switch (header.opcode) {
     case FUSE_LOOKUP:
-    case FUSE_SYMLINK: return note_made(0);
-    case FUSE_CREATE: return note_made(sizeof(fuse_create_in));
-    case FUSE_MKNOD: return note_made(sizeof(fuse_mknod_in));
-    case FUSE_MKDIR: return note_made(sizeof(fuse_mkdir_in));
-    case FUSE_LINK: return note_made(sizeof(fuse_link_in));
-    case FUSE_RENAME: return note_renamed(sizeof(fuse_rename_in), false);
+    case FUSE_SYMLINK: note_made(0); return;
+    case FUSE_CREATE: note_made(sizeof(fuse_create_in)); return;
+    case FUSE_MKNOD: note_made(sizeof(fuse_mknod_in)); return;
+    case FUSE_MKDIR: note_made(sizeof(fuse_mkdir_in)); return;
+    case FUSE_LINK: note_made(sizeof(fuse_link_in)); return;
+    case FUSE_RENAME: note_renamed(sizeof(fuse_rename_in), false); return;
     case FUSE_RENAME2:
-      return note_renamed(sizeof(fuse_rename2_in), (struct_at<fuse_rename2_in>(request).flags & RENAME_EXCHANGE) != 0);
+      note_renamed(sizeof(fuse_rename2_in), (struct_at<fuse_rename2_in>(request).flags & RENAME_EXCHANGE) != 0);
+      return;
     case FUSE_UNLINK:
     case FUSE_RMDIR: take_name(name_after(0)); return;
     case FUSE_READDIRPLUS:

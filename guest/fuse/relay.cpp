@@ -113,7 +113,10 @@ bool Relay::take_requests() {
 void Relay::forget(std::uint64_t node, std::uint64_t lookups) {
   if (!nodes_.forget(node, lookups) || silence_ >= timeout_) return;
   std::string request = own_request(FUSE_FORGET, node, bytes_of(fuse_forget_in{lookups}));
-  if (unsent_.empty() || header_of(unsent_.back()).opcode != FUSE_FORGET) return enqueue(std::move(request));
+  if (unsent_.empty() || header_of(unsent_.back()).opcode != FUSE_FORGET) {
+    enqueue(std::move(request));
+    return;
+  }
   // They come by the thousand and get no answer, so they share a write.
   queued_bytes_ += request.size();
   unsent_.back() += request;
