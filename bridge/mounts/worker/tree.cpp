@@ -89,7 +89,8 @@ void Tree::confirm(const Place& place, NodeId id) {
   if (!directory || !check_name(place.name)) return;
   Result<Entry> entry = folder.child(*directory, place.name);
   if (entry && Nodes::id_of(*entry) == id) {
-    keep(nodes.record(place, *entry), std::move(*entry));
+    nodes.record(place, *entry);
+    keep(id, std::move(*entry));
     return;
   }
   ::fuse_lowlevel_notify_inval_entry(session_, place.directory, place.name.c_str(), place.name.size());

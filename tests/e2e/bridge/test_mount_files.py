@@ -9,7 +9,7 @@ import subprocess
 import pytest
 
 from support.connect import wait_until
-from support.mounts import host_mount
+from support.mounts import CONFIRM, ROOT_NODE, host_mount
 
 
 @pytest.fixture
@@ -43,6 +43,16 @@ def test_a_file_in_use_outlives_its_name(kernel, project, tmp_path):
     (project / "new").rename(project / "saved")
     kernel.unlink("linked")
     assert (kernel.read(saved), kernel.read(linked)) == (b"saved", b"linked")
+
+
+def test_a_file_confirmed_to_a_new_worker_outlives_its_name(kernel, guest, project):
+    (project / "log").write_text("kept")
+    node = kernel.lookup("log")
+    kernel.peer.sock.shutdown(socket.SHUT_RDWR)
+    resumed = guest.kernel()
+    resumed.call(CONFIRM, ROOT_NODE, node.to_bytes(8, "little") + b"log")
+    (project / "log").unlink()
+    assert resumed.read(node) == b"kept"
 
 
 def test_modes_that_the_guest_has_judged_do_not_stop_it_and_stay(kernel, project):
