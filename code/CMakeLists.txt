@@ -1,11 +1,21 @@
 envd_layer(USES base process)
 
-# Each driver becomes a string literal, which language.cpp includes.
-file(GLOB drivers CONFIGURE_DEPENDS drivers/*.py drivers/*.cjs drivers/*.sh)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${drivers})
-foreach(driver IN LISTS drivers)
-  cmake_path(GET driver FILENAME name)
-  file(READ "${driver}" text)
+# Makes embedded/NAME.inc, a string literal: the first file, then for each other a form feed, its name and its text.
+function(embed_driver name first)
+  file(GLOB modules CONFIGURE_DEPENDS "drivers/${name}/*.py" "drivers/${name}/*.cjs")
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "drivers/${first}" ${modules})
+  list(FILTER modules EXCLUDE REGEX "/${first}$")
+  file(READ "drivers/${first}" text)
+  string(ASCII 12 form_feed)
+  foreach(module IN LISTS modules)
+    cmake_path(GET module FILENAME file_name)
+    file(READ "${module}" source)
+    string(APPEND text "${form_feed}${file_name}\n${source}")
+  endforeach()
   file(CONFIGURE OUTPUT "embedded/${name}.inc" CONTENT "R\"embedded(@text@)embedded\"\n" @ONLY)
-endforeach()
+endfunction()
+
+embed_driver(python python/envd_boot.py)
+embed_driver(node node/boot.cjs)
+embed_driver(bash driver.sh)
 target_include_directories(envd_code PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")

@@ -22,9 +22,10 @@ Task<Result<std::shared_ptr<Driver>>> Context::ready_driver() {
     if (closed_) co_return fail(Code::not_found, "context {} was deleted", id_);
     CO_TRY_LET(command, spec_.describe_command());
     command.tag = "code:" + (spec_.name.empty() ? id_ : spec_.name);
-    CO_TRY_LET(driver, Driver::launch(supervisor_, *spec_.language, std::move(command)));
+    CO_TRY_LET(driver, Driver::launch(supervisor_, spec_.language, std::move(command)));
     driver_ = driver;
     auto ready = co_await driver->until_ready();
+    if (ready) has_started_ = true;
     if (ready || driver_ != driver) continue;  // the latter after a restart meanwhile
     driver_.reset();
     co_return std::move(ready.error());
@@ -39,7 +40,7 @@ Task<Result<>> Context::warm_up() {
 }
 
 Task<RunEnd> Context::execute_in_turn(const Cell& cell, Run& run) {
-  const Language& language = *spec_.language;
+  const Language& language = spec_.language;
   for (bool is_retry = false;; is_retry = true) {
     auto ready = co_await ready_driver();
     if (!ready) co_return RunEnd{.refusal = std::move(ready.error())};
@@ -51,7 +52,7 @@ Task<RunEnd> Context::execute_in_turn(const Cell& cell, Run& run) {
     }
 
     const Driver::Outcome outcome = co_await driver->execute(language.request(cell, run.count()), run);
-    if (outcome.exit_code) co_return language.is_shell ? shell_end(*outcome.exit_code) : RunEnd{};
+    if (outcome.exit_code) co_return language.is_shell() ? shell_end(*outcome.exit_code) : RunEnd{};
 
     RunEnd end{.error = driver->cause_of_end()};
     if (driver_ != driver) co_return end;  // it was restarted or deleted
@@ -59,7 +60,7 @@ Task<RunEnd> Context::execute_in_turn(const Cell& cell, Run& run) {
     const bool died_while_idle = !outcome.began && !is_retry && !run.interrupted();
     if (died_while_idle || run.abandoned()) untold_loss_ = end.error->value;
     if (died_while_idle) continue;
-    if (const auto code = driver->own_exit_code(); code && language.is_shell) {
+    if (const auto code = driver->own_exit_code(); code && language.is_shell()) {
       if (run.interrupted()) untold_loss_ = end.error->value;  // an exit code alone does not say that the shell is gone
       end = shell_end(*code);
     }

@@ -9,7 +9,7 @@
 namespace envd::code {
 
 struct ContextSpec {
-  const Language* language = nullptr;
+  Language language;
   std::string name;  // or empty
   bool is_default = false;
   std::string user;
@@ -26,6 +26,9 @@ class Context {
 
   const std::string& id() const { return id_; }
   const ContextSpec& spec() const { return spec_; }
+
+  // Whether an interpreter has ever been ready in it.
+  bool has_started() const { return has_started_; }
 
   // Starts the interpreter ahead of the first cell.
   Task<Result<>> warm_up();
@@ -50,6 +53,7 @@ class Context {
   std::shared_ptr<Run> current_;
   int count_ = 0;
   std::string untold_loss_;  // why the state was lost, when no client was there to hear
+  bool has_started_ = false;
   bool closed_ = false;
 };
 

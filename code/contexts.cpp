@@ -29,21 +29,36 @@ std::shared_ptr<Context> Contexts::find(std::string_view key) const {
   return nullptr;
 }
 
+Result<> Contexts::check_room() const {
+  if (contexts_.size() - unused_defaults_.size() < limit_) return {};
+  return fail(Code::resource_exhausted, "the limit of {} code contexts is reached", limit_);
+}
+
 Result<std::shared_ptr<Context>> Contexts::add(ContextSpec spec) {
   TRY(check_name(spec.name));
   if (find(spec.name)) return fail(Code::already_exists, "there is already a context named '{}'", spec.name);
-  if (contexts_.size() >= limit_)
-    return fail(Code::resource_exhausted, "the limit of {} code contexts is reached", limit_);
+  TRY(check_room());
   return contexts_.emplace_back(std::make_shared<Context>(supervisor_, std::move(spec)));
 }
 
-Result<std::shared_ptr<Context>> Contexts::default_for(ContextSpec spec) {
+std::shared_ptr<Context> Contexts::find_default(const ContextSpec& spec) const {
   for (const auto& context : contexts_) {
     const ContextSpec& other = context->spec();
-    if (other.is_default && other.language == spec.language && other.user == spec.user) return context;
+    if (other.is_default && other.language.name == spec.language.name && other.user == spec.user) return context;
   }
+  return nullptr;
+}
+
+Result<std::shared_ptr<Context>> Contexts::default_for(ContextSpec spec) {
+  if (auto context = find_default(spec)) return context;
   spec.is_default = true;
   return add(std::move(spec));
+}
+
+void Contexts::offer_default(ContextSpec spec) {
+  if (find_default(spec)) return;
+  spec.is_default = true;
+  unused_defaults_.push_back(contexts_.emplace_back(std::make_shared<Context>(supervisor_, std::move(spec))).get());
 }
 
 Task<Result<std::shared_ptr<Context>>> Contexts::create(ContextSpec spec) {
@@ -61,19 +76,25 @@ Task<Result<std::shared_ptr<Context>>> Contexts::create(ContextSpec spec) {
 
 Task<> Contexts::remove(std::shared_ptr<Context> context) {
   std::erase(contexts_, context);
+  std::erase(unused_defaults_, context.get());
   co_await context->close();
 }
 
 // Keeps the context alive, though it may be deleted meanwhile.
 Task<> Contexts::execute(std::shared_ptr<Context> context, Cell cell, std::shared_ptr<Run> run,
                          [[maybe_unused]] Charge charge) {
-  co_await context->execute(std::move(cell), std::move(run));
+  co_await context->execute(std::move(cell), run);
+  // Or misspelt languages would use up the limit.
+  const bool is_kernel = context->spec().language.kind == Language::Kind::jupyter_kernel;
+  if (is_kernel && run->end() && !context->has_started()) std::erase(contexts_, context);
 }
 
 Result<std::shared_ptr<Run>> Contexts::run(std::shared_ptr<Context> context, Cell cell) {
-  TRY(context->spec().language->check(cell));
+  TRY(context->spec().language.check(cell));
   Charge charge;
   TRY(charge.resize(cell.code.size() + footprint_of(cell.env), "this cell"));
+  if (std::ranges::count(unused_defaults_, context.get()) > 0) TRY(check_room());
+  std::erase(unused_defaults_, context.get());
   auto run = std::make_shared<Run>();
   background_.spawn(execute(std::move(context), std::move(cell), run, std::move(charge)));
   return run;

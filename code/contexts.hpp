@@ -19,6 +19,8 @@ class Contexts {
   std::shared_ptr<Context> find(std::string_view key) const;
   // The default context of that user and language, made if there is none.
   Result<std::shared_ptr<Context>> default_for(ContextSpec spec);
+  // The same, for a listing. It starts nothing, and counts towards the limit only once it is used.
+  void offer_default(ContextSpec spec);
   // Starts its interpreter too. If that fails, or the task is cancelled, no context is left.
   Task<Result<std::shared_ptr<Context>>> create(ContextSpec spec);
   Task<> remove(std::shared_ptr<Context> context);
@@ -28,11 +30,14 @@ class Contexts {
 
  private:
   Result<std::shared_ptr<Context>> add(ContextSpec spec);
-  static Task<> execute(std::shared_ptr<Context> context, Cell cell, std::shared_ptr<Run> run, Charge charge);
+  std::shared_ptr<Context> find_default(const ContextSpec& spec) const;
+  Result<> check_room() const;
+  Task<> execute(std::shared_ptr<Context> context, Cell cell, std::shared_ptr<Run> run, Charge charge);
 
   process::Supervisor& supervisor_;
   std::size_t limit_;
   std::vector<std::shared_ptr<Context>> contexts_;
+  std::vector<const Context*> unused_defaults_;
   TaskGroup background_;
 };
 

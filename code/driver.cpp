@@ -171,10 +171,24 @@ Task<Result<>> Driver::until_ready() {
   if (greeting && *greeting == "ready") co_return {};
 
   const std::string& program = language_.command.front();
+  const bool is_kernel = language_.kind == Language::Kind::jupyter_kernel;
+  const auto unavailable = [&](std::string_view advice) {
+    // Any name may be a kernel's, so one that is not is the caller's mistake.
+    if (!is_kernel) return fail(Code::internal, "{} code cannot run in this image: {}", language_.name, advice);
+    return fail(Code::invalid_argument, "'{}' is not python, javascript, typescript or bash, and no kernel runs it: {}",
+                language_.name, advice);
+  };
+  if (const auto [word, advice] = cut(greeting && *greeting ? **greeting : std::string_view(), ' ');
+      word == "unavailable") {
+    command_->kill();
+    co_await command_->until_ended();
+    co_return unavailable(printable(advice.substr(0, 1000)));
+  }
   if (!greeting) stop({"", fmt::format("it was not ready after {} ms", to_millis(start_limit))});
   if (greeting && *greeting) stop({"", "it does not speak the driver's protocol"});
   const process::Ending ending = co_await command_->until_ended();
   if (!stop_reason_ && ending.exit_code == 127) {
+    if (is_kernel) co_return unavailable("install python3, jupyter_client and a Jupyter kernel for it");
     co_return fail(Code::internal, "{} code needs '{}', which is not installed or not on PATH: {}", language_.name,
                    program, all_output(*command_));
   }

@@ -48,7 +48,7 @@ class Driver {
   Task<> converse(std::string request, Run& run, Forwarder& output, Outcome& outcome);
   Task<> enforce_interrupt(Run& run, const Outcome& outcome);
 
-  const Language& language_;
+  Language language_;
   std::shared_ptr<process::Command> command_;
   Stream channel_;
   std::string received_;

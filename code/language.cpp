@@ -10,32 +10,20 @@ namespace {
 
 // clang-format off
 constexpr std::string_view python_driver =
-#include "embedded/envd_boot.py.inc"
-    "\fenvd_driver\n"
-#include "embedded/envd_driver.py.inc"
-    "\fenvd_await\n"
-#include "embedded/envd_await.py.inc"
-    "\fenvd_display\n"
-#include "embedded/envd_display.py.inc"
-    "\fenvd_errors\n"
-#include "embedded/envd_errors.py.inc"
-    "\fenvd_figures\n"
-#include "embedded/envd_figures.py.inc"
-    "\fenvd_ipython\n"
-#include "embedded/envd_ipython.py.inc"
+#include "embedded/python.inc"
     ;
-constexpr std::string_view javascript_driver =
-#include "embedded/driver.cjs.inc"
+constexpr std::string_view node_driver =
+#include "embedded/node.inc"
     ;
 constexpr std::string_view bash_driver =
-#include "embedded/driver.sh.inc"
+#include "embedded/bash.inc"
     ;
 // clang-format on
 
 // -u unbuffers C's stdio too, which keeps the output of extensions and children in order.
 constexpr const char* python_boot =
     R"((lambda texts: exec(texts[0], {"texts": texts}))(open(4, "rb").read().decode().split("\f")))";
-constexpr const char* javascript_boot = R"((() => eval(fs.readFileSync(4, "utf8")))())";
+constexpr const char* node_boot = R"(((texts) => eval(texts[0]))(fs.readFileSync(4, "utf8").split("\f")))";
 constexpr const char* bash_boot =
     R"(PROMPT_COMMAND=". /proc/self/fd/4" exec bash --norc --noediting -i <&3 3>&2 2>/dev/null)";
 constexpr const char* bash_report = "__envd_end__\n";
@@ -85,10 +73,11 @@ std::string shell_request(std::string_view code, const process::Environment& env
 
 Result<> Language::check(const Cell& cell) const {
   constexpr std::string_view nul("\0", 1);
-  if (is_shell && contains(cell.code, nul)) return fail(Code::invalid_argument, "{} code cannot hold a NUL byte", name);
+  if (is_shell() && contains(cell.code, nul))
+    return fail(Code::invalid_argument, "{} code cannot hold a NUL byte", name);
   for (const auto& [variable, value] : cell.env) {
     if (variable.empty() || contains(variable, "=") || contains(variable, nul) ||
-        (is_shell && !is_shell_name(variable))) {
+        (is_shell() && !is_shell_name(variable))) {
       return fail(Code::invalid_argument, "'{}' cannot name an environment variable in {}", printable(variable), name);
     }
     if (contains(value, nul))
@@ -99,7 +88,7 @@ Result<> Language::check(const Cell& cell) const {
 
 std::string Language::request(const Cell& cell, int count) const {
   const std::string_view code = strip_bom(cell.code);
-  if (is_shell) return shell_request(code, cell.env);
+  if (is_shell()) return shell_request(code, cell.env);
   std::string header = fmt::format("{} {}", count, code.size());
   std::string body(code);
   for (const auto& [variable, value] : cell.env) {
@@ -109,17 +98,25 @@ std::string Language::request(const Cell& cell, int count) const {
   return header + '\n' + body;
 }
 
-Result<const Language*> find_language(std::string_view name) {
-  static const Language python{"python", {"python3", "-u", "-c", python_boot}, python_driver};
-  static const Language javascript{"javascript", {"node", "-e", javascript_boot}, javascript_driver, "\n", 200ms};
-  static const Language bash{"bash", {"bash", "-c", bash_boot}, bash_driver, bash_report, 0ms, true};
-
+Result<Language> find_language(std::string_view name) {
+  using enum Language::Kind;
   const std::string wanted = to_lower(trim(name));
-  if (wanted.empty() || wanted == "python" || wanted == "python3" || wanted == "py") return &python;
-  if (wanted == "javascript" || wanted == "js" || wanted == "node") return &javascript;
-  if (wanted == "bash" || wanted == "sh") return &bash;
-  return fail(Code::invalid_argument, "unknown language '{}': there are python, javascript and bash",
-              printable(name.substr(0, 64)));
+  if (wanted.empty() || wanted == "python" || wanted == "python3" || wanted == "py") {
+    return Language{"python", {"python3", "-u", "-c", python_boot}, python_driver};
+  }
+  if (wanted == "javascript" || wanted == "js" || wanted == "node") {
+    return Language{"javascript", {"node", "-e", node_boot}, node_driver, "\n", 200ms};
+  }
+  if (wanted == "typescript" || wanted == "ts") {
+    return Language{"typescript", {"node", "-e", node_boot, "typescript"}, node_driver, "\n", 200ms};
+  }
+  if (wanted == "bash" || wanted == "sh") {
+    return Language{"bash", {"bash", "-c", bash_boot}, bash_driver, bash_report, 0ms, shell};
+  }
+  if (wanted.size() > 64 || wanted.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789._-+#") != wanted.npos) {
+    return fail(Code::invalid_argument, "'{}' cannot name a language or a Jupyter kernel", excerpt(name));
+  }
+  return Language{wanted, {"python3", "-u", "-c", python_boot, wanted}, python_driver, "", 0ms, jupyter_kernel};
 }
 
 }  // namespace envd::code

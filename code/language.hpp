@@ -3,13 +3,13 @@
 // A driver starts with its own source on descriptor 4 and a socket on 3. Its stdout and stderr are the code's alone, so
 // nothing printed can pass for a message. It sends lines of ASCII:
 //
-//   ready      once
-//   began      it has read a cell, and from now on SIGINT interrupts that
-//   {...}      a result or an error, as /execute answers it
-//   done CODE  all of the cell's output is written; CODE is a shell's exit code
+//   ready               once
+//   unavailable ADVICE  in its place: the image lacks something, and this is what to install
+//   began               it has read a cell, and from now on SIGINT interrupts that
+//   {...}               a result or an error, as /execute answers it
+//   done CODE           all of the cell's output is written; CODE is a shell's exit code
 //
-// Python and JavaScript get "COUNT SIZE SIZE...\n", then the code and each NAME=value at those sizes. Bash gets
-// commands.
+// Bash gets commands. The others get "COUNT SIZE SIZE...\n", then the code and each NAME=value at those sizes.
 #pragma once
 
 #include <string>
@@ -28,21 +28,25 @@ struct Cell {
 };
 
 struct Language {
-  std::string_view name;
+  enum class Kind { interpreter, shell, jupyter_kernel };
+
+  std::string name;
   std::vector<std::string> command;
   std::string_view driver;
   // Sent ahead of each SIGINT, and how long the signal then waits. Bash may drop a line of the request at a signal, so
   // it gets that line again. Node cannot take a signal at every moment, and driver.cjs relies on the delay.
   std::string_view interrupt_notice;
   Duration signal_delay{};
-  bool is_shell = false;
+  Kind kind = Kind::interpreter;
 
+  bool is_shell() const { return kind == Kind::shell; }
   // Refuses what the interpreter could not be given.
   Result<> check(const Cell& cell) const;
   std::string request(const Cell& cell, int count) const;
 };
 
-// By name or short name, whatever the case. No name is Python.
-Result<const Language*> find_language(std::string_view name);
+// By name or short name, whatever the case. No name is Python, and one that we do not know is taken for a
+// Jupyter kernel's.
+Result<Language> find_language(std::string_view name);
 
 }  // namespace envd::code

@@ -52,7 +52,7 @@ Result<code::ContextSpec> context_spec(const Call& call, const CreateRequest& re
     spec.seccomp_profile = request.seccomp_profile;
     return std::move(spec);
   };
-  return code::ContextSpec{.language = language,
+  return code::ContextSpec{.language = std::move(language),
                            .name = std::string(trim(request.name)),
                            .user = user.name,
                            .cwd = first.directory,
@@ -82,7 +82,7 @@ Result<std::shared_ptr<code::Context>> choose_context(const Call& call, const Ex
 
 void write_context(JsonWriter& json, const code::Context& context) {
   const code::ContextSpec& spec = context.spec();
-  json.begin_object().member("id", context.id()).member("language", spec.language->name).member("cwd", spec.cwd);
+  json.begin_object().member("id", context.id()).member("language", spec.language.name).member("cwd", spec.cwd);
   if (!spec.name.empty()) json.member("name", spec.name);
   json.end_object();
 }
@@ -110,6 +110,9 @@ Task<Result<>> create_context(Call& call) {
 }
 
 Task<Result<>> list_contexts(Call& call) {
+  for (const char* language : {"python", "javascript"}) {  // E2B's server has these two from its start
+    if (auto spec = context_spec(call, {.language = language})) call.agent.contexts->offer_default(std::move(*spec));
+  }
   std::string body;
   JsonWriter json(body);
   json.begin_array();

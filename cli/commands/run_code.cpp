@@ -31,6 +31,8 @@ struct Line {
 std::string_view language_of_file(const std::string& path) {
   const std::string name = to_lower(path);
   if (name.ends_with(".js") || name.ends_with(".mjs") || name.ends_with(".cjs")) return "javascript";
+  if (name.ends_with(".ts") || name.ends_with(".mts")) return "typescript";
+  if (name.ends_with(".r")) return "r";
   return name.ends_with(".sh") || name.ends_with(".bash") ? "bash" : "";
 }
 
@@ -39,7 +41,8 @@ std::string as_line(const std::string& text) { return text.ends_with('\n') ? tex
 class RunCode final : public Command {
  public:
   void add_flags(Flags& flags) override {
-    flags.add({"language,l", "NAME", "python (the default), javascript or bash"}, language_);
+    flags.add({"language,l", "NAME", "python (the default), javascript, typescript, bash, or a Jupyter kernel"},
+              language_);
     flags.add({"context,c", "NAME", "run in this context, which is made if there is none"}, context_);
     flags.add({"file,f", "FILE", "read the code from this local file, whose suffix tells the language"}, file_);
     flags.add({"env,e", "NAME=VALUE", "set a variable for this run; repeatable"}, variables_);
@@ -180,7 +183,7 @@ extern constexpr CommandInfo run_code_command{
     .operands = "[CODE]",
     .most = 1,
     .kind = CommandInfo::Kind::runs_command,
-    .summary = "Run Python, JavaScript or bash in a context that keeps its state",
+    .summary = "Run code in a context that keeps its state",
     .details =
         "Without CODE or --file, the code is read from stdin. The last expression's value is printed. The exit code\n"
         "is the shell's, or 1 after an error in the code. Ctrl-C interrupts the code, and its variables survive.\n"

@@ -19,18 +19,24 @@ def agent(start_agent):
 
 
 def test_a_context_costs_nothing_until_it_is_used(agent, client):
-    assert (agent.children(), client.get("/contexts").json()) == ([], [])
+    listed = client.get("/contexts").json()
+    assert [context["language"] for context in listed] == ["python", "javascript"]
+    python, javascript = (Context(client, context_id=context["id"]) for context in listed)
+    javascript.post("restart")
+    assert agent.children() == []
     nulls = {"context_id": None, "language": None, "env_vars": None}
     Context(client, **nulls)("x = 1")
     assert Context(client, language=" Python ")("x").text == "1"
-    assert [context["language"] for context in client.get("/contexts").json()] == ["python"]
-    assert len(agent.children()) == 1
+    assert (python("x").text, len(agent.children())) == ("1", 1)
+    python.post("restart")
+    assert Context(client)("x").error["name"] == "NameError"
+    assert client.get("/contexts").json() == listed
 
 
 def test_create_list_restart_and_delete(agent, client, tmp_path):
     made = client.post("/contexts", json={"name": "one", "cwd": str(tmp_path)}).json()
     assert made == {"id": made["id"], "name": "one", "language": "python", "cwd": str(tmp_path)}
-    assert client.get("/contexts").json() == [made]
+    assert made in client.get("/contexts").json()
     by_id, by_name = (Context(client, context_id=made[key]) for key in ("id", "name"))
     pid = by_id("import os; os.getpid()").text
     assert by_name("os.getcwd()").text == str(tmp_path)
@@ -107,7 +113,7 @@ def test_a_new_interpreter_gets_the_variables_of_init(agent, client):
         ("/execute", {"code": "\0", "language": "bash"}, 400, "NUL"),
         ("/execute", {"code": "", "language": "bash", "env_vars": {"a;b": ""}}, 400, "a;b"),
         ("/execute", {"code": "", "env_vars": {"A": "\0"}}, 400, "NUL"),
-        ("/contexts", {"language": "r"}, 400, "'r'"),
+        ("/contexts", {"language": "cobol"}, 400, "'cobol'"),
         ("/contexts", {"name": "a/b"}, 400, "a/b"),
         ("/contexts", {"cwd": "/no/such"}, 400, "/no/such"),
         ("/contexts", {"seccomp_profile": "nosuch"}, 400, "nosuch"),
@@ -119,11 +125,12 @@ def test_bad_requests_name_the_cause(agent, client, path, body, status, named):
     assert (answer.status, answer.headers.get_content_type()) == (status, "text/plain")
     assert named in answer.text
     assert agent.children() == []
-    assert path == "/execute" or client.get("/contexts").json() == []
+    assert path == "/execute" or len(client.get("/contexts").json()) == 2  # the defaults
 
 
 def test_names_are_unique_and_contexts_are_limited(start_agent):
     client = start_agent("--max-contexts", "2").client
+    assert len(client.get("/contexts").json()) == 2  # which count once they are used
     Context.create(client, language="bash", name="a")
     assert client.post("/contexts", json={"name": "a"}).status == 409
     Context.create(client, language="bash")
@@ -203,8 +210,9 @@ def test_contexts_belong_to_users_and_the_code_port_to_the_default_one(
     assert (run.stdout, run.stderr) == ("4321\n/tmp\n", "e\n")
 
     assert Context(port.as_user("root"), language="bash")("id -u").stdout == "4321\n"
-    of_root, of_ann = root.get("/contexts").json()
-    assert port.get("/contexts").json() == [of_ann]
+    of_root, of_ann, *roots_defaults = root.get("/contexts").json()
+    shown = port.get("/contexts").json()
+    assert [each for each in (of_root, of_ann, *roots_defaults) if each in shown] == [of_ann]
     assert port.post("/execute", json={"code": "", "context_id": of_root["id"]}).status == 404
 
 

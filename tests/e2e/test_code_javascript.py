@@ -1,9 +1,11 @@
+import subprocess
+
 import pytest
 
 from support.code import Context, path_with
 from support.connect import wait_until
 from support.processes import state_of
-from support.sdks import node
+from support.sdks import node, node_with, old_node
 
 
 @pytest.fixture
@@ -126,3 +128,102 @@ def test_an_interrupt_reaches_the_children_of_a_cell_that_waits(js):
 def test_exit_gives_a_clear_error_and_the_next_run_works(js):
     assert "exit status 4" in js("process.exit(4)").error["value"]
     assert js("1").text == "1"
+
+
+MODULES = [
+    "export const two = 2; export let a = 1, b = 2; console.log(two, a, b)",
+    "export function f() { return 1 }\nexport async function* g() {}\nexport class C {}\n"
+    "console.log(f(), g.name, C.name)",
+    "export default function named() { return 1 }\nconsole.log(named())",
+    "export default class extends Error {}\nconsole.log(1)",
+    "export default { a: console.log(1) }",
+    "const a = 1; export { a, a as b, a as 'c d' }\n(() => console.log(a))()",
+    "export * from './loud.mjs'; export * as ns from './loud.mjs'; export { x } from './loud.mjs'",
+    "console.log(sep); import { sep } from 'node:path'",
+    "import d, * as all from './loud.mjs'; console.log(d, all.x)",
+    "import {\n  x as y, // one\n  /* two */ default as d,\n  'a-b' as é,\n} from './loud.mjs'\n"
+    "console.log(y, d, é)",
+    "import{x}from'./loud.mjs';import from from './loud.mjs';console.log(x,from)",
+    "import data from './data.json' with { type: 'json' }\nconsole.log(data)",
+    "console.log(import.meta.dirname, new URL('./x', import.meta.url).href)",
+    "console.log(import.meta.resolve('./x'), import.meta.resolve('fs'))",
+    "import { createRequire } from 'module'; const require = createRequire(import.meta.url)\n"
+    "const __dirname = 1; console.log(require('./data.json'))",
+    "#!/usr/bin/env node\r\nimport os from 'os'\r\nconsole.log('😀'); export const n = os.EOL",
+    "const o = { export: 1, import(n) { return n } }; console.log(o.import(2), 'export const a')",
+    "console.log(`import a from 'b' ${(await import('path')).sep}`, /export default/.source)",
+    "import { missing } from './loud.mjs'",
+    "export const = 1",
+]
+
+
+@pytest.mark.parametrize("source", MODULES)
+def test_a_cell_may_say_what_a_module_may(js, tmp_path, source):
+    (tmp_path / "data.json").write_text('{"a": 1}')
+    (tmp_path / "loud.mjs").write_text(
+        "const x = 1; export { x, x as 'a-b' }; export default 2; console.error('loaded')"
+    )
+    (tmp_path / "cell.mjs").write_text(source)
+    real = subprocess.run([node(), "cell.mjs"], cwd=tmp_path, capture_output=True, text=True)
+    run = js(source)
+    assert run.stdout == real.stdout
+    if real.returncode == 0:
+        assert (run.error, run.stderr) == (None, real.stderr)
+    else:
+        assert run.error["name"] == "SyntaxError"
+
+
+def test_exports_last_and_lines_keep_their_numbers(js):
+    js("export const two = 2")
+    assert js("two").text == "2"
+    assert "cell-3:4:7" in js("import {\nsep\n} from 'path'\nthrow new Error()").error["traceback"]
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "setTimeout(() => setTimeout(() => console.log('late'), 50), 50)",
+        "(async () => { await require('timers/promises').setTimeout(50); console.log('late') })()",
+        "require('fs').readFile('/etc/passwd', () => console.log('late'))",
+        "require('child_process').exec('sleep 0.1; echo late', (_, o) => console.log(o.trim()))",
+    ],
+)
+def test_what_a_cell_left_pending_prints_into_its_run(js, code):
+    assert js(f"{code}; 1").stdout == "late\n"
+
+
+def test_a_run_ends_though_its_work_never_does(js):
+    forever = "setInterval(() => {}, 5); setTimeout(() => {}, 1e9)"
+    assert (
+        js(f"{forever}; let n = 0; (function tick() {{ n++; setTimeout(tick, 5) }})()").error
+        is None
+    )
+    js.start("console.log('waiting'); await new Promise(() => {})").until_printed("waiting").leave()
+    assert (
+        js("const seen = n; await new Promise((r) => setTimeout(r, 100)); n > seen").text == "true"
+    )
+
+
+def test_a_package_that_was_missing_loads_once_it_is_installed(js, tmp_path):
+    assert js("require('late')").error and js("import 'late'").error
+    (tmp_path / "node_modules/late").mkdir(parents=True)
+    (tmp_path / "node_modules/late/package.json").write_text('{"main": "main.js"}')
+    (tmp_path / "node_modules/late/main.js").write_text("exports.n = 1")
+    assert js("import late from 'late'; late.n + require('late').n").text == "2"
+
+
+@pytest.mark.parametrize("compiler", ["node", "package"])
+def test_typescript(start_agent, tmp_path, compiler):
+    client = start_agent(env=path_with(node() if compiler == "node" else old_node())).client
+    if compiler == "package":
+        answer = client.post("/contexts", json={"language": "ts", "cwd": str(tmp_path)})
+        assert (answer.status, "npm install -g typescript" in answer.text) == (500, True)
+        (tmp_path / "node_modules").symlink_to(node_with("typescript").directory / "node_modules")
+    ts = Context.create(client, language="TS", cwd=str(tmp_path))
+    first = ts("import { sep, ParsedPath } from 'path'\nexport interface A { n: number }")
+    assert (first.error, first.stderr) == (None, "")
+    assert ts("const a: A = { n: await Promise.resolve<number>(6) }; a.n as number").text == "6"
+    assert ts("enum E { X = 7 }\nclass C { constructor(public e: E) {} }").error is None
+    assert ts("sep + a.n * new C(E.X).e").text == "/42"
+    assert ts("let x: = 1").error["name"] == "SyntaxError"
+    assert ts("process.argv.length").text == "1"

@@ -1,26 +1,17 @@
-"""Python contexts, with the system's bare interpreter and with a data-science one."""
+"""Python contexts, with the system's bare interpreter."""
 
-import base64
+import zipfile
 
 import pytest
 
-from support.agent import Agent
 from support.code import Context, path_with
 from support.connect import wait_until
-from support.sdks import python_with
+from support.sdks import new_python
 
 
 @pytest.fixture
 def py(start_agent, tmp_path):
     return Context.create(start_agent(env=path_with()).client, cwd=str(tmp_path))
-
-
-@pytest.fixture(scope="module")
-def rich(tmp_path_factory):
-    home = tmp_path_factory.mktemp("home")
-    settings = {"IPYTHONDIR": str(home), "MPLCONFIGDIR": str(home)}
-    with Agent(env=path_with(python_with("data-science"))) as agent:
-        yield Context.create(agent.client, cwd=str(home), env_vars=settings)
 
 
 def test_state_lasts_and_the_last_expression_is_the_result(py):
@@ -96,7 +87,6 @@ def test_a_syntax_error_runs_nothing(py):
     assert (run.stdout, run.error["name"]) == ("", "SyntaxError")
     assert "1 +* 2" in run.error["traceback"]
     assert "envd" not in run.error["traceback"]
-    assert "need IPython" in py("!ls").error["value"]
 
 
 def test_input_raises_eof_and_exit_loses_nothing(py):
@@ -250,56 +240,97 @@ def test_an_interpreter_that_ends_gives_a_clear_error_and_is_replaced(py, ending
     assert py("'os' in dir()").text == "False"
 
 
-def test_data_frames_come_as_html_and_data(rich):
-    result = rich(
-        "import numpy as np, pandas as pd\n"
-        "pd.DataFrame({'n': [1.5, None], 'day': pd.to_datetime(['2020-01-02', None]), 3: [1, 2]})"
-    ).result
-    assert result["data"] == {"n": [1.5, None], "day": ["2020-01-02T00:00:00", None], "3": [1, 2]}
-    assert "<table" in result["html"]
-    assert "1.5" in result["text"]
-    assert rich("{'a': np.arange(2), 'b': np.int8(1)}").result["json"] == {"a": [0, 1], "b": 1}
+def wheel(directory, name):
+    path = directory / f"{name}-1-py3-none-any.whl"
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr(f"{name}.py", "value = 42")
+        info = f"{name}-1.dist-info"
+        archive.writestr(f"{info}/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: 1\n")
+        archive.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\n")
+        archive.writestr(f"{info}/RECORD", "")
+    return path
 
 
-@pytest.mark.parametrize("column", ["range(5_000_000)", "['x' * 1000] * 40_000"])
-def test_a_large_data_frame_still_shows(rich, column):
-    run = rich(f"import pandas as pd; pd.DataFrame({{'a': {column}}})")
-    assert "rows x 1 columns" in run.text
-    assert "<table" in run.result["html"] and "data" not in run.result
+@pytest.fixture
+def new_py(start_agent, tmp_path):
+    client = start_agent(env=path_with(new_python())).client
+    pip = {"PYTHONUSERBASE": str(tmp_path / "user"), "PIP_NO_INDEX": "1", "PIP_USER": "1"}
+    return Context.create(client, cwd=str(tmp_path), env_vars=pip)
+
+
+@pytest.mark.parametrize("pip", ["!pip", "%pip", "pip"])
+def test_the_first_package_in_the_users_site_imports(new_py, tmp_path, pip):
+    assert new_py("import fresh").error["name"] == "ModuleNotFoundError"
+    run = new_py(f"{pip} install {wheel(tmp_path, 'fresh')}\nimport fresh\nfresh.__file__")
+    assert "Successfully installed" in run.stdout
+    assert run.text.startswith(f"{tmp_path}/user/")
+
+
+def test_a_process_pool_maps_a_cells_function_on_a_python_that_would_not_fork(new_py):
+    new_py("import concurrent.futures as c, multiprocessing as m\ndef square(n): return n * n")
+    code = "with c.ProcessPoolExecutor(2) as p: r = list(p.map(square, [2, 3]))\nr"
+    assert new_py(code).text == "[4, 9]"
+    assert new_py("with m.Pool(2) as p: r = p.map(square, [4])\nr").text == "[16]"
+    assert new_py("m.set_start_method('spawn', True); m.get_start_method()").text == "spawn"
 
 
 @pytest.mark.parametrize(
-    ("code", "figures"),
+    "damage",
     [
-        ("plt.plot([1, 2]); plt.show(); plt.bar([1], [2]); plt.show()", 2),
-        ("plt.plot([1, 2]);", 1),
-        ("figure, axes = plt.subplots()\nfigure", 1),
-        ("plt.figure();", 0),
-        ("%matplotlib inline\nplt.plot([1]); plt.show()", 1),
+        'with open("log", "w") as sys.stdout: print("logged")',
+        "sys.stdout.close(); sys.stderr.close(); sys.stdin.close()",
+        "sys.stdout.detach(); sys.stderr = None",
+        "del sys.stdout; sys.stderr = 5",
+        "sys.stdout = open(os.devnull)",
+        "sys.stdout = io.TextIOWrapper(sys.stdout.buffer); sys.stdout = sys.__stdout__",
+        "os.close(0); os.close(1); os.close(2)",
+        "os.dup2(os.open(os.devnull, os.O_WRONLY), 1)",
+        "os.set_blocking(1, False)",
     ],
 )
-def test_each_figure_comes_once_as_png(rich, code, figures):
-    rich("import matplotlib.pyplot as plt")
-    run = rich(code)
-    assert (run.error, run.stderr) == (None, "")
-    images = [base64.b64decode(result["png"])[:4] for result in run.of("result")]
-    assert images == [b"\x89PNG"] * figures
-    assert rich("1").of("result") == [rich("1").result]
+def test_a_cell_that_damages_the_standard_streams_spoils_no_other(py, damage):
+    assert py(f"import io, os, sys\n{damage}").error is None
+    run = py(
+        "print('é' * 300_000); print('err', file=sys.stderr); os.system('echo child'); input()"
+    )
+    assert (run.stdout, run.stderr) == ("é" * 300_000 + "\nchild\n", "err\n")
+    assert run.error["name"] == "EOFError"
 
 
-def test_images_and_ipythons_display(rich):
-    assert "png" in rich("from PIL import Image; Image.new('L', (2, 2)).show()").of("result")[0]
-    run = rich("from IPython import display as d\nd.display(d.HTML('<i>')); d.JSON({'a': 1})")
-    assert (run.of("result")[0]["html"], run.result["json"]) == ("<i>", {"a": 1})
+@pytest.mark.parametrize(
+    "start",
+    [
+        "asyncio.create_task(work())",
+        "asyncio.ensure_future(work())",
+        "asyncio.get_running_loop().create_task(work())",
+        "asyncio.get_event_loop().create_task(work())",
+        "await asyncio.sleep(0); asyncio.create_task(work())",
+    ],
+)
+@pytest.mark.parametrize(
+    "before", ["asyncio.run(asyncio.sleep(0))", "asyncio.get_event_loop().close()"]
+)
+def test_a_task_runs_on_after_its_cell(py, tmp_path, start, before):
+    py("import asyncio\nasync def work(): await asyncio.sleep(0.01); open('done', 'w').close()")
+    assert py(before).error is None
+    assert py(start).error is None
+    wait_until((tmp_path / "done").exists)
+    assert py("asyncio.run(asyncio.sleep(0, 1))").text == "1"
 
 
-def test_magics_and_shell_escapes(rich):
-    run = rich("word = 'hi'\n!echo $word; echo oops >&2")
-    assert (run.stdout, run.stderr) == ("hi\n", "oops\n")
-    assert rich("found = !echo a; echo b\nfound").result["json"] == ["a", "b"]
-    timed = rich("%%time\nword * 2")
-    assert (timed.text, "Wall time" in timed.stdout) == ("hihi", True)
-    assert rich("%%bash\necho $((6 * 7))").stdout == "42\n"
-    assert "nosuch" in rich("%nosuch").error["value"]
-    assert "%time 1 / 0" in rich("\n%time 1 / 0").error["traceback"]
-    assert rich("1 +* 2 % 3").error["name"] == "SyntaxError"
+def test_a_stream_that_was_replaced_and_works_stays(py):
+    py("import io, sys; sys.stdout = kept = io.StringIO()")
+    assert py("print('a'); kept.getvalue().strip()").text == "a"
+
+
+def test_a_task_that_exits_or_stops_the_loop_loses_nothing(py):
+    py("import asyncio, sys\nasync def leave(): sys.exit(1)\nx = asyncio.create_task(leave())")
+    py("loop = asyncio.get_event_loop(); loop.call_soon(loop.stop)")
+    assert py("await asyncio.sleep(0, x.done())").text == "True"
+
+
+def test_what_only_ipython_can_do_says_so(py):
+    for code in ("x = 1\n%load_ext autoreload", "%%html\n<b>"):
+        assert "%pip install ipython" in py(code).error["value"]
+    assert py("get_ipython()").error["name"] == "NameError"
+    assert py("x").error["name"] == "NameError"

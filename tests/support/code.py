@@ -1,7 +1,13 @@
 """A plain client of the code routes."""
 
 import json
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+
+from support.agent import Agent
+from support.sdks import python_with
+
+IPYKERNEL = ["python3", "-m", "ipykernel_launcher", "-f", "{connection_file}"]
 
 
 @dataclass
@@ -90,6 +96,25 @@ class Context:
     def post(self, action):
         answer = self.client.post(f"/contexts/{self.id}/{action}")
         assert (answer.status, answer.text) == (200, "null")
+
+
+@contextmanager
+def image_with(packages, home, *, ipython=False):
+    """The client of an agent whose Python has tests/sdks/PACKAGES.txt. Kernels may be in `home`."""
+    variables = dict.fromkeys(["IPYTHONDIR", "MPLCONFIGDIR", "JUPYTER_PATH"], str(home))
+    if ipython:
+        (site,) = python_with("notebook").parent.parent.glob("lib/*/site-packages")
+        variables["PYTHONPATH"] = str(site)
+    with Agent(env=path_with(python_with(packages))) as agent:
+        answer = agent.client.post("/init", json={"accessToken": agent.token, "envVars": variables})
+        assert answer.status == 204, answer
+        yield agent.client
+
+
+def add_kernel(home, name, argv=IPYKERNEL, **spec):
+    (home / "kernels" / name).mkdir(parents=True)
+    spec |= {"argv": argv, "display_name": name}
+    (home / "kernels" / name / "kernel.json").write_text(json.dumps(spec))
 
 
 def path_with(*programs):

@@ -59,6 +59,11 @@ def toolchain(name, version_argument, oldest, package):
         version = tuple(map(int, re.findall(r"\d+", run_tool(own, version_argument))))
         if version >= oldest:
             return Path(own)
+    return conda_forge(name, package)
+
+
+def conda_forge(name, package):
+    """The program `name` of a package, such as "nodejs=22.22.3"."""
 
     def install(directory):
         assert shutil.which("micromamba"), f"install {package}, or micromamba to fetch it"
@@ -70,6 +75,16 @@ def toolchain(name, version_argument, oldest, package):
 
 def node():
     return toolchain("node", "--version", (22, 19), "nodejs=22.22.3")
+
+
+def new_python():
+    """One whose multiprocessing no longer forks by default. It has pip, and a user site."""
+    return conda_forge("python3", "python=3.14.8")
+
+
+def old_node():
+    """One that cannot strip types."""
+    return conda_forge("node", "nodejs=20.20.2")
 
 
 def go():

@@ -51,7 +51,8 @@ with Sandbox.create(envs={"WIDE": "w"}) as sandbox:
 
     assert sandbox.run_code("await Promise.resolve(1)", language="js").text == "1"
     assert sandbox.run_code("false", language="bash").error.value == "1"
-    assert "'r'" in raised(SandboxException, lambda: sandbox.run_code("1", language="r"))
+    assert "'cobol'" in raised(SandboxException, lambda: sandbox.run_code("1", language="cobol"))
+    assert {"python", "javascript"} <= {each.language for each in sandbox.list_code_contexts()}
 
     context = sandbox.create_code_context(cwd="/usr")
     assert (context.language, context.cwd) == ("python", "/usr")

@@ -1,15 +1,17 @@
 // Runs cells for the agent, on Node.js 20 or later. language.hpp describes the messages.
 // V8's REPL mode does the hard part: top-level await, and `let` that lasts but may be declared again.
-const { createHook } = require("node:async_hooks");
-const { closeSync, readSync, writeSync } = require("node:fs");
+const { AsyncLocalStorage, createHook } = require("node:async_hooks");
+const { readSync, writeSync } = require("node:fs");
 const { Session } = require("node:inspector");
 const { Socket } = require("node:net");
 const { inspect, types } = require("node:util");
 const { Script } = require("node:vm");
+const { asScript } = require("./modules.cjs");
+const { PendingWork } = require("./pending.cjs");
 
-// biome-ignore lint/suspicious/noShadowRestrictedNames: a cell may declare these names for itself
-const { Buffer, Error, JSON, Object, Promise, clearTimeout, process, setImmediate } = globalThis;
-
+const isTypeScript = process.argv.splice(1).includes("typescript");
+const compileTypes = isTypeScript && require("./typescript.cjs").findCompiler();
+const currentCell = new AsyncLocalStorage();
 const channel = new Socket({ fd: 3 });
 const session = new Session();
 const key = Symbol.for("envd");
@@ -118,39 +120,6 @@ function evaluate(source, count) {
   });
 }
 
-function compiles(source) {
-  try {
-    return Boolean(new Script(`async () => {${source}\n}`));
-  } catch {
-    return false;
-  }
-}
-
-function asImportCall(whole, names = "", from) {
-  if (!from) return "$import";
-  const [, first, all, listed] = /^([\w$]+)?[\s,]*(?:\*\s*as\s+([\w$]+)|\{(.*)\})?/s.exec(names);
-  const fields = [first && `default: ${first}`, listed?.replace(/\s+as\s+/g, ": ")];
-  const targets = [all, `{${fields.filter(Boolean).join(",").replace(/\s+/g, " ")}}`];
-  const declarations = targets
-    .filter(Boolean)
-    .map((target) => `${target} = await $import(${from})`);
-  return `const ${declarations.join(", ")};${whole.replace(/[^\n]/g, "")}`;
-}
-
-// REPL mode has neither import statements nor import(), so both become calls of $import. V8 tells
-// which matches are code: only in a string or a comment does a stray character do no harm.
-function withImportCalls(source) {
-  const imports =
-    /(?<![\w$.])import(?:(?=\()|\s+(?:([\w$\s,*{}]+?)\s*from\s*)?(["'][^"'\n]+["']);?)/g;
-  const isCode = (offset) => {
-    const probe = (whole, _names, from, at) => `${at === offset ? "@" : ""}${from ? "0;" : whole}`;
-    return !compiles(source.replace(imports, probe));
-  };
-  return source.replace(imports, (whole, names, from, offset) =>
-    isCode(offset) ? asImportCall(whole, names, from) : whole,
-  );
-}
-
 function show(value) {
   const text = typeof value === "string" ? value : inspect(value, { depth: 4 });
   const result = { type: "result", is_main_result: true, text, extra: {} };
@@ -186,29 +155,43 @@ function heedNotice() {
   interrupt();
 }
 
+function compile(source, count) {
+  try {
+    return asScript(compileTypes ? compileTypes(source, count) : source, isTypeScript);
+  } catch (error) {
+    channel.write("began\n"); // the agent takes no error before that
+    throw error;
+  }
+}
+
+function unlessInterrupted(pending, start) {
+  return new Promise((resolve, reject) => {
+    interrupt = () => {
+      pending.cancel();
+      reject(interruption);
+    };
+    start().then(resolve, reject);
+  });
+}
+
 async function run(count, source, variables) {
   const previous = variables.map(([name]) => [name, process.env[name]]);
   for (const [name, value] of variables) process.env[name] = value;
-  // A promise cannot be cancelled, but with its timers gone an interrupted cell does not wake up.
-  const timers = new Set();
+  const pending = new PendingWork();
   const hook = createHook({
     init(_id, type, _trigger, resource) {
       if (type === "PROMISE") onNextPromise?.(resource);
-      if (type !== "Timeout") return;
-      if (timers.add(resource).size % 1024 > 0) return;
-      for (const old of timers) if (old._destroyed) timers.delete(old);
+      if (type === "Timeout" && currentCell.getStore() === count) pending.addTimer(resource);
     },
   });
   hook.enable();
   try {
-    const value = await new Promise((resolve, reject) => {
-      interrupt = () => {
-        for (const timer of timers) if (timer.hasRef()) clearTimeout(timer);
-        reject(interruption);
-      };
-      evaluate(withImportCalls(source), count).then(resolve, reject);
-    });
+    const script = compile(source, count);
+    const value = await unlessInterrupted(pending, () =>
+      currentCell.run(count, evaluate, script, count),
+    );
     if (value !== undefined) show(value);
+    await unlessInterrupted(pending, () => pending.settle());
   } catch (error) {
     try {
       report(error);
@@ -269,12 +252,15 @@ process.on("SIGINT", () => interrupt?.());
 process.on("uncaughtException", (error) => {
   process.stderr.write(`Uncaught ${withoutOurFrames(inspect(error))}\n`);
 });
-Object.defineProperty(globalThis, "$import", { value: (name, how) => import(name, how) });
 // A cell is the main module, as scripts ask before they act. Node sets `module` again after this file.
 process.nextTick(() => {
-  require.main = globalThis.module;
+  globalThis.require.main = globalThis.module;
 });
-closeSync(4);
 session.connect();
-channel.write("ready\n");
-//# sourceURL=<envd>
+if (isTypeScript && !compileTypes) {
+  channel.write(
+    "unavailable install Node.js 22.13 or later, or run: npm install -g typescript@5\n",
+  );
+} else {
+  channel.write("ready\n");
+}

@@ -1,17 +1,15 @@
-"""Turns values into results: `_repr_*_` methods, data frames, figures and images."""
+"""Turns values into results: `_repr_*_` methods, collections, data frames and figures."""
 
 from __future__ import annotations
 
 import base64
 import contextlib
-import io
 import json
 import math
-import os
 import sys
 from typing import Any
 
-from envd_driver import channel, ours
+from envd_channel import channel
 
 # The key in a result, by MIME type. A value offers each with a method named _repr_<key>_.
 FORMATS = {
@@ -70,25 +68,33 @@ def offered(value: Any, method: str, **arguments: None) -> Any:
     return content[0] if isinstance(content, tuple) else content  # the rest is metadata
 
 
-def bundle_of(value: Any) -> dict[str, Any]:
-    bundle = dict(offered(value, "_repr_mimebundle_", include=None, exclude=None) or {})
-    for mime, key in FORMATS.items():
-        method = f"_repr_e2b_{key}_" if mime.startswith("e2b/") else f"_repr_{key}_"
-        if mime not in bundle:
-            bundle[mime] = offered(value, method)
-    bundle.setdefault("text/plain", repr(value))
-    if isinstance(value, (dict, list)) and bundle["application/json"] is None:
+def with_our_formats(value: Any, bundle: dict[str, Any]) -> dict[str, Any]:
+    """Adds those that E2B's interpreter has and a notebook lacks, and a figure's image."""
+    for key in ("data", "chart"):
+        if bundle.get(f"e2b/{key}") is None:
+            bundle[f"e2b/{key}"] = offered(value, f"_repr_e2b_{key}_")
+    if isinstance(value, (dict, list)) and bundle.get("application/json") is None:
         with contextlib.suppress(RecursionError):  # it holds itself
             bundle["application/json"] = plain(value) if len(value) <= MOST_VALUES else None
     elif is_a(value, "pandas", "DataFrame") and value.size <= MOST_VALUES:
         bundle["e2b/data"] = {name: column.tolist() for name, column in value.items()}
     elif is_a(value, "matplotlib.figure", "Figure"):
-        image = io.BytesIO()
-        value.savefig(image, format="png", bbox_inches="tight")
-        bundle["image/png"] = image.getvalue()
-        if pyplot := sys.modules.get("matplotlib.pyplot"):
-            pyplot.close(value)
+        bundle.update(sys.modules["envd_graphics"].figure_formats(value))
     return bundle
+
+
+def bundle_of(value: Any) -> dict[str, Any]:
+    """Empty for a value that has displayed itself. IPython's formatters take the place of this."""
+    if callable(getattr(type(value), "_ipython_display_", None)):
+        with contextlib.suppress(ImportError, NotImplementedError):
+            value._ipython_display_()
+            return {}
+    bundle = dict(offered(value, "_repr_mimebundle_", include=None, exclude=None) or {})
+    for mime, key in FORMATS.items():
+        if mime not in bundle and not mime.startswith("e2b/"):
+            bundle[mime] = offered(value, f"_repr_{key}_")
+    bundle.setdefault("text/plain", repr(value))
+    return with_our_formats(value, bundle)
 
 
 def publish(bundle: dict[str, Any], main: bool = False) -> None:
@@ -113,41 +119,10 @@ def publish(bundle: dict[str, Any], main: bool = False) -> None:
 
 
 def show(value: Any, main: bool = False) -> None:
-    publish(bundle_of(value), main)
+    if bundle := bundle_of(value):
+        publish(bundle, main)
 
 
 def display(*values: Any, raw: bool = False, **_: object) -> None:
     for value in values:
-        publish(value if raw else bundle_of(value))
-
-
-def show_figures() -> None:
-    pyplot = sys.modules["matplotlib.pyplot"]
-    try:
-        for number in pyplot.get_fignums():
-            figure = pyplot.figure(number)
-            if len(figure.get_children()) > 1:  # more than its background
-                show(figure)
-    finally:
-        pyplot.close("all")
-
-
-def show_figures_left_open() -> None:
-    try:
-        show_figures()
-    except Exception as error:
-        ours("errors").report(error)
-
-
-def adapt(module: Any) -> None:
-    if module.__name__ == "PIL.ImageShow":
-
-        class Viewer(module.Viewer):  # type: ignore[misc]
-            def show(self, image: Any, **_: object) -> bool:
-                show(image)
-                return True
-
-        module.register(Viewer, 0)
-    # Not through MPLBACKEND itself, which child processes would inherit and could not load.
-    elif "MPLBACKEND" not in os.environ:
-        module.rcParams["backend"] = "module://envd_figures"
+        publish(value) if raw else show(value)

@@ -1,0 +1,158 @@
+"""Makes results of what plotting and image libraries would show in a window or a browser."""
+
+from __future__ import annotations
+
+import functools
+import io
+import os
+import sys
+import warnings
+from types import SimpleNamespace
+from typing import Any
+
+import envd_display
+from envd_driver import ours
+
+# A loop that writes a data set should not fill the answer.
+MOST_SAVED_IMAGES = 20
+# e2b-charts makes several objects of each point.
+MOST_CHART_POINTS = 100_000
+
+saved_images = 0
+figure_being_saved: Any = None
+# What savefig wrote, by figure. One that is shown before the cell ends need not come twice.
+saved_figures: list[tuple[Any, dict[str, Any]]] = []
+
+
+def chart_of(figure: Any) -> Any:
+    """None unless the image has e2b-charts, and that can read the figure."""
+    try:
+        points = sum(len(line.get_xydata()) for axes in figure.axes for line in axes.lines)
+        points += sum(len(each.get_offsets()) for axes in figure.axes for each in axes.collections)
+        if points > MOST_CHART_POINTS:
+            return None
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            return __import__("e2b_charts").chart_figure_to_dict(figure) or None
+    except Exception:
+        return None
+
+
+def figure_formats(figure: Any) -> dict[str, Any]:
+    """Also closes the figure, which would otherwise be shown again at the end of the cell."""
+    if saved_figures and saved_figures[-1][0] is figure:
+        saved_figures.pop()
+    image = io.BytesIO()
+    figure.savefig(image, format="png", bbox_inches="tight")
+    formats = {"image/png": image.getvalue(), "e2b/chart": chart_of(figure)}
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close(figure)
+    return formats
+
+
+def show_figures() -> None:
+    pyplot = sys.modules.get("matplotlib.pyplot")
+    figures = [pyplot.figure(number) for number in pyplot.get_fignums()] if pyplot else []
+    latest = {figure: bundle for figure, bundle in saved_figures if figure in figures}
+    for figure, bundle in saved_figures:
+        if latest.get(figure) is not bundle or not figure.axes:
+            envd_display.publish(bundle)
+    saved_figures.clear()
+    try:
+        for figure in figures:
+            if len(figure.get_children()) > 1:  # more than its background
+                envd_display.show(figure)
+    finally:
+        if pyplot:
+            pyplot.close("all")
+
+
+def finish_cell() -> None:
+    global saved_images
+    saved_images = 0
+    try:
+        show_figures()
+    except Exception as error:
+        ours("errors").report(error)
+
+
+def choose_backend(matplotlib: Any) -> None:
+    # Not through MPLBACKEND itself, which child processes would inherit and could not load.
+    if "MPLBACKEND" not in os.environ:
+        matplotlib.rcParams["backend"] = "module://envd_figures"
+
+
+def note_saved_figures(module: Any) -> None:
+    savefig = module.Figure.savefig
+
+    @functools.wraps(savefig)
+    def save_and_note(figure: Any, *arguments: Any, **options: Any) -> Any:
+        global figure_being_saved
+        figure_being_saved = figure
+        try:
+            return savefig(figure, *arguments, **options)
+        finally:
+            figure_being_saved = None
+
+    module.Figure.savefig = save_and_note
+
+
+def show_saved_images(module: Any) -> None:
+    """E2B's interpreter shows an image that is saved to a path, and matplotlib saves by PIL."""
+    save = module.Image.save
+
+    @functools.wraps(save)
+    def save_and_show(image: Any, fp: Any, *arguments: Any, **options: Any) -> None:
+        global saved_images
+        save(image, fp, *arguments, **options)
+        if not isinstance(fp, (str, os.PathLike)) or saved_images >= MOST_SAVED_IMAGES:
+            return
+        saved_images += 1
+        if figure_being_saved is None:
+            envd_display.show(image)
+        else:
+            bundle = {"text/plain": repr(figure_being_saved), "image/png": image._repr_png_()}
+            bundle["e2b/chart"] = chart_of(figure_being_saved)
+            saved_figures.append((figure_being_saved, bundle))
+
+    module.Image.save = save_and_show
+
+
+def add_image_viewer(image_show: Any) -> None:
+    class Viewer(image_show.Viewer):  # type: ignore[misc]
+        def show(self, image: Any, **_: object) -> bool:
+            envd_display.show(image)
+            return True
+
+    image_show.register(Viewer, 0)
+
+
+def adapt_plotly(module: Any) -> None:
+    # It asks for IPython and nbformat, and needs neither to make a figure's formats.
+    module.ipython_display = envd_display
+    module.nbformat = module.nbformat or SimpleNamespace(__version__="5")
+    if "PLOTLY_RENDERER" not in os.environ:
+        module.renderers.default = "plotly_mimetype+colab"  # the second is a page of its own
+
+
+def adapt_altair(altair: Any) -> None:
+    altair.TopLevelMixin.show = lambda chart, *_, **__: envd_display.show(chart)
+
+
+def add_browser(webbrowser: Any) -> None:
+    """Bokeh and others write a page to a file, and ask a browser to open it."""
+
+    class Browser(webbrowser.BaseBrowser):  # type: ignore[misc]
+        def open(self, url: str, *_: object, **__: object) -> bool:
+            from urllib.parse import unquote
+
+            path = unquote(url[len("file://") :]) if url.startswith("file://") else url
+            if not path.endswith((".html", ".htm")) or not os.path.isfile(path):
+                return False
+            with open(path, encoding="utf-8", errors="replace") as page:
+                envd_display.publish({"text/plain": path, "text/html": page.read()})
+            return True
+
+    # With no browser known yet, `register` would look for the machine's own.
+    webbrowser._tryorder = []
+    webbrowser.register("envd", None, Browser())
