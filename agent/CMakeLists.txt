@@ -1,1 +1,1 @@
-envd_layer(USES base pty process fs rpc guest code)
+envd_layer(USES base pty process fs search rpc guest code)

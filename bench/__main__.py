@@ -4,7 +4,7 @@ import socket
 import sys
 from pathlib import Path
 
-from bench import bridge_memory, egress, extras, launch, mounts, report, run_code, table, warm
+from bench import bridge_memory, egress, extras, grep, launch, mounts, report, run_code, table, warm
 from bench.measures import Scratch
 from bench.servers import Daemon
 from tools.bench import PARTS, parser
@@ -46,6 +46,8 @@ def main() -> None:
         section("A local sandbox", report.sides(launch.measure(programs, options.rounds)))
     if "code" in parts:
         section("Code contexts", report.figures(run_code.measure(programs / "envd")))
+    if "grep" in parts:
+        section(f"Grep in {grep.TREE}", report.sides(grep.measure(programs, options.rounds)))
     if "vm" in parts:
         section("In a guest, over vsock", report.sides(extras.in_guests(programs, options.rounds)))
     if "warm" in parts:

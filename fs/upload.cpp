@@ -141,7 +141,9 @@ Result<> Upload::commit() {
 }
 
 // A link, of either kind, must not be a way to be given someone else's file.
-bool Upload::keeps_owner(const struct stat& old) const { return place_.through_link || old.st_nlink > 1; }
+bool Upload::keeps_owner(const struct stat& old) const {
+  return options_.keeps_owner || place_.through_link || old.st_nlink > 1;
+}
 
 mode_t Upload::mode_over(const struct stat& old) const {
   const bool same_owner = keeps_owner(old) || (old.st_uid == caller_.owner.uid && old.st_gid == caller_.owner.gid);

@@ -18,6 +18,7 @@ namespace envd::fs {
 struct UploadOptions {
   std::optional<mode_t> mode;  // otherwise a file keeps its own, and a new one gets 0666 less the umask
   bool exclusive = false;      // an existing file is EEXIST
+  bool keeps_owner = false;    // otherwise an existing file becomes the caller's
   Metadata metadata;           // replaces the whole set
   // Ends the wait for a FIFO or device that takes nothing.
   const std::atomic<bool>* cancelled = nullptr;

@@ -3,6 +3,7 @@
 
 #include "agent/call.hpp"
 #include "rpc/messages/filesystem.hpp"
+#include "rpc/messages/text.hpp"
 
 namespace envd::agent {
 
@@ -11,6 +12,11 @@ Task<Result<msg::EntryResponse>> make_directory(Call& call, msg::PathRequest req
 Task<Result<msg::EntryResponse>> move_path(Call& call, msg::MoveRequest request);
 Task<Result<Empty>> remove_path(Call& call, msg::PathRequest request);
 Task<Result<>> list_directory(Call& call, msg::ListDirRequest request, Pages<msg::ListDirResponse> pages);
+
+Task<Result<msg::ReadLinesResponse>> read_lines(Call& call, msg::ReadLinesRequest request);
+Task<Result<msg::EditResponse>> edit_file(Call& call, msg::EditRequest request);
+Task<Result<msg::GlobResponse>> glob_paths(Call& call, msg::GlobRequest request);
+Task<Result<msg::GrepResponse>> grep_files(Call& call, msg::GrepRequest request);
 
 Task<Result<>> watch_directory(Call& call, msg::WatchRequest request, Replies<msg::WatchDirResponse> replies);
 Task<Result<msg::WatcherId>> create_watcher(Call& call, msg::WatchRequest request);

@@ -1,32 +1,15 @@
 #include <array>
 
-#include "base/json_writer.hpp"
 #include "base/text.hpp"
 #include "base/utf8.hpp"
+#include "cli/code_run.hpp"
 #include "cli/command.hpp"
 #include "cli/stdio.hpp"
-#include "rpc/codec/codec.hpp"
 
 namespace envd::cli {
 namespace {
 
 constexpr std::size_t largest_code = 32 << 20;
-constexpr std::size_t longest_line = 64 << 20;
-constexpr Duration longest_silence = 45s;  // the agent sends a line every 5 s
-
-// A line of /execute's answer.
-struct Line {
-  std::string type, text, name, traceback, png, jpeg, svg, pdf;
-  std::optional<std::int32_t> exit_code;
-  void describe(Fields& f) {
-    f.add(1, "type", type).add(2, "text", text).add(3, "name", name).add(4, "traceback", traceback);
-    f.bytes(5, "png", png)
-        .bytes(6, "jpeg", jpeg)
-        .add(7, "svg", svg)
-        .bytes(8, "pdf", pdf)
-        .add(9, "exit_code", exit_code);
-  }
-};
 
 std::string_view language_of_file(const std::string& path) {
   const std::string name = to_lower(path);
@@ -67,9 +50,14 @@ class RunCode final : public Command {
       CO_TRY_LET(directory, open_at(AT_FDCWD, save_to_, O_PATH | O_DIRECTORY));
       directory_ = std::move(directory);
     }
+    CodeRequest request{std::move(code), language_, context_};
+    for (const std::string& variable : variables_) {
+      request.variables[std::string(cut(variable, '=').first)] = cut(variable, '=').second;
+    }
+    const CodeListener listener = std::bind_front(&RunCode::show, this);
     // Leaving is what interrupts the code, here as after Ctrl-C.
     const TimePoint deadline = timeout_ > 0s ? Clock::now() + timeout_ : TimePoint::max();
-    auto outcome = co_await unless(sleep_until(deadline), execute(invocation.remote, code));
+    auto outcome = co_await unless(sleep_until(deadline), run_code(invocation.remote, request, listener));
     if (outcome) co_return std::move(*outcome);
     note("envd run-code: the time is up, and the code was interrupted");
     co_return exit_timed_out;
@@ -83,54 +71,7 @@ class RunCode final : public Command {
     return read_all(file.get(), largest_code);
   }
 
-  static Task<Result<Connection>> post(Remote& remote, std::string_view path, std::string_view body) {
-    http::RequestHead head = remote.request("POST", path);
-    head.headers.add("Content-Type", "application/json");
-    return remote.open(std::move(head), body);
-  }
-
-  Task<Result<Connection>> start(Remote& remote, std::string_view code) {
-    std::string body;
-    JsonWriter json(body);
-    json.begin_object().member("code", code);
-    json.member(context_.empty() ? "language" : "context_id", context_.empty() ? language_ : context_);
-    json.key("env_vars").begin_object();
-    for (const std::string& variable : variables_) json.member(cut(variable, '=').first, cut(variable, '=').second);
-    json.end_object().end_object();
-    auto answer = co_await post(remote, "/execute", body);
-    if (answer || context_.empty() || answer.error().status != 404) co_return answer;
-
-    std::string creation;
-    JsonWriter(creation).begin_object().member("name", context_).member("language", language_).end_object();
-    auto created = co_await post(remote, "/contexts", creation);
-    if (!created && created.error().status != 409) co_return created;  // 409: someone else was quicker
-    co_return co_await post(remote, "/execute", body);
-  }
-
-  Task<Result<int>> execute(Remote& remote, std::string_view code) {
-    CO_TRY_LET(connection, co_await start(remote, code));
-    for (std::string held; !ended_;) {
-      auto piece = co_await within(longest_silence, connection->read_body());
-      if (!piece) co_return fail(Code::deadline_exceeded, "the agent has stopped answering");
-      CO_TRY_LET(bytes, std::move(*piece));
-      if (bytes.empty()) co_return fail(Code::data_loss, "the answer ended before the run did");
-      for (std::size_t end = 0; (end = bytes.find('\n')) != std::string_view::npos; bytes.remove_prefix(end + 1)) {
-        CO_TRY(show(std::exchange(held, {}).append(bytes.substr(0, end + 1))));
-      }
-      held += bytes;
-      if (held.size() > longest_line) co_return fail(Code::data_loss, "the agent sent a line with no end");
-    }
-    co_return exit_code_;
-  }
-
-  Result<> show(std::string_view text) {
-    Line line;
-    TRY(decode_json(text, line, 1024));
-    if (line.type == "error") exit_code_ = 1;
-    if (line.type == "end_of_execution") {
-      ended_ = true;
-      exit_code_ = line.exit_code.value_or(exit_code_);
-    }
+  Result<> show(const CodeEvent& line, std::string_view text) {
     if (wants_json_) {
       print(printable_json(text));
     } else if (line.type == "stdout") {
@@ -146,7 +87,7 @@ class RunCode final : public Command {
   }
 
   // Under a name of ours that is still free: the guest has no say in it.
-  Result<> save(const Line& line) {
+  Result<> save(const CodeEvent& line) {
     const std::array<std::pair<std::string_view, std::string_view>, 4> formats{
         {{"png", line.png}, {"jpg", line.jpeg}, {"svg", line.svg}, {"pdf", line.pdf}}};
     for (const auto& [suffix, content] : formats) {
@@ -172,8 +113,6 @@ class RunCode final : public Command {
 
   Fd directory_;
   int last_number_ = 0;
-  bool ended_ = false;
-  int exit_code_ = 0;
 };
 
 }  // namespace

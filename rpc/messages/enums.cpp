@@ -1,5 +1,6 @@
 #include "rpc/messages/filesystem.hpp"
 #include "rpc/messages/process.hpp"
+#include "rpc/messages/text.hpp"
 
 namespace envd::msg {
 
@@ -31,6 +32,12 @@ EnumType describe(EventType) {
   static constexpr auto values = std::to_array<EnumValue>(
       {{0, "UNSPECIFIED"}, {1, "CREATE"}, {2, "WRITE"}, {3, "REMOVE"}, {4, "RENAME"}, {5, "CHMOD"}});
   return {"EVENT_TYPE_", values};
+}
+
+EnumType describe(GrepOutput) {
+  static constexpr auto values =
+      std::to_array<EnumValue>({{0, "UNSPECIFIED"}, {1, "LINES"}, {2, "FILES"}, {3, "COUNTS"}});
+  return {"GREP_OUTPUT_", values};
 }
 
 }  // namespace envd::msg

@@ -41,6 +41,7 @@ def assert_unwritable(client, directory, mine):
         code_of(client, "Move", source=directory / "file", destination=mine) == "permission_denied"
     )
     assert code_of(client, "MakeDir", path=directory / "new") == "permission_denied"
+    assert code_of(client, "Edit", path=directory / "file", oldString="d") == "permission_denied"
     assert compose(client, [directory / "file"], mine).status == 403
     assert push(client, directory, tar(("new", b"x"))).status == 403
 
@@ -51,7 +52,13 @@ def test_no_call_reaches_outside(client, tmp_path, way):
     assert_unwritable(client, outside, tmp_path / "work/mine")
     for name in ("file", "missing"):
         assert client.download(outside / name).status == pull(client, outside / name).status == 403
-        assert code_of(client, "Stat", path=outside / name) == "permission_denied"
+        for method in ("Stat", "ReadLines", "Glob", "Grep"):
+            assert code_of(client, method, path=outside / name, pattern="S") == "permission_denied"
+    for pattern in (f"{outside}/*", f"../{way}/*"):
+        assert (
+            code_of(client, "Glob", path=tmp_path / "work", pattern=pattern) == "permission_denied"
+        )
+    assert client.call("Grep", {"path": str(tmp_path / "work"), "pattern": "SECRET"}) == {}
     for method in ("ListDir", "CreateWatcher"):
         assert code_of(client, method, path=outside) == "permission_denied"
     assert client.download(f"/proc/self/root{outside}/file").status == 403

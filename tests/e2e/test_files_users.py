@@ -99,6 +99,13 @@ def test_a_planted_link_gains_nothing(machine, username):
     caller = client.as_user(username)
     for method in ("ListDir", "CreateWatcher"):
         assert code_of(caller, method, path=to_directory) == "permission_denied"
+    text = {"pattern": "old", "oldString": "old", "newString": "new"}
+    for method in ("ReadLines", "Edit", "Grep"):
+        assert code_of(caller, method, path=to_file, **text) == "permission_denied"
+    for method in ("Glob", "Grep"):
+        assert code_of(caller, method, path=to_directory, **text) == "permission_denied"
+    assert code_of(caller, "Glob", path=home, pattern="door/*") == "permission_denied"
+    assert caller.call("Grep", {"path": str(home), "pattern": "old"}) == {}
     for method in ("Stat", "Remove", "MakeDir"):
         assert code_of(caller, method, path=to_directory / "secret") == "permission_denied"
     for source, destination in [

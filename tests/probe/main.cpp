@@ -12,6 +12,7 @@
 #include "base/text.hpp"
 #include "rpc/messages/filesystem.hpp"
 #include "rpc/messages/process.hpp"
+#include "rpc/messages/text.hpp"
 
 using namespace envd;
 
@@ -53,6 +54,14 @@ const std::map<std::string_view, Result<std::string> (*)(Codec, Codec, std::stri
     {"filesystem.RemoveResponse", recode<Empty>},
     {"filesystem.ListDirRequest", recode<msg::ListDirRequest>},
     {"filesystem.ListDirResponse", recode<msg::ListDirResponse>},
+    {"filesystem.ReadLinesRequest", recode<msg::ReadLinesRequest>},
+    {"filesystem.ReadLinesResponse", recode<msg::ReadLinesResponse>},
+    {"filesystem.EditRequest", recode<msg::EditRequest>},
+    {"filesystem.EditResponse", recode<msg::EditResponse>},
+    {"filesystem.GlobRequest", recode<msg::GlobRequest>},
+    {"filesystem.GlobResponse", recode<msg::GlobResponse>},
+    {"filesystem.GrepRequest", recode<msg::GrepRequest>},
+    {"filesystem.GrepResponse", recode<msg::GrepResponse>},
     {"filesystem.WatchDirRequest", recode<msg::WatchRequest>},
     {"filesystem.WatchDirResponse", recode<msg::WatchDirResponse>},
     {"filesystem.CreateWatcherRequest", recode<msg::WatchRequest>},

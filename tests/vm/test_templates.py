@@ -7,6 +7,7 @@ import pytest
 
 from support import stock_initramfs
 from support.agent import ENVD
+from support.mcp import McpClient
 from tools import guest
 
 pytestmark = pytest.mark.qemu
@@ -33,6 +34,33 @@ def busybox_root(tmp_path):
     (programs / "busybox").chmod(0o755)
     (programs / "sh").symlink_to("busybox")
     return programs.parent
+
+
+def test_an_mcp_client_mends_a_repository_in_a_guest_with_no_python(
+    start_vm, busybox_root, tmp_path
+):
+    repository = busybox_root / "src"
+    files = {
+        "lib/sum.sh": "sum() {\n  echo $(($1 - $2))\n}\n",
+        "build/sum.sh": "sum() { : an old copy; }\n",
+        "test.sh": '. lib/sum.sh; test "$(sum 2 3)" = 5 && echo passed\n',
+        ".gitignore": "build/\n",
+    }
+    for name, text in files.items():
+        (repository / name).parent.mkdir(parents=True, exist_ok=True)
+        (repository / name).write_text(text)
+    subprocess.run(["git", "init", "-q", repository], check=True)
+    template = build(busybox_root, tmp_path / "template")
+    vm = start_vm(**template)
+
+    with McpClient({"ENVD_ADDRESS": vm.address, "ENVD_ACCESS_TOKEN": vm.token}) as mcp:
+        assert "'python3', which is not installed" in mcp.fails("run_code", code="1")
+        assert "exit code 1" in mcp.fails("bash", command="cd /src && sh test.sh")
+        assert mcp("glob", pattern="*.sh", path="/src") == "/src/lib/sum.sh\n/src/test.sh\n"
+        path = mcp("grep", pattern=r"^sum\(", path="/src").strip()
+        assert "     2\t  echo $(($1 - $2))\n" in mcp("read", file_path=path)
+        mcp("edit", file_path=path, old_string="$1 - $2", new_string="$1 + $2")
+        assert mcp("bash", command="cd /src && sh test.sh") == "passed\n"
 
 
 def test_the_disks_own_agent_is_pid_1_beside_only_busybox(start_vm, busybox_root, tmp_path):

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "fs/text_file.hpp"
+
+namespace envd::fs {
+
+struct LineRange {
+  std::int64_t first = 1;
+  std::int64_t most_lines = 0;
+  std::size_t most_bytes = 0;
+};
+
+struct Lines {
+  std::string path;
+  std::string text;  // with no BOM, and LF for CRLF
+  std::int64_t count = 0;
+  std::int64_t total = 0;
+  // Only a first line that is longer than `most_bytes` is cut. This is then where in the file it goes on.
+  std::int64_t cut_offset = 0;
+};
+
+// Reads to the end, to count the lines, and holds only those that it gives.
+Result<Lines> read_lines(const Caller& caller, std::string_view path, LineRange range, const Cancelled& cancelled);
+
+}  // namespace envd::fs

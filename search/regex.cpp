@@ -1,0 +1,92 @@
+#include "search/regex.hpp"
+
+#include <re2/re2.h>
+
+#include "base/budget.hpp"
+#include "base/utf8.hpp"
+#include "search/prefilter.hpp"
+
+namespace envd::search {
+namespace {
+
+constexpr std::size_t none = std::string_view::npos;
+constexpr std::size_t longest_pattern = 32 << 10;
+
+// The whole lines that the bytes from `begin` to `end` lie in.
+std::string_view lines_around(std::string_view text, std::size_t begin, std::size_t end) {
+  const std::size_t first = text.substr(0, begin).rfind('\n') + 1;
+  const std::size_t last = text.find('\n', end > begin ? end - 1 : begin);
+  return text.substr(first, last == none ? none : last + 1 - first);
+}
+
+}  // namespace
+
+struct Regex::Engines {
+  Engines(const std::string& pattern, const RE2::Options& options)
+      : re2(pattern, options), prefilter(pattern, options) {}
+
+  RE2 re2;
+  Prefilter prefilter;
+  Charge charge;
+};
+
+Result<Regex> Regex::compile(std::string_view pattern, RegexOptions options) {
+  if (pattern.empty()) return fail(Code::invalid_argument, "pattern is empty");
+  if (pattern.size() > longest_pattern) {
+    return fail(Code::invalid_argument, "a pattern may have at most {} bytes", longest_pattern);
+  }
+  if (!options.is_multiline && pattern.find('\n') != none) {
+    return fail(Code::invalid_argument, "a pattern of several lines needs multiline");
+  }
+  RE2::Options settings(RE2::Quiet);
+  settings.set_case_sensitive(!options.ignores_case);
+  settings.set_never_nl(!options.is_multiline);
+  settings.set_dot_nl(options.is_multiline);
+  settings.set_never_capture(true);
+  // For its automata, which it throws away and builds anew when they have filled this.
+  settings.set_max_mem(static_cast<std::int64_t>(std::min<std::size_t>(limit_of(Account::general) / 8, 4 << 20)));
+  Charge charge;
+  TRY(charge.resize(settings.max_mem(), "a search"));
+
+  const std::string source =
+      options.is_literal ? RE2::QuoteMeta({pattern.data(), pattern.size()}) : std::string(pattern);
+  const auto engines = std::make_shared<Engines>("(?m)" + source, settings);
+  if (!engines->re2.ok()) {
+    const std::string why = RE2(source, settings).error();  // which does not quote our prefix
+    return fail(Code::invalid_argument,
+                "bad pattern: {}; escape a literal character with \\, and use no look-around or back-reference",
+                printable(why.empty() ? engines->re2.error() : why.substr(0, 200)));
+  }
+  engines->charge = std::move(charge);
+  Regex regex;
+  regex.engines_ = engines;
+  return regex;
+}
+
+std::optional<std::string_view> Regex::next_match(std::string_view text, std::size_t from) const {
+  re2::StringPiece match;
+  if (!engines_->re2.Match({text.data(), text.size()}, from, text.size(), RE2::UNANCHORED, &match, 1)) return {};
+  // What follows the last LF is no line.
+  if (match.data() == text.data() + text.size() && text.ends_with('\n')) return {};
+  return std::string_view(match.data(), match.size());
+}
+
+std::optional<std::string_view> Regex::next_matching_lines(std::string_view text, std::size_t from) const {
+  const auto& [re2, prefilter, charge] = *engines_;
+  while (from < text.size()) {
+    const std::size_t candidate = prefilter.find(text.substr(from));
+    if (candidate == none) return {};
+    if (!prefilter.is_useful() || !re2.options().never_nl()) {
+      const auto match = next_match(text, from);
+      if (!match) return {};
+      const std::size_t begin = match->data() - text.data();
+      return lines_around(text, begin, begin + match->size());
+    }
+    const std::string_view line = lines_around(text, from + candidate, from + candidate);
+    from = line.data() - text.data() + line.size();
+    if (RE2::PartialMatch({line.data(), line.size() - line.ends_with('\n')}, re2)) return line;
+  }
+  return {};
+}
+
+}  // namespace envd::search

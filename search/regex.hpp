@@ -1,0 +1,33 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/result.hpp"
+
+namespace envd::search {
+
+struct RegexOptions {
+  bool is_literal = false;
+  bool ignores_case = false;
+  bool is_multiline = false;  // a match may span lines, and `.` matches their ends
+};
+
+// An RE2 expression, which takes time in proportion to the text. Threads may share one. No I/O.
+class Regex {
+ public:
+  static Result<Regex> compile(std::string_view pattern, RegexOptions options);
+
+  // Both give a part of `text`, which is whole lines, at or after `from`.
+  std::optional<std::string_view> next_match(std::string_view text, std::size_t from) const;
+  // The line, or lines, of the next match, with their last LF. `from` is the start of a line.
+  std::optional<std::string_view> next_matching_lines(std::string_view text, std::size_t from) const;
+
+ private:
+  struct Engines;
+  std::shared_ptr<const Engines> engines_;
+};
+
+}  // namespace envd::search
