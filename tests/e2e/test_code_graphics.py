@@ -47,6 +47,13 @@ def test_a_large_data_frame_still_shows(rich, column):
         ("plt.plot([1]); plt.savefig('a.png');", 1),
         ("for n in 1, 2: plt.plot([n]); plt.savefig('a.png'); plt.close()", 2),
         ("for n in 1, 2: plt.plot([n]); plt.savefig('a.png'); plt.clf()", 2),
+        ("plt.plot([1]); f = plt.gcf(); plt.show(); f.savefig('a.png')", 1),
+        ("plt.plot([1]); plt.savefig('a.png'); plt.savefig('a.jpg'); plt.savefig('a.pdf')", 1),
+        ("plt.plot([1]); display(plt.gcf()); plt.plot([2]); assert len(plt.gca().lines) == 2", 2),
+        (
+            "plt.switch_backend('Agg')\n%matplotlib inline\nplt.plot([1]); plt.show(); plt.close()",
+            1,
+        ),
         ("import seaborn; seaborn.histplot([1, 2]); plt.show()", 1),
         ("Image.new('L', (2, 2)).show()", 1),
         ("Image.new('L', (2, 2)).save('a.jpg')", 1),
@@ -61,6 +68,11 @@ def test_each_figure_and_image_comes_once_as_png(rich, code, figures):
     images = [base64.b64decode(result["png"])[:4] for result in run.of("result")]
     assert images == [b"\x89PNG"] * figures
     assert rich("1").of("result") == [rich("1").result]
+
+
+def test_a_large_image_that_is_saved_comes_scaled_down(rich):
+    (shown,) = rich("Image.new('RGB', (4000, 3000)).save('a.jpg')").of("result")
+    assert "size=1280x960" in shown["text"]
 
 
 def test_a_figure_comes_with_its_chart(rich):

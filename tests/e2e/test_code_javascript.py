@@ -63,6 +63,7 @@ def test_errors(js):
     assert (run.stdout, run.stderr) == ("out\n", "err\n")
     assert (run.error["name"], run.error["value"]) == ("TypeError", "bad")
     assert run.error["traceback"] == "TypeError: bad\n    at f (cell-1:2:9)\n    at cell-2:1:43"
+    assert "Caused by: Error: b" in js("throw Error('a', { cause: Error('b') })").error["traceback"]
     assert js("1 +* 2").error["name"] == "SyntaxError"
     assert js("await Promise.reject('why')").error["value"] == "why"
     assert js("throw { get code() { throw 1 } }").error["name"] == "Error"
@@ -93,6 +94,7 @@ def test_large_code_and_variables(js):
     "waiting",
     [
         "console.log('waiting'); while (true) {}",
+        "import os from 'os'; console.log('waiting'); while (true) {}",
         "await pause(1); console.log('waiting'); await new Promise(() => {})",
         "while (true) { await pause(1); console.log('waiting') }",
     ],
@@ -152,6 +154,7 @@ MODULES = [
     "#!/usr/bin/env node\r\nimport os from 'os'\r\nconsole.log('😀'); export const n = os.EOL",
     "const o = { export: 1, import(n) { return n } }; console.log(o.import(2), 'export const a')",
     "console.log(`import a from 'b' ${(await import('path')).sep}`, /export default/.source)",
+    "if (process.argv[1] === import.meta.filename) console.log('main')",
     "import { missing } from './loud.mjs'",
     "export const = 1",
 ]
@@ -185,6 +188,10 @@ def test_exports_last_and_lines_keep_their_numbers(js):
         "setTimeout(() => setTimeout(() => console.log('late'), 50), 50)",
         "(async () => { await require('timers/promises').setTimeout(50); console.log('late') })()",
         "require('fs').readFile('/etc/passwd', () => console.log('late'))",
+        "await 0; fs.createReadStream('/etc/hosts').on('data', () => console.log('late'))",
+        "require('fs').promises.readFile('/etc/passwd').then(() => console.log('late'))",
+        "require('crypto').pbkdf2('a', 'b', 1e5, 8, 'sha1', () => console.log('late'))",
+        "require('zlib').gzip(Buffer.alloc(1e7), () => console.log('late'))",
         "require('child_process').exec('sleep 0.1; echo late', (_, o) => console.log(o.trim()))",
     ],
 )
@@ -226,4 +233,4 @@ def test_typescript(start_agent, tmp_path, compiler):
     assert ts("enum E { X = 7 }\nclass C { constructor(public e: E) {} }").error is None
     assert ts("sep + a.n * new C(E.X).e").text == "/42"
     assert ts("let x: = 1").error["name"] == "SyntaxError"
-    assert ts("process.argv.length").text == "1"
+    assert ts("process.argv.slice(1)").result["json"] == [f"{tmp_path}/[eval]"]

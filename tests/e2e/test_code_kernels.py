@@ -36,6 +36,7 @@ def test_r_keeps_state_and_gives_output_plots_and_errors(r, tmp_path):
     assert "<table" in r("data.frame(a = 1:2)").of("result")[0]["html"]
     (plot,) = r("plot(1:3)").of("result")
     assert base64.b64decode(plot["png"]).startswith(b"\x89PNG")
+    assert r("cat(nchar(readline('name? ')))").stdout == "0"
     assert "bad" in r("stop('bad')").error["value"]
 
 

@@ -15,7 +15,12 @@ WITH_OR_WITHOUT_IPYTHON = {
     "variables": ["%env A=b c", "import os; os.environ['A']", "%env A"],
     "scripts": ["%%bash\necho $((6 * 7))", "%%sh\nexit 1"],
     "file": ["!rm -f f", "%%writefile f\none", "%%writefile -a f\ntwo\n", "open('f').read()"],
-    "silence": ["%%capture\nprint('no')\nx = 1", "x"],
+    "silence": ["%%capture\nprint('no')\n!echo no\nx = 1", "x"],
+    "wide frames": [
+        "import pandas; print(pandas.DataFrame({f'column_{n}': [n] for n in range(12)}))"
+    ],
+    "underscore": ["from gettext import gettext as _\n1", "_('a')"],
+    "updates": ["display(1, display_id=True).update(2)"],
     "settings": ["%matplotlib inline\n%config InlineBackend.figure_format = 'retina'\n1"],
     "tasks": [
         "import asyncio\nasync def five(): return 5\ntask = asyncio.create_task(five())",
@@ -65,6 +70,7 @@ WITH_IPYTHON = {
         "A()",
     ],
     "capture": ["%%capture out\nprint(1); display(2)", "out.stdout, len(out.outputs)"],
+    "prompts": [">>> x = 1\n>>> x"],
     "names": ["a = 1", "%who", "%reset -f", "a"],
     "display": ["from IPython.display import HTML, display\ndisplay(HTML('<i>')); HTML('<b>')"],
 }
@@ -122,7 +128,7 @@ def test_time_gives_the_value_and_errors_show_the_cell(request, image):
     broken = py("1 +* 2 % 3").error
     assert (broken["name"], "IPython" in broken["traceback"]) == ("SyntaxError", False)
     assert py("exit()").error["name"] == "SystemExit"
-    for waiting in ("time.sleep(300)", "await asyncio.sleep(300)"):
+    for waiting in ("time.sleep(300)", "await asyncio.sleep(300)", "\nwhile True:\n  !sleep 300"):
         run = py.start(f"import asyncio, time; print('waiting'); {waiting}").until_printed(
             "waiting"
         )

@@ -302,6 +302,7 @@ def test_a_cell_that_damages_the_standard_streams_spoils_no_other(py, damage):
     [
         "asyncio.create_task(work())",
         "asyncio.ensure_future(work())",
+        "eval('start(work())', {'start': asyncio.create_task, 'work': work})",
         "asyncio.get_running_loop().create_task(work())",
         "asyncio.get_event_loop().create_task(work())",
         "await asyncio.sleep(0); asyncio.create_task(work())",

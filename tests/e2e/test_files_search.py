@@ -103,7 +103,8 @@ def corpus(tmp_path_factory):
     """More files than a batch, and some larger than a block."""
     top = tmp_path_factory.mktemp("corpus")
     rng = random.Random(4)
-    words = ["foo", "Foo", "FOO", "bar", "baz", "foobar", "x", "12", "345", "École", "école", "(y)", "a.b", "_", "Waſſer", "\t"]
+    words = ["foo", "Foo", "FOO", "bar", "baz", "foobar", "x", "12", "345"]
+    words += ["École", "école", "(y)", "a.b", "_", "Waſſer", "\t"]
 
     def text(count):
         lines = (" ".join(rng.choices(words, k=rng.randrange(5))) for _ in range(count))

@@ -50,8 +50,8 @@ def test_an_mcp_client_mends_a_repository_in_a_guest_with_no_python(
         (repository / name).parent.mkdir(parents=True, exist_ok=True)
         (repository / name).write_text(text)
     subprocess.run(["git", "init", "-q", repository], check=True)
-    template = build(busybox_root, tmp_path / "template")
-    vm = start_vm(**template)
+    modules = f"--modules={guest.kernel_modules()}"
+    vm = start_vm(**build(busybox_root, tmp_path / "template", modules))
 
     with McpClient({"ENVD_ADDRESS": vm.address, "ENVD_ACCESS_TOKEN": vm.token}) as mcp:
         assert "'python3', which is not installed" in mcp.fails("run_code", code="1")

@@ -3,7 +3,7 @@ const sources = new Map(texts.slice(1).map((text) => text.split(/\n(.*)/s, 2)));
 const nodeRequire = require;
 // A cell may declare any global's name for itself, so our modules get these as parameters.
 const globals = {
-  ...{ Array, Buffer, Error, JSON, Object, Promise, Set, SyntaxError },
+  ...{ Array, Buffer, Error, JSON, Map, Object, Promise, Set, SyntaxError },
   ...{ clearTimeout, process, setImmediate, setTimeout },
 };
 

@@ -6,7 +6,7 @@ const { Session } = require("node:inspector");
 const { Socket } = require("node:net");
 const { inspect, types } = require("node:util");
 const { Script } = require("node:vm");
-const { asScript } = require("./modules.cjs");
+const { asScripts } = require("./modules.cjs");
 const { PendingWork } = require("./pending.cjs");
 
 const isTypeScript = process.argv.splice(1).includes("typescript");
@@ -135,12 +135,19 @@ function withoutOurFrames(stack) {
   return stack.replace(/\n +at [^\n]*(node:inspector|<envd>).*/s, "");
 }
 
+// "fetch failed" says nothing without its cause.
+function stackWithCauses(error, depth = 0) {
+  const own = withoutOurFrames(error?.stack ? `${error.stack}` : inspect(error));
+  if (error?.cause === undefined || depth === 5) return own;
+  return `${own}\nCaused by: ${stackWithCauses(error.cause, depth + 1)}`;
+}
+
 function report(error) {
   if (error?.code === interruption.code) {
     const value = "the run was interrupted";
     send({ type: "error", name: "Interrupted", value, traceback: `Interrupted: ${value}` });
   } else if (types.isNativeError(error) || error instanceof Error) {
-    const traceback = withoutOurFrames(`${error.stack}`);
+    const traceback = stackWithCauses(error);
     send({ type: "error", name: `${error.name}`, value: `${error.message}`, traceback });
   } else {
     const value = typeof error === "string" ? error : inspect(error);
@@ -157,7 +164,7 @@ function heedNotice() {
 
 function compile(source, count) {
   try {
-    return asScript(compileTypes ? compileTypes(source, count) : source, isTypeScript);
+    return asScripts(compileTypes ? compileTypes(source, count) : source, isTypeScript);
   } catch (error) {
     channel.write("began\n"); // the agent takes no error before that
     throw error;
@@ -179,17 +186,20 @@ async function run(count, source, variables) {
   for (const [name, value] of variables) process.env[name] = value;
   const pending = new PendingWork();
   const hook = createHook({
-    init(_id, type, _trigger, resource) {
+    init(id, type, _trigger, resource) {
       if (type === "PROMISE") onNextPromise?.(resource);
-      if (type === "Timeout" && currentCell.getStore() === count) pending.addTimer(resource);
+      else if (currentCell.getStore() === count) pending.add(id, type, resource);
     },
+    after: (id) => pending.remove(id),
   });
   hook.enable();
   try {
-    const script = compile(source, count);
-    const value = await unlessInterrupted(pending, () =>
-      currentCell.run(count, evaluate, script, count),
-    );
+    let value;
+    for (const script of compile(source, count)) {
+      value = await unlessInterrupted(pending, () =>
+        currentCell.run(count, evaluate, script, count),
+      );
+    }
     if (value !== undefined) show(value);
     await unlessInterrupted(pending, () => pending.settle());
   } catch (error) {
@@ -255,6 +265,7 @@ process.on("uncaughtException", (error) => {
 // A cell is the main module, as scripts ask before they act. Node sets `module` again after this file.
 process.nextTick(() => {
   globalThis.require.main = globalThis.module;
+  process.argv[1] = globalThis.$import.meta.filename;
 });
 session.connect();
 if (isTypeScript && !compileTypes) {

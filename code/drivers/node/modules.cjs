@@ -88,19 +88,20 @@ function withImportCalls(source) {
   );
 }
 
-exports.asScript = (cell, isTypeScript) => {
-  if (!/\b(import|export)\b/.test(cell)) return cell;
+// The imports are a script of their own: after an await, an interrupt could not stop a loop.
+exports.asScripts = (cell, isTypeScript) => {
+  if (!/\b(import|export)\b/.test(cell)) return [cell];
   let source = cell.replace(/^#!/, "//");
   let hoisted = "";
   for (let error = firstError(source); error >= 0; error = firstError(source)) {
     // For import.meta, V8 points at the second word.
     const found = ruleAt(source, error) ?? ruleAt(source, source.lastIndexOf("import", error));
-    if (!found || found.match.index + found.match[0].length <= error) return source;
+    if (!found || found.match.index + found.match[0].length <= error) return [source];
     const [text, top = ""] = found.replace(found.match.groups, isTypeScript);
     source = splice(source, found.match.index, found.match[0].length, text);
     hoisted += top;
   }
-  return hoisted + withImportCalls(source);
+  return [...(hoisted ? [hoisted] : []), withImportCalls(source)];
 };
 
 async function importModule(name, options, required = []) {

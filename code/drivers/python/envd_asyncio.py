@@ -9,7 +9,9 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import functools
+import os
 import sys
+import threading
 from collections.abc import Coroutine
 from types import CodeType
 from typing import Any
@@ -28,19 +30,25 @@ def loop() -> asyncio.AbstractEventLoop:
     return shared_loop
 
 
+def is_resting() -> bool:
+    """Whether the caller is on the cells' own thread, and no loop runs there."""
+    is_cell = os.getpid() == channel.pid and threading.get_ident() == channel.main_thread
+    return is_cell and not asyncio._get_running_loop()
+
+
 def adapt(module: Any) -> None:
     """A notebook's loop always runs, so cells use it without an await of their own."""
     create_task, get_running_loop = module.create_task, module.get_running_loop
 
     @functools.wraps(create_task)
     def create_task_in_any_cell(coro: Any, **options: Any) -> Any:
-        in_cell = sys._getframe(1).f_globals is namespace and not asyncio._get_running_loop()
-        return loop().create_task(coro, **options) if in_cell else create_task(coro, **options)
+        return (loop().create_task if is_resting() else create_task)(coro, **options)
 
     @functools.wraps(get_running_loop)
     def get_running_loop_in_any_cell() -> Any:
-        at_top_level = sys._getframe(1).f_locals is namespace and not asyncio._get_running_loop()
-        return loop() if at_top_level else get_running_loop()
+        # Libraries ask in order to choose between blocking and not, and must hear the truth.
+        is_from_cell = sys._getframe(1).f_globals is namespace
+        return loop() if is_from_cell and is_resting() else get_running_loop()
 
     module.create_task = create_task_in_any_cell
     module.get_running_loop = get_running_loop_in_any_cell

@@ -7,6 +7,7 @@ import contextlib
 import json
 import math
 import sys
+from types import SimpleNamespace
 from typing import Any
 
 from envd_channel import channel
@@ -123,6 +124,13 @@ def show(value: Any, main: bool = False) -> None:
         publish(bundle, main)
 
 
-def display(*values: Any, raw: bool = False, **_: object) -> None:
+def display(*values: Any, raw: bool = False, display_id: object = None, **_: object) -> Any:
     for value in values:
         publish(value) if raw else show(value)
+    # A result cannot be taken back, so an update is another.
+    return SimpleNamespace(display=display, update=display) if display_id else None
+
+
+def adapt_pandas(pandas: Any) -> None:
+    """As in a notebook. It would take us for a narrow terminal, and leave columns out."""
+    pandas.set_option("display.max_columns", 20)

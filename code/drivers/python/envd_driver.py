@@ -34,11 +34,13 @@ ADAPTERS = {
     "matplotlib": "graphics.choose_backend",
     "matplotlib.figure": "graphics.note_saved_figures",
     "multiprocessing.context": "driver.prefer_fork",
+    "pandas": "display.adapt_pandas",
     "plotly.io._renderers": "graphics.adapt_plotly",
     "webbrowser": "graphics.add_browser",
 }
 
 cells: dict[int, str] = {}
+last_result = None
 flags = _ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
 namespace = vars(sys.modules["__main__"])
 
@@ -144,7 +146,9 @@ def evaluate(codes: list[CodeType]) -> Any:
 
 
 def show_result(value: Any) -> None:
-    namespace["_"] = value
+    global last_result
+    if namespace.get("_") is last_result or not callable(namespace.get("_")):  # as gettext's is
+        namespace["_"] = last_result = value
     if type(value) in (bool, int, float, str):
         text = quote(repr(value)[1:-1] if isinstance(value, str) else repr(value))
         channel.send(f'{{"type":"result","is_main_result":true,"text":{text},"extra":{{}}}}')

@@ -2,24 +2,29 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import io
 import os
 import sys
 import warnings
+import weakref
 from types import SimpleNamespace
 from typing import Any
 
 import envd_display
 from envd_driver import ours
 
+BACKEND = "module://envd_figures"
 # A loop that writes a data set should not fill the answer.
 MOST_SAVED_IMAGES = 20
+LARGEST_PREVIEW = (1280, 1280)
 # e2b-charts makes several objects of each point.
 MOST_CHART_POINTS = 100_000
 
 saved_images = 0
-figure_being_saved: Any = None
+seen_figures: weakref.WeakSet[Any] = weakref.WeakSet()
+figure_images: list[Any] | None = None  # what PIL is given during a savefig
 # What savefig wrote, by figure. One that is shown before the cell ends need not come twice.
 saved_figures: list[tuple[Any, dict[str, Any]]] = []
 
@@ -38,26 +43,38 @@ def chart_of(figure: Any) -> Any:
         return None
 
 
+def is_news(figure: Any) -> bool:
+    """Whether it has changed since this cell last showed or saved it."""
+    return figure not in seen_figures or bool(figure.stale)
+
+
+def mark_seen(figure: Any) -> None:
+    seen_figures.add(figure)
+    figure.stale = False
+
+
+def withdraw_saved(figure: Any) -> bool:
+    """Drops what savefig wrote, if the figure still looks like that."""
+    found = [index for index, (saved, _) in enumerate(saved_figures) if saved is figure]
+    return bool(found and not is_news(figure) and saved_figures.pop(found[-1]))
+
+
 def figure_formats(figure: Any) -> dict[str, Any]:
-    """Also closes the figure, which would otherwise be shown again at the end of the cell."""
-    if saved_figures and saved_figures[-1][0] is figure:
-        saved_figures.pop()
+    withdraw_saved(figure)
     image = io.BytesIO()
     figure.savefig(image, format="png", bbox_inches="tight")
     formats = {"image/png": image.getvalue(), "e2b/chart": chart_of(figure)}
-    if pyplot := sys.modules.get("matplotlib.pyplot"):
-        pyplot.close(figure)
+    mark_seen(figure)
     return formats
 
 
 def show_figures() -> None:
+    """Those that were saved and those that are open, which it closes."""
     pyplot = sys.modules.get("matplotlib.pyplot")
     figures = [pyplot.figure(number) for number in pyplot.get_fignums()] if pyplot else []
-    latest = {figure: bundle for figure, bundle in saved_figures if figure in figures}
-    for figure, bundle in saved_figures:
-        if latest.get(figure) is not bundle or not figure.axes:
-            envd_display.publish(bundle)
-    saved_figures.clear()
+    figures = [figure for figure in figures if withdraw_saved(figure) or is_news(figure)]
+    while saved_figures:
+        envd_display.publish(saved_figures.pop(0)[1])
     try:
         for figure in figures:
             if len(figure.get_children()) > 1:  # more than its background
@@ -69,30 +86,44 @@ def show_figures() -> None:
 
 def finish_cell() -> None:
     global saved_images
-    saved_images = 0
     try:
         show_figures()
     except Exception as error:
         ours("errors").report(error)
+    saved_images = 0
+    seen_figures.clear()
 
 
 def choose_backend(matplotlib: Any) -> None:
     # Not through MPLBACKEND itself, which child processes would inherit and could not load.
     if "MPLBACKEND" not in os.environ:
-        matplotlib.rcParams["backend"] = "module://envd_figures"
+        matplotlib.rcParams["backend"] = BACKEND
+
+
+def return_to_backend() -> None:
+    """For %matplotlib."""
+    if "matplotlib" in sys.modules or "MPLBACKEND" in os.environ:
+        __import__("matplotlib").use(BACKEND)
 
 
 def note_saved_figures(module: Any) -> None:
     savefig = module.Figure.savefig
 
     @functools.wraps(savefig)
-    def save_and_note(figure: Any, *arguments: Any, **options: Any) -> Any:
-        global figure_being_saved
-        figure_being_saved = figure
+    def save_and_note(figure: Any, *arguments: Any, **options: Any) -> None:
+        global figure_images
+        was_news = is_news(figure)
+        images: list[Any] = []
+        figure_images = images
         try:
-            return savefig(figure, *arguments, **options)
+            savefig(figure, *arguments, **options)
         finally:
-            figure_being_saved = None
+            figure_images = None
+        if images and was_news:
+            bundle = {"text/plain": repr(figure), "image/png": images[-1]._repr_png_()}
+            saved_figures.append((figure, {**bundle, "e2b/chart": chart_of(figure)}))
+        if images or not was_news:
+            mark_seen(figure)
 
     module.Figure.savefig = save_and_note
 
@@ -108,12 +139,13 @@ def show_saved_images(module: Any) -> None:
         if not isinstance(fp, (str, os.PathLike)) or saved_images >= MOST_SAVED_IMAGES:
             return
         saved_images += 1
-        if figure_being_saved is None:
-            envd_display.show(image)
-        else:
-            bundle = {"text/plain": repr(figure_being_saved), "image/png": image._repr_png_()}
-            bundle["e2b/chart"] = chart_of(figure_being_saved)
-            saved_figures.append((figure_being_saved, bundle))
+        if figure_images is not None:
+            figure_images.append(image.copy())
+            return
+        with contextlib.suppress(ValueError):  # for a mode that cannot be scaled
+            preview = image.copy()
+            preview.thumbnail(LARGEST_PREVIEW)
+            envd_display.show(preview)
 
     module.Image.save = save_and_show
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import sys
+from types import SimpleNamespace
 from typing import Any
 
 import envd_display
@@ -13,7 +14,7 @@ from envd_driver import cells, namespace, ours
 from IPython.core.compilerop import CachingCompiler
 from IPython.core.displayhook import DisplayHook
 from IPython.core.displaypub import DisplayPublisher
-from IPython.core.interactiveshell import ExecutionInfo, ExecutionResult, InteractiveShell
+from IPython.core.interactiveshell import ExecutionResult, InteractiveShell
 from traitlets.config import Config
 
 
@@ -45,8 +46,9 @@ class Publisher(DisplayPublisher):  # type: ignore[misc]
 
 
 class Shell(InteractiveShell):  # type: ignore[misc]
-    # The default goes through a terminal, which merges stderr into stdout.
-    system = InteractiveShell.system_raw
+    def system(self, cmd: str) -> None:
+        """IPython's own merges stderr into stdout, and swallows an interrupt."""
+        ours("magics").shell(self.var_expand(cmd, depth=1))
 
     def init_virtualenv(self) -> None:
         pass
@@ -55,6 +57,7 @@ class Shell(InteractiveShell):  # type: ignore[misc]
         pass
 
     def enable_matplotlib(self, gui: object = None) -> tuple[None, str]:
+        ours("graphics").return_to_backend()
         return None, "inline"
 
     def ask_exit(self) -> None:
@@ -123,7 +126,9 @@ def finish_first_cell(count: int, source: str, value: Any) -> None:
     """For the cell that imported IPython, and may have registered for these events."""
     shell.history_manager.store_inputs(count, source)
     shell.displayhook._ = namespace["_"]
-    result = ExecutionResult(ExecutionInfo(source, True, False, True, None))
+    result = ExecutionResult(
+        SimpleNamespace(raw_cell=source, store_history=True, silent=False, cell_id=None)
+    )
     result.execution_count, result.result, result.error_in_exec = count, value, sys.exc_info()[1]
     shell.events.trigger("post_execute")
     shell.events.trigger("post_run_cell", result)

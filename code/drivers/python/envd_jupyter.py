@@ -80,7 +80,7 @@ class Kernel:
         threading.Thread(target=self.end_with_kernel, args=[manager], daemon=True).start()
 
         self.client = manager.blocking_client()
-        self.client.start_channels(hb=False, stdin=False)
+        self.client.start_channels(hb=False)
         self.until_ready()
         manager.cleanup_connection_file()  # it holds the key, and nobody would remove it later
 
@@ -105,11 +105,20 @@ class Kernel:
     def interrupt(self, *_: object) -> None:
         self.client.control_channel.send(self.client.session.msg("interrupt_request"))
 
+    def next_output(self) -> Any:
+        while True:
+            try:
+                return self.client.get_iopub_msg(timeout=0.2)
+            except queue.Empty:
+                if self.client.stdin_channel.msg_ready():  # R asks, though it was told not to
+                    self.client.get_stdin_msg()
+                    self.client.input("")
+
     def execute(self, code: str, silent: bool = False) -> None:
         request = self.client.execute(code, silent=silent, allow_stdin=False, stop_on_error=False)
         has_begun, has_failed = silent, False
         while True:
-            message = self.client.get_iopub_msg()
+            message = self.next_output()
             kind, content = message["msg_type"], message["content"]
             if message["parent_header"].get("msg_id") != request:
                 continue

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from types import CodeType
 from typing import Any
 
-from envd_driver import compile_cell, evaluate, namespace
+from envd_driver import compile_cell, evaluate, namespace, ours
 from envd_syntax import AUTOMAGICS
 
 THIS_MODULE = "__import__('envd_magics')"
@@ -37,15 +37,23 @@ def expand(text: str, scope: dict[str, Any]) -> str:
         return text
 
 
-def shell(command: str, **options: Any) -> Any:
-    done = subprocess.run(command, shell=True, executable=os.environ.get("SHELL"), **options)
+def run_in_shell(command: str, **options: Any) -> Any:
+    program = os.environ.get("SHELL")
+    done = subprocess.run(command, shell=True, executable=program, errors="replace", **options)
     namespace["_exit_code"] = done.returncode
-    return done.stdout
+    return done
+
+
+def shell(command: str) -> None:
+    """Its output goes wherever `print` does."""
+    done = run_in_shell(command, capture_output=sys.stdout is not sys.__stdout__)
+    print(done.stdout or "", end="")
+    print(done.stderr or "", end="", file=sys.stderr)
 
 
 def shell_lines(command: str) -> Any:
-    options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "errors": "replace"}
-    return shell(command, **options).splitlines()
+    done = run_in_shell(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    return done.stdout.splitlines()
 
 
 def change_directory(path: str) -> None:
@@ -101,7 +109,7 @@ LINE_MAGICS: dict[str, Callable[[str], Any]] = {
     "cd": change_directory,
     "config": lambda _: None,
     "env": environment,
-    "matplotlib": lambda _: None,  # figures are always inline
+    "matplotlib": lambda _: ours("graphics").return_to_backend(),
     "pip": alias(f"{shlex.quote(sys.executable)} -m pip"),
     "pwd": lambda _: os.getcwd(),
     "time": timed()(run_source),
@@ -129,6 +137,8 @@ def translate_line(line: str, name: str, number: int) -> str | None:
     if escape == "!":
         function, arguments = "shell_lines" if assignment else "shell", rest
     elif escape == "%" or (rest.startswith(AUTOMAGICS) and not assignment):
+        if magic.startswith("%"):
+            raise SyntaxError(f"%{magic} must be its cell's first line", (name, number, 1, line))
         if magic not in LINE_MAGICS:
             raise needs_ipython(f"%{magic}", name, number, line)
         function = f"LINE_MAGICS[{magic!r}]"

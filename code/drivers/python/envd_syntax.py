@@ -38,6 +38,7 @@ def compile_leniently(count: int, error: SyntaxError) -> list[CodeType] | None:
         except SyntaxError as second:
             error = second
     # IPython takes a hundred times as long to start as this driver, so a mere typo does without.
-    if set("!%?").isdisjoint(source) and not (error.text or "").lstrip().startswith(AUTOMAGICS):
+    starts = (*AUTOMAGICS, ">>> ")
+    if set("!%?").isdisjoint(source) and not (error.text or "").lstrip().startswith(starts):
         raise error
     return None if load_ipython() else ours("magics").compile_with_magics(source, name)
