@@ -7,6 +7,10 @@ list(TRANSFORM stream_wraps REPLACE "ENVD_WRAP\\((.*)\\)" "LINKER:--wrap=\\1,--u
 # envd-e2b is the drop-in for E2B's templates, which start the agent with no arguments.
 foreach(program envd envd-e2b)
   add_executable(${program} main.cpp)
+  # The daemon's code comes first, and so has its own copy of each template. An idle agent then maps no client code.
+  foreach(layer base rpc process agent)
+    target_sources(${program} PRIVATE $<TARGET_OBJECTS:envd_${layer}>)
+  endforeach()
   target_link_libraries(${program} PRIVATE envd_cli)
   envd_link_statically(${program})
   if(NOT ENVD_SANITIZE)

@@ -1,36 +1,10 @@
 #include "fs/edit.hpp"
 
-#include <condition_variable>
-#include <mutex>
-#include <set>
-
 #include "fs/text_file.hpp"
 #include "fs/upload.hpp"
 
 namespace envd::fs {
 namespace {
-
-// Models send several edits at once, and each must start from the result of the last.
-class PathLock {
- public:
-  explicit PathLock(std::string real_path) : path_(std::move(real_path)) {
-    std::unique_lock lock(mutex);
-    released.wait(lock, [this] { return held.insert(path_).second; });
-  }
-  PathLock(const PathLock&) = delete;
-  PathLock& operator=(const PathLock&) = delete;
-  ~PathLock() {
-    const std::lock_guard lock(mutex);
-    held.erase(path_);
-    released.notify_all();
-  }
-
- private:
-  static inline std::mutex mutex;
-  static inline std::condition_variable released;
-  static inline std::set<std::string> held;
-  std::string path_;
-};
 
 Result<std::string> read_whole(TextFile& file, Charge& charge) {
   TRY(charge.add(file.status().st_size, "an edit of this size"));
@@ -70,7 +44,7 @@ Result<Edited> edit_file(const Caller& caller, std::string_view path, const Repl
   if (upload.real_path() != place.real_path || !is_unchanged(file.status(), now)) {
     return fail(Code::aborted, "something else changed '{}' during the edit, which was not made", full);
   }
-  TRY(upload.commit());
+  TRY(upload.commit(turn));
   return Edited{std::move(full), replaced->occurrences, replaced->first_line};
 }
 

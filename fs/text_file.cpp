@@ -21,7 +21,8 @@ Result<std::size_t> TextFile::read(std::span<char> space) {
   if (position_ == 0 && (piece.starts_with("\xFF\xFE") || piece.starts_with("\xFE\xFF"))) {
     return fail(Code::failed_precondition, "'{}' is UTF-16; convert it with: iconv -f UTF-16 -t UTF-8", path_);
   }
-  if (piece.find('\0') != std::string_view::npos) {
+  constexpr std::int64_t judged = 8000;
+  if (position_ < judged && piece.substr(0, judged - position_).find('\0') != std::string_view::npos) {
     return fail(Code::failed_precondition, "'{}' is binary: it holds a NUL byte", path_);
   }
   position_ += got;

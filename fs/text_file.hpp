@@ -16,7 +16,8 @@ namespace envd::fs {
 // Set once nobody waits for a job, which then ends with `canceled`.
 using Cancelled = std::atomic<bool>;
 
-// A regular file that is read as text. Any read that meets a NUL byte fails with `failed_precondition`.
+// A regular file that is read as text. As for git, a NUL in its first 8,000 bytes makes it binary, which is
+// `failed_precondition`.
 class TextFile {
  public:
   static Result<TextFile> open(const Place& place);

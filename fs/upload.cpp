@@ -126,7 +126,7 @@ Result<> Upload::write(int file, std::int64_t size) {
   return write(input);
 }
 
-Result<> Upload::commit() {
+Result<> Upload::commit(const PathLock&) {
   if (!staged_) return {};
   if (place_.lacks_parents) {
     TRY_LET(made, resolve(caller_, path(), {.writes = true, .parents = MissingParents::create}));

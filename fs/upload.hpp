@@ -10,6 +10,7 @@
 
 #include "fs/input.hpp"
 #include "fs/metadata.hpp"
+#include "fs/path_lock.hpp"
 #include "fs/resolve.hpp"
 #include "fs/staged_file.hpp"
 
@@ -34,7 +35,8 @@ class Upload {
   Result<> write(std::string_view data);
   Result<> write(Input& input);
   Result<> write(int file, std::int64_t size);
-  Result<> commit();
+  Result<> commit() { return commit(PathLock(real_path())); }
+  Result<> commit(const PathLock& turn);
 
   // Absolute, as it was asked for.
   const std::string& path() const { return place_.path(); }

@@ -10,7 +10,7 @@ namespace {
 
 // Each line is a type's names, then its glob.
 constexpr std::string_view types = R"(
-c *.{c,h}
+c h *.{c,h}
 cmake {CMakeLists.txt,*.cmake}
 cpp c++ *.{C,H,cc,cpp,cxx,h,hh,hpp,hxx,inl}
 cs csharp *.cs
@@ -22,7 +22,7 @@ go *.go
 haskell *.{hs,lhs}
 html *.{htm,html,ejs}
 java *.{java,jsp}
-js javascript *.{js,jsx,cjs,mjs,vue}
+js javascript jsx *.{js,jsx,cjs,mjs,vue}
 json *.json
 kotlin *.{kt,kts}
 lua *.lua
@@ -33,16 +33,17 @@ proto protobuf *.proto
 py python *.{py,pyi}
 r *.{r,R,Rmd}
 ruby *.{rb,rake,gemspec}
-rust *.rs
+rust rs *.rs
 scala *.{scala,sbt}
 sh bash *.{sh,bash,zsh}
 sql *.sql
 swift *.swift
 toml *.toml
-ts typescript *.{ts,tsx,cts,mts}
+ts typescript tsx *.{ts,tsx,cts,mts}
 txt *.txt
+vue *.vue
 xml *.{xml,xsd,xsl}
-yaml *.{yml,yaml}
+yaml yml *.{yml,yaml}
 zig *.zig
 )";
 

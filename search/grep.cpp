@@ -39,22 +39,27 @@ class Search {
   Result<GrepResult> in_file(const fs::Place& place) && {
     TRY_LET(matches, count_matches(place, buffers_.front()));
     TRY(add_to_page(place, matches));
-    return std::move(page_).finish();
+    GrepResult result = std::move(page_).finish();
+    result.searched = 1;
+    return result;
   }
 
   Result<GrepResult> in_tree(SourceWalk& walk) && {
+    std::int64_t searched = 0;
     std::int64_t unreadable = 0;
     TRY_LET(batch, next_batch(walk));
     while (!batch.empty() && !page_.is_full()) {
       TRY_LET(next, count_while_walking(batch, walk));
       for (const auto& [place, matches] : batch) {
         if (page_.is_full()) break;
+        ++searched;
         const auto added = matches ? add_to_page(place, *matches) : matches.error();
         unreadable += !added && !is_binary(added.error()) && !fs::has_vanished(added.error());
       }
       batch = std::move(next);
     }
     GrepResult result = std::move(page_).finish();
+    result.searched = searched;
     result.unreadable = unreadable + walk.unreadable();
     return result;
   }
@@ -80,7 +85,7 @@ class Search {
     if (query_.output == GrepQuery::Output::lines) enough = page_.entries_wanted();
     std::int64_t count = 0;
     TRY(for_each_block(place, buffer, [&](std::string_view text) {
-      for (std::size_t from = 0; count < enough && !cancelled_; ++count) {
+      for (std::size_t from = 0; count < enough; ++count) {
         const auto matching = regex_.next_matching_lines(text, from);
         if (!matching) break;
         from = matching->data() - text.data() + matching->size();
@@ -148,7 +153,9 @@ class Search {
 }  // namespace
 
 Result<GrepResult> grep(const fs::Caller& caller, const GrepQuery& query, const fs::Cancelled& cancelled) {
-  TRY_LET(regex, Regex::compile(query.pattern, query.regex));
+  RegexOptions options = query.regex;
+  options.cancelled = &cancelled;
+  TRY_LET(regex, Regex::compile(query.pattern, options));
   TRY_LET(full, caller.expand(query.path));
   TRY_LET(top, fs::resolve(caller, full));
   TRY_LET(status, top.status());

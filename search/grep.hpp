@@ -42,6 +42,7 @@ struct GrepResult {
   std::vector<GrepFile> files;
   std::int64_t entries = 0;
   bool has_more = false;
+  std::int64_t searched = 0;
   std::int64_t unreadable = 0;  // files and directories, but not binary files
 };
 

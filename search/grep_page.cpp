@@ -56,7 +56,10 @@ void GrepPage::begin_file(std::string path) {
 std::size_t GrepPage::size_of(const GrepLine& line) const { return path_.size() + line.text.size() + line_overhead; }
 
 bool GrepPage::keep(GrepLine line) {
-  if (!result_.files.empty() && bytes_ + size_of(line) > query_.page.most_bytes) return false;
+  if (!result_.files.empty() && bytes_ + size_of(line) > query_.page.most_bytes) {
+    result_.files.back().lines.back().is_cut = true;
+    return false;
+  }
   bytes_ += size_of(line);
   if (result_.files.empty() || result_.files.back().path != path_) result_.files.push_back({path_});
   result_.files.back().lines.push_back(std::move(line));
@@ -127,8 +130,8 @@ void GrepPage::add_matching_lines(std::string_view text) {
     // Only a page's first entry can be too large. It loses its context first, and then its end.
     for (; !before_.empty() && bytes > query_.page.most_bytes; before_.pop_front()) bytes -= size_of(before_.front());
     for (GrepLine& line : before_) keep(std::move(line));
-    if (!std::ranges::all_of(lines, [this](GrepLine& line) { return keep(std::move(line)); })) {
-      result_.files.back().lines.back().is_cut = true;
+    for (GrepLine& line : lines) {
+      if (!keep(std::move(line))) break;
     }
     after_wanted_ = query_.lines_after;
   }

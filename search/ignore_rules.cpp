@@ -11,7 +11,9 @@ Result<> IgnoreRules::add_file(std::string_view text, std::size_t depth) {
     while (line.ends_with(' ') && !line.ends_with("\\ ")) line.remove_suffix(1);
     if (line.empty() || line.starts_with('#')) continue;
     const bool is_exception = line.starts_with('!');
-    GlobPattern pattern(line.substr(is_exception ? 1 : 0));
+    line.remove_prefix(is_exception ? 1 : 0);
+    if (contains(fmt::format("/{}/", line), "/./") || contains(line, "//")) continue;  // no path of git's has these
+    GlobPattern pattern(line);
     TRY(charge_.add(pattern.footprint(), "the rules of .gitignore"));
     rules_.push_back({std::move(pattern), depth, is_exception});
   }

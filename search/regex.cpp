@@ -19,6 +19,22 @@ std::string_view lines_around(std::string_view text, std::size_t begin, std::siz
   return text.substr(first, last == none ? none : last + 1 - first);
 }
 
+// Where each line is a text of its own, \A and \z are its ends.
+std::string with_line_anchors(std::string_view pattern) {
+  std::string changed;
+  for (std::size_t at = 0; at < pattern.size();) {
+    const std::string_view token = pattern.substr(at, pattern[at] == '\\' ? 2 : 1);
+    if (token == "\\Q") return changed.append(pattern.substr(at));
+    at += token.size();
+    if (token == "\\A" || token == "\\z") {
+      changed += token == "\\A" ? '^' : '$';
+    } else {
+      changed += token;
+    }
+  }
+  return changed;
+}
+
 }  // namespace
 
 struct Regex::Engines {
@@ -48,8 +64,8 @@ Result<Regex> Regex::compile(std::string_view pattern, RegexOptions options) {
   Charge charge;
   TRY(charge.resize(settings.max_mem(), "a search"));
 
-  const std::string source =
-      options.is_literal ? RE2::QuoteMeta({pattern.data(), pattern.size()}) : std::string(pattern);
+  std::string source = options.is_literal ? RE2::QuoteMeta({pattern.data(), pattern.size()}) : std::string(pattern);
+  if (!options.is_multiline) source = with_line_anchors(source);
   const auto engines = std::make_shared<Engines>("(?m)" + source, settings);
   if (!engines->re2.ok()) {
     const std::string why = RE2(source, settings).error();  // which does not quote our prefix
@@ -59,11 +75,13 @@ Result<Regex> Regex::compile(std::string_view pattern, RegexOptions options) {
   }
   engines->charge = std::move(charge);
   Regex regex;
+  regex.options_ = options;
   regex.engines_ = engines;
   return regex;
 }
 
 std::optional<std::string_view> Regex::next_match(std::string_view text, std::size_t from) const {
+  if (options_.cancelled && *options_.cancelled) return {};
   re2::StringPiece match;
   if (!engines_->re2.Match({text.data(), text.size()}, from, text.size(), RE2::UNANCHORED, &match, 1)) return {};
   // What follows the last LF is no line.
@@ -71,17 +89,27 @@ std::optional<std::string_view> Regex::next_match(std::string_view text, std::si
   return std::string_view(match.data(), match.size());
 }
 
+std::optional<std::string_view> Regex::next_lines_by_automaton(std::string_view text, std::size_t from) const {
+  auto match = next_match(text, from);
+  if (!match) return {};
+  const std::size_t begin = match->data() - text.data();
+  std::string_view lines;
+  do {
+    const std::size_t end = match->data() - text.data() + match->size();
+    lines = lines_around(text, begin, end);
+    const std::size_t next = end + match->empty();
+    if (!options_.is_multiline || text.data() + next >= lines.data() + lines.size()) break;
+    match = next_match(text, next);
+  } while (match && match->data() < lines.data() + lines.size());
+  return lines;
+}
+
 std::optional<std::string_view> Regex::next_matching_lines(std::string_view text, std::size_t from) const {
   const auto& [re2, prefilter, charge] = *engines_;
   while (from < text.size()) {
     const std::size_t candidate = prefilter.find(text.substr(from));
     if (candidate == none) return {};
-    if (!prefilter.is_useful() || !re2.options().never_nl()) {
-      const auto match = next_match(text, from);
-      if (!match) return {};
-      const std::size_t begin = match->data() - text.data();
-      return lines_around(text, begin, begin + match->size());
-    }
+    if (!prefilter.is_useful() || options_.is_multiline) return next_lines_by_automaton(text, from);
     const std::string_view line = lines_around(text, from + candidate, from + candidate);
     from = line.data() - text.data() + line.size();
     if (RE2::PartialMatch({line.data(), line.size() - line.ends_with('\n')}, re2)) return line;

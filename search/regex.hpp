@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <optional>
 #include <string>
@@ -13,6 +14,8 @@ struct RegexOptions {
   bool is_literal = false;
   bool ignores_case = false;
   bool is_multiline = false;  // a match may span lines, and `.` matches their ends
+  // Once it is set, nothing more matches. Each match is quick, but all of a file's together need not be.
+  const std::atomic<bool>* cancelled = nullptr;
 };
 
 // An RE2 expression, which takes time in proportion to the text. Threads may share one. No I/O.
@@ -22,11 +25,15 @@ class Regex {
 
   // Both give a part of `text`, which is whole lines, at or after `from`.
   std::optional<std::string_view> next_match(std::string_view text, std::size_t from) const;
-  // The line, or lines, of the next match, with their last LF. `from` is the start of a line.
+  // The line, or lines, of the next match, with their last LF. Matches that share a line count as one. `from` is the
+  // start of a line.
   std::optional<std::string_view> next_matching_lines(std::string_view text, std::size_t from) const;
 
  private:
+  std::optional<std::string_view> next_lines_by_automaton(std::string_view text, std::size_t from) const;
+
   struct Engines;
+  RegexOptions options_;
   std::shared_ptr<const Engines> engines_;
 };
 

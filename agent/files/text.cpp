@@ -115,7 +115,8 @@ Result<msg::GrepResponse> grep_now(const fs::Caller& caller, msg::GrepRequest& r
   TRY_LET(found, search::grep(caller, query, cancelled));
   msg::GrepResponse response{
       .next_offset = static_cast<std::uint32_t>(found.has_more ? request.offset + found.entries : 0),
-      .unreadable = found.unreadable};
+      .unreadable = found.unreadable,
+      .searched = found.searched};
   for (search::GrepFile& file : found.files) {
     response.files.push_back({std::move(file.path), file.count});
     for (search::GrepLine& line : file.lines) {

@@ -88,6 +88,8 @@ class Grep final : public TextCommand {
     flags.add({"files-with-matches,l", "", "print only the files' names"}, wants_files_);
     flags.add({"count,c", "", "print each file's number of matching lines"}, wants_counts_);
     flags.add({"only-matching,o", "", "print each match, and not its line"}, request_.only_matching);
+    flags.add({"line-number,n", "", ""}, always_on_);
+    flags.add({"recursive,r", "", ""}, always_on_);
     flags.add({"after,A", "LINES", "context after a match"}, lines_into(request_.after, request_.after));
     flags.add({"before,B", "LINES", "context before a match"}, lines_into(request_.before, request_.before));
     flags.add({"context,C", "LINES", "context on both sides"}, lines_into(request_.before, request_.after));
@@ -126,6 +128,7 @@ class Grep final : public TextCommand {
   msg::GrepRequest request_{.limit = page_limit, .max_bytes = page_bytes};
   bool wants_files_ = false;
   bool wants_counts_ = false;
+  bool always_on_ = false;  // for the flags that people type out of habit
 };
 
 }  // namespace
@@ -136,7 +139,9 @@ extern constexpr CommandInfo edit_command{
     .least = 3,
     .most = 3,
     .summary = "Replace an exact text in a file of the guest",
-    .details = "If OLD matches nowhere, or several times without --all, nothing changes.\n",
+    .details =
+        "If OLD matches nowhere, or several times without --all, nothing changes.\n"
+        "Put -- before PATH if OLD or NEW starts with a dash.\n",
     .examples = "envd edit app/config.py 'DEBUG = True' 'DEBUG = False'\n",
     .make = make_command<Edit>,
 };

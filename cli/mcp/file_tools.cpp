@@ -25,6 +25,8 @@ Task<Result<Answer>> ask_until_it_fits(Call& call, std::string_view method, Mess
   co_return fail(Code::invalid_argument, "the sandbox's answer is too large");
 }
 
+constexpr const char* past_the_end = "There are no results at this offset.\n";
+
 std::string unreadable_note(std::int64_t count) {
   return count > 0 ? fmt::format("[{} could not be read]\n", format_count(count, "path")) : "";
 }
@@ -107,6 +109,7 @@ Task<Result<Answer>> write(Call& call) {
   CO_TRY_LET(arguments, call.arguments<WriteArguments>());
   CO_TRY(require(arguments.file_path, "file_path"));
   CO_TRY(require(arguments.content, "content"));
+  const auto turn = co_await call.changing_files.lock();
   CO_TRY_LET(path, co_await call.locate(*arguments.file_path));
   CO_TRY(co_await call.write_file(path, *arguments.content));
   co_return Answer{
@@ -129,6 +132,7 @@ Task<Result<Answer>> edit(Call& call) {
   CO_TRY(require(arguments.file_path, "file_path"));
   CO_TRY(require(arguments.old_string, "old_string"));
   CO_TRY(require(arguments.new_string, "new_string"));
+  const auto turn = co_await call.changing_files.lock();
   CO_TRY_LET(path, co_await call.locate(*arguments.file_path));
   const msg::EditRequest request{path, std::move(*arguments.old_string), std::move(*arguments.new_string),
                                  arguments.replace_all};
@@ -147,8 +151,10 @@ struct GlobArguments {
   }
 };
 
-std::string listed(const msg::GlobResponse& found) {
-  std::string text = found.paths.empty() ? "No files found.\n" : "";
+std::string listed(const msg::GlobRequest& request, const msg::GlobResponse& found) {
+  std::string text;
+  if (found.paths.empty()) text = found.total > 0 ? past_the_end : "No files found.\n";
+  if (found.total == 0 && contains(request.pattern, "[")) text += "For a literal bracket, write \\[.\n";
   for (const std::string& path : found.paths) text += printable(path) + '\n';
   if (found.next_offset > 0) {
     text += fmt::format("[{} matches in all; go on with offset={}, or narrow the pattern]\n", found.total,
@@ -169,7 +175,7 @@ Task<Result<Answer>> glob(Call& call) {
   request.pattern = *arguments.pattern;
   if (request.limit == 0) request.limit = no_limit;
   msg::GlobResponse response;
-  const auto take_text = [&response] { return listed(std::exchange(response, {})); };
+  const auto take_text = [&] { return listed(request, std::exchange(response, {})); };
   co_return co_await ask_until_it_fits(call, "/filesystem.Filesystem/Glob", request, request.max_bytes, response,
                                        take_text);
 }
@@ -189,7 +195,7 @@ struct GrepArguments {
         .add(10, "-B", request.before)
         .add(11, "-C", context);
     f.add(12, "multiline", request.multiline).add(13, "head_limit", request.limit).add(14, "offset", request.offset);
-    f.add(15, "no_ignore", request.no_ignore);
+    f.add(15, "no_ignore", request.no_ignore).add(16, "context", context);
   }
 };
 
@@ -200,12 +206,35 @@ Result<msg::GrepOutput> output_named(std::string_view name) {
   return fail(Code::invalid_argument, "output_mode must be content, files_with_matches or count");
 }
 
+// At commas and spaces, outside braces. Inside them, a space after a comma is dropped.
+std::vector<std::string> split_globs(std::string_view text) {
+  std::vector<std::string> globs(1);
+  int depth = 0;
+  for (const char c : text) {
+    depth += (c == '{') - (c == '}');
+    if (depth <= 0 && (c == ',' || c == ' ')) {
+      globs.emplace_back();
+    } else if (c != ' ' || !globs.back().ends_with(',')) {
+      globs.back() += c;
+    }
+  }
+  return globs;
+}
+
+std::string_view why_none(const msg::GrepRequest& request, const msg::GrepResponse& found) {
+  if (request.offset > 0) return past_the_end;
+  if (found.searched == 0) {
+    return "No file was searched. A glob is relative to path, and what .gitignore lists needs no_ignore.\n";
+  }
+  const bool may_span_lines = !request.multiline && contains(request.pattern, "\\n");
+  return may_span_lines ? "No matches. To match \\n, set multiline.\n" : "No matches.\n";
+}
+
 std::string listed(const GrepArguments& arguments, const msg::GrepResponse& found) {
   const msg::GrepRequest& request = arguments.request;
   std::string text;
   for (const std::string& line : grep_lines(request, found, arguments.has_numbers)) text += line + '\n';
-  const bool may_span_lines = !request.multiline && contains(request.pattern, "\\n");
-  if (text.empty()) text = may_span_lines ? "No matches. To match \\n, set multiline.\n" : "No matches.\n";
+  if (text.empty()) text = why_none(request, found);
   if (found.next_offset > 0)
     text += fmt::format("[there are more; go on with offset={}, or narrow the search]\n", found.next_offset);
   return text + unreadable_note(found.unreadable);
@@ -220,7 +249,7 @@ Task<Result<Answer>> grep(Call& call) {
   request.output = output;
   request.path = path;
   request.pattern = *arguments.pattern;
-  for (const std::string_view each : words(arguments.glob)) request.globs.emplace_back(each);
+  request.globs = split_globs(arguments.glob);
   if (request.before == 0) request.before = arguments.context;
   if (request.after == 0) request.after = arguments.context;
   if (request.limit == 0) request.limit = no_limit;
@@ -261,7 +290,8 @@ constexpr auto glob_parameters = std::to_array<Parameter>({
 constexpr auto grep_parameters = std::to_array<Parameter>({
     {"pattern", "string", "A regular expression, as ripgrep's: no look-around or back-references.", true},
     {"path", "string", "A file or directory; by default the working directory."},
-    {"glob", "string", "Only these files, as in *.{ts,tsx}; with ! not these. Separate several by spaces."},
+    {"glob", "string",
+     "Only these files, as in *.{ts,tsx}; with ! not these. Relative to path; separate several by commas."},
     {"type", "string", "Only files of this type, such as js, py, rust or go."},
     {"output_mode", "string", "files_with_matches (the default), content or count."},
     {"-i", "boolean", "Ignore letter case."},

@@ -1,4 +1,5 @@
 // `bash` and `run_code`.
+#include <algorithm>
 #include <array>
 #include <csignal>
 
@@ -28,7 +29,9 @@ std::string new_output_path() { return fmt::format("/tmp/envd-output-{}.txt", ra
 Task<std::string> text_of(Call& call, const Output& output, std::size_t room) {
   if (output.fits(room)) co_return output.held().empty() ? "(no output)" : output.held();
   const std::string path = new_output_path();
-  const auto saved = co_await call.write_file(path, output.held());
+  std::string whole = output.held();
+  std::ranges::replace(whole, '\0', '\n');  // or read and grep would take it for binary
+  const auto saved = co_await call.write_file(path, whole);
   const std::string_view part = output.is_all_held() ? "The whole output is" : "Its first 16 MiB are";
   std::string advice = fmt::format("{} in {}: use read or grep on it.", part, path);
   if (!saved) advice = "To see it all, run this again with its output sent to a file.";
@@ -90,8 +93,10 @@ struct BashArguments {
   std::optional<std::string> command;
   std::uint32_t timeout = 0;
   bool run_in_background = false;
+  std::string description;  // which Claude's models send, for people to read
   void describe(Fields& f) {
     f.add(1, "command", command).add(2, "timeout", timeout).add(3, "run_in_background", run_in_background);
+    f.add(4, "description", description);
   }
 };
 
@@ -101,17 +106,17 @@ msg::StartRequest shell_request(std::vector<std::string> script, std::uint32_t t
 }
 
 Task<Result<Answer>> bash_in_background(Call& call, const BashArguments& arguments) {
-  // The file is made first, so that it can be read at once. The subshell is for a command that calls exit or exec.
-  constexpr const char* script = R"(exec >>"$1" 2>&1; (eval "set --; $2"); echo "[exit code $?]")";
+  // Through a pipe, since a command that opens /dev/stderr would empty a file. Only the command itself ends at SIGTERM.
+  constexpr const char* script =
+      R"({ trap : TERM; (eval "set --; $2"); echo "[exit code $?]"; } 2>&1 | (trap '' TERM; cat >>"$1"))";
   const std::string path = new_output_path();
-  std::ignore = co_await call.write_file(path, "");
-  OwnedCommand command(call, shell_request({script, "bash", path, *arguments.command}, arguments.timeout));
+  const auto made = co_await call.write_file(path, "");  // so that it can be read at once
+  OwnedCommand command(call, shell_request({script, "bash", path, *arguments.command}, 0));
   CO_TRY(co_await command.until_started());
   command.let_go();
-  co_return Answer{
-      fmt::format("Started with pid {0}. Its output goes to {1}, which ends with its exit code once it is "
-                  "done. Stop it with: kill -- -{0}",
-                  command.events().pid(), path)};
+  co_return Answer{fmt::format(
+      "Started with pid {0}. Its output goes to {1}{2}, and ends with its exit code. Stop it with: kill -- -{0}",
+      command.events().pid(), path, made ? "" : ", which only bash can read")};
 }
 
 Task<Result<Answer>> bash(Call& call) {

@@ -60,6 +60,21 @@ Result<Request<std::string>> decode_with(std::string_view line) {
   return Request<std::string>{as_json(request.id), request.method, {name, protocol_version, as_json(request_id)}};
 }
 
+// JavaScript writes half of a character as an escape, which JSON's parser would refuse along with the request's id.
+void replace_lone_surrogates(std::string& json) {
+  const auto half_at = [&json](std::size_t at) {
+    const bool is_escape = at + 6 <= json.size() && json.compare(at, 2, "\\u") == 0;
+    return is_escape ? parse_integer<unsigned>(json.substr(at + 2, 4), 16).value_or(0) & 0xFC00 : 0;
+  };
+  for (std::size_t at = 0; (at = json.find('\\', at)) != std::string::npos; at += 2) {
+    if (half_at(at) == 0xD800 && half_at(at + 6) == 0xDC00) {
+      at += 6;
+    } else if (half_at(at) == 0xD800 || half_at(at) == 0xDC00) {
+      json.replace(at + 2, 4, "fffd");
+    }
+  }
+}
+
 void write_tool_list(JsonWriter& json) {
   json.key("tools").begin_array();
   for (const Tool* tool : tools) {
@@ -143,6 +158,7 @@ class Server {
  private:
   void handle(std::string line) {
     if (trim(line).empty()) return;
+    replace_lone_surrogates(line);
     auto request = decode_with<std::string>(line);
     if (!request) request = decode_with<std::int64_t>(line);
     if (!request) {
@@ -192,7 +208,7 @@ class Server {
 
   // A call that was cancelled gets no answer.
   Task<> call_tool(std::string id, const Tool& tool, std::string request) {
-    Call call{remote_, clean_ups_, std::move(request)};
+    Call call{remote_, clean_ups_, changing_files_, std::move(request)};
     const auto outcome = co_await unless(cancellations_[id].next(), tool.run(call));
     cancellations_.erase(id);
     if (!outcome) co_return;
@@ -202,6 +218,7 @@ class Server {
 
   Remote& remote_;
   std::map<std::string, Event> cancellations_;  // by id
+  Mutex changing_files_;
   TaskGroup clean_ups_;
   TaskGroup calls_;
 };

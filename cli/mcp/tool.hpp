@@ -16,8 +16,11 @@ namespace envd::cli::mcp {
 struct Call {
   template <Message T>
   Result<T> arguments() const {
+    struct Arguments : T {
+      void describe(Fields& f) { T::describe(f.closed()); }  // a misspelt one must not be ignored
+    };
     struct Params {
-      T arguments;
+      Arguments arguments;
       void describe(Fields& f) { f.add(1, "arguments", arguments); }
     };
     struct Request {
@@ -25,7 +28,7 @@ struct Call {
       void describe(Fields& f) { f.add(1, "params", params); }
     } decoded;
     TRY(decode_json(request, decoded));
-    return std::move(decoded.params.arguments);
+    return static_cast<T&&>(decoded.params.arguments);
   }
 
   // Makes a path absolute. A relative one starts where `bash` does, which for the agent's own calls is not so.
@@ -35,7 +38,8 @@ struct Call {
   Remote& remote;
   // For what must outlive a cancelled handler. The server waits a little for these before it exits.
   TaskGroup& clean_ups;
-  std::string request;  // the whole JSON-RPC message
+  Mutex& changing_files;  // a client that sends several changes at once means them in that order
+  std::string request;    // the whole JSON-RPC message
 };
 
 struct Parameter {

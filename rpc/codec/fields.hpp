@@ -175,6 +175,11 @@ class Fields {
   }
   // Makes the fields added so far, each a std::optional, the message's oneof.
   Fields& oneof();
+  // Makes JSON with any other field an error.
+  Fields& closed() {
+    is_closed_ = true;
+    return *this;
+  }
   // Lets a Style tell this message from others.
   Fields& named(std::string_view message_name) {
     message_name_ = message_name;
@@ -182,6 +187,7 @@ class Fields {
   }
 
   std::string_view message_name() const { return message_name_; }
+  bool is_closed() const { return is_closed_; }
   const Field* begin() const { return fields_.data(); }
   const Field* end() const { return fields_.data() + size_; }
 
@@ -191,6 +197,7 @@ class Fields {
   std::array<Field, 24> fields_;
   std::size_t size_ = 0;
   std::string_view message_name_;
+  bool is_closed_ = false;
 };
 
 // A borrowed message of any type. Encoding does not change it.

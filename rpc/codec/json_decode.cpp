@@ -8,6 +8,7 @@
 
 #include "base/base64.hpp"
 #include "base/text.hpp"
+#include "base/utf8.hpp"
 #include "rpc/codec/codec.hpp"
 
 namespace envd {
@@ -144,10 +145,11 @@ class Decoder {
       return true;
     }
     level.field.reset();
-    for (const Field& field : level.message->fields()) {
+    const Fields fields = level.message->fields();
+    for (const Field& field : fields) {
       if (same_name(field.name, name)) level.field = field;
     }
-    return true;
+    return level.field || !fields.is_closed() || refuse(fmt::format("there is no field '{}'", excerpt(name)));
   }
 
   bool start_object(std::size_t) {

@@ -118,8 +118,12 @@ struct GrepResponse {
   std::vector<GrepFile> files;
   std::uint32_t next_offset = 0;
   std::int64_t unreadable = 0;
+  std::int64_t searched = 0;
   void describe(Fields& f) {
-    f.add(1, "files", files).add(2, "next_offset", next_offset).add(3, "unreadable", unreadable);
+    f.add(1, "files", files)
+        .add(2, "next_offset", next_offset)
+        .add(3, "unreadable", unreadable)
+        .add(4, "searched", searched);
   }
 };
 

@@ -62,10 +62,15 @@ def test_files_are_written_found_read_and_edited_where_bash_runs(mcp, tmp_path):
     assert mcp("glob", pattern="*.py") == mcp("grep", pattern="two") == f"{path}\n"
     content = mcp("grep", pattern="TWO", output_mode="content", **{"-i": True, "-B": 1})
     assert content == f"{path}-1-one\n{path}:2:two é\n"
-    assert mcp("grep", pattern="o", output_mode="count", glob="*.py", type="py") == f"{path}:2\n"
+    assert (
+        mcp("grep", pattern="o", output_mode="count", glob="*.c,*.{h, py}", type="py")
+        == f"{path}:2\n"
+    )
     assert "1 occurrence" in mcp("edit", file_path=str(path), old_string="two", new_string="2")
     assert mcp("read", file_path="src/a.py", offset=2) == "     2\t2 é\n"
     assert mcp("bash", command="cat src/a.py >&2; echo out") == "one\n2 é\nout\n"
+    assert "No file was searched" in mcp("grep", pattern="o", path="src", glob="src/*")
+    assert "no results at this offset" in mcp("glob", pattern="*", offset=9)
     assert mcp("grep", pattern="three") == "No matches.\n"
 
 
@@ -85,6 +90,7 @@ def test_files_are_written_found_read_and_edited_where_bash_runs(mcp, tmp_path):
         ("write", {"file_path": "f/g", "content": ""}, "not a directory"),
         ("edit", {"file_path": "f", "old_string": "a"}, "new_string is required"),
         ("edit", {"file_path": "f", "old_string": "a", "new_string": ""}, "2 times"),
+        ("grep", {"pattern": "a", "ignore_case": True}, "no field 'ignore_case'"),
         ("grep", {"pattern": "("}, "escape"),
         ("grep", {"pattern": "a", "output_mode": "all"}, "files_with_matches"),
         ("run_code", {"code": "1 / 0"}, "ZeroDivisionError"),
@@ -128,13 +134,13 @@ def test_long_answers_say_how_to_get_the_rest(mcp, tmp_path, line):
 
 
 def test_a_command_in_the_background(mcp, tmp_path):
-    command = "echo $# waiting; until test -e go; do sleep 0.01; done; exit 4"
+    command = "echo $#; echo waiting >/dev/stderr; sleep 300"
     started = mcp("bash", command=command, run_in_background=True)
     path = re.search(r"/tmp/\S+txt", started)[0]
     wait_until(lambda: "waiting" in mcp("read", file_path=path))
-    (tmp_path / "go").touch()
+    mcp("bash", command=started.rpartition(": ")[2])
     wait_until(lambda: "exit code" in mcp("read", file_path=path))
-    assert saved_output(started) == "0 waiting\n[exit code 4]\n"
+    assert re.fullmatch(r"0\nwaiting\n.*\[exit code 143]\n", saved_output(started), re.DOTALL)
 
 
 def test_cancelling_stops_the_work_and_calls_run_side_by_side(mcp, tmp_path):

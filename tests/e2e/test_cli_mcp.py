@@ -43,6 +43,20 @@ def test_each_request_gets_one_answer_under_its_own_id(cli):
     ]
 
 
+def test_changes_sent_together_are_made_in_order(cli, tmp_path):
+    file = {"file_path": str(tmp_path / "f")}
+    calls = [("write", {"content": "0 \ud83d \\ud83d 😀"})]
+    calls += [
+        ("edit", {"old_string": f"{n} \ufffd", "new_string": f"{n + 1} \ufffd"}) for n in range(20)
+    ]
+    server = cli.start("mcp", stdin=subprocess.PIPE, text=True)
+    for id, (name, arguments) in enumerate(calls):
+        print(request(id, "tools/call", name=name, arguments=file | arguments), file=server.stdin)
+    server.stdin.flush()
+    assert [json.loads(server.stdout.readline())["id"] for _ in calls] == list(range(21))
+    assert (tmp_path / "f").read_text() == "20 \ufffd \\ud83d 😀"
+
+
 @pytest.mark.parametrize("ending", ["stdin", "signal"])
 def test_a_client_that_leaves_takes_its_commands_with_it(cli, tmp_path, ending):
     server = cli.start("mcp", stdin=subprocess.PIPE, text=True)

@@ -58,7 +58,7 @@ def test_no_call_reaches_outside(client, tmp_path, way):
         assert (
             code_of(client, "Glob", path=tmp_path / "work", pattern=pattern) == "permission_denied"
         )
-    assert client.call("Grep", {"path": str(tmp_path / "work"), "pattern": "SECRET"}) == {}
+    assert "files" not in client.call("Grep", {"path": str(tmp_path / "work"), "pattern": "SECRET"})
     for method in ("ListDir", "CreateWatcher"):
         assert code_of(client, method, path=outside) == "permission_denied"
     assert client.download(f"/proc/self/root{outside}/file").status == 403

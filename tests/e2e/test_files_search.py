@@ -68,7 +68,7 @@ def test_glob_pages_and_absolute_patterns(client, tmp_path):
 def test_what_is_ignored_is_what_git_ignores(client, tmp_path):
     rng = random.Random(3)
     names = ["a", "b", "ab", "a.o", "c d", "#x", "!y"]
-    pieces = [*names[:5], "*", "**", "*.o", "a*", "?", "[ab]", "[!a]*", r"\#x", r"\!y"]
+    pieces = [*names[:5], "*", "**", "*.o", "a*", ".", "?", "[ab]", "[!a]*", r"\#x", r"\!y"]
 
     def rules():
         lines = [
@@ -138,6 +138,8 @@ def corpus(tmp_path_factory):
         "-t c -g !*.h -l foo",
         "-g d1*/*.h foo",
         r"-U baz\n12",
+        r"-U \nfoo",
+        r"-n \Ax\z",
     ],
 )
 def test_grep_prints_what_ripgrep_does(cli, corpus, arguments):
@@ -171,6 +173,17 @@ def test_files_as_people_save_them(client, tmp_path):
     expected = [(name, *line) for name in "ab" for line in [(1, "one"), (2, "two")]]
     assert lines_of(grep(client, tmp_path, "^(one|two)$")) == expected
     assert lines_of(grep(client, tmp_path, "e\nt", multiline=True)) == expected
+
+
+def test_a_nul_far_into_a_file_leaves_it_text(client, tmp_path):
+    make(tmp_path, {"log": "hit\n" + "x\n" * 100_000 + "\0\nhit"})
+    assert [line[1] for line in lines_of(grep(client, tmp_path, "hit"))] == [1, 100_003]
+
+
+def test_context_that_does_not_fit_is_marked(client, tmp_path):
+    make(tmp_path, {"a": "hit\n" + "other\n" * 100})
+    lines = grep(client, tmp_path, "hit", after=100, maxBytes=1000)["files"][0]["lines"]
+    assert [line.get("cut") for line in lines[-2:]] == [None, True]
 
 
 def test_a_long_line_is_cut_around_its_match(client, tmp_path):
@@ -215,7 +228,7 @@ def test_bad_requests_name_the_cause(client, tmp_path, fields, cause):
 
 def test_patterns_that_would_backtrack_are_prompt(client, tmp_path):
     make(tmp_path, {"a/" * 30 + "a" * 200: "a" * 100_000})
-    assert grep(client, tmp_path, "(a*)*b") == {}
+    assert grep(client, tmp_path, "(a*)*b") == {"searched": "1"}
     assert glob(client, tmp_path, "**/a/" * 20 + "*a" * 40 + "*b*") == []
 
 

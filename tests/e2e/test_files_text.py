@@ -141,6 +141,16 @@ def test_edits_at_once_all_take_effect_and_a_reader_sees_whole_files(client, fil
     assert (sizes, "<" in file.read_text()) == ({file.stat().st_size}, False)
 
 
+def test_an_edit_never_undoes_an_upload(client, file):
+    with ThreadPoolExecutor(2) as pool:
+        for _ in range(200):
+            file.write_text("v0;")
+            edited = pool.submit(edit, client, file, "v0", "v1")
+            assert client.upload(file, b"v0;new").status == 200
+            edited.result()
+            assert file.read_text().endswith("new")
+
+
 def test_an_edit_too_large_for_the_budget_is_refused(start_agent, file):
     client = start_agent("--max-held-memory", "8M").client
     file.write_text("a" * 100_000)

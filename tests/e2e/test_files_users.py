@@ -105,7 +105,7 @@ def test_a_planted_link_gains_nothing(machine, username):
     for method in ("Glob", "Grep"):
         assert code_of(caller, method, path=to_directory, **text) == "permission_denied"
     assert code_of(caller, "Glob", path=home, pattern="door/*") == "permission_denied"
-    assert caller.call("Grep", {"path": str(home), "pattern": "old"}) == {}
+    assert "files" not in caller.call("Grep", {"path": str(home), "pattern": "old"})
     for method in ("Stat", "Remove", "MakeDir"):
         assert code_of(caller, method, path=to_directory / "secret") == "permission_denied"
     for source, destination in [

@@ -13,7 +13,7 @@ from tools import package
 
 pytestmark = pytest.mark.timeout(3600)
 
-MAX_AGENT_SIZE = 3200 << 10
+MAX_AGENT_SIZE = 4 << 20
 
 UNDER_QEMU_USER = [
     *(f"process/test_{part}.py" for part in ("input", "output", "signals", "start")),

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+
+namespace envd::fs {
+
+// Makes this process's changes to one file take turns, so that no upload lands between an edit's read and its write.
+class PathLock {
+ public:
+  explicit PathLock(std::string real_path);
+  PathLock(const PathLock&) = delete;
+  PathLock& operator=(const PathLock&) = delete;
+  ~PathLock();
+
+ private:
+  std::string path_;
+};
+
+}  // namespace envd::fs
