@@ -9,6 +9,7 @@
 
 #include "agent/agent.hpp"
 #include "rpc/connect/server_call.hpp"
+#include "rpc/http/http1_exchange.hpp"
 #include "rpc/http/url.hpp"
 
 namespace envd::agent {
@@ -30,7 +31,7 @@ struct Call {
   void respond_json(MessageRef message);
 
   Agent& agent;
-  http::Exchange& exchange;
+  http::Http1Exchange& exchange;
   http::Query query;
   std::string parameter;  // what stood for {...} in the route's path, decoded
   std::optional<User> named_user;

@@ -117,7 +117,7 @@ void log_request(const http::Exchange& exchange, const Result<>& outcome, Durati
 
 Task<> dispatch(Agent& agent, http::Exchange& exchange, Entrance entrance) {
   const TimePoint began = Clock::now();
-  Call call{.agent = agent, .exchange = exchange, .entrance = entrance};
+  Call call{.agent = agent, .exchange = *exchange.http1(), .entrance = entrance};
   name_connection(call);
   const Result<> outcome = co_await route_and_run(call);
   if (!outcome) exchange.respond_error(outcome.error());

@@ -2,6 +2,7 @@ find_package(OpenSSL 3 REQUIRED)
 
 add_subdirectory(metrics)
 add_subdirectory(tls)
+add_subdirectory(http2)
 add_subdirectory(guest)
 add_subdirectory(egress)
 add_subdirectory(mounts)
@@ -9,7 +10,7 @@ add_subdirectory(lifecycle)
 add_subdirectory(templates)
 add_subdirectory(proxy)
 add_subdirectory(api)
-envd_layer(USES bridge_api)
+envd_layer(USES bridge_api bridge_http2)
 
 # Linked dynamically: it runs on a host, where OpenSSL should come with the system's security updates.
 add_executable(envd-bridge main.cpp)

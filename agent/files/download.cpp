@@ -40,12 +40,13 @@ std::string content_range(http::ByteRange range, std::uint64_t size) {
   return fmt::format("bytes {}-{}/{}", range.offset, range.offset + range.size - 1, size);
 }
 
-Task<Result<>> send_range(http::Exchange& exchange, const File& file, http::ByteRange range) {
+Task<Result<>> send_range(http::Http1Exchange& exchange, const File& file, http::ByteRange range) {
   if (file->fd) return exchange.write_file(std::shared_ptr<const Fd>(file, file->fd.get()), range.offset, range.size);
   return exchange.write(std::string_view(file->head).substr(range.offset, range.size));
 }
 
-Task<Result<>> send_several(http::Exchange& exchange, const File& file, const std::vector<http::ByteRange>& ranges) {
+Task<Result<>> send_several(http::Http1Exchange& exchange, const File& file,
+                            const std::vector<http::ByteRange>& ranges) {
   const std::string boundary = random_id(32);
   const std::string type(exchange.response_headers().get("Content-Type"));
   const auto part_head = [&](http::ByteRange range) {
@@ -67,7 +68,7 @@ Task<Result<>> send_several(http::Exchange& exchange, const File& file, const st
   co_return {};
 }
 
-Task<Result<>> send_sized(http::Exchange& exchange, const File& file, const http::Headers& about) {
+Task<Result<>> send_sized(http::Http1Exchange& exchange, const File& file, const http::Headers& about) {
   const http::Headers& request = exchange.request().headers;
   http::Headers& response = exchange.response_headers();
   const std::uint64_t size = *file->size;
@@ -100,7 +101,7 @@ Task<Result<>> send_sized(http::Exchange& exchange, const File& file, const http
 }  // namespace
 
 Task<Result<>> download_file(Call& call) {
-  http::Exchange& exchange = call.exchange;
+  http::Http1Exchange& exchange = call.exchange;
   CO_TRY_LET(caller, caller_named(call, call.query.get("username")));
   exchange.response_headers().add("Vary", "Accept-Encoding");
   CO_TRY_LET(gzip, wants_gzip(exchange.request().headers));

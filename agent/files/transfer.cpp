@@ -33,7 +33,7 @@ Result<bool> is_gzip(const http::Headers& headers) {
 }
 
 // Ends only if the body fails. Otherwise the last word is the job's.
-Task<Result<std::string>> feed(http::Exchange& exchange, Fd write_end, Progress& progress) {
+Task<Result<std::string>> feed(http::Http1Exchange& exchange, Fd write_end, Progress& progress) {
   {
     Stream pipe(std::move(write_end));
     while (!progress.body_is_whole) {
@@ -47,7 +47,7 @@ Task<Result<std::string>> feed(http::Exchange& exchange, Fd write_end, Progress&
   co_return std::string();
 }
 
-Task<Result<std::string>> run_on_body(http::Exchange& exchange, BodyJob job) {
+Task<Result<std::string>> run_on_body(http::Http1Exchange& exchange, BodyJob job) {
   CO_TRY_LET(gzip, is_gzip(exchange.request().headers));
   const auto progress = std::make_shared<Progress>();
   const CancelOnExit cancel(*progress);
@@ -76,19 +76,19 @@ Task<Result<std::string>> run_on_body(http::Exchange& exchange, BodyJob job) {
 
 }  // namespace
 
-void begin_streaming(http::Exchange& exchange, const http::Headers& headers) {
+void begin_streaming(http::Http1Exchange& exchange, const http::Headers& headers) {
   if (exchange.status() != 0) return;
   for (const auto& [name, value] : headers) exchange.response_headers().add(name, value);
   exchange.begin(200);
 }
 
-Task<Result<>> answer_from_body(http::Exchange& exchange, BodyJob job) {
+Task<Result<>> answer_from_body(http::Http1Exchange& exchange, BodyJob job) {
   CO_TRY_LET(answer, co_await run_on_body(exchange, std::move(job)));
   exchange.respond(answer.empty() ? 204 : 200, answer.empty() ? "" : "application/json", answer);
   co_return {};
 }
 
-Task<Result<>> answer_from_pipe(http::Exchange& exchange, http::Headers headers, PipeJob job) {
+Task<Result<>> answer_from_pipe(http::Http1Exchange& exchange, http::Headers headers, PipeJob job) {
   CO_TRY_LET(ends, fs::make_wide_pipe());
   Stream pipe(std::move(ends.read));
   auto produce = [job = std::move(job), write_end = std::move(ends.write)] { return job(write_end.get()); };

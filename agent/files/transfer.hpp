@@ -10,21 +10,21 @@
 #include "base/blocking.hpp"
 #include "base/loop.hpp"
 #include "fs/input.hpp"
-#include "rpc/http/exchange.hpp"
+#include "rpc/http/http1_exchange.hpp"
 
 namespace envd::agent {
 
 // Runs a job on the request's body, decoded, and answers with the JSON that it gives, or 204 for none. `cancelled` is
 // set once nobody waits for that.
 using BodyJob = std::function<Result<std::string>(fs::Input& body, const std::atomic<bool>& cancelled)>;
-Task<Result<>> answer_from_body(http::Exchange& exchange, BodyJob job);
+Task<Result<>> answer_from_body(http::Http1Exchange& exchange, BodyJob job);
 
 // Answers 200 with what a job writes to a pipe. The answer begins, with `headers`, at the first byte, so an earlier
 // failure still gets its status; a later one cuts it.
 using PipeJob = std::function<Result<>(int pipe)>;
-Task<Result<>> answer_from_pipe(http::Exchange& exchange, http::Headers headers, PipeJob job);
+Task<Result<>> answer_from_pipe(http::Http1Exchange& exchange, http::Headers headers, PipeJob job);
 // Begins such an answer sooner.
-void begin_streaming(http::Exchange& exchange, const http::Headers& headers);
+void begin_streaming(http::Http1Exchange& exchange, const http::Headers& headers);
 
 // Shares something that holds descriptors, and destroys it on the pool whoever lets go last: close() can hang too.
 template <class T>

@@ -11,6 +11,7 @@
 #include "bridge/api/api.hpp"
 #include "bridge/commands/commands.hpp"
 #include "bridge/commands/serve_options.hpp"
+#include "bridge/http2/connection.hpp"
 #include "bridge/lifecycle/launcher/launcher.hpp"
 #include "bridge/lifecycle/state_directory.hpp"
 #include "bridge/metrics/metrics.hpp"
@@ -93,7 +94,9 @@ class Bridge {
              operations_, domain_, {options.api_key, options.dialect, !options.tls_cert.empty()}),
         proxy_(registry_, proxy_options()) {
     if (egress_) egress_->serve(registry_);
-    server_.emplace(server_limits(options), [this](http::Exchange& exchange) { return serve(exchange); });
+    server_.emplace(
+        server_limits(options), [this](http::Exchange& exchange) { return serve(exchange); },
+        options.no_http2 ? nullptr : http2::serve);
   }
   Bridge(const Bridge&) = delete;
   Bridge& operator=(const Bridge&) = delete;
@@ -182,7 +185,9 @@ class Bridge {
 
   Task<Result<>> load_certificate() {
     if (options_.tls_cert.empty()) co_return {};
-    auto job = [cert = options_.tls_cert, key = options_.tls_key] { return TlsIdentity::load(cert, key); };
+    auto job = [cert = options_.tls_cert, key = options_.tls_key, http2 = !options_.no_http2] {
+      return TlsIdentity::load(cert, key, http2);
+    };
     CO_TRY_LET(identity, co_await blocking(job));
     domain_.wildcard = identity.wildcard_domain();
     identity_ = std::move(identity);

@@ -116,6 +116,7 @@ Result<std::optional<ServeOptions>> ServeOptions::parse(Arguments arguments) {
   flags.add({"domain", "NAME[:PORT]", "sandboxes are <port>-<id>.NAME"}, options.domain);
   flags.add({"tls-cert", "FILE", "PEM certificate chain; read again on SIGHUP"}, options.tls_cert);
   flags.add({"tls-key", "FILE", "its PEM key"}, options.tls_key);
+  flags.add({"no-http2", "", "serve HTTP/1.1 alone"}, options.no_http2);
   flags.add({"insecure-http", "", "allow plain HTTP beyond loopback"}, insecure_http);
   flags.add({"launcher", "PROGRAM", "boots, kills, pauses and snapshots guests"}, options.launcher);
   flags.add({"builder", "PROGRAM", "makes the templates that SDKs build: envd-template"}, options.builds.builder);

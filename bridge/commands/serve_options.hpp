@@ -20,6 +20,7 @@ struct ServeOptions {
   std::string domain;
   std::string tls_cert;
   std::string tls_key;
+  bool no_http2 = false;
   std::string launcher;
   BuildOptions builds;
   PoolSizes warm_pools;

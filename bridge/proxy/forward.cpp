@@ -5,6 +5,7 @@
 #include "base/text.hpp"
 #include "bridge/metrics/metrics.hpp"
 #include "bridge/proxy/headers.hpp"
+#include "rpc/http/http1_exchange.hpp"
 #include "rpc/http/relaying.hpp"
 #include "rpc/tunnel.hpp"
 
@@ -17,7 +18,9 @@ constexpr Duration longest_goodbye = 30s;
 
 // For a large body of known size between plain sockets. An account may have only so many wide pipes.
 std::optional<Pipe> pipe_for(std::optional<std::uint64_t> size, http::Exchange& exchange, http::Client& client) {
-  if (size < pipe_size || !exchange.can_splice() || !client.wire().stream->is_plain()) return std::nullopt;
+  const http::Http1Exchange* own_connection = exchange.http1();
+  if (size < pipe_size || !own_connection || !own_connection->can_splice() || !client.wire().stream->is_plain())
+    return std::nullopt;
   Result<Pipe> pipe = make_pipe();
   if (!pipe || ::fcntl(pipe->write.get(), F_SETPIPE_SZ, pipe_size) < 0) return std::nullopt;
   return std::move(*pipe);
@@ -39,14 +42,14 @@ Task<Result<bool>> splice_through(Pipe pipe, From& from, To& to, std::uint64_t& 
 Task<Result<bool>> move_request_body(http::Exchange& exchange, http::Client& client) {
   std::uint64_t& counter = metrics().bytes_to_guests;
   std::optional<Pipe> pipe = pipe_for(exchange.body_size(), exchange, client);
-  if (pipe) return splice_through(std::move(*pipe), exchange, client.wire().out, counter);
+  if (pipe) return splice_through(std::move(*pipe), *exchange.http1(), client.wire().out, counter);
   return http::pump(exchange, client, counter);
 }
 
 Task<Result<bool>> move_answer_body(http::Exchange& exchange, http::Client& client) {
   std::uint64_t& counter = metrics().bytes_from_guests;
   std::optional<Pipe> pipe = pipe_for(client.body_size(), exchange, client);
-  if (pipe) return splice_through(std::move(*pipe), client.wire().in, exchange, counter);
+  if (pipe) return splice_through(std::move(*pipe), client.wire().in, *exchange.http1(), counter);
   return http::pump(client, exchange, counter);
 }
 
@@ -96,7 +99,7 @@ class UpgradedClient final : public LayeredStream {
 };
 
 Task<> relay_upgraded(http::Exchange& exchange, Link& link, std::string protocol) {
-  auto stream = co_await exchange.upgrade(std::move(protocol));
+  auto stream = co_await exchange.http1()->upgrade(std::move(protocol));
   if (!stream) co_return;
   UpgradedClient client(std::move(*stream));
   co_await unless(client.until_gone(), relay(client, link.upgrade()));

@@ -106,7 +106,7 @@ http::RequestHead head_for_guest(const http::RequestHead& request, const Destina
   }
   if (destination.port != agent_port) describe_arrival(head.headers, destination.port, access, arrival);
   // An agent asks its own user for no token on a Unix socket, unless the request is known to be relayed.
-  head.headers.add("Via", request.version == 10 ? "1.0 envd-bridge" : "1.1 envd-bridge");
+  head.headers.add("Via", fmt::format("{}.{} envd-bridge", request.version / 10, request.version % 10));
   if (const auto hops = forwards_left(request); hops > 0U) head.headers.set("Max-Forwards", std::to_string(*hops - 1));
   return head;
 }

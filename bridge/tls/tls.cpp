@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdlib>
+#include <cstring>
 #include <new>
 #include <vector>
 
@@ -43,14 +44,13 @@ Context make_context(const SSL_METHOD* method) {
   return context;
 }
 
-int choose_http_1(SSL*, const unsigned char** chosen, unsigned char* size, const unsigned char* offered,
-                  unsigned offered_size, void*) {
-  constexpr std::string_view wanted = "\x08http/1.1";
-  const std::size_t place = std::string_view(reinterpret_cast<const char*>(offered), offered_size).find(wanted);
-  if (place == std::string_view::npos) return SSL_TLSEXT_ERR_NOACK;
-  *chosen = offered + place + 1;
-  *size = wanted.size() - 1;
-  return SSL_TLSEXT_ERR_OK;
+// `ours` is a list as ALPN writes one, best first.
+int choose_protocol(SSL*, const unsigned char** chosen, unsigned char* size, const unsigned char* offered,
+                    unsigned offered_size, void* ours) {
+  const int outcome =
+      SSL_select_next_proto(const_cast<unsigned char**>(chosen), size, static_cast<unsigned char*>(ours),
+                            std::strlen(static_cast<char*>(ours)), offered, offered_size);
+  return outcome == OPENSSL_NPN_NEGOTIATED ? SSL_TLSEXT_ERR_OK : SSL_TLSEXT_ERR_NOACK;
 }
 
 // The next record's worth of `pieces`, after `skip` bytes. Small pieces are joined in `scratch`, to share a packet.
@@ -225,18 +225,19 @@ class TlsStream final : public MeteredStream {
   TaskGroup closing_;
 };
 
-Context make_server_context() {
+Context make_server_context(bool offers_http2) {
   Context context = make_context(TLS_server_method());
-  SSL_CTX_set_alpn_select_cb(context.get(), choose_http_1, nullptr);
+  const char* protocols = offers_http2 ? "\x02h2\x08http/1.1" : "\x08http/1.1";
+  SSL_CTX_set_alpn_select_cb(context.get(), choose_protocol, const_cast<char*>(protocols));
   SSL_CTX_set_default_passwd_cb(context.get(), no_password);
   return context;
 }
 
 }  // namespace
 
-Result<TlsIdentity> TlsIdentity::load(const std::string& chain_file, const std::string& key_file) {
+Result<TlsIdentity> TlsIdentity::load(const std::string& chain_file, const std::string& key_file, bool offers_http2) {
   TlsIdentity identity;
-  identity.context_ = make_server_context();
+  identity.context_ = make_server_context(offers_http2);
   SSL_CTX* context = identity.context_.get();
   if (SSL_CTX_use_certificate_chain_file(context, chain_file.c_str()) != 1) {
     return fail(Code::invalid_argument, "cannot use '{}' as a PEM certificate: {}", chain_file, take_error());
@@ -251,7 +252,7 @@ Result<TlsIdentity> TlsIdentity::load(const std::string& chain_file, const std::
 
 Result<TlsIdentity> TlsIdentity::from_pem(std::string_view pem) {
   TlsIdentity identity;
-  identity.context_ = make_server_context();
+  identity.context_ = make_server_context(false);
   if (SSL_CTX_use_certificate(identity.context_.get(), read_certificate(pem).get()) != 1 ||
       SSL_CTX_use_PrivateKey(identity.context_.get(), read_key(pem).get()) != 1) {
     return fail(Code::invalid_argument, "it is not a PEM certificate with its key: {}", take_error());

@@ -15,7 +15,7 @@ namespace envd::bridge {
 class TlsIdentity {
  public:
   // Reads PEM files; it may block.
-  static Result<TlsIdentity> load(const std::string& chain_file, const std::string& key_file);
+  static Result<TlsIdentity> load(const std::string& chain_file, const std::string& key_file, bool offers_http2);
   // From one text with a key and a certificate.
   static Result<TlsIdentity> from_pem(std::string_view pem);
 

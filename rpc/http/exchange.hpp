@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -11,26 +12,26 @@
 
 namespace envd::http {
 
-// One request and its answer, as a handler sees them.
+// One request and its answer, as a handler sees them, in whichever version of HTTP.
 //
 // Answer with respond(), or with begin(), writes and finish(). A handler that ends after begin() but before finish()
-// has cut the answer: the connection closes in a way that no client can take for a clean end.
+// has cut the answer, in a way that no client can take for a clean end.
 class Exchange {
  public:
-  Exchange(Wire& wire, const Peer& peer, RequestHead request);
+  Exchange(const Peer& peer, RequestHead request);
+  Exchange(const Exchange&) = delete;
+  Exchange& operator=(const Exchange&) = delete;
+  virtual ~Exchange() = default;
 
   const RequestHead& request() const { return request_; }
   const Peer& peer() const { return peer_; }
-  // Not after an upgrade.
-  Stream& stream() const { return *wire_.stream; }
-  // Marks the connection as having proved a token, which puts it beyond the limits on strangers.
-  void trust();
+  // Says that the caller has proved a token, which puts it beyond the limits on those that have not.
+  virtual void trust() = 0;
 
   // The body, as Reader gives it. The first of these calls sends "100 Continue" to a client that waits for it.
-  std::optional<std::uint64_t> body_size() const { return wire_.in.body_size(); }
-  Task<Result<std::string_view>> read_body(std::size_t most = Reader::largest_piece);
-  Task<Result<std::string>> read_whole_body(std::size_t limit, Charge* charge = nullptr);
-  Task<Result<std::size_t>> splice_body(Stream& pipe, std::size_t most);
+  virtual std::optional<std::uint64_t> body_size() const = 0;
+  virtual Task<Result<std::string_view>> read_body(std::size_t most = Reader::largest_piece) = 0;
+  virtual Task<Result<std::string>> read_whole_body(std::size_t limit, Charge* charge = nullptr) = 0;
 
   // Sent with whichever answer comes. Content-Length, Transfer-Encoding and Connection are not the handler's to set.
   Headers& response_headers() { return response_headers_; }
@@ -41,40 +42,31 @@ class Exchange {
 
   // The head leaves with the first write or flush. Without a length the answer is streamed.
   void begin(int status, std::optional<std::uint64_t> length = std::nullopt);
-  void queue(std::string_view data);
-  Task<Result<>> write(std::string_view data);
-  Task<Result<>> write_file(std::shared_ptr<const Fd> file, std::uint64_t offset, std::uint64_t count);
-  // Whether the connection is plain enough for write_file and write_from_pipe.
-  bool can_splice() const { return wire_.stream->is_plain(); }
-  Task<Result<>> write_from_pipe(int pipe, std::size_t count) { return wire_.out.write_from_pipe(pipe, count); }
-  Task<Result<>> flush() { return wire_.out.flush(); }
-  void finish();
-  // How much has been written and not yet taken by the client, the kernel's share included.
-  std::size_t backlog() const;
-
-  // Sends 101 with the response headers, and hands over the connection.
-  Task<Result<std::unique_ptr<Stream>>> upgrade(std::string protocol);
+  virtual void queue(std::string_view data) = 0;
+  virtual Task<Result<>> write(std::string_view data) = 0;
+  virtual Task<Result<>> flush() = 0;
+  virtual void finish() = 0;
 
   // 0 until an answer has begun.
   int status() const { return status_; }
   bool finished() const { return finished_; }
 
- private:
-  friend class Server;
-  Task<Result<>> invite_body();
-  Task<> until_client_leaves(Duration patience);
+  // For what needs a connection of its own. Null in HTTP/2, which only the bridge serves.
+  virtual class Http1Exchange* http1() { return nullptr; }
 
-  Wire& wire_;
-  const Peer& peer_;
-  RequestHead request_;
+ protected:
+  // Before an answer that comes without a look at the rest of the body.
+  virtual void skip_body() {}
+  virtual void send_head(std::optional<std::uint64_t> length) = 0;
+
   Headers response_headers_;
-  std::function<void()> on_trust_;
-  bool awaits_invitation_;
-  bool keep_alive_;
   bool sends_body_;
-  bool streamed_ = false;
   bool finished_ = false;
   int status_ = 0;
+
+ private:
+  const Peer& peer_;
+  RequestHead request_;
 };
 
 }  // namespace envd::http

@@ -46,7 +46,7 @@ struct RequestHead {
   std::string method;
   std::string target;
   Headers headers;
-  int version = 11;  // or 10
+  int version = 11;  // or 10, or 20
 };
 
 struct ResponseHead {

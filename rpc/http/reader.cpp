@@ -62,6 +62,14 @@ Task<bool> Reader::has_more() {
   co_return got && *got > 0;
 }
 
+Task<bool> Reader::starts_with(std::string_view prefix) {
+  while (buffered().size() < prefix.size() && prefix.starts_with(buffered())) {
+    const auto got = co_await fill(head_piece);
+    if (!got || *got == 0) break;
+  }
+  co_return buffered().starts_with(prefix);
+}
+
 Task<Result<>> Reader::read_head(Parser::Side side, std::size_t limit) {
   if (!std::exchange(in_head_, true)) parser_ = std::make_unique<Parser>(side, limit);
   while (true) {
@@ -148,17 +156,10 @@ Task<Result<std::string_view>> Reader::read_body(std::size_t most) {
 }
 
 Task<Result<std::string>> Reader::read_whole_body(std::size_t limit, Charge* charge) {
-  std::string body;
-  for (bool fits = body_size().value_or(0) <= limit; fits;) {
-    CO_TRY_LET(piece, co_await read_body(64 << 10));
-    if (piece.empty()) co_return body;
-    fits = body.size() + piece.size() <= limit;
-    if (fits && charge) CO_TRY(charge->add(piece.size(), "this message"));
-    if (fits) body += piece;
-    collected_ = body.capacity();
+  return collect_body(*this, limit, charge, [this](std::size_t held) {
+    collected_ = held;
     if (on_growth) on_growth();
-  }
-  co_return fail(Code::invalid_argument, "the body is larger than the limit of {} bytes", limit).with_status(413);
+  });
 }
 
 Task<Result<std::size_t>> Reader::splice_body(Stream& pipe, std::size_t most) {

@@ -23,6 +23,8 @@ class Reader {
 
   // Waits for the first byte of the next message; false if the peer closes instead.
   Task<bool> has_more();
+  // Waits only until it can tell, and takes nothing.
+  Task<bool> starts_with(std::string_view prefix);
   Task<Result<RequestHead>> read_request(std::size_t head_limit);
   Task<Result<ResponseHead>> read_response(std::size_t head_limit, bool to_head_request);
 
@@ -81,5 +83,20 @@ class Reader {
   Event body_ended_;
   bool released_ = false;
 };
+
+// A `read_whole_body` for whatever has `body_size` and `read_body`. `on_growth` is told how much memory it holds.
+template <class Source, class Callback>
+Task<Result<std::string>> collect_body(Source& source, std::size_t limit, Charge* charge, Callback on_growth) {
+  std::string body;
+  for (bool fits = source.body_size().value_or(0) <= limit; fits;) {
+    CO_TRY_LET(piece, co_await source.read_body(64 << 10));
+    if (piece.empty()) co_return body;
+    fits = body.size() + piece.size() <= limit;
+    if (fits && charge) CO_TRY(charge->add(piece.size(), "this message"));
+    if (fits) body += piece;
+    on_growth(body.capacity());
+  }
+  co_return fail(Code::invalid_argument, "the body is larger than the limit of {} bytes", limit).with_status(413);
+}
 
 }  // namespace envd::http

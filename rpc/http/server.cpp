@@ -1,9 +1,6 @@
 #include "rpc/http/server.hpp"
 
-#include <sys/resource.h>
 #include <sys/socket.h>
-
-#include <algorithm>
 
 #include "base/log.hpp"
 #include "base/runtime.hpp"
@@ -31,7 +28,7 @@ Task<bool> flush_patiently(Writer& out) {
 Task<> refuse(Wire& wire, const Peer& peer, Error error) {
   RequestHead unknown;
   unknown.headers.add("Connection", "close");
-  Exchange exchange(wire, peer, std::move(unknown));
+  Http1Exchange exchange(wire, peer, std::move(unknown));
   exchange.respond_error(error);
   co_await flush_patiently(wire.out);
 }
@@ -42,53 +39,27 @@ void reset_on_close(const Stream& stream) {
   ::setsockopt(stream.fd(), SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
 }
 
-// Under a low limit, strangers could otherwise leave no descriptors for anyone's pipes and files.
-std::size_t descriptors_for_strangers() {
-  rlimit limit{};
-  ::getrlimit(RLIMIT_NOFILE, &limit);
-  return limit.rlim_cur / 4;
-}
-
 }  // namespace
 
-// A connection, and its place among the strangers until it proves a token.
 class Server::Connection {
  public:
   Connection(Server& server, std::unique_ptr<Stream> stream, Peer from)
-      : wire(std::move(stream)), peer(std::move(from)), server_(server) {
-    place_ = server.strangers_.insert(server.strangers_.end(), this);
-    wire.in.on_growth = wire.out.on_growth = [this] { charge(); };
+      : standing{Callers::Caller(server.callers_)}, wire(std::move(stream)), peer(std::move(from)), server_(server) {
+    wire.in.on_growth = wire.out.on_growth = [this] { standing.charge(wire.in.footprint() + wire.out.footprint()); };
     // After an upgrade the stream is the handler's, which still ends before this does.
     if (auto* layer = dynamic_cast<MeteredStream*>(wire.stream.get())) {
-      layer_footprint_ = layer->footprint();
+      standing.layer_footprint = layer->footprint();
       layer->on_footprint = [this](std::size_t bytes) {
-        layer_footprint_ = bytes;
-        charge();
+        standing.layer_footprint = bytes;
+        standing.charge(standing.own_footprint);
       };
     }
   }
   Connection(const Connection&) = delete;
   Connection& operator=(const Connection&) = delete;
   ~Connection() {
-    leave_strangers();
     // A pool job may hold a copy of the descriptor, which would keep the connection open.
     if (wire.stream && !resets) ::shutdown(wire.stream->fd(), SHUT_RDWR);
-  }
-
-  void leave_strangers() {
-    if (!place_) return;
-    server_.strangers_.erase(*std::exchange(place_, std::nullopt));
-    server_.stranger_memory_ -= charged_;
-  }
-
-  void drop() {
-    leave_strangers();
-    is_dropped_ = true;
-    dropped_.notify();
-  }
-
-  Task<> until_dropped() {
-    while (!is_dropped_) co_await dropped_.wait();
   }
 
   // A stream could otherwise keep it for good.
@@ -97,33 +68,18 @@ class Server::Connection {
     co_await server_.out_of_descriptors_.wait();
   }
 
-  std::size_t charged() const { return charged_; }
-
+  Standing standing;
   Wire wire;
   Peer peer;
   bool is_on_spare = false;
-  bool is_trusted = false;
   bool resets = false;
 
  private:
-  void charge() {
-    constexpr std::size_t bookkeeping = 3 << 10;  // this object, its coroutines and its timer
-    if (!place_) return;
-    server_.stranger_memory_ -= charged_;
-    charged_ = bookkeeping + layer_footprint_ + wire.in.footprint() + wire.out.footprint();
-    server_.stranger_memory_ += charged_;
-    while (server_.stranger_memory_ > server_.limits_.stranger_memory) server_.drop_large_stranger();
-  }
-
   Server& server_;
-  std::optional<std::list<Connection*>::iterator> place_;
-  std::size_t charged_ = 0;
-  std::size_t layer_footprint_ = 0;
-  bool is_dropped_ = false;
-  Event dropped_;
 };
 
-Server::Server(ServerLimits limits, Handler handler) : limits_(limits), handler_(std::move(handler)) {
+Server::Server(ServerLimits limits, Handler handler, Http2 http2)
+    : limits_(limits), handler_(std::move(handler)), http2_(http2), callers_(limits.strangers, limits.stranger_memory) {
   restock_spares();
 }
 
@@ -138,17 +94,13 @@ Task<> Server::drain() {
   co_await connections_.until_empty();
 }
 
-bool Server::drop_oldest_stranger() {
-  if (strangers_.empty()) return false;
-  strangers_.front()->drop();
-  return true;
+Task<> Server::until_draining() {
+  while (!draining_) co_await drain_began_.wait();
 }
 
-// The oldest of those that hold half the average or more. If age alone decided, a few large bodies would push out every
-// caller whose token is still on its way; if size alone, a crowd of small ones would keep out every large /init.
-void Server::drop_large_stranger() {
-  const std::size_t least = stranger_memory_ / strangers_.size() / 2;
-  (*std::ranges::find_if(strangers_, [least](const Connection* one) { return one->charged() >= least; }))->drop();
+Result<> Server::admit(const RequestHead& request) const {
+  if (callers_.trusted() < limits_.connections || request.path() == "/health") return {};
+  return fail(Code::resource_exhausted, "the limit of {} connections is reached", limits_.connections);
 }
 
 void Server::restock_spares() {
@@ -175,7 +127,7 @@ Task<> Server::accept_all(Fd socket, Wrapper wrap) {
       auto stream = wrap ? wrap(std::move(fd)) : std::make_unique<Stream>(std::move(fd));
       if (stream) connections_.spawn(run(std::move(stream), std::move(accepted->peer), needs_spare));
     } else if (const int error = accepted.error().os_error; error != EAGAIN && error != ECONNABORTED) {
-      const bool frees_one = drop_oldest_stranger();
+      const bool frees_one = callers_.drop_oldest();
       if (!frees_one) {
         log::warn("cannot accept a connection", {{"error", accepted.error().message}});
         out_of_descriptors_.notify();
@@ -186,20 +138,13 @@ Task<> Server::accept_all(Fd socket, Wrapper wrap) {
 }
 
 Task<> Server::run(std::unique_ptr<Stream> stream, Peer peer, bool is_on_spare) {
-  const std::size_t most_strangers = std::min(limits_.strangers, descriptors_for_strangers());
-  if (strangers_.size() >= most_strangers || connections_.size() > limits_.connections) drop_oldest_stranger();
+  if (connections_.size() > limits_.connections) callers_.drop_oldest();
   {
     Connection connection(*this, std::move(stream), std::move(peer));
     connection.is_on_spare = is_on_spare;
-    Task<> ousted = connection.until_dropped();
+    Task<> ousted = connection.standing.caller.until_dropped();
     if (is_on_spare) ousted = first_of(std::move(ousted), connection.until_spare_is_wanted());
     co_await unless(std::move(ousted), converse(connection));
-    if (!connection.is_trusted) freed_by_strangers_ += connection.charged();
-  }
-  // The holes that one crowd leaves may not fit what the next one needs, so the heap could grow to twice the budget.
-  if (freed_by_strangers_ > limits_.stranger_memory / 8) {
-    freed_by_strangers_ = 0;
-    release_memory();
   }
   restock_spares();
   release_memory_soon();
@@ -213,14 +158,24 @@ Task<> Server::converse(Connection& connection) {
     if (!more) wire.stream->shutdown_write();  // under TLS, that sends the closure alert
     if (!more || !*more) co_return;
 
+    if (first && http2_) {
+      const auto is_http2 = co_await within(limits_.head_time, wire.in.starts_with("PRI * HTTP/2.0"));
+      if (!is_http2) co_return;
+      if (*is_http2) {
+        const std::unique_ptr<Stream> stream = wire.release();
+        co_await http2_(*this, *stream, connection.peer, connection.standing);
+        co_await close_gently(*stream, 100ms);
+        co_return;
+      }
+    }
+
     auto head = co_await within(limits_.head_time, wire.in.read_request(limits_.head_size));
     if (!head) {
       head.emplace(fail(Code::deadline_exceeded, "the head did not arrive within the limit of {} ms",
                         to_millis(limits_.head_time))
                        .with_status(408));
-    } else if (*head && first && connections_.size() >= strangers_.size() + limits_.connections &&
-               (*head)->path() != "/health") {
-      head.emplace(fail(Code::resource_exhausted, "the limit of {} connections is reached", limits_.connections));
+    } else if (*head && first) {
+      if (auto admitted = admit(**head); !admitted) head.emplace(std::move(admitted.error()));
     }
     if (!*head) {
       if (head->error().code == Code::canceled) co_return;
@@ -239,11 +194,8 @@ Task<> Server::converse(Connection& connection) {
 
 Task<bool> Server::answer(Connection& connection, RequestHead head) {
   Wire& wire = connection.wire;
-  Exchange exchange(wire, connection.peer, std::move(head));
-  exchange.on_trust_ = [&connection] {
-    connection.is_trusted = true;
-    connection.leave_strangers();
-  };
+  Http1Exchange exchange(wire, connection.peer, std::move(head));
+  exchange.on_trust_ = [&connection] { connection.standing.caller.trust(); };
   if (draining_ || connection.is_on_spare) exchange.keep_alive_ = false;
 
   const bool stayed = co_await unless(exchange.until_client_leaves(limits_.half_close_time), call_handler(exchange));

@@ -2,12 +2,12 @@
 
 #include <cstddef>
 #include <functional>
-#include <list>
 #include <memory>
 #include <vector>
 
 #include "base/task_group.hpp"
-#include "rpc/http/exchange.hpp"
+#include "rpc/http/callers.hpp"
+#include "rpc/http/http1_exchange.hpp"
 
 namespace envd::http {
 
@@ -23,7 +23,8 @@ struct ServerLimits {
   std::size_t stranger_memory = 4 << 20;
 };
 
-// An HTTP/1.1 server on any number of listeners. A handler is cancelled when its client leaves.
+// An HTTP/1.1 server on any number of listeners, which can be given HTTP/2 too. A handler is cancelled when its client
+// leaves.
 class Server {
  public:
   using Handler = std::function<Task<>(Exchange&)>;
@@ -31,7 +32,18 @@ class Server {
   // The memory of a MeteredStream counts towards `stranger_memory`.
   using Wrapper = std::function<std::unique_ptr<Stream>(Fd)>;
 
-  Server(ServerLimits limits, Handler handler);
+  // A connection's place among the callers.
+  struct Standing {
+    void charge(std::size_t bytes) { caller.charge(layer_footprint + (own_footprint = bytes)); }
+
+    Callers::Caller caller;
+    std::size_t layer_footprint = 0;  // TLS
+    std::size_t own_footprint = 0;
+  };
+  // Serves a connection that has begun with HTTP/2's preface, which is how it begins after ALPN too.
+  using Http2 = Task<> (*)(Server&, Stream&, const Peer&, Standing&);
+
+  Server(ServerLimits limits, Handler handler, Http2 http2 = nullptr);
   Server(const Server&) = delete;
   Server& operator=(const Server&) = delete;
   ~Server();
@@ -43,6 +55,14 @@ class Server {
   Task<> drain();
   std::size_t connections() const { return connections_.size(); }
 
+  // For HTTP/2.
+  const ServerLimits& limits() const { return limits_; }
+  Callers& callers() { return callers_; }
+  // Whether there is room for another connection or stream.
+  Result<> admit(const RequestHead& request) const;
+  Task<> call_handler(Exchange& exchange);
+  Task<> until_draining();
+
  private:
   class Connection;
 
@@ -50,16 +70,12 @@ class Server {
   Task<> run(std::unique_ptr<Stream> stream, Peer peer, bool is_on_spare = false);
   Task<> converse(Connection& connection);
   Task<bool> answer(Connection& connection, RequestHead head);
-  Task<> call_handler(Exchange& exchange);
-  bool drop_oldest_stranger();
-  void drop_large_stranger();
   void restock_spares();
 
   ServerLimits limits_;
   Handler handler_;
-  std::list<Connection*> strangers_;  // oldest first
-  std::size_t stranger_memory_ = 0;
-  std::size_t freed_by_strangers_ = 0;  // since memory was last given back
+  Http2 http2_;
+  Callers callers_;
   std::vector<Fd> spares_;  // given up when descriptors run out, so that /health and a kill still get through
   Event out_of_descriptors_;
   bool draining_ = false;

@@ -39,9 +39,9 @@ class Certificates:
             *("-addext", "basicConstraints=CA:FALSE"),
         )
 
-    def wrap(self, sock):
+    def wrap(self, sock, protocols=("http/1.1",)):
         context = ssl.create_default_context(cafile=self.ca)
-        context.set_alpn_protocols(["h2", "http/1.1"])
+        context.set_alpn_protocols(protocols)
         return context.wrap_socket(sock, server_hostname="localhost")
 
     def accept(self, sock):

@@ -166,7 +166,7 @@ class Interceptor {
     }
     if (head.status == 101) {
       const std::unique_ptr<Stream> server = server_->wire().release();
-      const auto guest = co_await exchange.upgrade("websocket");
+      const auto guest = co_await exchange.http1()->upgrade("websocket");
       if (guest) (void)co_await relay(**guest, *server);
       co_return {};
     }

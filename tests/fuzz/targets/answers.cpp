@@ -1,6 +1,7 @@
 // A hostile guest's bytes at the bridge: its answer to one request, and what the client gets of it.
 #include "base/text.hpp"
 #include "bridge/proxy/forward.hpp"
+#include "rpc/http/http1_exchange.hpp"
 #include "scripted_stream.hpp"
 
 namespace envd::fuzz {
@@ -51,7 +52,7 @@ Task<std::string> bytes_for_client(std::string_view request, std::string_view in
   http::Wire wire(std::move(stream));
   auto head = co_await wire.in.read_request(1024);
   const Peer peer;
-  http::Exchange exchange(wire, peer, std::move(*head));
+  http::Http1Exchange exchange(wire, peer, std::move(*head));
   co_await relay_from(exchange, input, arrival, routed_by);
   if (wire.stream) static_cast<void>(co_await wire.out.flush());
   co_return *output;

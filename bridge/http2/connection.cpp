@@ -1,0 +1,133 @@
+#include "bridge/http2/connection.hpp"
+
+#include "base/runtime.hpp"
+#include "bridge/http2/exchange.hpp"
+
+namespace envd::bridge::http2 {
+namespace {
+
+constexpr std::size_t read_size = 128 << 10;
+// For a peer that does not answer the PING after our GOAWAY, or does not read the last frames.
+constexpr Duration closing_patience = 1s;
+
+class Connection {
+ public:
+  Connection(http::Server& server, Stream& stream, const Peer& peer, http::Server::Standing& standing)
+      : server_(server), stream_(stream), peer_(peer), standing_(standing), session_(server.limits().head_size) {}
+
+  Task<> run() {
+    co_await first_of(first_of(read(), write()), first_of(keep_time(), close_at_drain()));
+    // The last frames are gone. A handler may still be at work after its answer.
+    if (session_.is_over()) co_await within(closing_patience, requests_.until_empty());
+  }
+
+ private:
+  Task<> read() {
+    for (bool is_open = true; is_open;) {
+      const Transfer got = receive();
+      is_open = got.bytes > 0 || got.would_block();
+      for (auto& stream : session_.take_requests()) requests_.spawn(answer(std::move(stream)));
+      standing_.charge(session_.footprint() + sending_);
+      if (session_.head_began()) changed_.notify();
+      if (got.would_block()) {
+        co_await stream_.readable();
+      } else {
+        co_await next_turn();  // handlers take what came, and are charged for it, before more does
+      }
+    }
+  }
+
+  // An idle connection holds no buffer.
+  Transfer receive() {
+    Buffer buffer(read_size);
+    const Transfer got = stream_.try_read(buffer.space());
+    if (got.bytes > 0) session_.receive(buffer.first(got.bytes));
+    return got;
+  }
+
+  Task<> write() {
+    while (!session_.is_over()) {
+      const std::string output = session_.take_output();
+      sending_ = output.capacity();
+      standing_.charge(session_.footprint() + sending_);
+      if (output.empty() && !session_.is_over()) {
+        co_await session_.has_output.wait();
+      } else if (const Result<> written = co_await stream_.write(output); !written) {
+        co_return;
+      }
+      co_await share_loop();
+    }
+  }
+
+  // Ends when a head has taken too long, or the connection has been idle for too long.
+  Task<> keep_time() {
+    const http::ServerLimits& limits = server_.limits();
+    for (;;) {
+      TimePoint deadline = open_requests_ > 0 ? TimePoint::max() : idle_since_ + limits.idle_time;
+      if (!has_served_) deadline = idle_since_ + limits.head_time;
+      if (const auto began = session_.head_began()) deadline = std::min(deadline, *began + limits.head_time);
+      if (Clock::now() >= deadline) break;
+      co_await first_of(sleep_until(deadline), changed_.next());
+    }
+    session_.close_now();
+    co_await sleep_for(closing_patience);
+  }
+
+  Task<> close_at_drain() {
+    co_await server_.until_draining();
+    session_.close_gracefully();
+    co_await sleep_for(closing_patience);
+    while (open_requests_ > 0) co_await changed_.wait();
+    session_.close_now();
+    co_await forever();
+  }
+
+  Task<> answer(std::shared_ptr<StreamState> stream) {
+    has_served_ = true;
+    ++open_requests_;
+    {
+      http::Callers::Caller caller(server_.callers());
+      co_await unless(caller.until_dropped(), run_exchange(*stream, caller));
+    }
+    if (!stream->answer_sent) session_.reset(*stream);
+    if (--open_requests_ == 0) {
+      idle_since_ = Clock::now();
+      changed_.notify();
+    }
+    release_memory_soon();
+  }
+
+  Task<> run_exchange(StreamState& stream, http::Callers::Caller& caller) {
+    Result<Request> request = std::move(stream.head).finish(stream.has_body);
+    const Result<> admitted = request ? server_.admit(request->head) : request.error();
+    Exchange exchange(session_, stream, peer_, request ? std::move(*request) : Request(), caller, standing_.caller);
+    if (!admitted) exchange.respond_error(admitted.error());
+    co_await unless(exchange.until_client_leaves(), handle(exchange));
+  }
+
+  Task<> handle(Exchange& exchange) {
+    if (exchange.status() == 0) co_await server_.call_handler(exchange);
+    co_await exchange.conclude();
+  }
+
+  http::Server& server_;
+  Stream& stream_;
+  const Peer& peer_;
+  http::Server::Standing& standing_;
+  Session session_;
+  std::size_t sending_ = 0;
+  std::size_t open_requests_ = 0;
+  bool has_served_ = false;
+  TimePoint idle_since_ = Clock::now();
+  Event changed_;
+  TaskGroup requests_;
+};
+
+}  // namespace
+
+Task<> serve(http::Server& server, Stream& stream, const Peer& peer, http::Server::Standing& standing) {
+  Connection connection(server, stream, peer, standing);
+  co_await connection.run();
+}
+
+}  // namespace envd::bridge::http2

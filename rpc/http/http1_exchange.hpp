@@ -1,0 +1,47 @@
+#pragma once
+
+#include "rpc/http/exchange.hpp"
+
+namespace envd::http {
+
+class Http1Exchange final : public Exchange {
+ public:
+  Http1Exchange(Wire& wire, const Peer& peer, RequestHead head);
+
+  void trust() override;
+  std::optional<std::uint64_t> body_size() const override { return wire_.in.body_size(); }
+  Task<Result<std::string_view>> read_body(std::size_t most = Reader::largest_piece) override;
+  Task<Result<std::string>> read_whole_body(std::size_t limit, Charge* charge = nullptr) override;
+  void queue(std::string_view data) override;
+  Task<Result<>> write(std::string_view data) override;
+  Task<Result<>> flush() override { return wire_.out.flush(); }
+  void finish() override;
+  Http1Exchange* http1() override { return this; }
+
+  // Not after an upgrade.
+  Stream& stream() const { return *wire_.stream; }
+  Task<Result<std::size_t>> splice_body(Stream& pipe, std::size_t most);
+  // Whether the connection is plain enough for write_file and write_from_pipe.
+  bool can_splice() const { return wire_.stream->is_plain(); }
+  Task<Result<>> write_file(std::shared_ptr<const Fd> file, std::uint64_t offset, std::uint64_t count);
+  Task<Result<>> write_from_pipe(int pipe, std::size_t count) { return wire_.out.write_from_pipe(pipe, count); }
+  // How much has been written and not yet taken by the client, the kernel's share included.
+  std::size_t backlog() const;
+  // Sends 101 with the response headers, and hands over the connection.
+  Task<Result<std::unique_ptr<Stream>>> upgrade(std::string protocol);
+
+ private:
+  friend class Server;
+  void skip_body() override;
+  void send_head(std::optional<std::uint64_t> length) override;
+  Task<Result<>> send_100_continue();
+  Task<> until_client_leaves(Duration patience);
+
+  Wire& wire_;
+  std::function<void()> on_trust_;
+  bool expects_100_continue_;
+  bool keep_alive_;
+  bool streamed_ = false;
+};
+
+}  // namespace envd::http
