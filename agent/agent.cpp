@@ -4,6 +4,7 @@
 
 #include "agent/machine/machine.hpp"
 #include "agent/process/seccomp_files.hpp"
+#include "agent/upgrade/state.hpp"
 #include "base/log.hpp"
 #include "base/secret.hpp"
 #include "base/text.hpp"
@@ -36,37 +37,49 @@ Result<> open_cgroups(const Options& options, process::CgroupTree& cgroups) {
   return {};
 }
 
+// What an upgrade carries over instead.
+Result<> set_up_first(Agent& agent) {
+  const Options& options = agent.options;
+  TRY_LET(token, configured_token(options));
+  agent.sandbox.token.set(std::move(token));
+  agent.sandbox.internal_variables["E2B_SANDBOX"] = options.guest ? "true" : "false";
+  if (options.guest) agent.sandbox.image_variables = guest::image_environment();
+  fs::Roots roots;
+  for (const std::string& root : options.fs_roots) TRY(roots.add(root));
+  agent.fs_roots = std::make_shared<fs::Roots>(std::move(roots));
+  return open_cgroups(options, agent.commands.cgroups);
+}
+
 }  // namespace
 
 Agent::Agent(Options chosen) : options(std::move(chosen)), commands(options.limits.commands) {}
 
 Agent::~Agent() = default;
 
-Result<std::unique_ptr<Agent>> Agent::create(Options options) {
+Result<> configure_seccomp(const Options& options, process::SeccompProfiles& profiles) {
+  if (!options.seccomp_dir.empty()) TRY(load_seccomp_profiles(options.seccomp_dir, profiles));
+  return options.default_seccomp_profile.empty() ? Result<>() : profiles.set_floor(options.default_seccomp_profile);
+}
+
+Result<std::unique_ptr<Agent>> Agent::create(Options options, const Handover* handover) {
   auto agent = std::make_unique<Agent>(std::move(options));
   const Options& chosen = agent->options;
-
-  TRY_LET(token, configured_token(chosen));
-  agent->sandbox.token.set(std::move(token));
   agent->sandbox.own_home = chosen.home;
-  agent->sandbox.internal_variables["E2B_SANDBOX"] = chosen.guest ? "true" : "false";
-  if (chosen.guest) agent->sandbox.image_variables = guest::image_environment();
   agent->sandbox.exports_hostname = chosen.guest && ::getpid() == 1;
-
-  fs::Roots roots;
-  for (const std::string& root : chosen.fs_roots) TRY(roots.add(root));
-  agent->fs_roots = std::make_shared<fs::Roots>(std::move(roots));
-
   process::Supervisor& commands = agent->commands;
   if (chosen.e2b_profile) commands.timeout_scope = process::Scope::process;
-  if (!chosen.seccomp_dir.empty()) TRY(load_seccomp_profiles(chosen.seccomp_dir, commands.seccomp));
-  if (!chosen.default_seccomp_profile.empty()) TRY(commands.seccomp.set_floor(chosen.default_seccomp_profile));
-  TRY(open_cgroups(chosen, commands.cgroups));
+  TRY(configure_seccomp(chosen, commands.seccomp));
   agent->contexts = std::make_unique<code::Contexts>(commands, chosen.limits.contexts);
-  if (chosen.guest) {
-    agent->machine = std::make_unique<Machine>(*agent);
-    TRY(agent->machine->restore());
+
+  if (handover) {
+    agent->sandbox.adopt(handover->sandbox);
+    agent->fs_roots = std::make_shared<fs::Roots>(handover->roots);
+    commands.cgroups = handover->cgroups;
+  } else {
+    TRY(set_up_first(*agent));
   }
+  if (chosen.guest) agent->machine = std::make_unique<Machine>(*agent);
+  if (chosen.guest && !handover) TRY(agent->machine->restore());
   return agent;
 }
 

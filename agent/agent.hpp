@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <set>
 #include <vector>
@@ -14,16 +15,34 @@
 
 namespace envd::code {
 class Contexts;
+class Run;
+}  // namespace envd::code
+namespace envd::http {
+class Server;
 }
 
 namespace envd::agent {
 
 class Machine;
+struct Handover;
+
+struct Upgrade {
+  // In the agent that hands over.
+  std::size_t under_way = 0;
+  bool waits_for_anyone = false;
+  // In the one that takes over, while calls are being resumed.
+  process::Supervisor::Adopted commands;
+  std::map<std::uint64_t, std::shared_ptr<code::Run>> runs;
+  TimePoint paused_at;
+};
+
+Result<> configure_seccomp(const Options& options, process::SeccompProfiles& profiles);
 
 // All of the daemon's state. The loop thread owns it, and it outlives every call.
 struct Agent {
-  // Applies the options: the token, cgroups, seccomp profiles and file roots.
-  static Result<std::unique_ptr<Agent>> create(Options options);
+  // Applies the options: the token, cgroups, seccomp profiles and file roots. What a `handover` has of those outranks
+  // them.
+  static Result<std::unique_ptr<Agent>> create(Options options, const Handover* handover = nullptr);
   explicit Agent(Options chosen);
   Agent(const Agent&) = delete;
   Agent& operator=(const Agent&) = delete;
@@ -36,14 +55,19 @@ struct Agent {
   const Options options;
   std::vector<Address> listeners;
   std::vector<Address> code_listeners;
-  Parkable::Table connections;  // those that the bridge has named
+  std::vector<std::pair<int, bool>> listening_sockets;  // and whether each is for code
+  std::vector<std::string> socket_files;                // that the agent made, and is to remove
+  http::Server* server = nullptr;
+  http::Server* code_server = nullptr;  // if there is one
+  Parkable::Table connections;          // those that the bridge has named
   Sandbox sandbox;
   process::Supervisor commands;
   std::unique_ptr<code::Contexts> contexts;
   std::shared_ptr<const fs::Roots> fs_roots;
   Watchers watchers;
   std::unique_ptr<Machine> machine;  // only with --guest
-  guest::CpuTimes last_cpu_times;    // as of the last /metrics
+  Upgrade upgrade;
+  guest::CpuTimes last_cpu_times;  // as of the last /metrics
 };
 
 }  // namespace envd::agent

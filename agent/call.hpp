@@ -38,6 +38,8 @@ struct Call {
   TimePoint deadline = TimePoint::max();
   rpc::ServerCall* rpc = nullptr;
   Entrance entrance;
+  bool is_by_token = false;
+  std::string resumed_state;  // see resumable.hpp
 };
 
 // The messages of a server's stream.

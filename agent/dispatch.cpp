@@ -4,6 +4,7 @@
 #include "agent/code/routes.hpp"
 #include "agent/dialects/style.hpp"
 #include "agent/machine/handlers.hpp"
+#include "agent/resumable.hpp"
 #include "base/log.hpp"
 #include "base/text.hpp"
 #include "base/utf8.hpp"
@@ -60,27 +61,45 @@ void respond_with_no_route(http::Exchange& exchange, const Match& found) {
   exchange.respond(405, "text/plain; charset=utf-8", fmt::format("{} takes {}\n", path, allowed));
 }
 
-Task<Result<>> until_interrupted(Call& call, Proof proof) {
-  Task<> replaced = proof == Proof::token ? call.agent.sandbox.token.until_replaced() : forever();
+Task<Result<>> until_interrupted(Call& call) {
+  Task<> replaced = call.is_by_token ? call.agent.sandbox.token.until_replaced() : forever();
   const bool expired = co_await unless(std::move(replaced), sleep_until(call.deadline));
   if (expired) co_return fail(Code::deadline_exceeded, "the call's deadline has passed");
   co_return fail(Code::unauthenticated, "the access token was replaced");
 }
 
-Task<Result<>> run_handler(Call& call, const Route& route, Proof proof) {
+Task<Result<>> run_handler(Call& call, const Route& route) {
+  if (call.exchange.resumed) co_return co_await first_of(route.resume(call), until_interrupted(call));
   CO_TRY_LET(user, basic_user(call));
   call.named_user = std::move(user);
-  co_return co_await first_of(route.handler(call), until_interrupted(call, proof));
+  co_return co_await first_of(route.handler(call), until_interrupted(call));
 }
 
-Task<Result<>> run_rpc(Call& call, const Route& route, Proof proof) {
+Task<Result<>> run_rpc(Call& call, const Route& route) {
   rpc::ServerCall rpc(call.exchange, *route.rpc, call.agent.options.limits.message, style_for(call.exchange));
   Result<> outcome = rpc.open();
   call.rpc = &rpc;
-  call.deadline = rpc.deadline();
-  if (outcome) outcome = co_await run_handler(call, route, proof);
+  if (!call.exchange.resumed) call.deadline = rpc.deadline();
+  if (outcome) outcome = co_await run_handler(call, route);
   rpc.finish(outcome);
   co_return outcome;
+}
+
+// One that an earlier agent let in is not judged again: its signature may have expired since.
+Result<> admit_or_resume(Call& call, const Route* route) {
+  if (!call.exchange.resumed) {
+    TRY_LET(proof, admit(call, route ? route->access : Access::token));
+    if (proof != Proof::none) call.exchange.trust();
+    call.is_by_token = proof == Proof::token;
+    return {};
+  }
+  if (!route || !route->resume) return fail(Code::aborted, "this agent cannot go on with a call of the one before");
+  SavedCall saved;
+  TRY(decode_proto(std::exchange(*call.exchange.resumed, {}), saved));
+  call.is_by_token = saved.is_by_token;
+  call.deadline = saved.deadline;
+  call.resumed_state = std::move(saved.state);
+  return {};
 }
 
 Task<Result<>> route_and_run(Call& call) {
@@ -92,8 +111,7 @@ Task<Result<>> route_and_run(Call& call) {
   const Match found = find_route(call);
   CO_TRY_LET(query, http::Query::parse(exchange.request().query()));
   call.query = std::move(query);
-  CO_TRY_LET(proof, admit(call, found.route ? found.route->access : Access::token));
-  if (proof != Proof::none) exchange.trust();
+  CO_TRY(admit_or_resume(call, found.route));
   if (!found.route) {
     respond_with_no_route(exchange, found);
     co_return {};
@@ -101,7 +119,7 @@ Task<Result<>> route_and_run(Call& call) {
   CO_TRY_LET(parameter, http::percent_decode(found.parameter));
   call.parameter = std::move(parameter);
   const auto run = found.route->rpc ? run_rpc : run_handler;
-  co_return co_await run(call, *found.route, proof);
+  co_return co_await run(call, *found.route);
 }
 
 // The query and the error's message stay out: they may hold a signature, or a user's text.
@@ -118,7 +136,7 @@ void log_request(const http::Exchange& exchange, const Result<>& outcome, Durati
 Task<> dispatch(Agent& agent, http::Exchange& exchange, Entrance entrance) {
   const TimePoint began = Clock::now();
   Call call{.agent = agent, .exchange = *exchange.http1(), .entrance = entrance};
-  name_connection(call);
+  if (!call.exchange.resumed) name_connection(call);
   const Result<> outcome = co_await route_and_run(call);
   if (!outcome) exchange.respond_error(outcome.error());
   log_request(exchange, outcome, Clock::now() - began);

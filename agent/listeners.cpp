@@ -17,21 +17,22 @@ std::vector<Address> default_addresses(const Options& options) {
   return addresses;
 }
 
-Result<> adopt(Agent& agent, http::Server& server, Fd socket) {
+}  // namespace
+
+Result<> serve_on(Agent& agent, Fd socket) {
   TRY_LET(bound, local_address(socket.get()));
-  server.serve(std::move(socket), [](Fd accepted) { return std::make_unique<ParkableStream>(std::move(accepted)); });
+  agent.listening_sockets.emplace_back(socket.get(), false);
+  agent.server->serve(std::move(socket),
+                      [](Fd accepted) { return std::make_unique<ParkableStream>(std::move(accepted)); });
   agent.listeners.push_back(std::move(bound));
   return {};
 }
 
-}  // namespace
-
-Result<std::vector<std::string>> listen_everywhere(Agent& agent, http::Server& server, std::vector<Fd> activated) {
-  for (Fd& socket : activated) TRY(adopt(agent, server, std::move(socket)));
+Result<> listen_everywhere(Agent& agent, std::vector<Fd> activated) {
+  for (Fd& socket : activated) TRY(serve_on(agent, std::move(socket)));
   const std::vector<Address> held = agent.listeners;
 
   const bool named = !agent.options.listen.empty();
-  std::vector<std::string> files;
   for (const Address& address : named ? agent.options.listen : default_addresses(agent.options)) {
     const auto covers = [&](const Address& other) {
       return named ? other.to_string() == address.to_string() : other.kind == address.kind;
@@ -39,8 +40,8 @@ Result<std::vector<std::string>> listen_everywhere(Agent& agent, http::Server& s
     if (std::any_of(held.begin(), held.end(), covers)) continue;
     auto socket = listen_on(address);
     if (socket) {
-      TRY(adopt(agent, server, std::move(*socket)));
-      if (address.kind == Address::Kind::unix_socket) files.push_back(address.host);
+      TRY(serve_on(agent, std::move(*socket)));
+      if (address.kind == Address::Kind::unix_socket) agent.socket_files.push_back(address.host);
     } else if (named || (address.kind == Address::Kind::tcp && held.empty())) {
       return socket.error();
     } else {
@@ -48,7 +49,7 @@ Result<std::vector<std::string>> listen_everywhere(Agent& agent, http::Server& s
       log::warn("not listening", {{"error", socket.error().message}});
     }
   }
-  return files;
+  return {};
 }
 
 }  // namespace envd::agent

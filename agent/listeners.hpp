@@ -9,6 +9,7 @@ namespace envd::agent {
 
 // Serves a socket unit's listeners and those of --listen. With no --listen it adds the default one of each kind that
 // the unit lacks. Fills `agent.listeners`, and gives the socket files that it made.
-Result<std::vector<std::string>> listen_everywhere(Agent& agent, http::Server& server, std::vector<Fd> activated);
+Result<> listen_everywhere(Agent& agent, std::vector<Fd> activated);
+Result<> serve_on(Agent& agent, Fd socket);
 
 }  // namespace envd::agent

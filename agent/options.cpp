@@ -130,6 +130,7 @@ void Options::add_to(Flags& flags) {
 
 Result<Options> Options::read(Arguments arguments) {
   Options options;
+  options.arguments.assign(arguments.begin(), arguments.end());
   options.limits.memory = options.limits.commands.output.total = unset;
   Flags flags;
   options.add_to(flags);

@@ -38,6 +38,7 @@ struct Limits {
 };
 
 struct Options {
+  std::vector<std::string> arguments;  // that it was read from
   // From the arguments, then ENVD_<FLAG>, then with --guest the kernel command line.
   static Result<Options> read(Arguments arguments);
   void add_to(Flags& flags);

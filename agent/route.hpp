@@ -23,7 +23,13 @@ struct Route {
   Handler handler;
   Access access = Access::token;
   std::optional<rpc::CallKind> rpc;
+  Handler resume = nullptr;  // see resumable.hpp
 };
+
+constexpr Route resumed_by(Handler resume, Route route) {
+  route.resume = resume;
+  return route;
+}
 
 // In routes.cpp.
 std::span<const Route> routes();

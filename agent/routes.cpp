@@ -7,6 +7,7 @@
 #include "agent/machine/handlers.hpp"
 #include "agent/process/handlers.hpp"
 #include "agent/route.hpp"
+#include "agent/upgrade/upgrade.hpp"
 #include "rpc/control_routes.hpp"
 
 namespace envd::agent {
@@ -29,26 +30,27 @@ std::span<const Route> routes() {
       {"GET", "/capabilities", capabilities},
       {"GET", "/metrics", metrics},
       {"GET", "/ports", list_ports},
-      {"GET", "/tunnel", open_tunnel},
+      resumed_by(resume_tunnel, {"GET", "/tunnel", open_tunnel}),
       control_plane("/freeze", freeze_workload),
       control_plane("/unfreeze", thaw_workload),
       control_plane("/fsfreeze", freeze_root),
       control_plane("/fsthaw", thaw_root),
       control_plane("/collapse", collapse),
       control_plane("/upgrade", upgrade),
+      resumed_by(finish_upgrade, control_plane("/upgrade/binary", upgrade_agent)),
       control_plane("/egress", set_up_egress),
-      control_plane("/egress/announcements", announce_egress),
-      control_plane("/egress/accept", accept_egress),
+      resumed_by(resume_announcements, control_plane("/egress/announcements", announce_egress)),
+      resumed_by(resume_egress, control_plane("/egress/accept", accept_egress)),
       control_plane("/mounts", set_up_mounts),
       control_plane("/mounts/attach", attach_mount),
       control_plane("/connections/park", park_connections),
       control_plane("/connections/attach", attach_connection),
 
-      streaming<start_command>("/process.Process/Start"),
-      streaming<connect_to_command>("/process.Process/Connect"),
+      resumed_by(resume_events, streaming<start_command>("/process.Process/Start")),
+      resumed_by(resume_events, streaming<connect_to_command>("/process.Process/Connect")),
       unary<list_commands>("/process.Process/List"),
       unary<send_input>("/process.Process/SendInput"),
-      streaming<stream_input>("/process.Process/StreamInput"),
+      resumed_by(resume_input, streaming<stream_input>("/process.Process/StreamInput")),
       unary<close_stdin>("/process.Process/CloseStdin"),
       unary<send_signal>("/process.Process/SendSignal"),
       unary<resize_terminal>("/process.Process/Update"),
@@ -62,19 +64,19 @@ std::span<const Route> routes() {
       unary<edit_file>("/filesystem.Filesystem/Edit"),
       unary<glob_paths>("/filesystem.Filesystem/Glob"),
       unary<grep_files>("/filesystem.Filesystem/Grep"),
-      streaming<watch_directory>("/filesystem.Filesystem/WatchDir"),
+      resumed_by(resume_watch, streaming<watch_directory>("/filesystem.Filesystem/WatchDir")),
       unary<create_watcher>("/filesystem.Filesystem/CreateWatcher"),
       unary<get_watcher_events>("/filesystem.Filesystem/GetWatcherEvents"),
       unary<remove_watcher>("/filesystem.Filesystem/RemoveWatcher"),
-      {"GET", "/files", download_file, Access::token_or_signature},
-      {"POST", "/files", upload_files, Access::token_or_signature},
+      resumed_by(resume_download, {"GET", "/files", download_file, Access::token_or_signature}),
+      resumed_by(upload_files, {"POST", "/files", upload_files, Access::token_or_signature}),
       {"POST", "/files/compose", compose_files},
       {"GET", "/archive", download_archive},
       {"POST", "/archive", upload_archive},
 
       {"POST", "/run", seacloud::run_command},
       unary<seacloud::get_result>("/process.Process/GetResult"),
-      {"GET", "/file", download_file},
+      resumed_by(resume_download, {"GET", "/file", download_file}),
       {"POST", "/file", seacloud::write_file},
       {"POST", "/files/batch", seacloud::write_batch},
   });

@@ -59,4 +59,19 @@ Result<User> Sandbox::find_user(std::string_view name) const {
   return std::move(*user);
 }
 
+Sandbox::State Sandbox::save() const {
+  return {token.value(), image_variables, init_variables, internal_variables,
+          default_user,  default_workdir, newest_init};
+}
+
+void Sandbox::adopt(State state) {
+  token.set(std::move(state.token));
+  image_variables = std::move(state.image_variables);
+  init_variables = std::move(state.init_variables);
+  internal_variables = std::move(state.internal_variables);
+  default_user = std::move(state.default_user);
+  default_workdir = std::move(state.default_workdir);
+  newest_init = state.newest_init;
+}
+
 }  // namespace envd::agent

@@ -27,6 +27,21 @@ class AccessToken {
 };
 
 struct Sandbox {
+  // What can change after the start.
+  struct State {
+    std::optional<std::string> token;
+    process::Environment image_variables, init_variables, internal_variables;
+    std::string default_user, default_workdir;
+    std::optional<Timestamp> newest_init;
+    void describe(Fields& f) {
+      f.bytes(1, "token", token).add(2, "image_variables", image_variables).add(3, "init_variables", init_variables);
+      f.add(4, "internal_variables", internal_variables).bytes(5, "default_user", default_user);
+      f.bytes(6, "default_workdir", default_workdir).add(7, "newest_init", newest_init);
+    }
+  };
+  State save() const;
+  void adopt(State state);
+
   // What /envs shows: the variables of /init, under the internal ones.
   process::Environment variables() const;
   // What a command starts with, before its own.

@@ -6,6 +6,7 @@
 #include "agent/dispatch.hpp"
 #include "agent/listeners.hpp"
 #include "agent/machine/machine.hpp"
+#include "agent/upgrade/state.hpp"
 #include "base/budget.hpp"
 #include "base/log.hpp"
 #include "base/runtime.hpp"
@@ -41,18 +42,35 @@ Task<> stop_commands(Agent& agent) {
   co_await agent.commands.stop_all(stop_grace);
 }
 
+Result<> start_afresh(Agent& agent, std::vector<Fd> activated) {
+  TRY(listen_everywhere(agent, std::move(activated)));
+  TRY(listen_for_code(agent));
+  for (const Address& address : agent.listeners) log::info("listening", {{"address", address.to_string()}});
+  if (agent.is_open()) log::warn("there is no access token: anyone who can connect can run commands");
+  return {};
+}
+
+Result<> take_over(Agent& agent, Handover& handover) {
+  const handover::Inheritance inheritance(handover.descriptors);
+  for (const auto& [fd, is_for_code] : handover.listeners) {
+    TRY((is_for_code ? serve_code_on : serve_on)(agent, handover::take(fd)));
+  }
+  agent.socket_files = handover.socket_files;
+  return adopt_agent(agent, handover);
+}
+
 // Gives the signal that ended it.
-Task<Result<int>> run(Options options) {
+Task<Result<int>> run(Options options, std::unique_ptr<Handover> handover) {
   Signals stop(is_init(options) ? guest::shutdown_signals() : stop_signals());
   CO_TRY_LET(activated, guest::take_activated_sockets());
-  CO_TRY_LET(agent, Agent::create(std::move(options)));
+  CO_TRY_LET(agent, Agent::create(std::move(options), handover.get()));
   http::Server server(agent->options.limits.server,
                       [&agent](http::Exchange& exchange) { return dispatch(*agent, exchange); });
-  CO_TRY_LET(socket_files, listen_everywhere(*agent, server, std::move(activated)));
-  auto code_server = listen_for_code(*agent);
-  CO_TRY(code_server);
-  for (const Address& address : agent->listeners) log::info("listening", {{"address", address.to_string()}});
-  if (agent->is_open()) log::warn("there is no access token: anyone who can connect can run commands");
+  const std::unique_ptr<http::Server> code_server = make_code_server(*agent);
+  agent->server = &server;
+  agent->code_server = code_server.get();
+  CO_TRY(handover ? take_over(*agent, *handover) : start_afresh(*agent, std::move(activated)));
+  handover.reset();
   if (agent->machine) agent->machine->start();
   guest::notify_service_manager("READY=1");
 
@@ -60,18 +78,19 @@ Task<Result<int>> run(Options options) {
   log::info("stopping", {{"signal", signal_name(signal)}});
   guest::notify_service_manager("STOPPING=1");
   co_await stop_commands(*agent);
-  for (const std::string& path : socket_files) ::unlink(path.c_str());
+  for (const std::string& path : agent->socket_files) ::unlink(path.c_str());
   co_await within(100ms, server.drain());  // for the `end` events
   co_return signal;
 }
 
 Result<int> boot_and_run(Options options) {
   if (options.verbose) log::set_level(log::Level::debug);
-  if (is_init(options)) TRY(guest::boot(options.boot));
+  TRY_LET(handover, read_handover());
+  if (is_init(options) && !handover) TRY(guest::boot(options.boot));
   if (options.guest) process::shield_agent();
   set_memory_budget(options.limits.memory);
   raise_descriptor_limit();
-  return run_loop(run(std::move(options)));
+  return run_loop(run(std::move(options), std::move(handover)));
 }
 
 }  // namespace

@@ -53,6 +53,11 @@ class Pool {
     }
   }
 
+  std::size_t jobs() {
+    const std::lock_guard lock(mutex_);
+    return busy_ + queue_.size();
+  }
+
  private:
   // Threads that a job has to itself count against no bound, or enough long transfers would starve everything else.
   std::size_t shared_threads() const { return threads_ - dedicated_; }
@@ -166,3 +171,5 @@ Task<> run_on_pool(std::shared_ptr<PoolJob> job, Lane lane) {
 }
 
 }  // namespace envd::detail
+
+std::size_t envd::pool_jobs() { return detail::pool().jobs(); }

@@ -75,6 +75,9 @@ Task<std::invoke_result_t<Function&>> blocking(Function& job, Lane lane = Lane::
   return detail::await_value(std::make_shared<detail::PoolJobFor<Function>>(std::move(job)), lane);
 }
 
+// Those that run or wait to.
+std::size_t pool_jobs();
+
 // The same with nobody waiting; from the loop thread.
 template <class Function>
 void in_background(Function job, Lane lane = Lane::normal) {

@@ -5,6 +5,7 @@
 
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "base/result.hpp"
@@ -29,6 +30,8 @@ class Child {
   Task<> exited() const;
   // Gives the wait status of one that has exited.
   int reap();
+  // Lets it run on. The caller is to reap it.
+  pid_t release() { return std::exchange(pid_, 0); }
 
  private:
   pid_t pid_;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <vector>
 
 #include "base/result.hpp"
 #include "base/task_group.hpp"
@@ -10,17 +11,32 @@ namespace envd {
 // Changes that must run to their end even if whoever asked for them leaves.
 class Operations {
  public:
-  // Starts the work at once; it must own all that it uses. Cancelling the task that this gives only ends the waiting.
+  // Starts the work at once, unless held; it must own all that it uses. Cancelling the task that this gives only ends
+  // the waiting.
   template <class T>
   Task<Result<T>> start(Task<Result<T>> work) {
     auto outcome = std::make_shared<Outcome<T>>();
-    running_.spawn(run(std::move(work), outcome));
+    if (is_held_) {
+      held_.push_back(run(std::move(work), outcome));
+    } else {
+      running_.spawn(run(std::move(work), outcome));
+    }
     return wait(std::move(outcome));
   }
 
   std::size_t size() const { return running_.size(); }
   Task<> until_idle() { return running_.until_empty(); }
-  void abandon() { running_.cancel(); }
+  void abandon() {
+    running_.cancel();
+    held_.clear();
+  }
+
+  // Between these two, new work waits and is not counted.
+  void hold() { is_held_ = true; }
+  void release() {
+    is_held_ = false;
+    for (Task<>& work : std::exchange(held_, {})) running_.spawn(std::move(work));
+  }
 
  private:
   template <class T>
@@ -45,6 +61,8 @@ class Operations {
     co_return std::move(*outcome->result);
   }
 
+  bool is_held_ = false;
+  std::vector<Task<>> held_;
   TaskGroup running_;
 };
 

@@ -4,7 +4,19 @@ import socket
 import sys
 from pathlib import Path
 
-from bench import bridge_memory, egress, extras, grep, launch, mounts, report, run_code, table, warm
+from bench import (
+    bridge_memory,
+    egress,
+    extras,
+    grep,
+    launch,
+    mounts,
+    report,
+    run_code,
+    table,
+    upgrade,
+    warm,
+)
 from bench.measures import Scratch
 from bench.servers import Daemon
 from tools.bench import PARTS, parser
@@ -48,6 +60,8 @@ def main() -> None:
         section("Code contexts", report.figures(run_code.measure(programs / "envd")))
     if "grep" in parts:
         section(f"Grep in {grep.TREE}", report.sides(grep.measure(programs, options.rounds)))
+    if "upgrade" in parts:
+        section("An upgrade under 100 commands", report.figures(upgrade.measure(programs)))
     if "vm" in parts:
         section("In a guest, over vsock", report.sides(extras.in_guests(programs, options.rounds)))
     if "warm" in parts:

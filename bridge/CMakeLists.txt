@@ -10,7 +10,8 @@ add_subdirectory(lifecycle)
 add_subdirectory(templates)
 add_subdirectory(proxy)
 add_subdirectory(api)
-envd_layer(USES bridge_api bridge_http2)
+add_subdirectory(reload)
+envd_layer(USES bridge_reload bridge_http2)
 
 # Linked dynamically: it runs on a host, where OpenSSL should come with the system's security updates.
 add_executable(envd-bridge main.cpp)

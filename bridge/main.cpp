@@ -20,9 +20,11 @@ Commands:
   setup            make this host ready for Sandbox.create(), and start the service
   doctor           name what this host lacks
   serve            route sandbox traffic, and serve the sandbox API
+  reload           replace the running bridge's process, and drop no connection
   ls               list a bridge's sandboxes
   add ID ADDRESS   register a running guest, and print its tokens
   rm ID...         forget sandboxes, and kill those that the launcher made
+  upgrade ID FILE  replace running sandboxes' agents; --all in place of ids
   refusals ID      show what a sandbox was last kept from reaching, and by which rule
   egress-run       run a program, such as an image pull, under the rules of --egress
   version          print the version
@@ -36,6 +38,8 @@ Result<> run(Arguments arguments) {
   if (command == "serve") return serve_command(arguments.subspan(1));
   if (command == "setup" || command == "doctor") return setup_command(arguments);
   if (command == "egress-run") return egress_run_command(arguments.subspan(1));
+  if (command == "reload") return reload_command(arguments.subspan(1));
+  if (command == "upgrade") return upgrade_command(arguments.subspan(1));
   if (command == "ls") return ls_command(arguments.subspan(1));
   if (command == "add") return add_command(arguments.subspan(1));
   if (command == "rm") return rm_command(arguments.subspan(1));

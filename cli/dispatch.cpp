@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "agent/serve.hpp"
+#include "agent/upgrade/upgrade.hpp"
 #include "base/loop.hpp"
 #include "base/text.hpp"
 #include "cli/stdio.hpp"
@@ -110,6 +111,7 @@ int run(Arguments arguments) {
   const std::string& first = arguments.front();
   const Arguments rest = arguments.subspan(1);
   if (first == "serve") return agent::serve(rest);
+  if (first == agent::check_command) return agent::check_handover();
   if (const CommandInfo* info = find_command(first)) return run_command(*info, rest);
   if (first == "help" && !rest.empty()) return run(std::vector<std::string>{rest.front(), "--help"});
   if (first == "help" || first == "--help" || first == "-help" || first == "-h") {

@@ -1,5 +1,6 @@
 #include <cstdlib>
 
+#include "agent/upgrade/state.hpp"
 #include "base/runtime.hpp"
 #include "cli/table.hpp"
 
@@ -11,7 +12,8 @@ extern "C" char* __wrap___cxa_demangle(const char*, char*, std::size_t*, int* st
 
 int main(int count, char** words) {
 #ifdef ENVD_BUILT_IN_PROFILE
-  ::setenv("ENVD_PROFILE", ENVD_BUILT_IN_PROFILE, 0);  // A flag, or the caller's own variable, still outranks it.
+  // A flag, or the caller's own variable, still outranks it. So does whatever the agent that this takes over from had.
+  if (!std::getenv(envd::agent::handover_variable)) ::setenv("ENVD_PROFILE", ENVD_BUILT_IN_PROFILE, 0);
 #endif
   envd::prepare_process();
   return envd::cli::run(std::vector<std::string>(words + (count > 0 ? 1 : 0), words + count));

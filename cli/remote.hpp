@@ -7,8 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include "base/fields.hpp"
 #include "base/flags.hpp"
-#include "rpc/codec/fields.hpp"
 #include "rpc/http/client.hpp"
 #include "rpc/http/url.hpp"
 

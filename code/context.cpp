@@ -44,14 +44,16 @@ Task<RunEnd> Context::execute_in_turn(const Cell& cell, Run& run) {
   for (bool is_retry = false;; is_retry = true) {
     auto ready = co_await ready_driver();
     if (!ready) co_return RunEnd{.refusal = std::move(ready.error())};
-    if (run.abandoned()) co_return RunEnd{};
     const std::shared_ptr<Driver> driver = std::move(*ready);
-    if (!is_retry) run.begin(++count_);
+    const bool has_begun = driver->has_adopted_cell();
+    if (run.abandoned() && !has_begun) co_return RunEnd{};
+    if (!is_retry && !has_begun) run.begin(++count_);
     if (!untold_loss_.empty()) {
       run.add(RunEvent::Kind::err, fmt::format("envd: before this run: {}\n", std::exchange(untold_loss_, {})));
     }
 
-    const Driver::Outcome outcome = co_await driver->execute(language.request(cell, run.count()), run);
+    std::string request = has_begun ? "" : language.request(cell, run.count());
+    const Driver::Outcome outcome = co_await driver->execute(std::move(request), run);
     if (outcome.exit_code) co_return language.is_shell() ? shell_end(*outcome.exit_code) : RunEnd{};
 
     RunEnd end{.error = driver->cause_of_end()};
@@ -69,8 +71,12 @@ Task<RunEnd> Context::execute_in_turn(const Cell& cell, Run& run) {
 }
 
 Task<> Context::execute(Cell cell, std::shared_ptr<Run> run) {
+  const auto place = queue_.emplace(queue_.end(), &cell, run);
   const auto turn = co_await unless(run->until_interrupted(), turn_.lock());
-  if (!turn) co_return;
+  if (!turn) {
+    queue_.erase(place);
+    co_return;
+  }
   current_ = run;
   try {
     run->finish(co_await execute_in_turn(cell, *run));
@@ -79,6 +85,7 @@ Task<> Context::execute(Cell cell, std::shared_ptr<Run> run) {
     run->finish({.refusal = fail(Code::internal, "{}", exception.what())});
   }
   current_.reset();
+  queue_.erase(place);
 }
 
 void Context::interrupt() {

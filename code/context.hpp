@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <list>
 #include <memory>
 #include <string>
 
@@ -14,6 +15,8 @@ struct ContextSpec {
   bool is_default = false;
   std::string user;
   std::string cwd;
+  // What it was made from, for after an upgrade of the agent.
+  std::function<std::string()> save_request;
   // Called for each new interpreter, which thus gets the environment of its own time.
   std::function<Result<process::CommandSpec>()> describe_command;
 };
@@ -23,6 +26,10 @@ struct ContextSpec {
 class Context {
  public:
   Context(process::Supervisor& supervisor, ContextSpec spec);
+  // In saved.cpp.
+  Context(process::Supervisor& supervisor, ContextSpec spec, const SavedContext& saved,
+          const process::Supervisor::Adopted& commands);
+  Result<SavedContext> save() const;
 
   const std::string& id() const { return id_; }
   const ContextSpec& spec() const { return spec_; }
@@ -50,6 +57,7 @@ class Context {
   std::string id_;
   Mutex turn_;
   std::shared_ptr<Driver> driver_;
+  std::list<std::pair<const Cell*, std::shared_ptr<Run>>> queue_;  // the current one too
   std::shared_ptr<Run> current_;
   int count_ = 0;
   std::string untold_loss_;  // why the state was lost, when no client was there to hear

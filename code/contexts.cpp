@@ -95,7 +95,7 @@ Result<std::shared_ptr<Run>> Contexts::run(std::shared_ptr<Context> context, Cel
   TRY(charge.resize(cell.code.size() + footprint_of(cell.env), "this cell"));
   if (std::ranges::count(unused_defaults_, context.get()) > 0) TRY(check_room());
   std::erase(unused_defaults_, context.get());
-  auto run = std::make_shared<Run>();
+  auto run = std::make_shared<Run>(++last_run_id_);
   background_.spawn(execute(std::move(context), std::move(cell), run, std::move(charge)));
   return run;
 }

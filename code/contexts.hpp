@@ -11,7 +11,18 @@ namespace envd::code {
 // All contexts, and the runs under way in them. For the loop thread.
 class Contexts {
  public:
+  struct State {
+    std::uint64_t last_run_id = 0;
+    std::vector<SavedContext> contexts;
+    void describe(Fields& f) { f.add(1, "last_run_id", last_run_id).add(2, "contexts", contexts); }
+  };
+  using Runs = std::map<std::uint64_t, std::shared_ptr<Run>>;  // by id
+  using SpecMaker = std::function<Result<ContextSpec>(const SavedContext&)>;
+
   Contexts(process::Supervisor& supervisor, std::size_t limit) : supervisor_(supervisor), limit_(limit) {}
+  // In saved.cpp.
+  Result<State> save() const;
+  Result<Runs> adopt(State state, const process::Supervisor::Adopted& commands, const SpecMaker& spec_of);
 
   // Oldest first.
   const std::vector<std::shared_ptr<Context>>& all() const { return contexts_; }
@@ -38,6 +49,7 @@ class Contexts {
   std::size_t limit_;
   std::vector<std::shared_ptr<Context>> contexts_;
   std::vector<const Context*> unused_defaults_;
+  std::uint64_t last_run_id_ = 0;
   TaskGroup background_;
 };
 

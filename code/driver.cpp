@@ -41,8 +41,15 @@ std::string all_output(process::Command& command) {
 // Moves the interpreter's output, from now on, into a run.
 class Driver::Forwarder {
  public:
-  Forwarder(process::Command& command, Run& run)
-      : command_(command), run_(run), reader_(command.output(), skip(command)) {}
+  Forwarder(process::Command& command, Run& run, const std::optional<SavedDriver::Progress>& adopted)
+      : command_(command), run_(run), reader_(command.output(), adopted ? adopted->offset : skip(command)) {
+    if (!adopted) return;
+    out_.set_held(adopted->held_out);
+    err_.set_held(adopted->held_err);
+    release_at_ = Clock::now() + line_patience;
+  }
+
+  SavedDriver::Progress save() const { return {reader_.offset(), out_.held(), err_.held()}; }
 
   // Never ends.
   Task<> follow() {
@@ -117,6 +124,22 @@ Driver::Driver(const Language& language, std::shared_ptr<process::Command> comma
   watching_.spawn(close_channel_at_end());
 }
 
+Driver::Driver(const Language& language, std::shared_ptr<process::Command> command, const SavedDriver& saved)
+    : Driver(language, std::move(command), handover::take(saved.channel)) {
+  received_ = saved.received;
+  is_ready_ = true;
+  stop_reason_ = saved.stop_reason;
+  adopted_cell_ = saved.progress;
+}
+
+Result<SavedDriver> Driver::save() const {
+  if (!is_ready_ || is_dropping_message_)
+    return handover::busy("an interpreter is starting, or sends too large a result");
+  SavedDriver saved{command_->serial(), handover::keep(channel_.fd()), received_, stop_reason_};
+  if (forwarder_) saved.progress = forwarder_->save();
+  return saved;
+}
+
 Driver::~Driver() { command_->kill(); }
 
 void Driver::stop(RunError reason) {
@@ -144,6 +167,7 @@ Task<std::optional<std::string>> Driver::next_message() {
     if (const std::size_t end = received_.find('\n', searched); end != std::string::npos) {
       std::string line = std::exchange(received_, received_.substr(end + 1));
       line.resize(end);
+      is_dropping_message_ = false;
       if (dropped.empty()) co_return line;
       co_return fmt::format(R"({{"type":"error","name":"ResultTooLarge","value":"{0}","traceback":"{0}"}})", dropped);
     }
@@ -152,7 +176,8 @@ Task<std::optional<std::string>> Driver::next_message() {
     } else if (const auto fits = charge.resize(received_.size(), "it"); !fits) {
       dropped = "a result was dropped: " + fits.error().message;
     }
-    if (!dropped.empty()) std::string().swap(received_);
+    is_dropping_message_ = !dropped.empty();
+    if (is_dropping_message_) std::string().swap(received_);
     searched = received_.size();
     const Transfer got = channel_.try_read(buffer);
     received_.append(buffer.data(), got.bytes);
@@ -168,7 +193,8 @@ Task<std::optional<std::string>> Driver::next_message() {
 Task<Result<>> Driver::until_ready() {
   CO_TRY(co_await command_->until_started());
   const auto greeting = co_await within(start_limit, next_message());
-  if (greeting && *greeting == "ready") co_return {};
+  is_ready_ = greeting && *greeting == "ready";
+  if (is_ready_) co_return {};
 
   const std::string& program = language_.command.front();
   const bool is_kernel = language_.kind == Language::Kind::jupyter_kernel;
@@ -207,6 +233,7 @@ Task<> Driver::converse(std::string request, Run& run, Forwarder& output, Outcom
     if (!message) break;
     if (*message == "began") {
       outcome.began = true;
+      forwarder_ = &output;
       began_.notify();
     } else if (is_json_line(*message)) {
       output.catch_up(&LineJoiner::take_text);
@@ -240,10 +267,12 @@ Task<> Driver::enforce_interrupt(Run& run, const Outcome& outcome) {
 }
 
 Task<Driver::Outcome> Driver::execute(std::string request, Run& run) {
-  Outcome outcome;
-  Forwarder output(*command_, run);
+  Outcome outcome{.began = has_adopted_cell()};
+  Forwarder output(*command_, run, std::exchange(adopted_cell_, std::nullopt));
+  if (outcome.began) forwarder_ = &output;
   co_await first_of(converse(std::move(request), run, output, outcome),
                     both(output.follow(), enforce_interrupt(run, outcome)));
+  forwarder_ = nullptr;
   output.catch_up(&LineJoiner::take_all);
   co_return outcome;
 }

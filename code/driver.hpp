@@ -6,6 +6,7 @@
 
 #include "code/language.hpp"
 #include "code/run.hpp"
+#include "code/saved.hpp"
 #include "process/supervisor.hpp"
 
 namespace envd::code {
@@ -23,6 +24,10 @@ class Driver {
   static Result<std::shared_ptr<Driver>> launch(process::Supervisor& supervisor, const Language& language,
                                                 process::CommandSpec spec);
   Driver(const Language& language, std::shared_ptr<process::Command> command, Fd channel);
+  Driver(const Language& language, std::shared_ptr<process::Command> command, const SavedDriver& saved);
+  Result<SavedDriver> save() const;
+  // If so, `execute` goes on with that cell, and takes no request.
+  bool has_adopted_cell() const { return adopted_cell_.has_value(); }
   Driver(const Driver&) = delete;
   Driver& operator=(const Driver&) = delete;
   ~Driver();
@@ -52,6 +57,10 @@ class Driver {
   std::shared_ptr<process::Command> command_;
   Stream channel_;
   std::string received_;
+  bool is_ready_ = false;
+  bool is_dropping_message_ = false;
+  const Forwarder* forwarder_ = nullptr;  // of a cell that has begun
+  std::optional<SavedDriver::Progress> adopted_cell_;
   Event began_;
   std::optional<RunError> stop_reason_;
   TaskGroup watching_;

@@ -7,20 +7,23 @@
 
 #include "base/budget.hpp"
 #include "base/event.hpp"
+#include "base/fields.hpp"
 #include "base/result.hpp"
 
 namespace envd::code {
 
 struct RunEvent {
   enum class Kind { out, err, message };  // a message is one of the driver's JSON objects
-  Kind kind;
+  Kind kind{};
   std::string text;
+  void describe(Fields& f) { f.number(1, "kind", kind).bytes(2, "text", text); }
 };
 
 // An error that comes from us and not from the code.
 struct RunError {
   std::string name;
   std::string value;
+  void describe(Fields& f) { f.add(1, "name", name).bytes(2, "value", value); }
 };
 
 struct RunEnd {
@@ -29,10 +32,18 @@ struct RunEnd {
   std::optional<int> exit_code;  // in a shell
 };
 
+struct SavedRun;
+
 // Passes what one cell does from its context to whoever asked for it. When a little has piled up, the context waits,
 // and so in the end does the code.
 class Run {
  public:
+  explicit Run(std::uint64_t id = 0) : id_(id) {}
+  // In saved.cpp.
+  explicit Run(const SavedRun& saved);
+  SavedRun save() const;
+  std::uint64_t id() const { return id_; }
+
   // For the one who asked.
   int count() const { return count_; }  // 0 until its turn has come
   const std::optional<RunEnd>& end() const { return end_; }
@@ -53,6 +64,7 @@ class Run {
   Task<> until_room();
 
  private:
+  std::uint64_t id_;
   int count_ = 0;
   std::vector<RunEvent> events_;
   std::size_t held_ = 0;
@@ -73,6 +85,8 @@ class LineJoiner {
   bool holds_text() const;
   // Gives all but the start of a character.
   std::string take_text();
+  const std::string& held() const { return held_; }
+  void set_held(std::string text) { held_ = std::move(text); }
   std::string take_all() { return std::exchange(held_, {}); }
 
  private:

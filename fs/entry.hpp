@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "base/accounts.hpp"
+#include "base/fields.hpp"
 #include "base/time.hpp"
 #include "fs/caller.hpp"
 #include "fs/metadata.hpp"
@@ -31,6 +32,11 @@ struct Entry {
   Metadata metadata;
 
   std::size_t footprint() const;
+  void describe(Fields& f) {
+    f.bytes(1, "path", path).number(2, "kind", kind).add(3, "size", size).add(4, "mode", mode);
+    f.add(5, "permissions", permissions).bytes(6, "owner", owner).bytes(7, "group", group).add(8, "modified", modified);
+    f.bytes(9, "link_target", link_target).add(10, "metadata", metadata);
+  }
 };
 
 Result<Entry> stat_entry(const Caller& caller, std::string_view path);

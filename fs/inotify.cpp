@@ -48,6 +48,11 @@ Result<int> Inotify::subscribe(const std::shared_ptr<Inbox>& inbox, const Direct
   }
 }
 
+void Inotify::subscribe_again(const std::shared_ptr<Inbox>& inbox, int wd) {
+  const std::lock_guard lock(mutex_);
+  subscribers_.emplace(wd, inbox);
+}
+
 void Inotify::unsubscribe(const Inbox& inbox, int wd) {
   const std::lock_guard lock(mutex_);
   const auto [first, last] = subscribers_.equal_range(wd);

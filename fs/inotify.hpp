@@ -18,12 +18,13 @@
 namespace envd::fs {
 
 struct RawEvent {
-  int wd;
-  std::uint32_t mask;
-  std::uint32_t cookie;
+  int wd = -1;
+  std::uint32_t mask = 0;
+  std::uint32_t cookie = 0;
   std::string name;
 
   std::size_t footprint() const { return sizeof(RawEvent) + heap_size(name); }
+  void describe(Fields& f) { f.add(1, "wd", wd).add(2, "mask", mask).add(3, "cookie", cookie).bytes(4, "name", name); }
 };
 
 // Where one watch's events wait. It belongs to the loop thread.
@@ -43,6 +44,8 @@ class Inotify {
 
   // For any thread; it may block. `real_path` is as for Directory::watch.
   Result<int> subscribe(const std::shared_ptr<Inbox>& inbox, const Directory& directory, const std::string& real_path);
+  // After an upgrade of the agent, to a directory that the kernel still watches.
+  void subscribe_again(const std::shared_ptr<Inbox>& inbox, int wd);
   // A directory that nobody wants any more stays watched until remove_unwanted().
   void unsubscribe(const Inbox& inbox, int wd);
 

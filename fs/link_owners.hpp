@@ -19,6 +19,7 @@ class LinkOwners {
  public:
   void add(uid_t uid);
   bool empty() const { return users_.empty(); }
+  const std::vector<User>& users() const { return users_; }
 
   // `access` is made of R_OK, W_OK and X_OK. The descriptor may be O_PATH.
   Result<> may_access(int fd, int access, std::string_view path) const;

@@ -15,6 +15,7 @@ constexpr std::string_view what = "an edit of this size";
 
 // Unlike string_view's own, it takes linear time.
 std::size_t find(std::string_view text, std::string_view part, std::size_t from = 0) {
+  if (text.empty()) return none;
   const void* found = ::memmem(text.data() + from, text.size() - from, part.data(), part.size());
   return found ? static_cast<const char*>(found) - text.data() : none;
 }

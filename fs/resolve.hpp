@@ -33,6 +33,8 @@ Result<Resolved> resolve(const Caller& caller, std::string_view path, Lookup loo
 // Anything else at that place is `invalid_argument`.
 Result<Directory> open_directory(const Place& place);
 
+struct SavedTracker;
+
 // The way back to a directory that is not kept open, with the limits of the links that first led to it.
 class Bookmark {
  public:
@@ -41,6 +43,10 @@ class Bookmark {
   const std::string& real_path() const { return real_path_; }
   // `not_found` if it is no longer there.
   Result<Directory> reopen(const Caller& caller) const;
+
+  // In saved_watch.cpp.
+  void save(SavedTracker& into) const;
+  static Bookmark adopt(const SavedTracker& saved);
 
  private:
   std::string real_path_;

@@ -4,6 +4,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/fields.hpp"
 #include "base/result.hpp"
 
 namespace envd::fs {
@@ -23,11 +24,15 @@ class Roots {
   // Whether to remove or rename `path` would take a tree with it.
   bool holds_a_tree(std::string_view path) const;
 
+  // It is its own saved state.
+  void describe(Fields& f) { f.add(1, "trees", trees_); }
+
  private:
   struct Tree {
     std::string path;
     std::string as_given;
-    bool writable;
+    bool writable = false;
+    void describe(Fields& f) { f.bytes(1, "path", path).bytes(2, "as_given", as_given).add(3, "writable", writable); }
   };
   const Tree* innermost(std::string_view path) const;
 

@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include "base/fd.hpp"
+#include "base/handover.hpp"
 
 namespace envd::fs {
 
@@ -15,6 +15,16 @@ class StagedFile {
  public:
   // `replaces` says whether there is a file that it is expected to replace.
   static Result<StagedFile> create(int directory, mode_t mode, bool replaces, std::string_view path);
+  struct State {
+    int file = -1, directory = -1;
+    std::string name;
+    void describe(Fields& f) { f.add(1, "file", file).add(2, "directory", directory).bytes(3, "name", name); }
+  };
+  // These two are for the loop thread.
+  explicit StagedFile(const State& state)
+      : file_(handover::take(state.file)), directory_(handover::take(state.directory)), name_(state.name) {}
+  State save() const { return {handover::keep(fd()), handover::keep(directory_.get()), name_}; }
+
   StagedFile(StagedFile&&) noexcept = default;
   ~StagedFile();
 

@@ -126,6 +126,12 @@ Result<> Upload::write(int file, std::int64_t size) {
   return write(input);
 }
 
+Result<> Upload::continue_with(StagedFile staged) {
+  if (!staged_) return fail(Code::aborted, "'{}' was replaced meanwhile", path());
+  staged_.emplace(std::move(staged));
+  return {};
+}
+
 Result<> Upload::commit(const PathLock&) {
   if (!staged_) return {};
   if (place_.lacks_parents) {

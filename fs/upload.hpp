@@ -38,6 +38,11 @@ class Upload {
   Result<> commit() { return commit(PathLock(real_path())); }
   Result<> commit(const PathLock& turn);
 
+  // Null for a target that gets each write as it comes.
+  const StagedFile* staged() const { return staged_ ? &*staged_ : nullptr; }
+  // Goes on from what an earlier Upload of this path had staged.
+  Result<> continue_with(StagedFile staged);
+
   // Absolute, as it was asked for.
   const std::string& path() const { return place_.path(); }
   const std::string& real_path() const { return place_.real_path; }

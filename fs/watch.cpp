@@ -9,6 +9,7 @@
 #include "base/runtime.hpp"
 #include "base/task_group.hpp"
 #include "fs/inotify.hpp"
+#include "fs/saved_watch.hpp"
 #include "fs/watch_tracker.hpp"
 
 namespace envd::fs {
@@ -16,16 +17,18 @@ namespace envd::fs {
 // Reads the inotify descriptor. It is made for the first watch and then kept: to close one takes milliseconds.
 class WatchHub {
  public:
-  static Result<WatchHub*> get() {
-    static WatchHub* hub = nullptr;
+  static inline WatchHub* hub = nullptr;
+
+  static Result<WatchHub*> get(Fd fd = {}) {
     if (!hub) {
-      Fd fd(::inotify_init1(IN_NONBLOCK | IN_CLOEXEC));
+      if (!fd) fd = Fd(::inotify_init1(IN_NONBLOCK | IN_CLOEXEC));
       if (!fd) return os_error(errno, "cannot start inotify");
       hub = new WatchHub(std::move(fd));
     }
     return hub;
   }
 
+  int fd() const { return pollable_.fd(); }
   Inotify& inotify() { return inotify_; }
 
   void catch_up() {
@@ -59,6 +62,7 @@ class WatchHub {
   }
 
   Task<> read() {
+    co_await next_turn();  // watches that are being adopted subscribe first
     while (true) {
       while (inotify_.deliver()) co_await share_loop();
       co_await pollable_.readable();
@@ -107,6 +111,51 @@ Task<Result<std::unique_ptr<Watch>>> Watch::start(Caller caller, std::string pat
   co_return std::move(watch);
 }
 
+Result<int> Watch::save_inotify() {
+  if (!WatchHub::hub) return -1;
+  if (WatchHub::hub->inotify().has_unwanted()) return handover::busy("a watch is ending");
+  return handover::keep(WatchHub::hub->fd());
+}
+
+Result<> Watch::adopt_inotify(int number) {
+  if (number >= 0) TRY(WatchHub::get(handover::take(number)));
+  return {};
+}
+
+Result<SavedWatch> Watch::save() const {
+  if (translating_ > 0 && !failure_) return handover::busy("a watch is at work");
+  SavedWatch saved{.raw = {inbox_->queue.events.begin(), inbox_->queue.events.end()}};
+  if (inbox_->failure) saved.raw_failure = handover::SavedError::of(*inbox_->failure);
+  if (failure_) saved.failure = handover::SavedError::of(*failure_);
+  if (!failure_) saved.tracker = tracker_->save();
+  for (const auto& [name, change, entry] : ready_.events) {
+    saved.ready.push_back({name, change, entry ? std::optional(*entry) : std::nullopt});
+  }
+  return saved;
+}
+
+Result<std::unique_ptr<Watch>> Watch::adopt(const SavedWatch& saved, std::shared_ptr<const Roots> roots,
+                                            std::size_t most_events) {
+  TRY_LET(hub, WatchHub::get());
+  auto watch = std::make_unique<Watch>(*hub, most_events);
+  for (const auto& [name, change, entry] : saved.ready) {
+    watch->ready_.push({name, change, entry ? std::make_unique<Entry>(*entry) : nullptr});
+  }
+  watch->update_room();
+  if (saved.failure) watch->failure_ = saved.failure->restore();
+  if (!saved.tracker) return watch;
+  for (const RawEvent& event : saved.raw) watch->inbox_->queue.push(event);
+  if (saved.raw_failure) watch->inbox_->failure = saved.raw_failure->restore();
+  Caller caller = saved.tracker->caller;
+  caller.roots = std::move(roots);
+  watch->tracker_ =
+      std::make_shared<WatchTracker>(hub->inotify(), watch->inbox_, std::move(caller), saved.tracker->options);
+  watch->tracker_->adopt(*saved.tracker);
+  watch->runner_ = watch->run();
+  watch->runner_.start();
+  return watch;
+}
+
 void Watch::update_room() { inbox_->room = most_events_ - std::min(most_events_, ready_count() + translating_); }
 
 std::size_t Watch::footprint() const { return inbox_->queue.charge.bytes() + ready_.charge.bytes(); }
@@ -120,8 +169,11 @@ void Watch::drop_events() {
 }
 
 Task<> Watch::run() {
+  co_await next_turn();  // it reads the events of all watches, and others may be about to be adopted
   while (!failure_) {
     while (inbox_->queue.events.empty() && !inbox_->failure) co_await inbox_->changed.wait();
+    co_await handover::until_unpaused();
+    if (failure_) break;
     hub_.catch_up();
     translating_ = inbox_->queue.events.size();
     update_room();

@@ -15,6 +15,7 @@
 namespace envd::fs {
 
 struct Inbox;
+struct SavedWatch;
 class WatchHub;
 class WatchTracker;
 
@@ -29,6 +30,13 @@ class Watch {
   Watch(const Watch&) = delete;
   Watch& operator=(const Watch&) = delete;
   ~Watch();
+
+  // Across an upgrade of the agent: the descriptor that all watches share, or -1, and then each watch.
+  static Result<int> save_inotify();
+  static Result<> adopt_inotify(int number);
+  Result<SavedWatch> save() const;
+  static Result<std::unique_ptr<Watch>> adopt(const SavedWatch& saved, std::shared_ptr<const Roots> roots,
+                                              std::size_t most_events);
 
   // Until take() has events, or a failure, to give.
   Task<> until_ready();

@@ -29,6 +29,10 @@ class WatchTracker {
   // Fails if there would be more than `room` events, or more than the memory budget has room for.
   Result<EventQueue<WatchEvent>> translate(EventQueue<RawEvent> batch, std::size_t room);
 
+  // In saved_watch.cpp. Both are for the loop thread, while no job uses it.
+  SavedTracker save() const;
+  void adopt(const SavedTracker& saved);
+
  private:
   // What to say of things that are found in a directory before it is watched.
   enum class Found { nothing, created, created_and_written };

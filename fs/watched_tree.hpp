@@ -8,6 +8,8 @@
 
 namespace envd::fs {
 
+struct SavedTracker;
+
 // Where each watched directory lies below the top one, by its inotify number. Does no I/O.
 class WatchedTree {
  public:
@@ -28,6 +30,10 @@ class WatchedTree {
   std::vector<int> all() const;
   // With what Inotify keeps for each directory.
   std::size_t footprint() const;
+
+  // In saved_watch.cpp.
+  void save(SavedTracker& into) const;
+  void adopt(const SavedTracker& saved);
 
  private:
   using Position = std::pair<int, std::string>;  // the parent, or -1, and the name

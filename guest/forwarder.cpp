@@ -1,11 +1,11 @@
 #include "guest/forwarder.hpp"
 
 #include "base/blocking.hpp"
+#include "base/handover.hpp"
 #include "base/log.hpp"
 #include "guest/ports.hpp"
 #include "rpc/accept.hpp"
 #include "rpc/socket.hpp"
-#include "rpc/tunnel.hpp"
 
 namespace envd::guest {
 namespace {
@@ -24,17 +24,52 @@ Result<std::map<std::uint16_t, std::string>> loopback_servers() {
   return servers;
 }
 
-Task<> forward(Fd socket, Address server) {
-  Stream caller(std::move(socket));
-  const auto callee = co_await dial(std::move(server), 10s);
-  if (callee) static_cast<void>(co_await relay(caller, **callee));  // how it ended is the two ends' business
-}
-
 }  // namespace
 
-PortForwarder::PortForwarder(std::string address, std::set<std::uint16_t> own_ports)
+PortForwarder::PortForwarder(std::string address, std::set<std::uint16_t> own_ports, const State& adopted)
     : address_(std::move(address)), own_ports_(std::move(own_ports)) {
+  for (const State::Port& port : adopted.ports) add_forward(handover::take(port.listener), port.server);
+  for (const State::Connection& each : adopted.connections) {
+    connections_.spawn(relay(std::unique_ptr<Connection>(
+        new Connection{Stream(handover::take(each.caller)), std::make_unique<Stream>(handover::take(each.callee)),
+                       envd::Relay(each.relay)})));
+  }
   follower_.spawn(follow_servers());
+}
+
+Result<PortForwarder::State> PortForwarder::save() const {
+  if (relaying_.size() != connections_.size()) return handover::busy("a forwarded port is being dialled");
+  State state;
+  for (const auto& [port, forward] : forwards_)
+    state.ports.push_back({handover::keep(forward.listener), forward.server});
+  for (const Connection* each : relaying_) {
+    TRY_LET(saved, each->relay.save());
+    state.connections.push_back(
+        {handover::keep(each->caller.fd()), handover::keep(each->callee->fd()), std::move(saved)});
+  }
+  return state;
+}
+
+void PortForwarder::add_forward(Fd listener, const Address& server) {
+  Forward& added = forwards_[server.port];
+  added.server = server;
+  added.listener = listener.get();
+  const auto serve = [this, &added](Fd socket) { return dial_and_relay(std::move(socket), added.server); };
+  added.acceptor.spawn(accept_all(std::move(listener), connections_, most_connections, serve));
+}
+
+Task<> PortForwarder::dial_and_relay(Fd socket, Address server) {
+  auto callee = co_await dial(std::move(server), 10s);
+  if (!callee) co_return;
+  std::unique_ptr<Connection> connection(new Connection{Stream(std::move(socket)), std::move(*callee)});
+  co_await relay(std::move(connection));
+}
+
+Task<> PortForwarder::relay(std::unique_ptr<Connection> connection) {
+  relaying_.insert(connection.get());
+  // How it ended is the two ends' business.
+  static_cast<void>(co_await connection->relay.run(connection->caller, *connection->callee));
+  relaying_.erase(connection.get());
 }
 
 Task<> PortForwarder::follow_servers() {
@@ -61,10 +96,7 @@ void PortForwarder::update(const std::map<std::uint16_t, std::string>& servers) 
       log::debug("cannot forward a port", {{"error", listener.error().message}});
       continue;
     }
-    Forward& added = forwards_[port];
-    added.server = {.host = host, .port = port};
-    const auto serve = [&added](Fd socket) { return forward(std::move(socket), added.server); };
-    added.acceptor.spawn(accept_all(std::move(*listener), connections_, most_connections, serve));
+    add_forward(std::move(*listener), {.host = host, .port = port});
     log::info("forwarding a port", {{"port", port}});
   }
 }

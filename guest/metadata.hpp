@@ -3,9 +3,9 @@
 
 #include <string>
 
+#include "base/fields.hpp"
 #include "base/result.hpp"
 #include "base/task.hpp"
-#include "rpc/codec/fields.hpp"
 
 namespace envd::guest {
 

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "base/fd.hpp"
+#include "base/handover.hpp"
 #include "base/task.hpp"
 #include "process/spec.hpp"
 
@@ -12,9 +13,18 @@ namespace envd::process {
 
 class Cgroup {
  public:
+  struct State {
+    std::string path;
+    int directory = -1;
+    void describe(Fields& f) { f.bytes(1, "path", path).add(2, "directory", directory); }
+  };
+
   // Blocks, as mkdir takes a lock over the whole machine.
   static Result<Cgroup> create(std::string path, const Limits& limits);
+  explicit Cgroup(const State& state) : Cgroup(state.path, handover::take(state.directory)) {}
+  State save() const { return {path_, handover::keep(directory())}; }
 
+  const std::string& path() const { return path_; }
   int directory() const { return directory_.get(); }
   bool is_populated() const;
   // Signals every process in it, wherever it has wandered in sessions and groups. False if they could not be listed.

@@ -31,6 +31,11 @@ class CgroupTree {
   // Whether the text of a /proc/<pid>/cgroup puts that process in a command with limits.
   static bool is_limited(std::string_view membership);
 
+  // It is its own saved state.
+  void describe(Fields& f) {
+    f.bytes(1, "root", root_).add(2, "controllers", controllers_).add(3, "run_id", run_id_).add(4, "created", created_);
+  }
+
  private:
   std::string root_;
   std::string controllers_;

@@ -20,9 +20,6 @@ constexpr Duration settle_limit = 2s;
 // How much of it is taken however slow the readers, so that they cannot use up that time.
 constexpr std::size_t settle_allowance = 1 << 20;
 
-// Background children must neither block nor get SIGPIPE.
-Task<> discard_until_closed(std::shared_ptr<Stream> stream) { co_await stream->discard_all(); }
-
 Duration to_duration(timeval time) {
   return std::chrono::seconds(time.tv_sec) + std::chrono::microseconds(time.tv_usec);
 }
@@ -75,27 +72,31 @@ Fd hold_open(const Stream& terminal) { return Fd(::ioctl(terminal.fd(), TIOCGPTP
 
 }  // namespace
 
-Command::Command(const CommandSpec& spec, std::shared_ptr<OutputBudget> budget)
-    : invocation_(spec.invocation),
+Command::Command(const CommandSpec& spec, std::uint64_t serial, std::shared_ptr<OutputBudget> budget,
+                 Leftovers& leftovers)
+    : leftovers_(leftovers),
+      serial_(serial),
+      invocation_(spec.invocation),
       tag_(spec.tag),
       request_id_(spec.request_id),
       user_name_(spec.user.name),
       has_terminal_(spec.terminal.has_value()),
+      deadline_(spec.deadline),
       output_(std::move(budget)) {}
 
-void Command::set_state(State state) {
-  state_ = state;
+void Command::set_phase(Phase phase) {
+  phase_ = phase;
   changed_.notify();
 }
 
 Task<Result<>> Command::until_started() {
-  while (state_ == State::starting) co_await changed_.wait();
+  while (phase_ == Phase::starting) co_await changed_.wait();
   if (failure_) co_return *failure_;
   co_return {};
 }
 
 Task<> Command::until_exited() {
-  while (state_ == State::running) co_await changed_.wait();
+  while (phase_ == Phase::running) co_await changed_.wait();
 }
 
 Task<Ending> Command::until_ended() {
@@ -117,67 +118,71 @@ Task<Result<>> Command::launch(CommandSpec spec, Filters filters, std::string cg
                                std::shared_ptr<Child> child) {
   child_ = std::move(child);
   since_ = Clock::now();
-  const TimePoint deadline = spec.deadline;
   auto job = [what = std::move(spec), loaded = std::move(filters), where = std::move(cgroup_path), who = child_] {
     return launch_blocking(what, loaded, where, *who);
   };
-  auto launched = co_await unless(kill_after(until_called_off(deadline), *child_), blocking(job, Lane::command));
+  auto launched = co_await unless(kill_after(until_called_off(deadline_), *child_), blocking(job, Lane::command));
   cgroup_ = std::move(launched->cgroup);
   if (launched->failure) co_return std::move(*launched->failure);
 
-  const auto open = [](Fd& fd) { return fd ? std::make_shared<OutputPipe>(std::move(fd)) : nullptr; };
-  sources_[0] = {open(launched->ends.out), has_terminal_ ? Channel::terminal : Channel::out};
-  sources_[1] = {open(launched->ends.err), Channel::err};
-  if (has_terminal_) input_.open(sources_[0].stream);
-  if (launched->ends.in) input_.open(std::make_shared<Stream>(std::move(launched->ends.in)));
+  open_streams(std::move(launched->ends.out), std::move(launched->ends.err), std::move(launched->ends.in));
   pid_ = child_->pid;
-  set_state(State::running);
+  set_phase(Phase::running);
   if (is_killed_) kill();
   co_return {};
 }
 
+void Command::open_streams(Fd out, Fd err, Fd in) {
+  const auto open = [](Fd& fd) { return fd ? std::make_shared<OutputPipe>(std::move(fd)) : nullptr; };
+  sources_[0] = {open(out), has_terminal_ ? Channel::terminal : Channel::out};
+  sources_[1] = {open(err), Channel::err};
+  if (has_terminal_) input_.open(sources_[0].stream);
+  if (in) input_.open(std::make_shared<Stream>(std::move(in)));
+}
+
 void Command::release_cgroup() {
   cgroup_after_end_ = cgroup_;
-  if (cgroup_) envd::spawn(Cgroup::remove_when_empty(std::move(cgroup_)));
+  if (cgroup_) leftovers_.remove_when_empty(std::move(cgroup_));
 }
 
 void Command::fail_to_start(Error error) {
   failure_ = std::move(error);
   release_cgroup();
   output_.close();
-  set_state(State::failed);
+  set_phase(Phase::failed);
 }
 
-Task<> Command::run(TimePoint deadline, Scope timeout_scope) {
-  Fd held_terminal = has_terminal_ ? hold_open(*sources_[0].stream) : Fd();
+Task<> Command::run(Scope timeout_scope) {
   TaskGroup pumps;
   for (Source& source : sources_) pumps.spawn(pump(source));
 
-  const bool in_time = co_await unless(sleep_until(deadline), until_reaped());
-  if (!in_time) {
-    std::ignore = signal(SIGKILL, timeout_scope);
-    co_await until_reaped();
+  if (!exit_) {
+    const Fd held_terminal = has_terminal_ && sources_[0].stream ? hold_open(*sources_[0].stream) : Fd();
+    const bool in_time = co_await unless(sleep_until(deadline_), until_reaped());
+    if (!in_time) {
+      std::ignore = signal(SIGKILL, timeout_scope);
+      co_await until_reaped();
+    }
+    exit_ = to_ending(*child_->exit, Clock::now() - since_);
+    exit_->timed_out = exit_->signal == SIGKILL && Clock::now() >= deadline_;
+    input_.close();
+    set_phase(Phase::exited);
   }
-  Ending ending = to_ending(*child_->exit, Clock::now() - since_);
-  ending.timed_out = ending.signal == SIGKILL && Clock::now() >= deadline;
-  input_.close();
-  held_terminal = Fd();
-  set_state(State::exited);
 
   co_await let_output_settle();
   pumps.cancel();
   for (Source& source : sources_) {
-    if (source.stream) envd::spawn(discard_until_closed(std::move(source.stream)));
+    if (source.stream) leftovers_.discard_until_closed(std::move(source.stream));
   }
-  if (cgroup_) cgroup_->account(ending);
+  if (cgroup_) cgroup_->account(*exit_);
   release_cgroup();
   invocation_ = {};
   invocation_charge_.force(0);
   child_.reset();
-  ending_ = ending;
+  ending_ = std::exchange(exit_, std::nullopt);
   since_ = Clock::now();
   output_.close();
-  set_state(State::ended);
+  set_phase(Phase::ended);
 }
 
 // On a terminal, EIO is the end of output.
@@ -228,12 +233,12 @@ Task<> Command::let_output_settle() {
 }
 
 Task<Result<>> Command::write_input(std::string_view bytes, std::string_view request_id) {
-  if (state_ == State::running && !input_.stream()) {
+  if (phase_ == Phase::running && !input_.stream()) {
     co_return fail(Code::internal, "stdin of process {} is closed or was not enabled", pid_);
   }
   if (has_terminal_) OutputPipe::note_keystroke();
   std::optional<Result<>> written;
-  if (state_ == State::running) written = co_await unless(until_exited(), input_.write(bytes, request_id));
+  if (phase_ == Phase::running) written = co_await unless(until_exited(), input_.write(bytes, request_id));
   if (!written) co_return fail(Code::internal, "process {} exited before it took the input", pid_);
   if (!*written) co_return written->error().with_context(fmt::format("the input of process {}", pid_));
   co_return {};

@@ -10,6 +10,7 @@
 #include "base/task_group.hpp"
 #include "process/cgroup.hpp"
 #include "process/input.hpp"
+#include "process/leftovers.hpp"
 #include "process/output.hpp"
 #include "process/output_pipe.hpp"
 #include "process/reaper.hpp"
@@ -23,12 +24,46 @@ namespace envd::process {
 // It goes from starting to running (or fails to start), then exits, and ends once its output has settled.
 class Command {
  public:
-  Command(const CommandSpec& spec, std::shared_ptr<OutputBudget> budget);
+  struct State {
+    std::uint64_t serial = 0;
+    Invocation invocation;
+    std::optional<std::string> tag;
+    std::string request_id, fingerprint, user_name;
+    bool has_terminal = false;
+    pid_t pid = 0;
+    TimePoint since, deadline;
+    std::optional<Ending> exit, ending;
+    int out = -1, err = -1, in = -1;
+    std::vector<Input::Receipt> receipts;
+    OutputLog::State output;
+    std::optional<Cgroup::State> cgroup;
+    std::string cgroup_after_end;
+    void describe(Fields& f) {
+      f.add(1, "serial", serial)
+          .add(2, "invocation", invocation)
+          .bytes(3, "tag", tag)
+          .bytes(4, "request_id", request_id);
+      f.bytes(5, "fingerprint", fingerprint).bytes(6, "user_name", user_name).add(7, "has_terminal", has_terminal);
+      f.add(8, "pid", pid).add(9, "since", since).add(10, "deadline", deadline).add(11, "exit", exit);
+      f.add(12, "ending", ending)
+          .add(13, "out", out)
+          .add(14, "err", err)
+          .add(15, "in", in)
+          .add(16, "receipts", receipts);
+      f.add(17, "output", output).add(18, "cgroup", cgroup).bytes(19, "cgroup_after_end", cgroup_after_end);
+    }
+  };
+
+  Command(const CommandSpec& spec, std::uint64_t serial, std::shared_ptr<OutputBudget> budget, Leftovers& leftovers);
+  Command(State state, std::shared_ptr<OutputBudget> budget, Leftovers& leftovers, Reaper& reaper);
+  Result<State> save() const;
+  // Unlike its pid, no other command has had it.
+  std::uint64_t serial() const { return serial_; }
 
   // Gives the reason if it could not start. What follows is for a command that did.
   Task<Result<>> until_started();
   Task<Ending> until_ended();
-  bool is_running() const { return state_ == State::running || state_ == State::exited; }
+  bool is_running() const { return phase_ == Phase::running || phase_ == Phase::exited; }
   const std::optional<Ending>& ending() const { return ending_; }
 
   pid_t pid() const { return pid_; }
@@ -57,7 +92,7 @@ class Command {
 
  private:
   friend class Supervisor;
-  enum class State { starting, failed, running, exited, ended };
+  enum class Phase { starting, failed, running, exited, ended };
   struct Source {
     std::shared_ptr<OutputPipe> stream;  // null once it has ended
     Channel channel = Channel::out;
@@ -65,7 +100,8 @@ class Command {
 
   Task<Result<>> launch(CommandSpec spec, Filters filters, std::string cgroup_path, std::shared_ptr<Child> child);
   void fail_to_start(Error error);
-  Task<> run(TimePoint deadline, Scope timeout_scope);
+  Task<> run(Scope timeout_scope);
+  void open_streams(Fd out, Fd err, Fd in);
 
   Transfer read_from(Source& source);
   Task<> pump(Source& source);
@@ -77,8 +113,10 @@ class Command {
   void signal_group(int number);
   bool has_lost_its_number() const;
   void release_cgroup();
-  void set_state(State state);
+  void set_phase(Phase phase);
 
+  Leftovers& leftovers_;
+  std::uint64_t serial_;
   Invocation invocation_;
   Charge invocation_charge_;
   std::optional<std::string> tag_;
@@ -86,11 +124,13 @@ class Command {
   std::string fingerprint_;
   std::string user_name_;
   bool has_terminal_;
+  TimePoint deadline_;
 
-  State state_ = State::starting;
+  Phase phase_ = Phase::starting;
   bool is_killed_ = false;
   Event changed_;
   std::optional<Error> failure_;
+  std::optional<Ending> exit_;  // what is known of the ending while the output settles
   std::optional<Ending> ending_;
   TimePoint since_ = Clock::now();  // when it started, and later when it ended
   pid_t pid_ = 0;

@@ -5,7 +5,9 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
+#include "base/fields.hpp"
 #include "base/stream.hpp"
 
 namespace envd::process {
@@ -13,6 +15,12 @@ namespace envd::process {
 // A command's stdin or terminal. Writes take turns, so they never interleave.
 class Input {
  public:
+  struct Receipt {
+    std::string id_digest;  // an id may be of any length
+    std::size_t written = 0;
+    void describe(Fields& f) { f.bytes(1, "id_digest", id_digest).add(2, "written", written); }
+  };
+
   void open(std::shared_ptr<Stream> stream) { stream_ = std::move(stream); }
   // Does not wait: the descriptor closes behind any writes that are under way.
   void close() { stream_.reset(); }
@@ -23,11 +31,10 @@ class Input {
   // send it again. The input must be open.
   Task<Result<>> write(std::string_view bytes, std::string_view request_id);
 
+  std::vector<Receipt> receipts() const { return {receipts_.begin(), receipts_.end()}; }
+  void set_receipts(const std::vector<Receipt>& receipts) { receipts_.assign(receipts.begin(), receipts.end()); }
+
  private:
-  struct Receipt {
-    std::string id_digest;  // an id may be of any length
-    std::size_t written = 0;
-  };
   Receipt& receipt_for(std::string_view request_id);
 
   std::shared_ptr<Stream> stream_;

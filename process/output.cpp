@@ -35,6 +35,11 @@ Output::~Output() {
   budget_->held_ -= accounted_;
 }
 
+void Output::adopt(OutputLog::State state) {
+  log_.adopt(std::move(state));
+  settle_account();
+}
+
 Task<> Output::until_room() {
   while (!has_room()) co_await drained_.wait();
 }

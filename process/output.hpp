@@ -60,6 +60,9 @@ class Output {
   void close();
   std::uint64_t size() const { return log_.end(); }
 
+  OutputLog::State save() const { return log_.save(); }
+  void adopt(OutputLog::State state);
+
  private:
   friend class OutputBudget;
   friend class OutputReader;
@@ -89,6 +92,8 @@ class OutputReader {
 
   // Nothing if there is nothing now. Copy a piece before suspending.
   OutputLog::Next take();
+  // Where another reader would go on from this one.
+  std::uint64_t offset() const { return position_->gap ? position_->gap->offset : position_->offset; }
   // For a piece that reached nobody: the next reader that names no offset gets it.
   void put_back(std::uint64_t offset) { output_.log_.put_back(position_, offset); }
   // The output is closed, and all of it is taken.

@@ -31,6 +31,13 @@ void OutputLog::append(Channel channel, std::string bytes) {
   keep_to_window();
 }
 
+void OutputLog::adopt(State state) {
+  begin_ = state.begin;
+  end_ = state.end;
+  taken_ = state.taken;
+  for (Block& block : state.blocks) footprint_ += blocks_.emplace_back(std::move(block)).footprint();
+}
+
 void OutputLog::keep_to_window() {
   if (end_ > window_) begin_ = std::max(begin_, std::min(end_ - window_, slowest()));
   while (!blocks_.empty() && blocks_.front().end() <= begin_) drop_first_block();

@@ -9,10 +9,13 @@
 #include <string>
 #include <string_view>
 #include <variant>
+#include <vector>
+
+#include "base/fields.hpp"
 
 namespace envd::process {
 
-enum class Channel : std::uint8_t { out, err, terminal };
+enum class Channel { out, err, terminal };
 
 struct Piece {
   std::uint64_t offset;
@@ -39,6 +42,12 @@ class OutputLog {
     std::size_t footprint() const {
       return (packed_from ? packed_from : bytes.capacity()) + sizeof(Block) + 4 * sizeof(void*);
     }
+    void describe(Fields& f) {
+      f.add(1, "offset", offset)
+          .number(2, "channel", channel)
+          .add(3, "packed_from", packed_from)
+          .bytes(4, "bytes", bytes);
+    }
   };
   struct Position {
     std::uint64_t offset;
@@ -52,7 +61,19 @@ class OutputLog {
   static constexpr std::size_t usual_piece = 64 << 10;  // what a pipe holds
   static constexpr std::size_t largest_piece = 256 << 10;
 
+  // All but the readers.
+  struct State {
+    std::vector<Block> blocks;
+    std::uint64_t begin = 0, end = 0, taken = 0;
+    void describe(Fields& f) {
+      f.add(1, "blocks", blocks).add(2, "begin", begin).add(3, "end", end).add(4, "taken", taken);
+    }
+  };
+
   explicit OutputLog(std::size_t window) : window_(window) {}
+  State save() const { return {{blocks_.begin(), blocks_.end()}, begin_, end_, taken_}; }
+  // Into an empty log.
+  void adopt(State state);
 
   void append(Channel channel, std::string bytes);
   // False while the writer should wait for a reader. When memory is short, that is whenever one is behind.

@@ -15,6 +15,13 @@ std::shared_ptr<Child> Reaper::expect() {
   return child;
 }
 
+std::shared_ptr<Child> Reaper::adopt(pid_t pid) {
+  auto child = std::make_shared<Child>();
+  child->pid = pid;
+  born_[pid] = child;
+  return child;
+}
+
 void Reaper::note_births() {
   std::erase_if(unborn_, [this](const std::weak_ptr<Child>& expected) {
     const std::shared_ptr<Child> child = expected.lock();
@@ -25,6 +32,7 @@ void Reaper::note_births() {
 }
 
 Task<> Reaper::run() {
+  co_await next_turn();  // after `adopt`
   while (true) {
     reap_all();  // one SIGCHLD may stand for many
     co_await child_changed_.next();

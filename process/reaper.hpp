@@ -35,6 +35,8 @@ class Reaper {
 
   // Dropping the Child withdraws the interest.
   std::shared_ptr<Child> expect();
+  // For one that this process had before an exec. Call it before the loop next runs.
+  std::shared_ptr<Child> adopt(pid_t pid);
   // Call it once a child has been spawned. qemu-user writes no pid, so there an exit may come first.
   void claim_early_exits();
 

@@ -9,6 +9,7 @@
 
 #include "base/accounts.hpp"
 #include "base/fd.hpp"
+#include "base/fields.hpp"
 #include "base/time.hpp"
 #include "pty/terminal.hpp"
 
@@ -24,6 +25,9 @@ struct Invocation {
   std::optional<std::string> cwd;
 
   std::size_t footprint() const;
+  void describe(Fields& f) {
+    f.bytes(1, "program", program).bytes(2, "args", args).add(3, "env", env).bytes(4, "cwd", cwd);
+  }
 };
 
 // 0 is no limit.
@@ -65,6 +69,9 @@ struct Usage {
   Duration user{};
   Duration system{};
   std::int64_t peak_memory_bytes = 0;
+  void describe(Fields& f) {
+    f.add(1, "wall", wall).add(2, "user", user).add(3, "system", system).add(4, "peak_memory_bytes", peak_memory_bytes);
+  }
 };
 
 struct Ending {
@@ -78,6 +85,10 @@ struct Ending {
   bool timed_out = false;
   bool oom_killed = false;  // any of its processes was
   Usage usage;
+  void describe(Fields& f) {
+    f.add(1, "exit_code", exit_code).add(2, "signal", signal).add(3, "dumped_core", dumped_core);
+    f.add(4, "timed_out", timed_out).add(5, "oom_killed", oom_killed).add(6, "usage", usage);
+  }
 };
 
 enum class Scope { process, group, tree };

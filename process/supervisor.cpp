@@ -92,7 +92,7 @@ Result<std::shared_ptr<Command>> Supervisor::start(CommandSpec spec) {
   TRY_LET(filters, seccomp.filters_for(spec.seccomp_profile));
   has_confined_any_ |= spec.limits.any() || !filters.empty();
 
-  auto command = std::make_shared<Command>(spec, budget_);
+  auto command = std::make_shared<Command>(spec, ++last_serial_, budget_, leftovers_);
   TRY(command->invocation_charge_.resize(spec.invocation.footprint(), "this command's arguments and variables"));
   command->fingerprint_ = std::move(fingerprint);
   supervising_.spawn(supervise(command, std::move(spec), std::move(filters)));
@@ -118,7 +118,6 @@ Task<Result<>> Supervisor::launch(Command& command, CommandSpec spec, Filters fi
 
 Task<> Supervisor::supervise(std::shared_ptr<Command> command, CommandSpec spec, Filters filters) {
   const auto place = live_.insert(live_.end(), command);
-  const TimePoint deadline = spec.deadline;
   auto launched = co_await launch(*command, std::move(spec), std::move(filters));
   reaper_.claim_early_exits();
   if (!launched) {
@@ -127,7 +126,12 @@ Task<> Supervisor::supervise(std::shared_ptr<Command> command, CommandSpec spec,
     co_return;
   }
   log::debug("process started", {{"event_type", "process_start"}, {"pid", command->pid()}});
-  co_await command->run(deadline, timeout_scope);
+  co_await see_to_end(place);
+}
+
+Task<> Supervisor::see_to_end(std::list<std::shared_ptr<Command>>::iterator place) {
+  std::shared_ptr<Command> command = *place;
+  co_await command->run(timeout_scope);
   log::debug("process ended",
              {{"event_type", "process_end"}, {"pid", command->pid()}, {"status", command->ending()->status()}});
   live_.erase(place);
@@ -136,15 +140,21 @@ Task<> Supervisor::supervise(std::shared_ptr<Command> command, CommandSpec spec,
 
 void Supervisor::remember(std::shared_ptr<Command> command) {
   ended_.push_back(std::move(command));
-  if (ended_.size() > limits_.ended_commands) ended_.pop_front();
+  if (ended_.size() > limits_.ended_commands) forget_oldest();
   if (forgetting_.size() == 0) forgetting_.spawn(forget_when_old());
   release_memory_soon();
+}
+
+void Supervisor::forget_oldest() {
+  std::erase_if(forgotten_, [](const std::weak_ptr<Command>& held) { return held.expired(); });
+  if (ended_.front().use_count() > 1) forgotten_.push_back(ended_.front());
+  ended_.pop_front();
 }
 
 Task<> Supervisor::forget_when_old() {
   while (!ended_.empty()) {
     co_await sleep_until(ended_.front()->since_ + limits_.ended_time);
-    while (!ended_.empty() && ended_.front()->since_ + limits_.ended_time <= Clock::now()) ended_.pop_front();
+    while (!ended_.empty() && ended_.front()->since_ + limits_.ended_time <= Clock::now()) forget_oldest();
     release_memory_soon();
   }
 }

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <list>
+#include <map>
 #include <memory>
 #include <vector>
 
@@ -20,7 +21,22 @@ struct SupervisorLimits {
 // Starts commands, and remembers the live ones and, for a while, the ended ones. For the loop thread.
 class Supervisor {
  public:
+  struct State {
+    std::uint64_t last_serial = 0;
+    bool has_confined_any = false;
+    Leftovers::State leftovers;
+    std::vector<Command::State> commands, forgotten;
+    void describe(Fields& f) {
+      f.add(1, "last_serial", last_serial).add(2, "has_confined_any", has_confined_any).add(3, "leftovers", leftovers);
+      f.add(4, "commands", commands).add(5, "forgotten", forgotten);
+    }
+  };
+  using Adopted = std::map<std::uint64_t, std::shared_ptr<Command>>;  // by serial
+
   explicit Supervisor(SupervisorLimits limits);
+  Result<State> save() const;
+  // Before the loop next runs.
+  Adopted adopt(State state);
 
   // Without a root, commands get no cgroups.
   CgroupTree cgroups;
@@ -46,16 +62,22 @@ class Supervisor {
  private:
   Task<> supervise(std::shared_ptr<Command> command, CommandSpec spec, Filters filters);
   Task<Result<>> launch(Command& command, CommandSpec spec, Filters filters);
+  Task<> resume(std::shared_ptr<Command> command);
+  Task<> see_to_end(std::list<std::shared_ptr<Command>>::iterator place);
+  void forget_oldest();
   Task<> until_thawed();
   void remember(std::shared_ptr<Command> command);
   Task<> forget_when_old();
 
   SupervisorLimits limits_;
   Reaper reaper_;
+  Leftovers leftovers_;
   std::shared_ptr<OutputBudget> budget_;
   Charge output_reserve_;                     // set aside for good, so that nothing else can cost a command its output
   std::list<std::shared_ptr<Command>> live_;  // oldest first, as is the next
   std::list<std::shared_ptr<Command>> ended_;
+  std::vector<std::weak_ptr<Command>> forgotten_;  // that a reader or a context still holds
+  std::uint64_t last_serial_ = 0;
   bool has_confined_any_ = false;
   bool frozen_ = false;
   Event thawed_;

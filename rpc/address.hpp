@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 
+#include "base/fields.hpp"
 #include "base/result.hpp"
 
 namespace envd {
@@ -23,6 +24,7 @@ struct Address {
   std::string host;  // the IP address, or the socket's path
   std::uint32_t cid = 0;
   std::uint32_t port = 0;
+  void describe(Fields& f) { f.number(1, "kind", kind).bytes(2, "host", host).add(3, "cid", cid).add(4, "port", port); }
 };
 
 bool is_ip_address(std::string_view text);

@@ -53,6 +53,7 @@ class EgressReader {
 
   // The stream's end is an error.
   Task<Result<EgressMessage>> next();
+  bool is_between_messages() const { return input_.empty() && frames_.finish(); }
 
  private:
   Stream& stream_;

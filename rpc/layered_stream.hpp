@@ -41,6 +41,7 @@ class ResumedStream final : public LayeredStream {
   }
   bool is_plain() const override { return early_.empty() && inner().is_plain(); }
   int fd() const override { return inner().fd(); }
+  const std::string& early() const { return early_; }
 
  private:
   std::string early_;

@@ -58,6 +58,11 @@ Result<std::optional<std::string_view>> MountFrames::next(int socket) {
   }
 }
 
+void MountFrames::put_back(std::string_view bytes) {
+  if (!bytes.empty()) buffer_ = Buffer(largest_mount_frame);
+  filled_ = bytes.copy(buffer_.space().data(), buffer_.size());
+}
+
 void MountFrames::shrink() {
   if (filled_ == taken_) *this = MountFrames(header_size_);
 }

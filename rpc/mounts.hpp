@@ -16,8 +16,8 @@
 #include <vector>
 
 #include "base/buffer.hpp"
+#include "base/fields.hpp"
 #include "base/result.hpp"
-#include "rpc/codec/fields.hpp"
 
 namespace envd {
 
@@ -93,6 +93,9 @@ class MountFrames {
   Result<std::optional<std::string_view>> next(int socket);
   // Gives back the buffer, unless part of a frame is in it.
   void shrink();
+  // The part of a frame that has come, and the way to give it to a new reader.
+  std::string_view unread() const { return buffer_.first(filled_).substr(taken_); }
+  void put_back(std::string_view bytes);
 
  private:
   std::size_t header_size_;

@@ -25,7 +25,7 @@ void Parkable::enter(Table& table, std::string_view id) {
 }
 
 void Parkable::park() {
-  if (state_ == State::open) state_ = State::parked;
+  if (phase_ == Phase::open) phase_ = Phase::parked;
 }
 
 Task<std::uint64_t> Parkable::written() {
@@ -34,7 +34,7 @@ Task<std::uint64_t> Parkable::written() {
 }
 
 Task<Result<>> Parkable::drain(std::uint64_t peer_written) {
-  while (state_ == State::parked && read_ < peer_written && !drained_socket_) {
+  while (phase_ == Phase::parked && read_ < peer_written && !drained_socket_) {
     Buffer buffer(std::min<std::uint64_t>(peer_written - read_, 64 << 10));
     CO_TRY(charge_.resize(backlog_.size() + buffer.size(), "a parked connection"));
     const Transfer got = counted(socket_.try_read(buffer.space()), read_);
@@ -46,13 +46,13 @@ Task<Result<>> Parkable::drain(std::uint64_t peer_written) {
       break;
     }
   }
-  if (state_ != State::parked || read_ != peer_written) co_return os_error(ECONNRESET, "drain");
+  if (phase_ != Phase::parked || read_ != peer_written) co_return os_error(ECONNRESET, "drain");
   if (!drained_socket_) drained_socket_ = socket_.exchange(Fd());
   co_return {};
 }
 
 void Parkable::attach(Fd socket, std::string_view input) {
-  if (state_ != State::parked) return;
+  if (phase_ != Phase::parked) return;
   socket_.exchange(std::move(socket));
   drained_socket_ = Fd();
   backlog_ += input;
@@ -61,21 +61,29 @@ void Parkable::attach(Fd socket, std::string_view input) {
 }
 
 void Parkable::unpark() {
-  if (state_ != State::parked) return;
-  state_ = drained_socket_ ? State::abandoned : State::open;
+  if (phase_ != Phase::parked) return;
+  phase_ = drained_socket_ ? Phase::abandoned : Phase::open;
   if (is_shut_down_) socket_.shutdown_write();
   changed_.notify();
 }
 
 void Parkable::abandon() {
-  state_ = State::abandoned;
+  phase_ = Phase::abandoned;
   socket_.exchange(Fd());
   drained_socket_ = Fd();
   changed_.notify();
 }
 
+std::pair<Fd, Parkable::State> Parkable::detach(Fd replacement) {
+  State state{id_, written_, read_, is_shut_down_,
+              std::exchange(backlog_, {}).substr(std::exchange(backlog_taken_, 0))};
+  Fd socket = socket_.exchange(std::move(replacement));
+  if (is_shut_down_) socket_.shutdown_write();
+  return {std::move(socket), std::move(state)};
+}
+
 // A stream may wait before it tries, so what would not block must wake it at once.
-Event::Wait Parkable::wait() { return state_ == State::parked ? changed_.wait() : next_turn(); }
+Event::Wait Parkable::wait() { return phase_ == Phase::parked ? changed_.wait() : next_turn(); }
 
 std::string_view ParkableStream::backlog() const {
   return std::string_view(shared_->backlog_).substr(shared_->backlog_taken_);
@@ -114,7 +122,7 @@ Transfer ParkableStream::try_write_from_pipe(int pipe, std::size_t count) {
 }
 
 Task<Result<std::uint64_t>> ParkableStream::write_directly(DirectWrite job) {
-  while (shared_->state_ == Parkable::State::parked) co_await shared_->changed_.wait();
+  while (shared_->phase_ == Parkable::Phase::parked) co_await shared_->changed_.wait();
   const struct UnderWay {
     Parkable& connection;
     ~UnderWay() {

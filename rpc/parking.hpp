@@ -15,8 +15,8 @@
 #include <vector>
 
 #include "base/budget.hpp"
+#include "base/fields.hpp"
 #include "base/stream.hpp"
-#include "rpc/codec/fields.hpp"
 
 namespace envd {
 
@@ -36,11 +36,24 @@ struct ConnectionOffsets {
   void describe(Fields& f) { f.add(1, "connections", connections); }
 };
 
+struct SavedStream;
+
 // What a ParkableStream shares with whoever parks it, so that either may end first.
 class Parkable : public std::enable_shared_from_this<Parkable> {
  public:
   // By id. Each connection takes itself out, so the table must outlive them.
   using Table = std::map<std::string, Parkable*, std::less<>>;
+
+  struct State {
+    std::string id;
+    std::uint64_t written = 0, read = 0;
+    bool is_shut_down = false;
+    std::string backlog;
+    void describe(Fields& f) {
+      f.bytes(1, "id", id).add(2, "written", written).add(3, "read", read).add(4, "is_shut_down", is_shut_down);
+      f.bytes(5, "backlog", backlog);
+    }
+  };
 
   explicit Parkable(Fd socket) : socket_(std::move(socket)) {}
   Parkable(const Parkable&) = delete;
@@ -50,7 +63,7 @@ class Parkable : public std::enable_shared_from_this<Parkable> {
   // Does nothing if it has an id already, or another connection has this one.
   void enter(Table& table, std::string_view id);
   const std::string& id() const { return id_; }
-  bool is_parked() const { return state_ != State::open; }
+  bool is_parked() const { return phase_ != Phase::open; }
 
   // Its stream now waits to write, and reads only the backlog.
   void park();
@@ -67,16 +80,23 @@ class Parkable : public std::enable_shared_from_this<Parkable> {
   // Its stream gives the backlog, and then fails as after a reset.
   void abandon();
 
+  // Gives the socket to another process, and goes on over `replacement`.
+  std::pair<Fd, State> detach(Fd replacement);
+
+  // In saved_stream.cpp.
+  Result<SavedStream> save() const;
+  void adopt(const State& state, Table& table);
+
  private:
   friend class ParkableStream;
-  enum class State { open, parked, abandoned };
+  enum class Phase { open, parked, abandoned };
 
-  Transfer stalled() const { return {0, state_ == State::abandoned ? ECONNRESET : EAGAIN}; }
+  Transfer stalled() const { return {0, phase_ == Phase::abandoned ? ECONNRESET : EAGAIN}; }
   Event::Wait wait();
 
   Stream socket_;
   Fd drained_socket_;  // kept open, since a VMM may drop what the peer has yet to read from a closed one
-  State state_ = State::open;
+  Phase phase_ = Phase::open;
   std::uint64_t written_ = 0;
   std::uint64_t read_ = 0;
   bool is_writing_directly_ = false;

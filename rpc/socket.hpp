@@ -1,8 +1,9 @@
 // Listening on, and dialling, any kind of Address.
 #pragma once
 
-#include <sys/types.h>
+#include <sys/socket.h>
 
+#include <array>
 #include <memory>
 
 #include "base/stream.hpp"
@@ -15,12 +16,16 @@ struct Peer {
   // Unix peers only:
   uid_t uid = -1;
   pid_t pid = 0;
+  void describe(Fields& f) { f.add(1, "address", address).add(2, "uid", uid).add(3, "pid", pid); }
 };
 
 // Replaces a Unix socket that nobody listens on, and opens the new one to every user: tokens guard it, as on TCP.
 Result<Fd> listen_on(const Address& address);
 // Tells the port that 0 became.
 Result<Address> local_address(int socket);
+
+// Two connected Unix sockets, of SOCK_STREAM or SOCK_SEQPACKET.
+Result<std::array<Fd, 2>> socket_pair(int type);
 
 struct Accepted {
   Fd socket;

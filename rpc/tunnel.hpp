@@ -7,6 +7,7 @@
 #include "base/task_group.hpp"
 #include "rpc/connect/frame.hpp"
 #include "rpc/layered_stream.hpp"
+#include "rpc/relay.hpp"
 
 namespace envd {
 
@@ -16,7 +17,24 @@ inline constexpr std::string_view tunnel_protocol = "envd-tunnel";
 // After a short write, the next one must go on with the same bytes.
 class TunnelStream final : public LayeredStream {
  public:
+  // The parts of a frame that have been read, and that are still to be written.
+  struct State {
+    std::string header_in;
+    std::size_t payload_to_read = 0;
+    bool peer_ended = false;
+    std::string header_out;
+    std::size_t payload_to_write = 0;
+    bool ended = false;
+    void describe(Fields& f) {
+      f.bytes(1, "header_in", header_in).add(2, "payload_to_read", payload_to_read).add(3, "peer_ended", peer_ended);
+      f.bytes(4, "header_out", header_out).add(5, "payload_to_write", payload_to_write).add(6, "ended", ended);
+    }
+  };
+
   using LayeredStream::LayeredStream;
+  // In saved_stream.cpp.
+  TunnelStream(std::unique_ptr<Stream> inner, const State& state);
+  Result<State> save() const;
 
   Transfer try_read(std::span<char> into) override;
   Transfer try_write(std::span<const std::string_view> pieces) override;
@@ -50,9 +68,8 @@ class TunnelStream final : public LayeredStream {
   TaskGroup ending_;
 };
 
-// Copies both ways, passing each end-of-file on, until both have come or either side fails.
-Task<Result<>> relay(Stream& a, Stream& b);
-// The same, and then closes the tunnel.
+// Relays, and then closes the tunnel.
 Task<Result<>> relay_tunnel(TunnelStream& tunnel, Stream& plain);
+Task<Result<>> relay_tunnel(TunnelStream& tunnel, Stream& plain, Relay& relay);
 
 }  // namespace envd

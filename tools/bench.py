@@ -10,7 +10,19 @@ from tools import guest, install
 from tools.build import build
 from tools.shell import ROOT
 
-PARTS = ("agent", "rest", "bridge", "egress", "launch", "code", "grep", "vm", "warm", "mounts")
+PARTS = (
+    "agent",
+    "rest",
+    "bridge",
+    "egress",
+    "launch",
+    "code",
+    "grep",
+    "upgrade",
+    "vm",
+    "warm",
+    "mounts",
+)
 
 # Upstream listens on every address, forwards ports and writes under /run, so all of it runs with
 # loopback alone and directories of its own. Reno is in every kernel; BBR would pace even loopback.

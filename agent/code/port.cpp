@@ -5,6 +5,8 @@
 #include <sys/socket.h>
 
 #include "agent/dispatch.hpp"
+#include "agent/machine/saved_tunnel.hpp"
+#include "agent/resumable.hpp"
 #include "base/log.hpp"
 
 namespace envd::agent {
@@ -33,28 +35,44 @@ bool is_outside(const Address& peer) {
 
 }  // namespace
 
-Task<> serve_code_tunnel(Agent& agent, std::unique_ptr<Stream> tunnel) {
+Task<> serve_code_tunnel(Call& call, std::unique_ptr<Stream> tunnel, std::optional<http::SavedConnection> adopted) {
+  Agent& agent = call.agent;
   http::Server server(agent.options.limits.server, [&agent](http::Exchange& exchange) {
     return dispatch(agent, exchange, {.is_code_port = true, .is_vouched_for = true});
   });
-  co_await server.serve_one(std::move(tunnel));
+  const Resumable resumable(call, [&server]() -> Result<SavedTunnel> {
+    TRY_LET(connections, server.save(true));
+    return SavedTunnel{.code_connection = std::move(connections.front())};
+  });
+  Task<> serving =
+      adopted ? server.resume_one(std::move(*adopted), agent.connections) : server.serve_one(std::move(tunnel));
+  co_await serving;
 }
 
-Result<std::unique_ptr<http::Server>> listen_for_code(Agent& agent) {
+std::unique_ptr<http::Server> make_code_server(Agent& agent) {
   if (agent.options.code_listen.empty()) return nullptr;
-  auto server = std::make_unique<http::Server>(agent.options.limits.server, [&agent](http::Exchange& exchange) {
+  return std::make_unique<http::Server>(agent.options.limits.server, [&agent](http::Exchange& exchange) {
     const bool is_set_up = agent.sandbox.token.value() || agent.is_open();
     return dispatch(agent, exchange,
                     {.is_code_port = true, .is_vouched_for = is_set_up && is_outside(exchange.peer().address)});
   });
+}
+
+Result<> serve_code_on(Agent& agent, Fd socket) {
+  TRY_LET(bound, local_address(socket.get()));
+  agent.listening_sockets.emplace_back(socket.get(), true);
+  agent.code_server->serve(std::move(socket));
+  agent.code_listeners.push_back(std::move(bound));
+  return {};
+}
+
+Result<> listen_for_code(Agent& agent) {
   for (const Address& address : agent.options.code_listen) {
     TRY_LET(socket, listen_on(address));
-    TRY_LET(bound, local_address(socket.get()));
-    server->serve(std::move(socket));
-    log::info("listening for code", {{"address", bound.to_string()}});
-    agent.code_listeners.push_back(std::move(bound));
+    TRY(serve_code_on(agent, std::move(socket)));
+    log::info("listening for code", {{"address", agent.code_listeners.back().to_string()}});
   }
-  return server;
+  return {};
 }
 
 }  // namespace envd::agent

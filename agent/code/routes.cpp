@@ -4,6 +4,7 @@
 
 #include "agent/code/stream.hpp"
 #include "agent/process/convert.hpp"
+#include "agent/resumable.hpp"
 #include "base/budget.hpp"
 #include "base/json_writer.hpp"
 #include "base/text.hpp"
@@ -37,26 +38,31 @@ struct CreateRequest {
   }
 };
 
-Result<code::ContextSpec> context_spec(const Call& call, const CreateRequest& request) {
+Result<code::ContextSpec> context_spec(const Sandbox& sandbox, const CreateRequest& request, const std::string& user,
+                                       const std::string& cwd) {
   TRY_LET(language, code::find_language(request.language));
-  TRY_LET(user, call.user());
-  const Sandbox& sandbox = call.agent.sandbox;
-  TRY_LET(first, spec_for(sandbox, user, {.cwd = request.cwd}));
   const auto charge = std::make_shared<Charge>();
   TRY(charge->resize(footprint_of(request.env_vars), "this context's variables"));
-  auto describe = [&sandbox, request, charge, name = user.name,
-                   cwd = first.directory]() -> Result<process::CommandSpec> {
-    TRY_LET(current, sandbox.find_user(name));
-    TRY_LET(spec, spec_for(sandbox, std::move(current), {.env = request.env_vars, .cwd = cwd}));
-    spec.limits = {request.limits.memory_bytes, request.limits.cpu_millis, request.limits.pids};
-    spec.seccomp_profile = request.seccomp_profile;
+  const auto kept = std::make_shared<const CreateRequest>(request);
+  auto describe = [&sandbox, kept, charge, user, cwd]() -> Result<process::CommandSpec> {
+    TRY_LET(current, sandbox.find_user(user));
+    TRY_LET(spec, spec_for(sandbox, std::move(current), {.env = kept->env_vars, .cwd = cwd}));
+    spec.limits = {kept->limits.memory_bytes, kept->limits.cpu_millis, kept->limits.pids};
+    spec.seccomp_profile = kept->seccomp_profile;
     return std::move(spec);
   };
   return code::ContextSpec{.language = std::move(language),
                            .name = std::string(trim(request.name)),
-                           .user = user.name,
-                           .cwd = first.directory,
+                           .user = user,
+                           .cwd = cwd,
+                           .save_request = [kept] { return save_as_bytes(*kept); },
                            .describe_command = std::move(describe)};
+}
+
+Result<code::ContextSpec> context_spec(const Call& call, const CreateRequest& request) {
+  TRY_LET(user, call.user());
+  TRY_LET(first, spec_for(call.agent.sandbox, user, {.cwd = request.cwd}));
+  return context_spec(call.agent.sandbox, request, user.name, first.directory);
 }
 
 // Who has shown no access token acts as the default user, and must not get at root through root's context.
@@ -162,10 +168,16 @@ Task<Result<>> with_plain_errors(Call& call) {
 
 }  // namespace
 
+Result<code::ContextSpec> saved_context_spec(const Agent& agent, const code::SavedContext& saved) {
+  CreateRequest request;
+  TRY(decode_proto(saved.request, request));
+  return context_spec(agent.sandbox, request, saved.user, saved.cwd);
+}
+
 std::span<const Route> code_routes() {
   static constexpr auto table = std::to_array<Route>({
       {"GET", "/health", report_health, Access::anyone},
-      {"POST", "/execute", with_plain_errors<execute>},
+      resumed_by(with_plain_errors<resume_run>, {"POST", "/execute", with_plain_errors<execute>}),
       {"GET", "/contexts", list_contexts},
       {"POST", "/contexts", with_plain_errors<create_context>},
       {"POST", "/contexts/{id}/restart", with_plain_errors<restart_context>},

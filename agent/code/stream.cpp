@@ -1,6 +1,8 @@
 #include "agent/code/stream.hpp"
 
+#include "agent/resumable.hpp"
 #include "base/json_writer.hpp"
+#include "code/saved.hpp"
 
 namespace envd::agent {
 namespace {
@@ -41,21 +43,36 @@ void add_end(std::string& lines, const code::RunEnd& end) {
   lines += '\n';
 }
 
+struct Progress {
+  std::uint64_t run_id = 0;
+  std::optional<code::SavedRun> ended_run;  // which no context holds any more
+  bool has_sent_count = false;
+  bool is_last = false;  // these lines are
+  std::string lines;
+  std::size_t sent = 0;
+  void describe(Fields& f) {
+    f.add(1, "run_id", run_id).add(2, "ended_run", ended_run).add(3, "has_sent_count", has_sent_count);
+    f.add(4, "is_last", is_last).bytes(5, "lines", lines).add(6, "sent", sent);
+  }
+};
+
 // A client that takes nothing would hold the context for ever, and vsock may never report that it is dead.
-Task<Result<>> send(Call& call, std::string_view lines) {
-  constexpr std::size_t slice = 256 << 10;
+Task<Result<>> send(Call& call, Progress& progress) {
+  constexpr std::size_t slice_size = 256 << 10;
   const Duration patience = call.agent.options.limits.commands.output.dead_reader_time;
-  for (std::size_t sent = 0; sent < lines.size(); sent += slice) {
-    auto written = co_await within(patience, call.exchange.write(lines.substr(sent, slice)));
+  do {
+    const std::string_view slice = std::string_view(progress.lines).substr(progress.sent, slice_size);
+    progress.sent += slice.size();
+    auto written = co_await within(patience, call.exchange.write(slice));
     if (!written) co_return fail(Code::aborted, "this stream took nothing for {} ms", to_millis(patience));
     CO_TRY(*written);
-  }
+  } while (progress.sent < progress.lines.size());
+  std::string().swap(progress.lines);
+  progress.sent = 0;
   co_return {};
 }
 
-}  // namespace
-
-Task<Result<>> stream_run(Call& call, std::shared_ptr<code::Run> run) {
+Task<Result<>> follow(Call& call, std::shared_ptr<code::Run> run, Progress& progress) {
   const struct Leaver {
     code::Run& left;
     const Stream& connection;
@@ -65,9 +82,15 @@ Task<Result<>> stream_run(Call& call, std::shared_ptr<code::Run> run) {
       if (!connection.is_parked()) left.interrupt();
     }
   } leaver{*run, call.exchange.stream()};
+  const Resumable resumable(call, [&]() -> Result<Progress> {
+    Progress saved = progress;
+    if (run->end()) saved.ended_run = run->save();
+    return saved;
+  });
 
   http::Exchange& exchange = call.exchange;
-  for (bool counted = false;;) {
+  if (exchange.status() != 0) CO_TRY(co_await send(call, progress));
+  while (!progress.is_last) {
     const bool has_news = co_await within(keepalive_interval, run->until_news());
     const std::optional<code::RunEnd> end = run->end();
     // The head waits until the interpreter has started, or as long as a client will bear, so that it can tell of
@@ -78,18 +101,33 @@ Task<Result<>> stream_run(Call& call, std::shared_ptr<code::Run> run) {
       exchange.begin(200);
     }
 
-    std::string lines = has_news ? "" : "{\"type\":\"keepalive\"}\n";
-    if (run->count() > 0 && !std::exchange(counted, true)) {
+    std::string& lines = progress.lines;
+    if (!has_news) lines = "{\"type\":\"keepalive\"}\n";
+    if (run->count() > 0 && !std::exchange(progress.has_sent_count, true)) {
       begin_line(lines, "number_of_executions").member("execution_count", run->count()).end_object();
       lines += '\n';
     }
     for (const code::RunEvent& event : run->take()) add_event(lines, event);
     if (end) add_end(lines, *end);
-    CO_TRY(co_await send(call, lines));
-    if (end) break;
+    progress.is_last = end.has_value();
+    CO_TRY(co_await send(call, progress));
   }
   exchange.finish();
   co_return {};
+}
+
+}  // namespace
+
+Task<Result<>> stream_run(Call& call, std::shared_ptr<code::Run> run) {
+  Progress progress{run->id()};
+  co_return co_await follow(call, std::move(run), progress);
+}
+
+Task<Result<>> resume_run(Call& call) {
+  CO_TRY_LET(progress, resumed_state<Progress>(call));
+  const auto ended = std::exchange(progress.ended_run, std::nullopt);
+  auto run = ended ? std::make_shared<code::Run>(*ended) : call.agent.upgrade.runs.at(progress.run_id);
+  co_return co_await follow(call, std::move(run), progress);
 }
 
 }  // namespace envd::agent

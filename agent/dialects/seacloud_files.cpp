@@ -49,8 +49,8 @@ Task<Result<>> write_file(Call& call) {
   std::string path(call.query.get("path"));
   if (path.empty()) co_return fail(Code::invalid_argument, "the path query parameter is required");
   BodyJob job = [caller = std::move(caller), path = std::move(path)](
-                    fs::Input& body, const std::atomic<bool>& cancelled) -> Result<std::string> {
-    const fs::UploadOptions options{.cancelled = &cancelled};
+                    fs::Input& body, const BodyProgress& progress) -> Result<std::string> {
+    const fs::UploadOptions options{.cancelled = &progress.cancelled};
     TRY_LET(upload, fs::Upload::begin(caller, path, options));
     TRY(upload.write(body));
     TRY(upload.commit());

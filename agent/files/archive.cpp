@@ -35,7 +35,7 @@ Task<Result<>> download_archive(Call& call) {
 Task<Result<>> upload_archive(Call& call) {
   CO_TRY_LET(caller, caller_named(call, call.query.get("username")));
   BodyJob job = [caller = std::move(caller), path = std::string(call.query.get("path"))](
-                    fs::Input& body, const std::atomic<bool>&) -> Result<std::string> {
+                    fs::Input& body, const BodyProgress&) -> Result<std::string> {
     TRY_LET(totals, fs::unpack(caller, path, body));
     return fmt::format(R"({{"files":{},"bytes":{}}})", totals.files, totals.bytes);
   };

@@ -4,6 +4,7 @@
 #include "agent/files/convert.hpp"
 #include "agent/files/handlers.hpp"
 #include "agent/files/transfer.hpp"
+#include "agent/resumable.hpp"
 #include "base/secret.hpp"
 #include "fs/path.hpp"
 #include "rpc/http/content_type.hpp"
@@ -68,7 +69,27 @@ Task<Result<>> send_several(http::Http1Exchange& exchange, const File& file,
   co_return {};
 }
 
-Task<Result<>> send_sized(http::Http1Exchange& exchange, const File& file, const http::Headers& about) {
+// What is left of an answer's one range. With no file, that has all been given to the connection.
+struct SavedDownload {
+  int file = -1;
+  std::uint64_t offset = 0, size = 0;
+  void describe(Fields& f) { f.add(1, "file", file).add(2, "offset", offset).add(3, "size", size); }
+};
+
+Task<Result<>> send_to_end(Call& call, const File& file, http::ByteRange range) {
+  const std::uint64_t sent_before = call.exchange.body_sent();
+  const Resumable resumable(call, [&]() -> Result<SavedDownload> {
+    const std::uint64_t sent = call.exchange.body_sent() - sent_before;
+    return file->fd ? SavedDownload{handover::keep(file->fd->get()), range.offset + sent, range.size - sent}
+                    : SavedDownload();
+  });
+  CO_TRY(co_await send_range(call.exchange, file, range));
+  call.exchange.finish();
+  co_return {};
+}
+
+Task<Result<>> send_sized(Call& call, const File& file, const http::Headers& about) {
+  http::Http1Exchange& exchange = call.exchange;
   const http::Headers& request = exchange.request().headers;
   http::Headers& response = exchange.response_headers();
   const std::uint64_t size = *file->size;
@@ -88,17 +109,25 @@ Task<Result<>> send_sized(http::Http1Exchange& exchange, const File& file, const
   response.set("Accept-Ranges", "bytes");
   if (ranges->size() > 1) {
     CO_TRY(co_await send_several(exchange, file, *ranges));
-  } else {
-    const http::ByteRange range = ranges->empty() ? http::ByteRange{0, size} : ranges->front();
-    if (!ranges->empty()) response.set("Content-Range", content_range(range, size));
-    exchange.begin(ranges->empty() ? 200 : 206, range.size);
-    CO_TRY(co_await send_range(exchange, file, range));
+    exchange.finish();
+    co_return {};
   }
-  exchange.finish();
-  co_return {};
+  const http::ByteRange range = ranges->empty() ? http::ByteRange{0, size} : ranges->front();
+  if (!ranges->empty()) response.set("Content-Range", content_range(range, size));
+  exchange.begin(ranges->empty() ? 200 : 206, range.size);
+  co_return co_await send_to_end(call, file, range);
 }
 
 }  // namespace
+
+Task<Result<>> resume_download(Call& call) {
+  CO_TRY_LET(saved, resumed_state<SavedDownload>(call));
+  fs::Download download;
+  if (saved.file >= 0) download.fd = std::make_shared<const Fd>(handover::take(saved.file));
+  const File file = share_off_loop(std::move(download));
+  const http::ByteRange range{saved.offset, saved.size};
+  co_return co_await send_to_end(call, file, range);
+}
 
 Task<Result<>> download_file(Call& call) {
   http::Http1Exchange& exchange = call.exchange;
@@ -114,7 +143,7 @@ Task<Result<>> download_file(Call& call) {
   http::Headers about;
   about.add("Content-Type", http::guess_content_type(name, file->head));
   about.add("Content-Disposition", http::inline_disposition(name));
-  if (file->size && !gzip) co_return co_await send_sized(exchange, file, about);
+  if (file->size && !gzip) co_return co_await send_sized(call, file, about);
   if (gzip) about.add("Content-Encoding", "gzip");
   PipeJob job = [file = file, gzip = gzip](int pipe) { return file->stream_to(pipe, gzip); };
   if (S_ISFIFO(file->status.st_mode)) {  // its first byte may be long in coming

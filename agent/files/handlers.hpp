@@ -29,4 +29,8 @@ Task<Result<>> compose_files(Call& call);
 Task<Result<>> download_archive(Call& call);
 Task<Result<>> upload_archive(Call& call);
 
+// After an upgrade of the agent.
+Task<Result<>> resume_watch(Call& call);
+Task<Result<>> resume_download(Call& call);
+
 }  // namespace envd::agent

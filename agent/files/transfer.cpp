@@ -1,6 +1,7 @@
 #include "agent/files/transfer.hpp"
 
 #include "base/buffer.hpp"
+#include "base/handover.hpp"
 #include "base/text.hpp"
 #include "fs/copy.hpp"
 
@@ -11,18 +12,13 @@ namespace {
 constexpr std::size_t small_body = 128 << 10;
 constexpr std::size_t splice_size = 1 << 20;
 
-struct Progress {
-  std::atomic<bool> body_is_whole = false;
-  std::atomic<bool> cancelled = false;
-};
-
 class CancelOnExit {
  public:
-  explicit CancelOnExit(Progress& progress) : progress_(progress) {}
+  explicit CancelOnExit(BodyProgress& progress) : progress_(progress) {}
   ~CancelOnExit() { progress_.cancelled = true; }
 
  private:
-  Progress& progress_;
+  BodyProgress& progress_;
 };
 
 Result<bool> is_gzip(const http::Headers& headers) {
@@ -32,46 +28,67 @@ Result<bool> is_gzip(const http::Headers& headers) {
   return fail(Code::invalid_argument, "unsupported Content-Encoding '{}'; use gzip or identity", encoding);
 }
 
+// Ends when an upgrade wants a pause, and no byte is on its way between the connection and the pipe.
+Task<> until_suspendable(const http::Http1Exchange& exchange) {
+  co_await handover::until_pausing();
+  if (exchange.is_copying_to_pipe()) co_await forever();
+}
+
 // Ends only if the body fails. Otherwise the last word is the job's.
-Task<Result<std::string>> feed(http::Http1Exchange& exchange, Fd write_end, Progress& progress) {
+Task<Result<std::string>> feed(http::Http1Exchange& exchange, Fd write_end, BodyProgress& progress, bool may_suspend) {
   {
     Stream pipe(std::move(write_end));
     while (!progress.body_is_whole) {
-      auto moved = co_await exchange.splice_body(pipe, splice_size);
-      if (!moved && moved.error().os_error == EPIPE && moved.error().code != Code::canceled) break;
-      CO_TRY(moved);
-      progress.body_is_whole = *moved == 0;
+      std::optional<Result<std::size_t>> moved;
+      if (!may_suspend || !handover::is_pausing()) {
+        Task<> interruption = may_suspend ? until_suspendable(exchange) : forever();
+        moved = co_await unless(std::move(interruption), exchange.splice_body(pipe, splice_size));
+      }
+      progress.is_suspended = !moved;
+      if (!moved || (!*moved && moved->error().os_error == EPIPE && moved->error().code != Code::canceled)) break;
+      CO_TRY(*moved);
+      progress.body_is_whole = **moved == 0;
     }
   }
   co_await forever();
   co_return std::string();
 }
 
-Task<Result<std::string>> run_on_body(http::Http1Exchange& exchange, BodyJob job) {
-  CO_TRY_LET(gzip, is_gzip(exchange.request().headers));
-  const auto progress = std::make_shared<Progress>();
-  const CancelOnExit cancel(*progress);
-  auto consume = [job = std::move(job), gzip = gzip, progress](fs::Input& raw) {
-    if (!gzip) return job(raw, progress->cancelled);
-    fs::GunzipInput plain(raw);
-    return job(plain, progress->cancelled);
+Task<Result<std::string>> run_on_pipe(http::Http1Exchange& exchange, BodyJob job,
+                                      std::shared_ptr<BodyProgress> progress, bool may_suspend) {
+  CO_TRY_LET(pipe, fs::make_wide_pipe());
+  auto from_pipe = [job = std::move(job), read_end = std::move(pipe.read), progress] {
+    fs::DescriptorInput input(read_end.get(), &progress->body_is_whole);
+    return job(input, *progress);
   };
+  auto feeding = feed(exchange, std::move(pipe.write), *progress, may_suspend);
+  co_return co_await first_of(blocking(from_pipe, Lane::transfer), std::move(feeding));
+}
+
+Task<Result<std::string>> run_on_body(http::Http1Exchange& exchange, BodyJob job, WhileSuspended while_suspended) {
+  CO_TRY_LET(gzip, is_gzip(exchange.request().headers));
+  const auto progress = std::make_shared<BodyProgress>();
+  const CancelOnExit cancel(*progress);
+  if (gzip) {
+    job = [plain_job = std::move(job)](fs::Input& raw, const BodyProgress& state) {
+      fs::GunzipInput plain(raw);
+      return plain_job(plain, state);
+    };
+  }
 
   if (exchange.body_size().value_or(small_body + 1) <= small_body) {
     CO_TRY_LET(body, co_await exchange.read_whole_body(small_body));
-    auto from_memory = [consume = std::move(consume), data = std::move(body)] {
+    auto from_memory = [job = std::move(job), data = std::move(body), progress] {
       fs::MemoryInput input(data);
-      return consume(input);
+      return job(input, *progress);
     };
     co_return co_await blocking(from_memory);
   }
-  CO_TRY_LET(pipe, fs::make_wide_pipe());
-  auto from_pipe = [consume = std::move(consume), read_end = std::move(pipe.read), progress] {
-    fs::DescriptorInput input(read_end.get(), &progress->body_is_whole);
-    return consume(input);
-  };
-  auto feeding = feed(exchange, std::move(pipe.write), *progress);
-  co_return co_await first_of(blocking(from_pipe, Lane::transfer), std::move(feeding));
+  for (;; progress->is_suspended = false) {
+    auto outcome = co_await run_on_pipe(exchange, job, progress, while_suspended && !gzip);
+    if (outcome || !progress->was_suspended(outcome.error())) co_return outcome;
+    co_await while_suspended();
+  }
 }
 
 }  // namespace
@@ -82,8 +99,8 @@ void begin_streaming(http::Http1Exchange& exchange, const http::Headers& headers
   exchange.begin(200);
 }
 
-Task<Result<>> answer_from_body(http::Http1Exchange& exchange, BodyJob job) {
-  CO_TRY_LET(answer, co_await run_on_body(exchange, std::move(job)));
+Task<Result<>> answer_from_body(http::Http1Exchange& exchange, BodyJob job, WhileSuspended while_suspended) {
+  CO_TRY_LET(answer, co_await run_on_body(exchange, std::move(job), std::move(while_suspended)));
   exchange.respond(answer.empty() ? 204 : 200, answer.empty() ? "" : "application/json", answer);
   co_return {};
 }

@@ -14,10 +14,20 @@
 
 namespace envd::agent {
 
-// Runs a job on the request's body, decoded, and answers with the JSON that it gives, or 204 for none. `cancelled` is
-// set once nobody waits for that.
-using BodyJob = std::function<Result<std::string>(fs::Input& body, const std::atomic<bool>& cancelled)>;
-Task<Result<>> answer_from_body(http::Http1Exchange& exchange, BodyJob job);
+struct BodyProgress {
+  // Whether the job's input only seemed to be cut. The job is then run again, on the rest of the body.
+  bool was_suspended(const Error& error) const { return is_suspended && error.code == Code::canceled; }
+
+  std::atomic<bool> body_is_whole = false;
+  std::atomic<bool> is_suspended = false;
+  std::atomic<bool> cancelled = false;  // nobody waits for the answer
+};
+
+// Runs a job on the request's body, decoded, and answers with the JSON that it gives, or 204 for none. With
+// `while_suspended`, an upgrade of the agent suspends the job, and that is awaited before it runs again.
+using BodyJob = std::function<Result<std::string>(fs::Input& body, const BodyProgress& progress)>;
+using WhileSuspended = std::function<Task<>()>;
+Task<Result<>> answer_from_body(http::Http1Exchange& exchange, BodyJob job, WhileSuspended while_suspended = {});
 
 // Answers 200 with what a job writes to a pipe. The answer begins, with `headers`, at the first byte, so an earlier
 // failure still gets its status; a later one cuts it.

@@ -1,117 +1,16 @@
 // POST /files
-#include "fs/upload.hpp"
-
-#include <list>
-#include <set>
-
 #include "agent/files/convert.hpp"
 #include "agent/files/handlers.hpp"
-#include "agent/files/transfer.hpp"
-#include "base/budget.hpp"
-#include "base/json_writer.hpp"
+#include "agent/files/receiver.hpp"
+#include "agent/resumable.hpp"
 #include "base/text.hpp"
-#include "fs/path.hpp"
-#include "rpc/http/multipart.hpp"
-#include "rpc/http/parameters.hpp"
 
 namespace envd::agent {
 namespace {
 
-// Each holds two descriptors.
-constexpr std::size_t most_staged_files = 256;
-constexpr std::size_t most_files = 100'000;
-constexpr std::size_t bytes_per_file = 128;  // in the table of targets and in the answer, besides its names
-
-// The files of one request. None is put in place before the whole body has proved sound, unless there are too many
-// to hold.
-class Batch {
- public:
-  Batch(const fs::Caller& caller, const fs::UploadOptions& options) : caller_(caller), options_(options) {
-    json_.begin_array();
-  }
-
-  Result<fs::Upload*> add(std::string_view path) {
-    if (targets_.size() == most_files) {
-      return fail(Code::resource_exhausted, "one upload is limited to {} files; POST /archive is not", most_files);
-    }
-    if (staged_.size() == most_staged_files) TRY(commit());
-    TRY_LET(upload, fs::Upload::begin(caller_, path, options_));
-    TRY(charge_.add(bytes_per_file + upload.real_path().size() + 2 * upload.path().size(), "the names in this form"));
-    if (!targets_.insert(upload.real_path()).second) {
-      return fail(Code::invalid_argument, "more than one part is for '{}'", upload.path());
-    }
-    return &staged_.emplace_back(std::move(upload));
-  }
-
-  bool is_empty() const { return targets_.empty(); }
-
-  Result<std::string> finish() {
-    TRY(commit());
-    json_.end_array();
-    return std::move(answer_);
-  }
-
- private:
-  Result<> commit() {
-    for (; !staged_.empty(); staged_.pop_front()) {
-      fs::Upload& upload = staged_.front();
-      TRY(upload.commit());
-      json_.begin_object().member("name", fs::base_name(upload.path())).member("path", upload.path());
-      json_.member("type", "file");
-      if (!upload.stored_metadata().empty()) {
-        json_.key("metadata").begin_object();
-        for (const auto& [key, value] : upload.stored_metadata()) json_.member(key, value);
-        json_.end_object();
-      }
-      json_.end_object();
-    }
-    return {};
-  }
-
-  const fs::Caller& caller_;
-  const fs::UploadOptions& options_;
-  std::list<fs::Upload> staged_;
-  std::set<std::string> targets_;
-  std::string answer_;
-  Charge charge_;
-  JsonWriter json_{answer_};
-};
-
-// Gives null for a part that is not a file.
-Result<fs::Upload*> begin_part(Batch& batch, std::string_view disposition, const std::string& path) {
-  if (http::header_parameter(disposition, "name") != "file") return static_cast<fs::Upload*>(nullptr);
-  const std::string target = path.empty() ? http::form_file_name(disposition).value_or("") : path;
-  if (target.empty()) return fail(Code::invalid_argument, "a file part has no filename, and the URL has no path");
-  return batch.add(target);
-}
-
-Result<> receive_parts(Batch& batch, fs::Input& body, http::MultipartParser parser, const std::string& path) {
-  using Kind = http::MultipartParser::Event::Kind;
-  fs::Upload* current = nullptr;
-  bool has_other_parts = false;
-  while (true) {
-    TRY_LET(event, parser.next());
-    if (event.kind == Kind::end && has_other_parts && batch.is_empty()) {
-      return fail(Code::invalid_argument, "no part of the form is named 'file'");
-    }
-    if (event.kind == Kind::end) return fs::drain(body);
-    if (event.kind == Kind::need_more) {
-      TRY_LET(piece, body.next());
-      if (piece.empty()) return fail(Code::invalid_argument, "the multipart body ends before its closing boundary");
-      parser.feed(piece);
-    } else if (event.kind == Kind::part) {
-      TRY_LET(begun, begin_part(batch, event.text, path));
-      current = begun;
-      has_other_parts |= !begun;
-    } else if (current) {
-      TRY(current->write(event.text));
-    }
-  }
-}
-
-Result<> receive_whole(Batch& batch, fs::Input& body, const std::string& path) {
-  TRY_LET(upload, batch.add(path));
-  return upload->write(body);
+Task<> stay_suspended(Call& call, const Receiver& receiver) {
+  const Resumable resumable(call, [&receiver] { return receiver.save(); });
+  co_await handover::until_unpaused();
 }
 
 Result<fs::UploadOptions> options_of(const http::Headers& headers, const http::Query& query) {
@@ -154,15 +53,15 @@ Task<Result<>> upload_files(Call& call) {
   CO_TRY_LET(parser, parser_for(headers.get("Content-Type"), path));
   const bool exclusive = options.exclusive;
 
-  BodyJob job = [caller = std::move(caller), options = std::move(options), parser = std::move(parser),
-                 path = std::move(path)](fs::Input& body,
-                                         const std::atomic<bool>& cancelled) mutable -> Result<std::string> {
-    options.cancelled = &cancelled;
-    Batch batch(caller, options);
-    TRY(parser ? receive_parts(batch, body, std::move(*parser), path) : receive_whole(batch, body, path));
-    return batch.finish();
-  };
-  auto outcome = co_await answer_from_body(call.exchange, std::move(job));
+  const auto receiver =
+      std::make_shared<Receiver>(std::move(caller), std::move(options), std::move(path), std::move(parser));
+  if (call.exchange.resumed) {
+    CO_TRY_LET(saved, resumed_state<Receiver::State>(call));
+    receiver->adopt(std::move(saved));
+  }
+  BodyJob job = [receiver](fs::Input& body, const BodyProgress& progress) { return receiver->receive(body, progress); };
+  WhileSuspended while_suspended = [&call, &receiver] { return stay_suspended(call, *receiver); };
+  auto outcome = co_await answer_from_body(call.exchange, std::move(job), std::move(while_suspended));
   if (!outcome && exclusive && outcome.error().os_error == EEXIST) outcome.error().status = 412;
   co_return outcome;
 }

@@ -3,6 +3,7 @@
 
 #include "agent/files/convert.hpp"
 #include "agent/files/handlers.hpp"
+#include "agent/resumable.hpp"
 #include "base/loop.hpp"
 #include "base/secret.hpp"
 #include "fs/watch.hpp"
@@ -55,19 +56,57 @@ Error no_such_watcher(const msg::WatcherId& id) {
   return fail(Code::not_found, "watcher '{}' not found", id.watcher_id);
 }
 
+Result<std::shared_ptr<Watcher>> adopt_watcher(Agent& agent, const fs::SavedWatch& saved) {
+  TRY_LET(watch, fs::Watch::adopt(saved, agent.fs_roots, agent.options.limits.watcher_events));
+  auto watcher = std::make_shared<Watcher>(agent.watchers);
+  watcher->watch = std::move(watch);
+  return watcher;
+}
+
+Task<Result<>> stream_events(Call& call, fs::Watch& watch, Replies<msg::WatchDirResponse> replies) {
+  const Resumable resumable(call, [&watch] { return watch.save(); });
+  while (true) {
+    CO_TRY(co_await replies.flush());
+    const bool is_ready = co_await within(replies.keepalive_interval(), watch.until_ready());
+    if (!is_ready) replies.queue({.keepalive = Empty()});
+    CO_TRY_LET(events, watch.take(events_per_write));
+    for (fs::WatchEvent& event : events) replies.queue({.filesystem = to_message(std::move(event))});
+    co_await share_loop();
+  }
+}
+
 }  // namespace
+
+Result<Watchers::State> Watchers::save() const {
+  TRY_LET(inotify, fs::Watch::save_inotify());
+  State state{inotify};
+  for (const auto& [id, watcher] : polled) {
+    TRY_LET(saved, watcher->watch->save());
+    state.polled.push_back({id, std::move(saved)});
+  }
+  return state;
+}
+
+Result<> Watchers::adopt(Agent& agent, const State& state) {
+  TRY(fs::Watch::adopt_inotify(state.inotify));
+  for (const auto& [id, saved] : state.polled) {
+    TRY_LET(watcher, adopt_watcher(agent, saved));
+    polled.emplace(id, std::move(watcher));
+  }
+  return {};
+}
 
 Task<Result<>> watch_directory(Call& call, msg::WatchRequest request, Replies<msg::WatchDirResponse> replies) {
   CO_TRY_LET(watcher, co_await start_watcher(call, std::move(request)));
   replies.queue({.start = Empty()});
-  while (true) {
-    CO_TRY(co_await replies.flush());
-    const bool is_ready = co_await within(replies.keepalive_interval(), watcher->watch->until_ready());
-    if (!is_ready) replies.queue({.keepalive = Empty()});
-    CO_TRY_LET(events, watcher->watch->take(events_per_write));
-    for (fs::WatchEvent& event : events) replies.queue({.filesystem = to_message(std::move(event))});
-    co_await share_loop();
-  }
+  co_return co_await stream_events(call, *watcher->watch, replies);
+}
+
+Task<Result<>> resume_watch(Call& call) {
+  CO_TRY_LET(saved, resumed_state<fs::SavedWatch>(call));
+  CO_TRY_LET(watcher, adopt_watcher(call.agent, std::exchange(saved, {})));
+  const Replies<msg::WatchDirResponse> replies(*call.rpc);
+  co_return co_await stream_events(call, *watcher->watch, replies);
 }
 
 Task<Result<msg::WatcherId>> create_watcher(Call& call, msg::WatchRequest request) {

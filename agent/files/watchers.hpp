@@ -4,12 +4,30 @@
 #include <map>
 #include <memory>
 #include <string>
+#include <vector>
+
+#include "fs/saved_watch.hpp"
 
 namespace envd::agent {
 
 class Watcher;
+struct Agent;
 
 struct Watchers {
+  // Those that are streamed are saved with their calls.
+  struct State {
+    struct Polled {
+      std::string id;
+      fs::SavedWatch watch;
+      void describe(Fields& f) { f.add(1, "id", id).add(2, "watch", watch); }
+    };
+    int inotify = -1;
+    std::vector<Polled> polled;
+    void describe(Fields& f) { f.add(1, "inotify", inotify).add(2, "polled", polled); }
+  };
+  Result<State> save() const;
+  Result<> adopt(Agent& agent, const State& state);
+
   std::size_t count = 0;  // streamed ones too
   std::map<std::string, std::shared_ptr<Watcher>> polled;
 };

@@ -1,5 +1,7 @@
 #include "agent/machine/egress.hpp"
 
+#include "base/counted.hpp"
+
 namespace envd::agent {
 namespace {
 
@@ -9,7 +11,38 @@ constexpr std::size_t most_waiting = 1024;
 
 }  // namespace
 
-Egress::Egress(std::unique_ptr<guest::Capture> capture) : capture_(std::move(capture)) {
+Egress::Egress(std::unique_ptr<guest::Capture> capture) : capture_(std::move(capture)) { start(); }
+
+Egress::Egress(const State& state)
+    : trusted_certificate(state.trusted_certificate),
+      capture_(guest::Capture::adopt(state.capture)),
+      last_id_(state.last_id) {
+  for (const State::Entry& entry : state.waiting) {
+    Waiting& waiting = waiting_[entry.id] = {.deadline = entry.deadline};
+    if (entry.connection >= 0) {
+      waiting.connection = std::make_unique<guest::CapturedConnection>(handover::take(entry.connection));
+    } else {
+      waiting.query = {
+          {AF_INET, static_cast<in_port_t>(entry.client_port), {entry.client}}, {entry.server}, entry.message};
+    }
+  }
+  start();
+}
+
+Egress::State Egress::save() const {
+  State state{.capture = capture_->save(), .last_id = last_id_, .trusted_certificate = trusted_certificate};
+  for (const auto& [id, waiting] : waiting_) {
+    if (const auto& query = waiting.query) {
+      state.waiting.push_back({id, waiting.deadline, -1, query->client.sin_addr.s_addr, query->client.sin_port,
+                               query->server.s_addr, query->message});
+    } else {
+      state.waiting.push_back({id, waiting.deadline, handover::keep(waiting.connection->fd())});
+    }
+  }
+  return state;
+}
+
+void Egress::start() {
   background_.spawn(collect_connections());
   background_.spawn(collect_queries());
   background_.spawn(expire());
@@ -50,13 +83,13 @@ std::unique_ptr<guest::CapturedConnection> Egress::take(std::int64_t id) {
   return entry ? std::move(entry.mapped().connection) : nullptr;
 }
 
-Task<> Egress::announce_on(Stream& stream) {
-  new_stream_.notify();
-  co_await unless(until_host_returns(), first_of(send_announcements(stream), receive_replies(stream)));
+Task<> Egress::announce_on(Conversation& conversation) {
+  co_await unless(until_host_returns(),
+                  first_of(send_announcements(conversation), receive_replies(conversation.replies)));
 }
 
-Task<Result<>> Egress::send_announcements(Stream& stream) {
-  for (std::int64_t announced = 0;;) {
+Task<Result<>> Egress::send_announcements(Conversation& conversation) {
+  for (std::int64_t& announced = conversation.announced;;) {
     while (waiting_.upper_bound(announced) == waiting_.end()) co_await arrived_.wait();
     const auto& [id, waiting] = *waiting_.upper_bound(announced);
     EgressMessage message{.id = announced = id};
@@ -68,12 +101,12 @@ Task<Result<>> Egress::send_announcements(Stream& stream) {
       message.port = ntohs(destination.sin_port);
     }
     const std::string frame = to_frame(message);
-    CO_TRY(co_await stream.write(frame));
+    const Counted writing(conversation.writes);
+    CO_TRY(co_await conversation.stream.write(frame));
   }
 }
 
-Task<Result<>> Egress::receive_replies(Stream& stream) {
-  EgressReader replies(stream);
+Task<Result<>> Egress::receive_replies(EgressReader& replies) {
   while (true) {
     CO_TRY_LET(reply, co_await replies.next());
     const auto entry = waiting_.extract(reply.id);

@@ -14,10 +14,48 @@ namespace envd::agent {
 
 class Egress {
  public:
+  struct State {
+    struct Entry {
+      std::int64_t id = 0;
+      TimePoint deadline;
+      int connection = -1;
+      // Of a query, in network byte order.
+      std::uint32_t client = 0, client_port = 0, server = 0;
+      std::string message;
+      void describe(Fields& f) {
+        f.add(1, "id", id).add(2, "deadline", deadline).add(3, "connection", connection).add(4, "client", client);
+        f.add(5, "client_port", client_port).add(6, "server", server).bytes(7, "message", message);
+      }
+    };
+    guest::Capture::State capture;
+    std::vector<Entry> waiting;
+    std::int64_t last_id = 0;
+    std::string trusted_certificate;
+    void describe(Fields& f) {
+      f.add(1, "capture", capture)
+          .add(2, "waiting", waiting)
+          .add(3, "last_id", last_id)
+          .add(4, "trusted_certificate", trusted_certificate);
+    }
+  };
+
+  // One stream of announcements.
+  struct Conversation {
+    bool is_between_messages() const { return writes == 0 && replies.is_between_messages(); }
+
+    Stream& stream;
+    std::int64_t announced = 0;  // the last id
+    EgressReader replies{stream};
+    std::size_t writes = 0;
+  };
+
   explicit Egress(std::unique_ptr<guest::Capture> capture);
+  explicit Egress(const State& state);
+  State save() const;
 
   // Announces all that waits, and all that comes, until the stream ends or another takes its place.
-  Task<> announce_on(Stream& stream);
+  Task<> announce_on(Conversation& conversation);
+  void note_new_stream() { new_stream_.notify(); }
   // Ends when the host opens a new stream. Tunnels from before then may be dead without a sign, as after a snapshot.
   Task<> until_host_returns() { return new_stream_.next(); }
   // Null if no such connection waits.
@@ -33,12 +71,13 @@ class Egress {
     TimePoint deadline;
   };
 
+  void start();
   Task<> collect_connections();
   Task<> collect_queries();
   void hold(Waiting waiting);
   Task<> expire();
-  Task<Result<>> send_announcements(Stream& stream);
-  Task<Result<>> receive_replies(Stream& stream);
+  Task<Result<>> send_announcements(Conversation& conversation);
+  Task<Result<>> receive_replies(EgressReader& replies);
 
   std::unique_ptr<guest::Capture> capture_;
   std::map<std::int64_t, Waiting> waiting_;  // by id, which is by age

@@ -1,6 +1,8 @@
 // POST /egress and the two streams below it.
 #include "agent/machine/handlers.hpp"
 #include "agent/machine/machine.hpp"
+#include "agent/machine/saved_tunnel.hpp"
+#include "agent/resumable.hpp"
 #include "base/blocking.hpp"
 #include "base/log.hpp"
 #include "base/text.hpp"
@@ -29,6 +31,35 @@ Result<Egress*> egress_for(Call& call, std::string_view protocol) {
   if (!machine->egress) return fail(Code::failed_precondition, "POST /egress must come first").with_status(409);
   TRY(require_upgrade(call, protocol));
   return machine->egress.get();
+}
+
+struct SavedAnnouncements {
+  SavedStream stream;
+  std::int64_t announced = 0;
+  void describe(Fields& f) { f.add(1, "stream", stream).add(2, "announced", announced); }
+};
+
+Task<> announce(Call& call, Egress& egress, Stream& stream, std::int64_t announced) {
+  {
+    Egress::Conversation conversation{stream, announced};
+    const Resumable resumable(call, [&conversation]() -> Result<SavedAnnouncements> {
+      if (!conversation.is_between_messages()) return handover::busy("an outbound connection is being announced");
+      TRY_LET(saved, save_stream(conversation.stream));
+      return SavedAnnouncements{std::move(saved), conversation.announced};
+    });
+    co_await egress.announce_on(conversation);
+  }
+  co_await close_gently(stream, 1s);
+}
+
+Task<> relay_outbound(Call& call, Egress& egress, TunnelStream& tunnel, guest::CapturedConnection& connection,
+                      Relay& relay) {
+  const Resumable resumable(call, [&] { return SavedTunnel::of(tunnel, connection, relay); });
+  Task<> is_over = first_of(egress.until_host_returns(), connection.until_abandoned());
+  const auto relayed = co_await unless(std::move(is_over), relay_tunnel(tunnel, connection, relay));
+  if (relayed && *relayed) connection.end_cleanly();
+  if (!relayed) co_await close_gently(tunnel.inner(), 1s);
+  co_await within(time_to_read_the_rest, connection.until_sent());
 }
 
 }  // namespace
@@ -64,8 +95,15 @@ Task<Result<>> set_up_egress(Call& call) {
 Task<Result<>> announce_egress(Call& call) {
   CO_TRY_LET(egress, egress_for(call, egress_protocol));
   CO_TRY_LET(stream, co_await call.exchange.upgrade(std::string(egress_protocol)));
-  co_await egress->announce_on(*stream);
-  co_await close_gently(*stream, 1s);
+  egress->note_new_stream();
+  co_await announce(call, *egress, *stream, 0);
+  co_return {};
+}
+
+Task<Result<>> resume_announcements(Call& call) {
+  CO_TRY_LET(saved, resumed_state<SavedAnnouncements>(call));
+  const auto stream = adopt_stream(saved.stream, call.agent.connections);
+  co_await announce(call, *call.agent.machine->egress, *stream, saved.announced);
   co_return {};
 }
 
@@ -75,11 +113,17 @@ Task<Result<>> accept_egress(Call& call) {
   if (!connection) co_return fail(Code::not_found, "no connection with that id is waiting");
   CO_TRY_LET(stream, co_await call.exchange.upgrade(std::string(tunnel_protocol)));
   TunnelStream tunnel(std::move(stream));
-  Task<> is_over = first_of(egress->until_host_returns(), connection->until_abandoned());
-  const auto relayed = co_await unless(std::move(is_over), relay_tunnel(tunnel, *connection));
-  if (relayed && *relayed) connection->end_cleanly();
-  if (!relayed) co_await close_gently(tunnel.inner(), 1s);
-  co_await within(time_to_read_the_rest, connection->until_sent());
+  Relay relay;
+  co_await relay_outbound(call, *egress, tunnel, *connection, relay);
+  co_return {};
+}
+
+Task<Result<>> resume_egress(Call& call) {
+  CO_TRY_LET(saved, resumed_state<SavedTunnel>(call));
+  const auto tunnel = saved.adopt_tunnel(call.agent.connections);
+  guest::CapturedConnection connection(handover::take(saved.socket));
+  Relay relay(std::exchange(saved.relay, {}));
+  co_await relay_outbound(call, *call.agent.machine->egress, *tunnel, connection, relay);
   co_return {};
 }
 

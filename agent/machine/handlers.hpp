@@ -13,6 +13,7 @@ Task<Result<>> metrics(Call& call);
 
 Task<Result<>> list_ports(Call& call);
 Task<Result<>> open_tunnel(Call& call);
+Task<Result<>> resume_tunnel(Call& call);
 
 Task<Result<>> freeze_workload(Call& call);
 Task<Result<>> thaw_workload(Call& call);
@@ -24,6 +25,8 @@ Task<Result<>> upgrade(Call& call);
 Task<Result<>> set_up_egress(Call& call);
 Task<Result<>> announce_egress(Call& call);
 Task<Result<>> accept_egress(Call& call);
+Task<Result<>> resume_announcements(Call& call);
+Task<Result<>> resume_egress(Call& call);
 
 Task<Result<>> set_up_mounts(Call& call);
 Task<Result<>> attach_mount(Call& call);

@@ -41,10 +41,35 @@ Result<> Machine::restore() {
   return restore_state(agent_.sandbox, start_command_ran_);
 }
 
+Result<Machine::State> Machine::save_for_upgrade() const {
+  if (changes_.size() > 0 || root_.frozen()) return handover::busy("the machine is frozen, or being changed");
+  State state{start_command_ran_};
+  if (egress) state.egress = egress->save();
+  if (forwarder_) {
+    TRY_LET(forwarder, forwarder_->save());
+    state.forwarder = std::move(forwarder);
+  }
+  TRY_LET(mounts, host_mounts.save());
+  state.mounts = std::move(mounts);
+  return state;
+}
+
+Result<> Machine::adopt(const State& state) {
+  start_command_ran_ = state.start_command_ran;
+  if (state.egress) egress = std::make_unique<Egress>(*state.egress);
+  start_forwarder(state.forwarder);
+  return host_mounts.adopt(state.mounts);
+}
+
+void Machine::start_forwarder(const guest::PortForwarder::State& adopted) {
+  const std::string& address = agent_.options.forward_ports;
+  if (!address.empty()) forwarder_.emplace(address, agent_.tcp_ports(), adopted);
+}
+
 void Machine::start() {
   const Options& options = agent_.options;
   if (identity_) identity_->refresh();
-  if (!options.forward_ports.empty()) forwarder_.emplace(options.forward_ports, agent_.tcp_ports());
+  if (!forwarder_) start_forwarder({});
   if (!options.start_command.empty() && !std::exchange(start_command_ran_, true)) {
     save();
     start_command_.spawn(run_start_command());

@@ -31,7 +31,23 @@ struct Provisions {
 // and asks again.
 class Machine {
  public:
+  struct State {
+    bool start_command_ran = false;
+    std::optional<Egress::State> egress;
+    std::vector<guest::HostMounts::State> mounts;
+    guest::PortForwarder::State forwarder;
+    void describe(Fields& f) {
+      f.add(1, "start_command_ran", start_command_ran)
+          .add(2, "egress", egress)
+          .add(3, "mounts", mounts)
+          .add(4, "forwarder", forwarder);
+    }
+  };
+
   explicit Machine(Agent& agent);
+  Result<State> save_for_upgrade() const;
+  // In place of `restore`, and before `start`.
+  Result<> adopt(const State& state);
 
   // Takes up what an earlier run of the agent saved.
   Result<> restore();
@@ -63,6 +79,7 @@ class Machine {
   Task<Result<T>> carry_through(Task<Result<T>> change);
   Task<Result<>> provide_and_thaw(Provisions provisions, Mutex::Lock turn);
   Task<Result<>> provide(Provisions provisions);
+  void start_forwarder(const guest::PortForwarder::State& adopted);
   Task<> run_start_command();
 
   Agent& agent_;

@@ -86,7 +86,7 @@ Task<Result<>> collapse(Call& call) {
 }
 
 Task<Result<>> upgrade(Call&) {
-  co_return fail(Code::unimplemented, "the agent cannot be replaced while it runs; replace its file and restart it");
+  co_return fail(Code::unimplemented, "this agent hands over to none of E2B's; POST /upgrade/binary upgrades it");
 }
 
 }  // namespace envd::agent

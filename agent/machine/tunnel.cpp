@@ -4,6 +4,8 @@
 #include "agent/code/port.hpp"
 #include "agent/machine/handlers.hpp"
 #include "agent/machine/machine.hpp"
+#include "agent/machine/saved_tunnel.hpp"
+#include "agent/resumable.hpp"
 #include "base/blocking.hpp"
 #include "base/text.hpp"
 #include "guest/ports.hpp"
@@ -66,6 +68,11 @@ Task<Result<std::unique_ptr<Stream>>> find_server(const Agent& agent, std::uint1
   co_return as_refusal(server.error());
 }
 
+Task<Result<>> relay_to_port(Call& call, TunnelStream& tunnel, Stream& server, Relay& relay) {
+  const Resumable resumable(call, [&] { return SavedTunnel::of(tunnel, server, relay); });
+  co_return co_await relay_tunnel(tunnel, server, relay);
+}
+
 }  // namespace
 
 Task<Result<>> open_tunnel(Call& call) {
@@ -75,9 +82,24 @@ Task<Result<>> open_tunnel(Call& call) {
   CO_TRY_LET(server, co_await find_server(call.agent, port));
   CO_TRY_LET(connection, co_await call.exchange.upgrade(std::string(tunnel_protocol)));
   auto tunnel = std::make_unique<TunnelStream>(std::move(connection));
-  if (server) co_return co_await relay_tunnel(*tunnel, *server);
-  co_await serve_code_tunnel(call.agent, std::move(tunnel));
+  if (server) {
+    Relay relay;
+    co_return co_await relay_to_port(call, *tunnel, *server, relay);
+  }
+  co_await serve_code_tunnel(call, std::move(tunnel));
   co_return {};
+}
+
+Task<Result<>> resume_tunnel(Call& call) {
+  CO_TRY_LET(saved, resumed_state<SavedTunnel>(call));
+  if (saved.code_connection) {
+    co_await serve_code_tunnel(call, nullptr, std::move(saved.code_connection));
+    co_return {};
+  }
+  const auto tunnel = saved.adopt_tunnel(call.agent.connections);
+  Stream server(handover::take(saved.socket));
+  Relay relay(std::exchange(saved.relay, {}));
+  co_return co_await relay_to_port(call, *tunnel, server, relay);
 }
 
 }  // namespace envd::agent

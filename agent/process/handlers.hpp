@@ -15,4 +15,8 @@ Task<Result<Empty>> close_stdin(Call& call, msg::CloseStdinRequest request);
 Task<Result<Empty>> send_signal(Call& call, msg::SendSignalRequest request);
 Task<Result<Empty>> resize_terminal(Call& call, msg::UpdateRequest request);
 
+// After an upgrade of the agent.
+Task<Result<>> resume_events(Call& call);
+Task<Result<>> resume_input(Call& call);
+
 }  // namespace envd::agent

@@ -1,5 +1,7 @@
 #include "agent/process/convert.hpp"
 #include "agent/process/handlers.hpp"
+#include "agent/resumable.hpp"
+#include "base/counted.hpp"
 
 namespace envd::agent {
 namespace {
@@ -16,6 +18,34 @@ Task<Result<>> write_input(process::Command& command, const std::optional<msg::P
   co_return co_await command.write_input(*bytes, request_id);
 }
 
+struct SavedInput {
+  std::uint64_t command = 0;  // if it has been named
+  void describe(Fields& f) { f.add(1, "command", command); }
+};
+
+Task<Result<Empty>> take_input(Call& call, Requests<msg::StreamInputRequest> requests,
+                               std::shared_ptr<process::Command> command) {
+  std::size_t writes = 0;
+  const Resumable resumable(call, [&]() -> Result<SavedInput> {
+    if (writes > 0 || !call.rpc->is_between_messages()) return handover::busy("a command's input is being written");
+    return SavedInput{command ? command->serial() : 0};
+  });
+  for (msg::StreamInputRequest request;;) {
+    CO_TRY_LET(more, co_await requests.next(request));
+    if (!more) co_return Empty();
+    if (request.start) {
+      CO_TRY_LET(selected, select(call, request.start->process));
+      command = std::move(selected);
+    } else if (request.data) {
+      if (!command) co_return fail(Code::invalid_argument, "data came before start, which names the process");
+      const Counted writing(writes);
+      CO_TRY(co_await write_input(*command, request.data->input, ""));
+    } else if (!request.keepalive) {
+      co_return fail(Code::unimplemented, "a message must be start, data or keepalive");
+    }
+  }
+}
+
 }  // namespace
 
 Task<Result<Empty>> send_input(Call& call, msg::SendInputRequest request) {
@@ -26,20 +56,16 @@ Task<Result<Empty>> send_input(Call& call, msg::SendInputRequest request) {
 }
 
 Task<Result<Empty>> stream_input(Call& call, Requests<msg::StreamInputRequest> requests) {
-  std::shared_ptr<process::Command> command;
-  for (msg::StreamInputRequest request;;) {
-    CO_TRY_LET(more, co_await requests.next(request));
-    if (!more) co_return Empty();
-    if (request.start) {
-      CO_TRY_LET(selected, select(call, request.start->process));
-      command = std::move(selected);
-    } else if (request.data) {
-      if (!command) co_return fail(Code::invalid_argument, "data came before start, which names the process");
-      CO_TRY(co_await write_input(*command, request.data->input, ""));
-    } else if (!request.keepalive) {
-      co_return fail(Code::unimplemented, "a message must be start, data or keepalive");
-    }
-  }
+  return take_input(call, requests, nullptr);
+}
+
+Task<Result<>> resume_input(Call& call) {
+  CO_TRY_LET(saved, resumed_state<SavedInput>(call));
+  auto command = saved.command == 0 ? nullptr : call.agent.upgrade.commands.at(saved.command);
+  const Requests<msg::StreamInputRequest> requests(*call.rpc);
+  CO_TRY_LET(response, co_await take_input(call, requests, std::move(command)));
+  call.rpc->queue(response);
+  co_return {};
 }
 
 Task<Result<Empty>> close_stdin(Call& call, msg::CloseStdinRequest request) {

@@ -2,6 +2,7 @@
 #include "agent/dialects/seacloud.hpp"
 #include "agent/process/convert.hpp"
 #include "agent/process/handlers.hpp"
+#include "agent/resumable.hpp"
 
 namespace envd::agent {
 namespace {
@@ -45,13 +46,25 @@ struct PieceInFlight {
   std::optional<std::uint64_t> offset;
 };
 
-// Sends `start`, then output until there is no more.
-Task<Result<>> follow(Call& call, process::Command& command, process::OutputReader& reader, Events events) {
+struct Following {
+  std::uint64_t command = 0;
+  std::uint64_t offset = 0;
+  bool has_started_it = false;
+  void describe(Fields& f) {
+    f.add(1, "command", command).add(2, "offset", offset).add(3, "has_started_it", has_started_it);
+  }
+};
+
+// Sends output until there is no more, and then `end`.
+Task<Result<>> follow(Call& call, process::Command& command, process::OutputReader& reader, Events events,
+                      bool has_started_it) {
+  const Resumable resumable(
+      call, [&] { return Result<Following>(Following{command.serial(), reader.offset(), has_started_it}); });
   const std::function<std::size_t()> backlog = [&call] { return call.exchange.backlog(); };
-  events.queue(start_event(call, command));
   PieceInFlight in_flight{call.exchange.stream(), reader};
-  for (bool idle = false; !reader.finished();) {
-    const process::OutputLog::Next next = reader.take();
+  // After an upgrade it first sends what is left of the last piece, or each upgrade would add one more to that.
+  for (bool idle = false, is_behind = call.exchange.resumed.has_value(); !reader.finished(); is_behind = false) {
+    const process::OutputLog::Next next = is_behind ? process::OutputLog::Next() : reader.take();
     Task<Result<>> sending;
     if (const auto* piece = std::get_if<process::Piece>(&next)) {
       in_flight.offset = piece->offset;
@@ -67,6 +80,11 @@ Task<Result<>> follow(Call& call, process::Command& command, process::OutputRead
     idle = !has_news;
     co_await share_loop();
   }
+  // SDKs tell a timeout by this error with no `end` before it.
+  if (has_started_it && command.ending()->timed_out && Clock::now() >= call.deadline) {
+    co_return fail(Code::deadline_exceeded, "the call's deadline has passed");
+  }
+  events.queue(end_event(*command.ending()));
   co_return {};
 }
 
@@ -77,13 +95,8 @@ Task<Result<>> start_command(Call& call, msg::StartRequest request, Events repli
   CO_TRY_LET(command, call.agent.commands.start(std::move(spec)));
   process::OutputReader reader(command->output(), 0);
   CO_TRY(co_await command->until_started());
-  CO_TRY(co_await follow(call, *command, reader, replies));
-  // SDKs tell a timeout by this error with no `end` before it.
-  if (command->ending()->timed_out && Clock::now() >= call.deadline) {
-    co_return fail(Code::deadline_exceeded, "the call's deadline has passed");
-  }
-  replies.queue(end_event(*command->ending()));
-  co_return {};
+  replies.queue(start_event(call, *command));
+  co_return co_await follow(call, *command, reader, replies, true);
 }
 
 Task<Result<>> connect_to_command(Call& call, msg::ConnectRequest request, Events replies) {
@@ -93,9 +106,16 @@ Task<Result<>> connect_to_command(Call& call, msg::ConnectRequest request, Event
                    *request.offset, command->output().size(), command->pid());
   }
   process::OutputReader reader(command->output(), request.offset);
-  CO_TRY(co_await follow(call, *command, reader, replies));
-  replies.queue(end_event(*command->ending()));
-  co_return {};
+  replies.queue(start_event(call, *command));
+  co_return co_await follow(call, *command, reader, replies, false);
+}
+
+Task<Result<>> resume_events(Call& call) {
+  CO_TRY_LET(saved, resumed_state<Following>(call));
+  const std::shared_ptr<process::Command> command = call.agent.upgrade.commands.at(saved.command);
+  process::OutputReader reader(command->output(), saved.offset);
+  const Events events(*call.rpc);
+  co_return co_await follow(call, *command, reader, events, saved.has_started_it);
 }
 
 }  // namespace envd::agent

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/counted.hpp"
 #include "base/text.hpp"
 #include "base/utf8.hpp"
 #include "bridge/api/dialects/seacloud.hpp"
@@ -11,6 +12,7 @@
 #include "bridge/proxy/headers.hpp"
 #include "rpc/errors.hpp"
 #include "rpc/http/cors.hpp"
+#include "rpc/messages/upgrade.hpp"
 
 namespace envd::bridge {
 namespace {
@@ -45,6 +47,7 @@ constexpr std::array routes = std::to_array<Route>({
     {"POST", "/sandboxes/*/snapshots", create_snapshot},
     {"POST", "/sandboxes/*/fork", fork_sandbox},
     {"POST", "/sandboxes/*/rollback", roll_back_sandbox},
+    {"POST", "/sandboxes/*/upgrade", upgrade_agent},
     {"GET", "/snapshots", list_snapshots},
     {"GET", "/templates", list_all_templates},
     {"GET", "/v2/templates", list_templates},
@@ -159,11 +162,14 @@ Task<> Api::serve(http::Exchange& exchange) {
   if (request.path() == "/health") co_return exchange.respond_json(200, R"({"status":"ok"})");
   if (request.target == "*") co_return exchange.respond(204);  // OPTIONS, about the server as a whole
   if (request.method == "PUT" && request.path() == upload_route) {
+    const Counted transfer(transfers_);
     const Result<> stored = co_await services_.uploads.receive(exchange);
     co_return stored ? exchange.respond(200) : exchange.respond_error(stored.error());
   }
-  if (request.path().starts_with(volume_content_prefix))
+  if (request.path().starts_with(volume_content_prefix)) {
+    const Counted transfer(transfers_);
     co_return co_await serve_volume_content(exchange, services_.volumes);
+  }
   if (!has_api_key(request.headers, options_.key)) {
     exchange.response_headers().set("WWW-Authenticate", "Bearer realm=\"envd-bridge\"");
     co_return exchange.respond_error(fail(Code::unauthenticated, "the API key is missing or wrong; send X-API-Key"));
@@ -173,6 +179,7 @@ Task<> Api::serve(http::Exchange& exchange) {
     co_return exchange.respond(200, "text/plain; version=0.0.4; charset=utf-8", render_metrics(count(services_)));
   }
 
+  const Counted call(calls_);
   const Result<Reply> reply = co_await dispatch(exchange);
   if (!reply) {
     // SDKs would try a 429 or 5xx three times more, and boot a guest each time.
@@ -191,16 +198,18 @@ Task<Result<Reply>> Api::dispatch(http::Exchange& exchange) {
   if (key.size() > longest_idempotency_key || !is_utf8(key)) {
     co_return fail(Code::invalid_argument, "Idempotency-Key must be text of at most {} bytes", longest_idempotency_key);
   }
-  CO_TRY_LET(text, co_await exchange.read_whole_body(largest_body));
+  const bool takes_file = route.handler == upgrade_agent;
+  CO_TRY_LET(text, co_await exchange.read_whole_body(takes_file ? msg::largest_agent : largest_body));
+  std::string file = takes_file ? std::exchange(text, {}) : std::string();
   CO_TRY_LET(body, JsonObject::parse(text));
   std::string gateway = seacloud::gateway_url(request, options_.encrypted);
   const Dialect dialect = gateway.empty() ? options_.dialect : Dialect::seacloud;
   const std::string_view host = request.headers.find("X-Forwarded-Host").value_or(request.headers.get("Host"));
   const bool encrypted = options_.encrypted || equals_ignoring_case(request.headers.get("X-Forwarded-Proto"), "https");
   std::string origin = fmt::format("{}://{}", encrypted ? "https" : "http", trim(cut(host, ',').first));
-  auto call =
-      std::make_unique<Call>(services_, dialect, route.id, route.second_id, std::move(query), std::move(body),
-                             std::move(key), sandbox_domain(domain_, host), std::move(origin), std::move(gateway));
+  auto call = std::make_unique<Call>(services_, dialect, route.id, route.second_id, std::move(query), std::move(body),
+                                     std::move(key), sandbox_domain(domain_, host), std::move(origin),
+                                     std::move(gateway), std::move(file));
   co_return co_await operations_.start(run(route.handler, std::move(call)));
 }
 

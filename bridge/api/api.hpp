@@ -21,6 +21,9 @@ class Api {
       : services_(services), operations_(operations), domain_(domain), options_(std::move(options)) {}
 
   Task<> serve(http::Exchange& exchange);
+  // Under way. A transfer is of a file, and may take any time.
+  std::size_t calls() const { return calls_; }
+  std::size_t transfers() const { return transfers_; }
 
  private:
   Task<Result<Reply>> dispatch(http::Exchange& exchange);
@@ -29,6 +32,8 @@ class Api {
   Operations& operations_;
   const DomainHints& domain_;
   ApiOptions options_;
+  std::size_t calls_ = 0;
+  std::size_t transfers_ = 0;
 };
 
 }  // namespace envd::bridge

@@ -48,6 +48,7 @@ struct Call {
   std::string domain;            // that this caller is told sandboxes are under
   std::string origin;            // the scheme and host by which it has reached the API
   std::string seacloud_gateway;  // empty unless the call is in that dialect
+  std::string file;              // the body, where that is not JSON
 };
 
 struct Reply {
@@ -62,7 +63,7 @@ struct Reply {
 using Handler = Task<Result<Reply>>(Call& call);
 
 Handler put_sandbox, create_sandbox, get_sandbox, kill_sandbox;
-Handler connect_sandbox, pause_sandbox, resume_sandbox;
+Handler connect_sandbox, pause_sandbox, resume_sandbox, upgrade_agent;
 Handler set_timeout, refresh_sandbox, set_paused_retention;
 Handler update_network, list_refusals;
 Handler create_secret, list_secrets, get_secret, update_secret, delete_secret;

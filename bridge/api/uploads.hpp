@@ -10,6 +10,15 @@ namespace envd::bridge {
 
 class Uploads {
  public:
+  struct Permit {
+    std::string path;
+    TimePoint expiry;
+  };
+  using Permits = std::map<std::string, Permit>;  // by the token's hash, so that a look-up's time tells nothing
+
+  explicit Uploads(Permits permits) : permits_(std::move(permits)) {}
+  const Permits& permits() const { return permits_; }
+
   // Gives the token that lets its bearer write the file at `path`, for half an hour.
   std::string permit(std::string path);
   // Whether the file is there. If so, it is kept from expiring.
@@ -18,12 +27,7 @@ class Uploads {
   Task<Result<>> receive(http::Exchange& exchange);
 
  private:
-  struct Permit {
-    std::string path;
-    TimePoint expiry;
-  };
-
-  std::map<std::string, Permit> permits_;  // by the token's hash, so that a look-up's time tells nothing
+  Permits permits_;
 };
 
 }  // namespace envd::bridge

@@ -72,14 +72,11 @@ Result<> ls_command(Arguments arguments) {
 
   std::vector<Row> rows;
   std::vector<std::string> items;
-  std::string next;
-  do {
-    TRY_LET(page, remote.call("GET", "/v2/sandboxes?order=asc&nextToken=" + http::percent_encode(next)));
-    TRY(add_rows(page.body, rows));
-    if (const std::string_view array = trim(page.body); array.size() > 2)
-      items.emplace_back(array, 1, array.size() - 2);
-    next = page.head.headers.get("X-Next-Token");
-  } while (!next.empty());
+  TRY_LET(pages, remote.list_sandboxes());
+  for (const std::string& page : pages) {
+    TRY(add_rows(page, rows));
+    if (const std::string_view array = trim(page); array.size() > 2) items.emplace_back(array, 1, array.size() - 2);
+  }
 
   if (as_json) {
     print(fmt::format("[{}]\n", printable_json(join(items, ","))));

@@ -12,6 +12,8 @@ inline constexpr std::string_view environment_prefix = "ENVD_BRIDGE_";
 inline constexpr const char* api_key_variable = "ENVD_BRIDGE_API_KEY";
 
 Result<> serve_command(Arguments arguments);
+Result<> reload_command(Arguments arguments);
+Result<> upgrade_command(Arguments arguments);
 Result<> ls_command(Arguments arguments);
 Result<> add_command(Arguments arguments);
 Result<> rm_command(Arguments arguments);

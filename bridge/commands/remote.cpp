@@ -11,6 +11,7 @@
 #include "bridge/commands/commands.hpp"
 #include "bridge/tls/tls.hpp"
 #include "rpc/errors.hpp"
+#include "rpc/http/url.hpp"
 #include "rpc/socket.hpp"
 
 namespace envd::bridge {
@@ -84,22 +85,42 @@ void Remote::add_flags(Flags& flags) {
 }
 
 Result<http::Response> Remote::call(std::string method, std::string target, std::string_view body) const {
+  return run_loop(send(std::move(method), std::move(target), "application/json", body));
+}
+
+Result<std::vector<std::string>> Remote::list_sandboxes() const {
+  std::vector<std::string> pages;
+  std::string next;
+  do {
+    TRY_LET(page, call("GET", "/v2/sandboxes?order=asc&nextToken=" + http::percent_encode(next)));
+    next = page.head.headers.get("X-Next-Token");
+    pages.push_back(std::move(page.body));
+  } while (!next.empty());
+  return pages;
+}
+
+Task<Result<http::Response>> Remote::send(std::string method, std::string target, std::string_view content_type,
+                                          std::string_view body) const {
   // A shell that is set up for the SDKs will do. The two go together, so that one bridge never gets another's key.
   const char* sdk_url = std::getenv("E2B_API_URL");
   const char* sdk_key = std::getenv("E2B_API_KEY");
   const bool as_sdk = url_.empty() && sdk_url && sdk_key;
-  if (url_.empty() && !as_sdk) return fail(Code::invalid_argument, "no bridge: give --url, or set ENVD_BRIDGE_URL");
-  TRY_LET(key, as_sdk ? clean_secret(sdk_key, "E2B_API_KEY") : read_api_key(key_file_));
-  TRY_LET(place, locate(trim(as_sdk ? sdk_url : url_)));
+  if (url_.empty() && !as_sdk) co_return fail(Code::invalid_argument, "no bridge: give --url, or set ENVD_BRIDGE_URL");
+  if (key_.empty()) {
+    CO_TRY_LET(key, as_sdk ? clean_secret(sdk_key, "E2B_API_KEY") : read_api_key(key_file_));
+    key_ = std::move(key);
+  }
+  CO_TRY_LET(place, locate(trim(as_sdk ? sdk_url : url_)));
 
   http::RequestHead head{std::move(method), std::move(target)};
   head.headers.add("Host", place.authority);
-  head.headers.add("X-API-Key", key);
-  if (!body.empty()) head.headers.add("Content-Type", "application/json");
-  auto answer = run_loop(within(answer_time, fetch(place, std::move(head), body)));
-  if (!answer) return fail(Code::deadline_exceeded, "the bridge did not answer");
-  if (*answer && (*answer)->head.status / 100 != 2) return error_from_response((*answer)->head.status, (*answer)->body);
-  return std::move(*answer);
+  head.headers.add("X-API-Key", key_);
+  if (!body.empty()) head.headers.add("Content-Type", content_type);
+  auto answer = co_await within(answer_time, fetch(place, std::move(head), body));
+  if (!answer) co_return fail(Code::deadline_exceeded, "the bridge did not answer");
+  if (*answer && (*answer)->head.status / 100 != 2)
+    co_return error_from_response((*answer)->head.status, (*answer)->body);
+  co_return std::move(*answer);
 }
 
 }  // namespace envd::bridge

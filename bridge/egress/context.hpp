@@ -33,6 +33,8 @@ struct HostContext {
   // Connections and queries of all sandboxes, which may not take the descriptors that the rest of the bridge needs.
   std::size_t open_jobs = 0;
   std::size_t most_jobs = 0;
+  bool is_suspended = false;  // for a reload: nothing new is taken from guests
+  Event suspension_changed;
 };
 
 struct SandboxContext {

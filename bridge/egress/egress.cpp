@@ -65,6 +65,19 @@ Result<std::unique_ptr<Egress>> Egress::open(Options options, const std::string&
 
 void Egress::added(const bridge::EndpointPtr& endpoint) { gateways_.try_emplace(endpoint->id(), host_, endpoint); }
 
+void Egress::set_suspended(bool is_suspended) {
+  host_.is_suspended = is_suspended;
+  host_.suspension_changed.notify();
+}
+
+std::vector<std::string> Egress::sandboxes_with_connections() const {
+  std::vector<std::string> ids;
+  for (const auto& [id, gateway] : gateways_) {
+    if (gateway.has_suspended_work()) ids.push_back(id);
+  }
+  return ids;
+}
+
 std::vector<Refusal> Egress::refusals_of(const std::string& sandbox_id) const {
   const auto found = gateways_.find(sandbox_id);
   return found == gateways_.end() ? std::vector<Refusal>() : found->second.refusals();

@@ -24,7 +24,14 @@ class Egress final : bridge::Registry::Observer {
   // Holds a sandbox's own proxy and resolvers to what the host allows.
   Task<Result<>> check_servers(Policy policy) const;
 
+  // For a reload. What is open runs on meanwhile.
+  void suspend() { set_suspended(true); }
+  void resume() { set_suspended(false); }
+  std::vector<std::string> sandboxes_with_connections() const;
+  Gateway& gateway_of(const std::string& sandbox_id) { return gateways_.at(sandbox_id); }
+
  private:
+  void set_suspended(bool is_suspended);
   void added(const bridge::EndpointPtr& endpoint) override;
   void removed(const bridge::Endpoint& endpoint) override { gateways_.erase(endpoint.id()); }
 

@@ -26,14 +26,15 @@ constexpr Duration retry_if_unable = 5min;
 // One stream of announcements, and all that was started from it.
 class Session {
  public:
-  Session(SandboxContext& sandbox, bridge::Guest& guest, std::string token, Stream& stream)
-      : sandbox_(sandbox), guest_(guest), token_(std::move(token)), stream_(stream) {}
+  Session(SandboxContext& sandbox, bridge::Guest& guest, std::string token)
+      : sandbox_(sandbox), guest_(guest), token_(std::move(token)) {}
 
-  Task<Result<>> run() { return first_of(take_announcements(), send_replies()); }
+  Task<Result<>> run(Stream& stream) { return first_of(take_announcements(stream), send_replies(stream)); }
+  Task<> until_idle() { return both(queries_.until_empty(), connections_.until_empty()); }
 
  private:
-  Task<Result<>> take_announcements() {
-    EgressReader announcements(stream_);
+  Task<Result<>> take_announcements(Stream& stream) {
+    EgressReader announcements(stream);
     while (true) {
       CO_TRY_LET(message, co_await announcements.next());
       co_await sandbox_.budget.spend(Budget::connection);
@@ -89,23 +90,37 @@ class Session {
     has_unsent_.notify();
   }
 
-  Task<Result<>> send_replies() {
+  Task<Result<>> send_replies(Stream& stream) {
     while (true) {
       if (unsent_.empty()) co_await within(probe_interval, has_unsent_.next());
       const std::string frames = unsent_.empty() ? to_frame({}) : std::exchange(unsent_, {});
-      CO_TRY(co_await stream_.write(frames));
+      CO_TRY(co_await stream.write(frames));
     }
   }
 
   SandboxContext& sandbox_;
   bridge::Guest& guest_;
   std::string token_;
-  Stream& stream_;
   std::string unsent_;
   Event has_unsent_;
   TaskGroup queries_;
   TaskGroup connections_;
 };
+
+Task<> until_suspended(HostContext& host) {
+  while (!host.is_suspended) co_await host.suspension_changed.wait();
+}
+
+// The agent may have restarted, so it is set up each time.
+Task<Result<bridge::Link>> open_announcements(bridge::Guest& guest, std::string token,
+                                              const bridge::GuestTrust& trust) {
+  CO_TRY(co_await bridge::set_up_egress(guest, token, trust));
+  co_return co_await guest.upgrade("/egress/announcements", egress_protocol, token);
+}
+
+Task<> finish(std::unique_ptr<Session> session, std::shared_ptr<bridge::Guest> guest) {
+  co_await unless(first_of(guest->until_retired(), guest->until_reset()), session->until_idle());
+}
 
 }  // namespace
 
@@ -117,14 +132,14 @@ Gateway::Gateway(HostContext& host, bridge::EndpointPtr endpoint)
 
 Task<> Gateway::follow_policy() {
   while (true) {
-    const std::string saved = endpoint_->access().network.policy;
+    const std::string saved = saved_policy();
     sandbox_.policy = from_saved_form(saved);
     // The operator's flags may have changed since the resolvers were chosen. With none, no name resolves.
     if (auto& servers = sandbox_.policy.dns_servers) {
       std::erase_if(*servers, [&](Ipv4 server) { return !check_dns_server(sandbox_.host.options, server); });
     }
     sandbox_.policy_changed.notify();
-    while (endpoint_->access().network.policy == saved) co_await endpoint_->until_changed();
+    while (saved_policy() == saved) co_await endpoint_->until_changed();
   }
 }
 
@@ -138,8 +153,10 @@ Task<> Gateway::follow_guest() {
 
 Task<> Gateway::keep_serving(std::shared_ptr<bridge::Guest> guest) {
   for (Duration pause = first_retry;; pause = std::min(pause * 2, longest_retry)) {
+    while (sandbox_.host.is_suspended) co_await sandbox_.host.suspension_changed.wait();
     const TimePoint start = Clock::now();
-    const Result<> ended = co_await serve(*guest);
+    const Result<> ended = co_await serve(guest);
+    if (ended) continue;
     const bool is_unable = ended.error().code == Code::unimplemented;
     log::write(is_unable ? log::Level::info : log::Level::debug, "the guest has no egress",
                {{"sandboxID", endpoint_->id()}, {"error", ended.error().message}});
@@ -148,13 +165,17 @@ Task<> Gateway::keep_serving(std::shared_ptr<bridge::Guest> guest) {
   }
 }
 
-// It only ends in an error. The agent may have restarted, so it is set up each time.
-Task<Result<>> Gateway::serve(bridge::Guest& guest) {
+// It ends without an error only at a suspension.
+Task<Result<>> Gateway::serve(std::shared_ptr<bridge::Guest> guest) {
+  HostContext& host = sandbox_.host;
   const std::string token = endpoint_->access().access_token;
-  CO_TRY(co_await bridge::set_up_egress(guest, token, sandbox_.host.trust));
-  CO_TRY_LET(link, co_await guest.upgrade("/egress/announcements", egress_protocol, token));
-  Session session(sandbox_, guest, token, link.upgrade());
-  co_return co_await session.run();
+  auto link = co_await unless(until_suspended(host), open_announcements(*guest, token, host.trust));
+  if (!link) co_return {};
+  CO_TRY(*link);
+  auto session = std::make_unique<Session>(sandbox_, *guest, token);
+  const auto ended = co_await unless(until_suspended(host), session->run((*link)->upgrade()));
+  if (!ended) suspended_work_.spawn(finish(std::move(session), guest));
+  co_return ended.value_or(Result<>());
 }
 
 }  // namespace envd::egress

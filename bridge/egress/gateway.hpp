@@ -12,15 +12,22 @@ class Gateway {
   Gateway(HostContext& host, bridge::EndpointPtr endpoint);
 
   const std::vector<Refusal>& refusals() const { return sandbox_.audit.refusals(); }
+  const std::string& saved_policy() const { return endpoint_->access().network.policy; }
+
+  // Connections and queries that were open when the host's egress was suspended.
+  bool has_suspended_work() const { return suspended_work_.size() > 0; }
+  Task<> until_suspended_work_ends() { return suspended_work_.until_empty(); }
+  void cut_suspended_work() { suspended_work_.cancel(); }
 
  private:
   Task<> follow_policy();
   Task<> follow_guest();
   Task<> keep_serving(std::shared_ptr<bridge::Guest> guest);
-  Task<Result<>> serve(bridge::Guest& guest);
+  Task<Result<>> serve(std::shared_ptr<bridge::Guest> guest);
 
   bridge::EndpointPtr endpoint_;
   SandboxContext sandbox_;
+  TaskGroup suspended_work_;
   TaskGroup tasks_;
 };
 

@@ -80,6 +80,7 @@ Task<Result<Secret>> Secrets::save(Secret secret) {
   if (!directory_.empty()) saved = co_await blocking(job);
   if (!saved) co_return fail(Code::internal, "cannot save the secret: {}", saved.error().message);
   keep(secret);
+  if (secret.version > 1) changed_.notify();
   co_return secret;
 }
 
@@ -108,6 +109,7 @@ Task<Result<>> Secrets::remove(std::string id_or_name) {
   if (!directory_.empty()) CO_TRY(co_await blocking(job));
   values_.erase(secret.reference());
   by_name_.erase(secret.name);
+  changed_.notify();
   co_return {};
 }
 

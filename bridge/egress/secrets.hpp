@@ -42,6 +42,8 @@ class Secrets {
   Task<Result<Secret>> create(Secret secret, bool is_randomized);
   Task<Result<Secret>> update(std::string id_or_name, std::string value, std::optional<StringMap> metadata);
   Task<Result<>> remove(std::string id_or_name);
+  // Ends when a secret is next updated or removed.
+  Task<> until_changed() { return changed_.next(); }
 
  private:
   Task<Result<Secret>> save(Secret secret);
@@ -52,6 +54,7 @@ class Secrets {
   std::map<std::string, Secret> by_name_;
   std::map<std::string, std::string> values_;  // by reference
   Mutex changing_;
+  Event changed_;
 };
 
 }  // namespace envd::egress

@@ -8,8 +8,8 @@
 
 #include "base/child.hpp"
 #include "base/task_group.hpp"
-#include "bridge/egress/worker/channel.hpp"
 #include "bridge/egress/worker/messages.hpp"
+#include "rpc/channel.hpp"
 
 namespace envd::egress {
 

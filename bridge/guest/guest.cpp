@@ -72,12 +72,24 @@ Result<RawLink> Link::release() {
   return raw;
 }
 
+std::pair<Fd, Parkable::State> Link::detach(Fd replacement) {
+  may_keep_ = false;
+  is_given_away_ = !replacement;
+  return socket_->parkable().detach(std::move(replacement));
+}
+
+Link Guest::adopt(Fd socket, const Parkable::State& state) {
+  auto stream = std::make_unique<ParkableStream>(std::move(socket));
+  parking_.adopt(stream->parkable(), state);
+  return {shared_from_this(), std::make_unique<http::Client>(std::move(stream))};
+}
+
 void Guest::take_back(Link& link) {
   if (link.may_keep_ && !retired_ && !link.socket_->is_parked() && idle_.size() < most_idle &&
       link.client_->reusable()) {
     idle_.push_back({std::move(link.client_), Clock::now() + idle_life});
     if (expiry_.size() == 0) expiry_.spawn(expire_idle());
-  } else if (closing_ < most_closing) {
+  } else if (closing_ < most_closing && !link.is_given_away_) {
     std::unique_ptr<Stream> layers = std::move(link.upgraded_ ? link.upgraded_ : link.client_->wire().stream);
     if (link.has_tls_) layers->shutdown_write();  // with no closure alert, servers log an error
     spawn(close_later(shared_from_this(), std::move(layers), *link.socket_, closing_));

@@ -37,6 +37,8 @@ class Link {
   Stream& upgrade();
   // Instead of that: ends the loan, and leaves it to the caller to close gently.
   Result<RawLink> release();
+  // Gives the socket to another process of the bridge, which relays between it and `replacement`.
+  std::pair<Fd, Parkable::State> detach(Fd replacement);
 
  private:
   friend class Guest;
@@ -47,6 +49,7 @@ class Link {
   ParkableStream* socket_;  // beneath whatever layers those two have
   bool may_keep_ = true;
   bool has_tls_ = false;
+  bool is_given_away_ = false;  // with no replacement
 };
 
 // Why an agent declined to open a tunnel.
@@ -64,6 +67,8 @@ class Guest : public std::enable_shared_from_this<Guest> {
   Task<Result<Tunnel>> open_tunnel(std::uint16_t port, std::string access_token);
   // Puts TLS on a tunnel, for a server that speaks HTTPS. The tunnel says who that is, so any certificate will do.
   Task<Result<>> start_tls(Link& tunnel, std::string server_name);
+  // What Link::detach gave in another process.
+  Link adopt(Fd socket, const Parkable::State& state);
   Task<Result<Link>> dial() { return dial_patiently(); }
   // A new connection on which the agent has answered a POST with 101.
   Task<Result<Link>> upgrade(std::string target, std::string_view protocol, std::string_view token);

@@ -32,6 +32,7 @@ class ParkingLot {
 
   // Gives the connection's id, which it gets on the first call.
   const std::string& enter(Parkable& connection);
+  void adopt(Parkable& connection, const Parkable::State& state) { connection.adopt(state, connections_); }
   bool is_parked() const { return is_parked_; }
   Task<> until_parked();
   Task<> until_unparked();

@@ -63,7 +63,7 @@ class Connection {
   Task<> keep_time() {
     const http::ServerLimits& limits = server_.limits();
     for (;;) {
-      TimePoint deadline = open_requests_ > 0 ? TimePoint::max() : idle_since_ + limits.idle_time;
+      TimePoint deadline = open_requests_ > 0 ? TimePoint::max() : idle_since_ + idle_time_;
       if (!has_served_) deadline = idle_since_ + limits.head_time;
       if (const auto began = session_.head_began()) deadline = std::min(deadline, *began + limits.head_time);
       if (Clock::now() >= deadline) break;
@@ -73,8 +73,16 @@ class Connection {
     co_await sleep_for(closing_patience);
   }
 
+  // Python's h2 takes any GOAWAY for the end of its open streams, so a server that retires waits until there is none.
+  Task<> hurry_at_retirement() {
+    co_await server_.until_retiring();
+    idle_time_ = http::Server::quiet_time;
+    changed_.notify();
+    co_await forever();
+  }
+
   Task<> close_at_drain() {
-    co_await server_.until_draining();
+    co_await first_of(server_.until_draining(), hurry_at_retirement());
     session_.close_gracefully();
     co_await sleep_for(closing_patience);
     while (open_requests_ > 0) co_await changed_.wait();
@@ -119,6 +127,7 @@ class Connection {
   std::size_t open_requests_ = 0;
   bool has_served_ = false;
   TimePoint idle_since_ = Clock::now();
+  Duration idle_time_ = server_.limits().idle_time;
   Event changed_;
   TaskGroup requests_;
 };

@@ -90,7 +90,7 @@ Result<> append_line(const std::string& directory, std::string line, std::size_t
 
 }  // namespace
 
-Result<std::unique_ptr<Store>> StateDirectory::open(const std::string& directory, std::size_t event_bytes) {
+Result<Fd> StateDirectory::lock(const std::string& directory) {
   // The directories above may come to hold what other accounts need, as /var/lib/envd holds templates.
   TRY(make_directories(directory, 0755));
   TRY(make_directories(fmt::format("{}/{}", directory, sandbox_folder), 0700));
@@ -100,7 +100,7 @@ Result<std::unique_ptr<Store>> StateDirectory::open(const std::string& directory
     if (errno == EWOULDBLOCK) return fail(Code::already_exists, "another bridge is using '{}'", directory);
     return os_error(errno, "cannot lock '{}'", directory);
   }
-  return std::make_unique<StateDirectory>(directory, std::move(lock), event_bytes);
+  return std::move(lock);
 }
 
 Result<std::vector<SandboxRecord>> StateDirectory::load_sandboxes() {

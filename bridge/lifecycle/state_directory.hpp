@@ -1,7 +1,5 @@
 #pragma once
 
-#include <memory>
-
 #include "base/fd.hpp"
 #include "bridge/lifecycle/store.hpp"
 
@@ -10,11 +8,11 @@ namespace envd::bridge {
 // A file for each sandbox and snapshot, synced before a write returns. Events are appended to one more, unsynced.
 class StateDirectory final : public Store {
  public:
-  // Makes the directory if need be, and locks it against other bridges. At least the newest `event_bytes` of events
-  // are kept, and at most twice that.
-  static Result<std::unique_ptr<Store>> open(const std::string& directory, std::size_t event_bytes);
-  StateDirectory(std::string directory, Fd lock, std::size_t event_bytes)
-      : directory_(std::move(directory)), lock_(std::move(lock)), event_bytes_(event_bytes) {}
+  // Makes the directory if need be, and keeps other bridges out for as long as any process has the descriptor.
+  static Result<Fd> lock(const std::string& directory);
+  // At least the newest `event_bytes` of events are kept, and at most twice that.
+  StateDirectory(std::string directory, std::size_t event_bytes)
+      : directory_(std::move(directory)), event_bytes_(event_bytes) {}
 
   bool is_durable() const override { return true; }
 
@@ -34,7 +32,6 @@ class StateDirectory final : public Store {
   Task<Result<>> write(std::string_view folder, std::string id, std::optional<std::string> content) const;
 
   std::string directory_;
-  Fd lock_;
   std::size_t event_bytes_;
 };
 

@@ -1,7 +1,5 @@
 #include "bridge/mounts/attachments.hpp"
 
-#include <sys/socket.h>
-
 #include <algorithm>
 #include <array>
 
@@ -9,6 +7,7 @@
 #include "base/counted.hpp"
 #include "base/log.hpp"
 #include "base/utf8.hpp"
+#include "rpc/socket.hpp"
 
 namespace envd::mounts {
 namespace {
@@ -34,16 +33,20 @@ void Attachments::added(const bridge::EndpointPtr& endpoint) {
   sandboxes_[endpoint->id()].spawn(follow_mounts(endpoint));
 }
 
-Task<> Attachments::until_closing() {
-  while (!is_closing_) co_await changed_.wait();
+Task<> Attachments::until_suspended() {
+  while (!is_suspended_) co_await changed_.wait();
 }
 
-Task<> Attachments::close() {
-  is_closing_ = true;
+Task<> Attachments::suspend() {
+  is_suspended_ = true;
   changed_.notify();
   const TimePoint deadline = Clock::now() + time_to_hand_over;
   while (workers_ > 0 && Clock::now() < deadline) co_await within(deadline - Clock::now(), changed_.next());
-  sandboxes_.clear();
+}
+
+void Attachments::resume() {
+  is_suspended_ = false;
+  changed_.notify();
 }
 
 Task<> Attachments::follow_mounts(bridge::EndpointPtr endpoint) {
@@ -65,11 +68,12 @@ Task<> Attachments::follow_mounts(bridge::EndpointPtr endpoint) {
 
 Task<> Attachments::keep_attached(bridge::EndpointPtr endpoint, bridge::Mount mount) {
   std::string last_error;
-  for (Duration pause = first_retry; !is_closing_;) {
+  for (Duration pause = first_retry;;) {
+    while (is_suspended_) co_await changed_.wait();
     while (!endpoint->guest()) co_await endpoint->until_changed();
     const std::shared_ptr<bridge::Guest> guest = endpoint->guest();
     co_await guest->parking().until_unparked();
-    if (endpoint->guest() != guest) continue;
+    if (endpoint->guest() != guest || is_suspended_) continue;
 
     const TimePoint start = Clock::now();
     Task<> is_cut = first_of(guest->until_retired(), guest->until_reset());
@@ -113,15 +117,14 @@ Task<Result<Fd>> Attachments::open_stream(const bridge::Endpoint& endpoint, brid
 Task<Result<>> Attachments::attach(const bridge::Endpoint& endpoint, bridge::Guest& guest, const bridge::Mount& mount) {
   const bridge::ParkingLot::Hold hold(guest.parking());
   const Counted counted(workers_);
-  const auto until_due = [&] { return first_of(guest.parking().until_parked(), until_closing()); };
+  const auto until_due = [&] { return first_of(guest.parking().until_parked(), until_suspended()); };
   auto stream = co_await unless(until_due(), open_stream(endpoint, guest, mount));
   if (!stream) co_return {};
   CO_TRY(*stream);
 
-  std::array<int, 2> ends{};
-  if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) < 0) co_return os_error(errno, "socketpair");
-  Stream control{Fd(ends[0])};
-  Fd theirs(ends[1]);
+  CO_TRY_LET(ends, socket_pair(SOCK_STREAM));
+  Stream control(std::move(ends[0]));
+  Fd theirs = std::move(ends[1]);
   // With no folder, a worker answers with errors, which spares the guest a wait.
   const Result<Assignment> assignment = assign(mount);
   const std::vector<std::string> argv = worker_argv(endpoint.id(), assignment ? *assignment : Assignment());

@@ -19,7 +19,8 @@ class Attachments final : bridge::Registry::Observer {
   }
 
   // Has the workers hand over, so that the next bridge's can go on from there.
-  Task<> close();
+  Task<> suspend();
+  void resume();
 
  private:
   void added(const bridge::EndpointPtr& endpoint) override;
@@ -31,12 +32,12 @@ class Attachments final : bridge::Registry::Observer {
   Task<Result<Fd>> open_stream(const bridge::Endpoint& endpoint, bridge::Guest& guest,
                                const bridge::Mount& mount) const;
   Result<Assignment> assign(const bridge::Mount& mount) const;
-  Task<> until_closing();
+  Task<> until_suspended();
 
   const Roots& roots_;
   const Volumes& volumes_;
   Duration mount_timeout_;
-  bool is_closing_ = false;
+  bool is_suspended_ = false;
   std::size_t workers_ = 0;
   Event changed_;
   std::map<std::string, TaskGroup> sandboxes_;

@@ -98,34 +98,77 @@ class UpgradedClient final : public LayeredStream {
   std::uint64_t written_ = 0;
 };
 
-Task<> relay_upgraded(http::Exchange& exchange, Link& link, std::string protocol) {
+// Where a request goes.
+class Upstream {
+ public:
+  virtual ~Upstream() = default;
+  virtual http::Client& client() = 0;
+  virtual Task<Result<http::ResponseHead>> read_head() = 0;
+  // What the client gets of the answer's headers.
+  virtual http::Headers filter(const http::Headers& answer) = 0;
+  virtual Stream& upgrade() = 0;
+};
+
+class GuestUpstream final : public Upstream {
+ public:
+  GuestUpstream(Guest& guest, Link& link, RoutedBy routed_by) : guest_(guest), link_(link), routed_by_(routed_by) {}
+
+  http::Client& client() override { return link_.client(); }
+  Task<Result<http::ResponseHead>> read_head() override {
+    const TimePoint start = Clock::now();
+    CO_TRY_LET(head, co_await first_of(client().read_head(), failure_on_silence()));
+    guest_.note_answer();
+    metrics().answer_time.observe(Clock::now() - start);
+    co_return std::move(head);
+  }
+  http::Headers filter(const http::Headers& answer) override { return headers_for_client(answer, routed_by_); }
+  Stream& upgrade() override { return link_.upgrade(); }
+
+ private:
+  Task<Result<http::ResponseHead>> failure_on_silence() { co_return co_await guest_.until_silent(); }
+
+  Guest& guest_;
+  Link& link_;
+  RoutedBy routed_by_;
+};
+
+class BridgeUpstream final : public Upstream {
+ public:
+  explicit BridgeUpstream(http::Client& client) : client_(client) {}
+
+  http::Client& client() override { return client_; }
+  Task<Result<http::ResponseHead>> read_head() override { return client_.read_head(); }
+  http::Headers filter(const http::Headers& answer) override { return http::end_to_end(answer); }
+  Stream& upgrade() override { return *(upgraded_ = client_.wire().release()); }
+
+ private:
+  http::Client& client_;
+  std::unique_ptr<Stream> upgraded_;
+};
+
+Task<> relay_upgraded(http::Exchange& exchange, Upstream& upstream, std::string protocol) {
   auto stream = co_await exchange.http1()->upgrade(std::move(protocol));
   if (!stream) co_return;
   UpgradedClient client(std::move(*stream));
-  co_await unless(client.until_gone(), relay(client, link.upgrade()));
+  co_await unless(client.until_gone(), relay(client, upstream.upgrade()));
 }
 
-Task<Result<http::ResponseHead>> failure_on_silence(Guest& guest) { co_return co_await guest.until_silent(); }
-
-Task<Result<>> relay_answer(http::Exchange& exchange, bool may_upgrade, RoutedBy routed_by, Guest& guest, Link& link) {
-  const TimePoint start = Clock::now();
-  http::Client& client = link.client();
-  Result<http::ResponseHead> head = co_await first_of(client.read_head(), failure_on_silence(guest));
+Task<Result<>> relay_answer(http::Exchange& exchange, bool may_upgrade, Upstream& upstream) {
+  http::Client& client = upstream.client();
+  Result<http::ResponseHead> head = co_await upstream.read_head();
   if (head && head->status == 101 && !may_upgrade) head = fail(Code::internal, "an upgrade that was not asked for");
   if (head && head->status == 101 && head->headers.joined("Upgrade").empty()) {
     head = fail(Code::internal, "an upgrade that names no protocol");
   }
   if (!head) co_return head.error().with_context("waiting for the answer");
-  guest.note_answer();
-  metrics().answer_time.observe(Clock::now() - start);
 
   const int status = head->status;
   std::string protocol = head->headers.joined("Upgrade");
   std::optional<std::uint64_t> length = client.body_size();
   if (exchange.request().method == "HEAD") length = parse_integer<std::uint64_t>(head->headers.get("Content-Length"));
-  exchange.response_headers() = headers_for_client(std::exchange(head->headers, {}), routed_by);
+  exchange.response_headers() = upstream.filter(std::exchange(head->headers, {}));
   if (status == 101) {
-    co_await relay_upgraded(exchange, link, std::move(protocol));
+    co_await relay_upgraded(exchange, upstream, std::move(protocol));
     co_return {};
   }
   exchange.begin(status, length);
@@ -135,13 +178,22 @@ Task<Result<>> relay_answer(http::Exchange& exchange, bool may_upgrade, RoutedBy
   co_return {};
 }
 
+Task<Result<>> forward_to(Upstream& upstream, http::Exchange& exchange, http::RequestHead head) {
+  const bool may_upgrade = head.headers.find("Upgrade") && exchange.body_size() == 0U;
+  upstream.client().begin(std::move(head), exchange.body_size());
+  return first_of(send_request_body(exchange, upstream.client()), relay_answer(exchange, may_upgrade, upstream));
+}
+
 }  // namespace
 
 Task<Result<>> forward(http::Exchange& exchange, http::RequestHead head, RoutedBy routed_by, Guest& guest, Link& link) {
-  const bool may_upgrade = head.headers.find("Upgrade") && exchange.body_size() == 0U;
-  link.client().begin(std::move(head), exchange.body_size());
-  return first_of(send_request_body(exchange, link.client()),
-                  relay_answer(exchange, may_upgrade, routed_by, guest, link));
+  GuestUpstream upstream(guest, link, routed_by);
+  co_return co_await forward_to(upstream, exchange, std::move(head));
+}
+
+Task<Result<>> forward_unchanged(http::Exchange& exchange, http::Client& client) {
+  BridgeUpstream upstream(client);
+  co_return co_await forward_to(upstream, exchange, head_for_bridge(exchange.request()));
 }
 
 }  // namespace envd::bridge

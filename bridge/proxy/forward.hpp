@@ -10,4 +10,7 @@ namespace envd::bridge {
 // it relays bytes until both sides have ended. An error is the guest's doing, and may come after the answer has begun.
 Task<Result<>> forward(http::Exchange& exchange, http::RequestHead head, RoutedBy routed_by, Guest& guest, Link& link);
 
+// The same, to another process of the bridge.
+Task<Result<>> forward_unchanged(http::Exchange& exchange, http::Client& client);
+
 }  // namespace envd::bridge

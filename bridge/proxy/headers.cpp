@@ -40,6 +40,12 @@ bool asks_for_upgrade(const http::RequestHead& request) {
          request.headers.find("Upgrade") && !request.headers.has_token("Upgrade", "h2c");
 }
 
+void pass_on_upgrade(const http::RequestHead& request, http::Headers& headers) {
+  if (!asks_for_upgrade(request)) return;
+  headers.add("Connection", "Upgrade");
+  headers.add("Upgrade", request.headers.joined("Upgrade"));
+}
+
 void describe_arrival(http::Headers& headers, std::uint16_t port, const Access& access, const Arrival& arrival) {
   if (!arrival.client_ip.empty()) {
     const std::string earlier = headers.joined("X-Forwarded-For");
@@ -100,14 +106,18 @@ http::RequestHead head_for_guest(const http::RequestHead& request, const Destina
     if (is_among(name, traffic_token_names) || is_api_key(name, value, api_key)) continue;
     if (name != "x-access-token" || reaches_agent) head.headers.add(spelling, value);
   }
-  if (asks_for_upgrade(request)) {
-    head.headers.add("Connection", "Upgrade");
-    head.headers.add("Upgrade", request.headers.joined("Upgrade"));
-  }
+  pass_on_upgrade(request, head.headers);
   if (destination.port != agent_port) describe_arrival(head.headers, destination.port, access, arrival);
   // An agent asks its own user for no token on a Unix socket, unless the request is known to be relayed.
   head.headers.add("Via", fmt::format("{}.{} envd-bridge", request.version / 10, request.version % 10));
   if (const auto hops = forwards_left(request); hops > 0U) head.headers.set("Max-Forwards", std::to_string(*hops - 1));
+  return head;
+}
+
+http::RequestHead head_for_bridge(const http::RequestHead& request) {
+  http::RequestHead head{request.method, request.target};
+  head.headers = http::end_to_end(request.headers);
+  pass_on_upgrade(request, head.headers);
   return head;
 }
 

@@ -26,6 +26,8 @@ bool has_traffic_token(const http::Headers& headers, const Access& access);
 // Max-Forwards, for the two methods that it limits.
 std::optional<std::uint64_t> forwards_left(const http::RequestHead& request);
 
+// For another process of the bridge, which does all the checking.
+http::RequestHead head_for_bridge(const http::RequestHead& request);
 // Drops what belongs to the client's connection, and each credential that the guest has no need of. `Upgrade` is there
 // only if the guest may agree to it. The caller frames the body.
 http::RequestHead head_for_guest(const http::RequestHead& request, const Destination& destination, const Access& access,

@@ -10,6 +10,13 @@
 
 namespace envd::bridge {
 
+// A request that has been let through to a guest.
+struct Passage {
+  const Endpoint& sandbox;
+  Endpoint::Caller caller;
+  bool is_visit;  // of a public port, and so is cut if that becomes private
+};
+
 struct ProxyOptions {
   std::string domain;
   std::string api_key;  // only so that it can be kept from guests
@@ -18,6 +25,8 @@ struct ProxyOptions {
   bool visits_are_use = false;  // whether traffic to a public port keeps an idle sandbox alive
   // Resumes a paused sandbox that asked to be woken by traffic.
   std::function<Task<Result<>>(std::string id)> wake;
+  // Runs beside each request that has reached a guest, and does not end.
+  std::function<Task<>(const Passage&, Link&)> accompany = [](const Passage&, Link&) { return forever(); };
 };
 
 class Proxy {
@@ -30,7 +39,7 @@ class Proxy {
 
  private:
   Endpoint::Caller classify(bool authenticated, bool visiting) const;
-  Task<Result<>> pass_on(http::Exchange& exchange, const Destination& destination, const Access& access,
+  Task<Result<>> pass_on(http::Exchange& exchange, const Destination& destination, const Passage& passage,
                          Guest& guest) const;
 
   const Registry& registry_;

@@ -31,6 +31,7 @@ class Builds {
   Builds(BuildOptions options, Catalog& catalog, Fleet& fleet, FleetParts parts);
 
   Result<> check_present() const;
+  bool is_building() const { return !jobs_.empty(); }
   // Has the builder remove what a crash left, and keeps the catalog swept.
   void recover();
   // Builds under way fail.

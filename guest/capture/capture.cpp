@@ -88,14 +88,26 @@ Capture::Capture(Fd listener, Fd queries, Fd answers, Fd address_changes, Steeri
     : listener_(std::move(listener)),
       queries_(std::move(queries)),
       answers_(std::move(answers)),
+      address_changes_(std::move(address_changes)),
       steering_(std::move(steering)) {
-  background_.spawn(follow_addresses(std::move(address_changes)));
+  background_.spawn(follow_addresses());
 }
 
-Task<> Capture::follow_addresses(Fd changes) {
-  Stream watch(std::move(changes));
+Capture::State Capture::save() const {
+  using handover::keep;
+  return {keep(listener_.fd()), keep(queries_.fd()), keep(answers_.get()), keep(address_changes_.fd()),
+          steering_.save()};
+}
+
+std::unique_ptr<Capture> Capture::adopt(const State& state) {
+  using handover::take;
+  return std::make_unique<Capture>(take(state.listener), take(state.queries), take(state.answers),
+                                   take(state.address_changes), Steering::adopt(state.steering));
+}
+
+Task<> Capture::follow_addresses() {
   for (std::array<char, 1> ignored{};;) {
-    (void)co_await watch.read(ignored);  // an error says that notices were lost, which is also a notice
+    (void)co_await address_changes_.read(ignored);  // an error says that notices were lost, which is also a notice
     const auto addresses = own_addresses();
     const Result<> exempted = addresses ? steering_.exempt(*addresses) : addresses.error();
     if (!exempted) log::warn("a local address may be taken for an outside one", {{"error", exempted.error().message}});

@@ -35,6 +35,17 @@ struct CapturedQuery {
 
 class Capture {
  public:
+  struct State {
+    int listener = -1, queries = -1, answers = -1, address_changes = -1;
+    Steering::State steering;
+    void describe(Fields& f) {
+      f.add(1, "listener", listener).add(2, "queries", queries).add(3, "answers", answers);
+      f.add(4, "address_changes", address_changes).add(5, "steering", steering);
+    }
+  };
+  State save() const;
+  static std::unique_ptr<Capture> adopt(const State& state);
+
   static Result<std::unique_ptr<Capture>> start();
   Capture(Fd listener, Fd queries, Fd answers, Fd address_changes, Steering steering);
 
@@ -43,11 +54,12 @@ class Capture {
   void answer(const CapturedQuery& query, std::string_view message) const;
 
  private:
-  Task<> follow_addresses(Fd changes);
+  Task<> follow_addresses();
 
   Pollable listener_;
   Pollable queries_;
   Fd answers_;
+  Stream address_changes_;
   Steering steering_;
   TaskGroup background_;
 };

@@ -171,6 +171,22 @@ Result<Steering> Steering::attach(int tcp_listener, int udp_socket, const std::s
   return steering;
 }
 
+Steering::State Steering::save() const {
+  return {handover::keep(sockets_.get()),
+          handover::keep(exempt_map_.get()),
+          handover::keep(link_.get()),
+          {exempt_.begin(), exempt_.end()}};
+}
+
+Steering Steering::adopt(const State& state) {
+  Steering steering;
+  steering.sockets_ = handover::take(state.sockets);
+  steering.exempt_map_ = handover::take(state.exempt_map);
+  steering.link_ = handover::take(state.link);
+  steering.exempt_.insert(state.exempt.begin(), state.exempt.end());
+  return steering;
+}
+
 Result<> Steering::exempt(const std::set<in_addr_t>& own_addresses) {
   std::erase_if(exempt_, [&](in_addr_t address) {
     return !own_addresses.contains(address) && change_map(BPF_MAP_DELETE_ELEM, exempt_map_, address);

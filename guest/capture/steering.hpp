@@ -5,8 +5,9 @@
 #include <netinet/in.h>
 
 #include <set>
+#include <vector>
 
-#include "base/fd.hpp"
+#include "base/handover.hpp"
 
 namespace envd::guest {
 
@@ -16,6 +17,16 @@ bool can_steer();
 // It lasts as long as this object.
 class Steering {
  public:
+  struct State {
+    int sockets = -1, exempt_map = -1, link = -1;
+    std::vector<in_addr_t> exempt;
+    void describe(Fields& f) {
+      f.add(1, "sockets", sockets).add(2, "exempt_map", exempt_map).add(3, "link", link).add(4, "exempt", exempt);
+    }
+  };
+  State save() const;
+  static Steering adopt(const State& state);
+
   static Result<Steering> attach(int tcp_listener, int udp_socket, const std::set<in_addr_t>& own_addresses);
 
   // Traffic for these, and for 127.0.0.0/8, goes to the guest's own servers.

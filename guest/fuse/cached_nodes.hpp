@@ -10,10 +10,32 @@
 #include <unordered_map>
 #include <vector>
 
+#include "base/fields.hpp"
+
 namespace envd::guest {
 
 class CachedNodes {
  public:
+  struct State {
+    struct Entry {
+      std::uint64_t id = 0, lookups = 0, epoch = 0, directory = 0;
+      std::string name;
+      void describe(Fields& f) {
+        f.add(1, "id", id)
+            .add(2, "lookups", lookups)
+            .add(3, "epoch", epoch)
+            .add(4, "directory", directory)
+            .bytes(5, "name", name);
+      }
+    };
+    std::uint64_t epoch = 0;
+    std::vector<Entry> nodes;
+    void describe(Fields& f) { f.add(1, "epoch", epoch).add(2, "nodes", nodes); }
+  };
+  // In saved_relay.cpp.
+  State save() const;
+  void adopt(const State& state);
+
   // For a request that has succeeded. Both are whole frames.
   void note_answer(std::string_view request, std::string_view answer);
   // Gives whether the kernel is done with the node.

@@ -12,6 +12,16 @@ namespace envd::guest {
 
 class HostMounts {
  public:
+  struct State {
+    MountPoint point;
+    std::string real_path;
+    Relay::State relay;
+    void describe(Fields& f) { f.add(1, "point", point).bytes(2, "real_path", real_path).add(3, "relay", relay); }
+  };
+  // In saved_relay.cpp.
+  Result<std::vector<State>> save() const;
+  Result<> adopt(const std::vector<State>& all);
+
   // Mounts what is missing and unmounts what is not named. What is right already stays, with its open files.
   Task<Result<>> set(MountSetup setup);
   // Null if there is none.

@@ -26,10 +26,18 @@ bool has_caller(std::string_view request) { return header_of(request).unique % 2
 
 }  // namespace
 
-Result<std::shared_ptr<Relay>> Relay::start(Fd device, std::string path, Duration timeout) {
+Result<std::shared_ptr<Relay>> Relay::create(Fd device, std::string path, Duration timeout) {
   Fd doorbell(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
   if (!doorbell) return os_error(errno, "eventfd");
-  auto relay = std::make_shared<Relay>(std::move(device), std::move(doorbell), std::move(path), timeout);
+  return std::make_shared<Relay>(std::move(device), std::move(doorbell), std::move(path), timeout);
+}
+
+Result<std::shared_ptr<Relay>> Relay::start(Fd device, std::string path, Duration timeout) {
+  TRY_LET(relay, create(std::move(device), std::move(path), timeout));
+  return start_threads(std::move(relay));
+}
+
+std::shared_ptr<Relay> Relay::start_threads(std::shared_ptr<Relay> relay) {
   in_background([relay] { relay->notifier_.run(); }, Lane::own_thread);
   in_background([relay] { relay->run(); }, Lane::own_thread);
   return relay;
@@ -48,6 +56,7 @@ void Relay::attach(Fd socket, const User& default_user) {
 }
 
 void Relay::run() {
+  std::unique_lock working(working_);
   for (TimePoint before = Clock::now();;) {
     const bool has_room = queued_bytes_ < most_queued_bytes || silence_ >= timeout_;
     const bool can_send = stream_.has_spoken && !unsent_.empty();
@@ -58,7 +67,10 @@ void Relay::run() {
     const bool is_refreshing = stream_.has_spoken && (has_unconfirmed_ || stream_.gate_opens_by != TimePoint());
     const bool may_sleep = !is_waiting && !is_refreshing && buffer_.size() == 0;
     const int patience = may_sleep ? -1 : static_cast<int>(to_millis(is_refreshing ? tick_in_refresh : tick));
-    if (::poll(events.data(), events.size(), patience) == 0 && !is_waiting) {
+    working.unlock();
+    const int ready = ::poll(events.data(), events.size(), patience);
+    working.lock();
+    if (ready == 0 && !is_waiting) {
       buffer_ = Buffer(0);
       stream_.frames.shrink();
     }

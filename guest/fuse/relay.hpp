@@ -24,13 +24,42 @@ namespace envd::guest {
 
 class Relay {
  public:
-  // It ends when the filesystem is unmounted. From the loop thread, as are the two below.
+  static constexpr std::size_t threads = 2;
+
+  struct State {
+    int device = -1;
+    Duration timeout{};
+    int socket = -1;
+    std::string hello, received;
+    bool has_spoken = false;
+    TimePoint gate_opens_by;
+    std::size_t sent = 0;
+    std::vector<std::string> kept;
+    CachedNodes::State nodes;
+    bool has_unconfirmed = false;
+    std::vector<std::string> at_gate, unsent, unanswered;
+    std::size_t queued_bytes = 0;
+    Duration silence{};
+    void describe(Fields& f) {
+      f.add(1, "device", device).add(2, "timeout", timeout).add(3, "socket", socket).bytes(4, "hello", hello);
+      f.bytes(5, "received", received).add(6, "has_spoken", has_spoken).add(7, "gate_opens_by", gate_opens_by);
+      f.add(8, "sent", sent).bytes(9, "kept", kept).add(10, "nodes", nodes).add(11, "has_unconfirmed", has_unconfirmed);
+      f.bytes(12, "at_gate", at_gate).bytes(13, "unsent", unsent).bytes(14, "unanswered", unanswered);
+      f.add(15, "queued_bytes", queued_bytes).add(16, "silence", silence);
+    }
+  };
+
+  // It ends when the filesystem is unmounted. From the loop thread, as are all the public functions.
   static Result<std::shared_ptr<Relay>> start(Fd device, std::string path, Duration timeout);
   Relay(Fd device, Fd doorbell, std::string path, Duration timeout);
 
   // Takes the place of the stream before.
   void attach(Fd socket, const User& default_user);
   bool has_ended() const { return has_ended_; }
+
+  // In saved_relay.cpp. The relay stands still from `save` until the attempt is over.
+  Result<State> save();
+  static Result<std::shared_ptr<Relay>> adopt(const State& state, std::string path);
 
  private:
   struct Stream {
@@ -43,6 +72,8 @@ class Relay {
     std::deque<std::string> kept;
   };
 
+  static Result<std::shared_ptr<Relay>> create(Fd device, std::string path, Duration timeout);
+  static std::shared_ptr<Relay> start_threads(std::shared_ptr<Relay> relay);
   void run();
   bool take_requests();
   void forget(std::uint64_t node, std::uint64_t lookups);
@@ -64,7 +95,8 @@ class Relay {
   std::mutex mutex_;
   Stream offered_;  // under the mutex
 
-  // The rest is the relaying thread's.
+  // The rest is the relaying thread's, which holds this whenever it is not waiting.
+  std::mutex working_;
   Stream stream_;
   CachedNodes nodes_;
   bool has_unconfirmed_ = false;

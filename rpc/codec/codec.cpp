@@ -6,16 +6,6 @@ namespace envd {
 
 using Kind = FieldType::Kind;
 
-Fields& Fields::push(std::uint32_t number, std::string_view name, void* member, const FieldType& type) {
-  fields_.at(size_++) = {number, false, name, member, &type};
-  return *this;
-}
-
-Fields& Fields::oneof() {
-  for (Field& field : std::span(fields_).first(size_)) field.in_oneof = true;
-  return *this;
-}
-
 void encode(Codec codec, MessageRef message, std::string& out, const Style& style) {
   (codec == Codec::json ? encode_json : encode_proto)(message, out, style);
 }

@@ -5,8 +5,8 @@
 #include <string>
 #include <string_view>
 
+#include "base/fields.hpp"
 #include "base/result.hpp"
-#include "rpc/codec/fields.hpp"
 
 namespace envd {
 

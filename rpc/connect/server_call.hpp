@@ -35,6 +35,8 @@ class ServerCall {
   // The next message of a client's stream; false at its end.
   Task<Result<bool>> read_next(MessageRef request);
 
+  bool is_between_messages() const { return unparsed_.empty() && frames_.finish(); }
+
   // The answer of a unary call, or a message of a stream that leaves with whatever is sent next.
   void queue(MessageRef response);
   // A message of a stream. Waits until the client has taken it. The message is encoded before this returns its task.

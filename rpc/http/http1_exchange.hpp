@@ -1,12 +1,16 @@
 #pragma once
 
 #include "rpc/http/exchange.hpp"
+#include "rpc/http/saved_connection.hpp"
 
 namespace envd::http {
 
 class Http1Exchange final : public Exchange {
  public:
   Http1Exchange(Wire& wire, const Peer& peer, RequestHead head);
+  // In saved_connection.cpp.
+  Http1Exchange(Wire& wire, const Peer& peer, const SavedExchange& saved);
+  Result<SavedExchange> save() const;
 
   void trust() override;
   std::optional<std::uint64_t> body_size() const override { return wire_.in.body_size(); }
@@ -29,6 +33,12 @@ class Http1Exchange final : public Exchange {
   std::size_t backlog() const;
   // Sends 101 with the response headers, and hands over the connection.
   Task<Result<std::unique_ptr<Stream>>> upgrade(std::string protocol);
+  std::uint64_t body_sent() const { return wire_.out.body_size(); }
+  bool is_copying_to_pipe() const { return wire_.in.is_copying_to_pipe(); }
+
+  // A handler that can go on after an upgrade of the agent sets this, and is then called again with what it gave.
+  std::function<Result<std::string>()> on_save;
+  std::optional<std::string> resumed;
 
  private:
   friend class Server;
@@ -42,6 +52,7 @@ class Http1Exchange final : public Exchange {
   bool expects_100_continue_;
   bool keep_alive_;
   bool streamed_ = false;
+  bool has_returned_ = false;  // the handler
 };
 
 }  // namespace envd::http

@@ -3,6 +3,7 @@
 #include <string>
 #include <string_view>
 
+#include "base/fields.hpp"
 #include "base/result.hpp"
 
 namespace envd::http {
@@ -26,6 +27,16 @@ class MultipartParser {
   void feed(std::string_view piece);
   // After `end`, whatever follows is of no meaning.
   Result<Event> next();
+
+  // Before the first piece, or after `need_more`, it is its own saved state.
+  MultipartParser() = default;
+  void describe(Fields& f) {
+    f.number(1, "state", state_)
+        .bytes(2, "newline", newline_)
+        .bytes(3, "delimiter", delimiter_)
+        .bytes(4, "held", held_);
+    f.add(5, "lead", lead_);
+  }
 
  private:
   enum class State { preamble, headers, content, done };

@@ -252,20 +252,26 @@ Result<std::string_view> Parser::feed_chunks(std::string_view& input, std::size_
 
 bool Parser::done() const { return engine_->done; }
 
-// Beast's parser cannot be copied, so a new one takes over at the end of the current chunk.
-bool Parser::would_finish(std::string_view rest) const {
-  if (engine_->left_in_chunk > rest.size()) return false;
-  rest.remove_prefix(engine_->left_in_chunk);
-  if (engine_->chunks_began) {
-    if (!rest.starts_with("\r\n")) return false;
-    rest.remove_prefix(2);
-  }
+std::optional<std::uint64_t> Parser::left_in_chunk() const {
+  return engine_->chunks_began ? std::optional(engine_->left_in_chunk) : std::nullopt;
+}
+
+std::unique_ptr<Parser> Parser::within_chunks(std::optional<std::uint64_t> left_in_chunk) {
   std::string_view head = "POST / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n";
-  Parser ahead(Side::request, head.size());
-  if (!ahead.feed_head(head)) return false;
+  auto parser = std::make_unique<Parser>(Side::request, head.size());
+  std::ignore = parser->feed_head(head);
+  if (!left_in_chunk) return parser;
+  const std::string start = fmt::format("{:x}\r\n.", *left_in_chunk + 1);  // a chunk of which one byte has come
+  std::string_view input = start;
+  std::ignore = parser->feed_chunks(input, 1);
+  return parser;
+}
+
+bool Parser::would_finish(std::string_view rest) const {
+  const std::unique_ptr<Parser> ahead = within_chunks(left_in_chunk());
   while (true) {
-    const Result<std::string_view> data = ahead.feed_chunks(rest, rest.size());
-    if (!data || data->empty()) return ahead.done();
+    const Result<std::string_view> data = ahead->feed_chunks(rest, rest.size());
+    if (!data || data->empty()) return ahead->done();
   }
 }
 

@@ -4,9 +4,11 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
+#include "base/fields.hpp"
 #include "base/result.hpp"
 #include "rpc/http/head.hpp"
 
@@ -17,6 +19,7 @@ struct Framing {
   enum class Kind { length, chunked, until_close };
   Kind kind = Kind::length;
   std::uint64_t length = 0;
+  void describe(Fields& f) { f.number(1, "kind", kind).add(2, "length", length); }
 };
 
 // Parses one message. Each call takes from the front of `input`; offer what is left again, with more after it.
@@ -47,6 +50,11 @@ class Parser {
   bool done() const;
   // Whether `rest`, fed next, would end the chunked body. This parser's state does not change.
   bool would_finish(std::string_view rest) const;
+
+  // Nothing before the first chunk.
+  std::optional<std::uint64_t> left_in_chunk() const;
+  // A parser at that point of a chunked body. Beast's own can be neither copied nor saved.
+  static std::unique_ptr<Parser> within_chunks(std::optional<std::uint64_t> left_in_chunk);
 
   struct Engine;
 

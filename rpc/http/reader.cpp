@@ -8,6 +8,8 @@
 #include <algorithm>
 #include <array>
 
+#include "base/counted.hpp"
+
 namespace envd::http {
 namespace {
 
@@ -180,6 +182,7 @@ Task<Result<std::size_t>> Reader::splice_body(Stream& pipe, std::size_t most) {
     }
   }
   CO_TRY_LET(piece, co_await read_body(most));
+  const Counted copying(copies_to_pipe_);
   CO_TRY(co_await pipe.write(piece));
   co_return piece.size();
 }

@@ -14,12 +14,28 @@
 namespace envd::http {
 
 // The incoming half of an HTTP/1 connection, on either side. It holds no buffer while it waits.
-// Any call may be cancelled and made again without losing input. A peer that closes too soon is `canceled`.
+// Any call but splice_body may be cancelled and made again without losing input. A peer that closes too soon is
+// `canceled`.
 class Reader {
  public:
   static constexpr std::size_t largest_piece = 256 << 10;
 
+  struct State {
+    std::string input;
+    Framing framing;
+    std::uint64_t remaining = 0;
+    bool body_done = true;
+    std::optional<std::uint64_t> left_in_chunk;
+    void describe(Fields& f) {
+      f.bytes(1, "input", input).add(2, "framing", framing).add(3, "remaining", remaining);
+      f.add(4, "body_done", body_done).add(5, "left_in_chunk", left_in_chunk);
+    }
+  };
+
   explicit Reader(Stream& stream) : stream_(stream) {}
+  // In saved_connection.cpp.
+  Result<State> save() const;
+  void adopt(const State& state);
 
   // Waits for the first byte of the next message; false if the peer closes instead.
   Task<bool> has_more();
@@ -38,6 +54,8 @@ class Reader {
   Task<Result<std::string>> read_whole_body(std::size_t limit, Charge* charge = nullptr);
   // Moves the next piece into a pipe, without copying where the framing allows. Gives its size; 0 at the end.
   Task<Result<std::size_t>> splice_body(Stream& pipe, std::size_t most);
+  // While this holds, splice_body has taken a piece that it would lose if it were cancelled.
+  bool is_copying_to_pipe() const { return copies_to_pipe_ > 0; }
   // Drops what has already arrived of the body, and tells whether that was all of it.
   bool skip_buffered_body();
 
@@ -81,6 +99,7 @@ class Reader {
   std::uint64_t remaining_ = 0;
   bool body_done_ = true;
   Event body_ended_;
+  std::size_t copies_to_pipe_ = 0;
   bool released_ = false;
 };
 

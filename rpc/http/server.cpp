@@ -2,6 +2,7 @@
 
 #include <sys/socket.h>
 
+#include "base/handover.hpp"
 #include "base/log.hpp"
 #include "base/runtime.hpp"
 #include "rpc/metered_stream.hpp"
@@ -44,7 +45,11 @@ void reset_on_close(const Stream& stream) {
 class Server::Connection {
  public:
   Connection(Server& server, std::unique_ptr<Stream> stream, Peer from)
-      : standing{Callers::Caller(server.callers_)}, wire(std::move(stream)), peer(std::move(from)), server_(server) {
+      : standing{Callers::Caller(server.callers_)},
+        wire(std::move(stream)),
+        peer(std::move(from)),
+        server_(server),
+        place_(server.open_.insert(server.open_.end(), this)) {
     wire.in.on_growth = wire.out.on_growth = [this] { standing.charge(wire.in.footprint() + wire.out.footprint()); };
     // After an upgrade the stream is the handler's, which still ends before this does.
     if (auto* layer = dynamic_cast<MeteredStream*>(wire.stream.get())) {
@@ -58,6 +63,7 @@ class Server::Connection {
   Connection(const Connection&) = delete;
   Connection& operator=(const Connection&) = delete;
   ~Connection() {
+    server_.open_.erase(place_);
     // A pool job may hold a copy of the descriptor, which would keep the connection open.
     if (wire.stream && !resets) ::shutdown(wire.stream->fd(), SHUT_RDWR);
   }
@@ -68,14 +74,35 @@ class Server::Connection {
     co_await server_.out_of_descriptors_.wait();
   }
 
+  Result<SavedConnection> save() const {
+    if (is_refusing) return handover::busy("a request is being refused");
+    SavedConnection saved{.peer = peer, .is_trusted = standing.caller.is_trusted(), .is_closing = is_closing};
+    if (exchange) {
+      TRY_LET(answering, exchange->save());
+      saved.exchange = std::move(answering);
+    }
+    if (!wire.stream) return saved;
+    TRY_LET(stream, save_stream(*wire.stream));
+    saved.stream = std::move(stream);
+    if (is_closing) return saved;
+    TRY_LET(in, wire.in.save());
+    saved.in = std::move(in);
+    saved.out = wire.out.save();
+    return saved;
+  }
+
   Standing standing;
   Wire wire;
   Peer peer;
+  const Http1Exchange* exchange = nullptr;
+  bool is_refusing = false;
+  bool is_closing = false;
   bool is_on_spare = false;
   bool resets = false;
 
  private:
   Server& server_;
+  std::list<Connection*>::iterator place_;
 };
 
 Server::Server(ServerLimits limits, Handler handler, Http2 http2)
@@ -90,12 +117,29 @@ void Server::serve(Fd listener, Wrapper wrap) { listeners_.spawn(accept_all(std:
 Task<> Server::drain() {
   listeners_.cancel();
   draining_ = true;
-  drain_began_.notify();
+  phase_changed_.notify();
   co_await connections_.until_empty();
 }
 
+Task<> Server::retire() {
+  listeners_.cancel();
+  retiring_ = true;
+  phase_changed_.notify();
+  co_await connections_.until_empty();
+}
+
+Task<> Server::until_retiring() {
+  while (!retiring_) co_await phase_changed_.wait();
+}
+
+// A new connection is about to bring a request, so retiring waits for that.
+Task<> Server::until_idle_is_unwanted(bool is_new) {
+  while (!draining_ && (is_new || !retiring_)) co_await phase_changed_.wait();
+  if (!draining_) co_await within(quiet_time, until_draining());
+}
+
 Task<> Server::until_draining() {
-  while (!draining_) co_await drain_began_.wait();
+  while (!draining_) co_await phase_changed_.wait();
 }
 
 Result<> Server::admit(const RequestHead& request) const {
@@ -137,26 +181,62 @@ Task<> Server::accept_all(Fd socket, Wrapper wrap) {
   }
 }
 
-Task<> Server::run(std::unique_ptr<Stream> stream, Peer peer, bool is_on_spare) {
+Task<> Server::run(std::unique_ptr<Stream> stream, Peer peer, bool is_on_spare, std::optional<SavedConnection> saved) {
   if (connections_.size() > limits_.connections) callers_.drop_oldest();
   {
     Connection connection(*this, std::move(stream), std::move(peer));
     connection.is_on_spare = is_on_spare;
     Task<> ousted = connection.standing.caller.until_dropped();
     if (is_on_spare) ousted = first_of(std::move(ousted), connection.until_spare_is_wanted());
-    co_await unless(std::move(ousted), converse(connection));
+    Task<> serving = saved ? resume(connection, std::move(*saved)) : converse(connection);
+    saved.reset();
+    co_await unless(std::move(ousted), std::move(serving));
   }
   restock_spares();
   release_memory_soon();
 }
 
+Result<std::vector<SavedConnection>> Server::save(bool waits_for_anyone) const {
+  std::vector<SavedConnection> all;
+  for (const Connection* connection : open_) {
+    auto saved = connection->save();
+    if (saved) all.push_back(std::move(*saved));
+    if (!saved && (waits_for_anyone || connection->standing.caller.is_trusted())) return saved.error();
+  }
+  return all;
+}
+
+Task<> Server::resume_one(SavedConnection saved, Parkable::Table& table) {
+  auto stream = saved.stream ? adopt_stream(*saved.stream, table) : std::make_unique<Stream>(Fd());
+  Peer peer = saved.peer;
+  return run(std::move(stream), std::move(peer), false, std::move(saved));
+}
+
+Task<> Server::resume(Connection& connection, SavedConnection saved) {
+  Wire& wire = connection.wire;
+  wire.in.adopt(std::exchange(saved.in, {}));
+  wire.out.adopt(std::exchange(saved.out, {}));
+  if (!saved.stream) wire.release();
+  if (saved.is_trusted) connection.standing.caller.trust();
+  bool reusable = !saved.is_closing;
+  if (saved.exchange) {
+    Http1Exchange exchange(wire, connection.peer, *std::exchange(saved.exchange, std::nullopt));
+    reusable = co_await answer(connection, exchange);
+  }
+  Task<> rest = reusable ? converse(connection) : close(connection);
+  co_await rest;
+}
+
 Task<> Server::converse(Connection& connection) {
   Wire& wire = connection.wire;
-  for (bool first = true; !draining_; first = false) {
+  // One that has been adopted may be trusted already.
+  for (bool first = !connection.standing.caller.is_trusted(); !draining_; first = false) {
     const Duration patience = first ? limits_.head_time : limits_.idle_time;
-    const auto more = co_await unless(first_of(sleep_for(patience), drain_began_.next()), wire.in.has_more());
+    const auto more = co_await unless(first_of(sleep_for(patience), until_idle_is_unwanted(first)), wire.in.has_more());
     if (!more) wire.stream->shutdown_write();  // under TLS, that sends the closure alert
     if (!more || !*more) co_return;
+
+    if (handover::is_pausing()) co_await handover::until_unpaused();
 
     if (first && http2_) {
       const auto is_http2 = co_await within(limits_.head_time, wire.in.starts_with("PRI * HTTP/2.0"));
@@ -179,27 +259,43 @@ Task<> Server::converse(Connection& connection) {
     }
     if (!*head) {
       if (head->error().code == Code::canceled) co_return;
+      connection.is_refusing = true;
       co_await refuse(wire, connection.peer, head->error());
       break;
     }
 
-    const bool reusable = co_await answer(connection, std::move(**head));
+    Http1Exchange exchange(wire, connection.peer, std::move(**head));
+    const bool reusable = co_await answer(connection, exchange);
     if (!reusable) break;
     release_memory_soon();
     co_await share_loop();
   }
+  co_await close(connection);
+}
+
+Task<> Server::close(Connection& connection) const {
+  const Wire& wire = connection.wire;
+  connection.is_refusing = false;
+  connection.is_closing = true;
   const Duration patience = draining_ || connection.is_on_spare ? 100ms : linger;
   if (wire.stream && !connection.resets) co_await close_gently(*wire.stream, patience);
 }
 
-Task<bool> Server::answer(Connection& connection, RequestHead head) {
+Task<bool> Server::answer(Connection& connection, Http1Exchange& exchange) {
   Wire& wire = connection.wire;
-  Http1Exchange exchange(wire, connection.peer, std::move(head));
+  const struct Answering {
+    const Http1Exchange*& current;
+    ~Answering() { current = nullptr; }
+  } answering{connection.exchange = &exchange};
   exchange.on_trust_ = [&connection] { connection.standing.caller.trust(); };
-  if (draining_ || connection.is_on_spare) exchange.keep_alive_ = false;
+  if (draining_ || retiring_ || connection.is_on_spare) exchange.keep_alive_ = false;
 
-  const bool stayed = co_await unless(exchange.until_client_leaves(limits_.half_close_time), call_handler(exchange));
-  if (!stayed || !wire.stream) co_return false;
+  if (!exchange.has_returned_) {
+    const bool stayed = co_await unless(exchange.until_client_leaves(limits_.half_close_time), call_handler(exchange));
+    if (!stayed) co_return false;
+  }
+  exchange.has_returned_ = true;
+  if (!wire.stream) co_return false;
   const bool flushed = co_await flush_patiently(wire.out);
   if (!exchange.finished() && exchange.streamed_ && exchange.request().version == 10) {
     connection.resets = true;

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <functional>
+#include <list>
 #include <memory>
 #include <vector>
 
@@ -51,9 +52,22 @@ class Server {
   void serve(Fd listener, Wrapper wrap = {});
   // Serves a stream that came some other way, such as a tunnel, until it closes.
   Task<> serve_one(std::unique_ptr<Stream> stream) { return run(std::move(stream), {}); }
+  // One that another process has accepted.
+  void serve_accepted(std::unique_ptr<Stream> stream, Peer peer) {
+    connections_.spawn(run(std::move(stream), std::move(peer)));
+  }
   // Closes the listeners and idle connections, and waits for the requests under way.
   Task<> drain();
+  // Closes the listeners, and each connection after its next answer or a quiet time, so that no request is lost.
+  Task<> retire();
+  static constexpr Duration quiet_time = 2s;
   std::size_t connections() const { return connections_.size(); }
+
+  // Across an upgrade of the agent. A caller with no token may hold that up only if `waits_for_anyone`, and is
+  // otherwise cut.
+  Result<std::vector<SavedConnection>> save(bool waits_for_anyone) const;
+  void adopt(SavedConnection saved, Parkable::Table& table) { connections_.spawn(resume_one(std::move(saved), table)); }
+  Task<> resume_one(SavedConnection saved, Parkable::Table& table);
 
   // For HTTP/2.
   const ServerLimits& limits() const { return limits_; }
@@ -62,24 +76,31 @@ class Server {
   Result<> admit(const RequestHead& request) const;
   Task<> call_handler(Exchange& exchange);
   Task<> until_draining();
+  Task<> until_retiring();
 
  private:
   class Connection;
 
   Task<> accept_all(Fd socket, Wrapper wrap);
-  Task<> run(std::unique_ptr<Stream> stream, Peer peer, bool is_on_spare = false);
+  Task<> run(std::unique_ptr<Stream> stream, Peer peer, bool is_on_spare = false,
+             std::optional<SavedConnection> saved = {});
+  Task<> until_idle_is_unwanted(bool is_new);
   Task<> converse(Connection& connection);
-  Task<bool> answer(Connection& connection, RequestHead head);
+  Task<> resume(Connection& connection, SavedConnection saved);
+  Task<> close(Connection& connection) const;
+  Task<bool> answer(Connection& connection, Http1Exchange& exchange);
   void restock_spares();
 
   ServerLimits limits_;
   Handler handler_;
   Http2 http2_;
   Callers callers_;
+  std::list<Connection*> open_;
   std::vector<Fd> spares_;  // given up when descriptors run out, so that /health and a kill still get through
   Event out_of_descriptors_;
   bool draining_ = false;
-  Event drain_began_;
+  bool retiring_ = false;
+  Event phase_changed_;
   TaskGroup connections_;
   TaskGroup listeners_;
 };

@@ -7,6 +7,8 @@
 #include <algorithm>
 #include <array>
 
+#include "base/handover.hpp"
+
 namespace envd::http {
 namespace {
 
@@ -23,7 +25,7 @@ ssize_t send_some(int socket, int file, off_t offset, std::size_t count) {
 Result<std::uint64_t> send_while_taken(int socket, int file, std::uint64_t offset, std::uint64_t count) {
   constexpr int patience_ms = 5;
   std::uint64_t done = 0;
-  while (done < count) {
+  while (done < count && !handover::is_pausing()) {
     const ssize_t sent = send_some(socket, file, static_cast<off_t>(offset + done), count - done);
     if (sent == 0) return fail(Code::data_loss, "the file shrank while it was being sent");
     if (sent < 0 && errno != EAGAIN) return os_error(errno, "send the file");
@@ -110,6 +112,7 @@ Task<Result<>> Writer::write_file(std::shared_ptr<const Fd> file, std::uint64_t 
   constexpr std::uint64_t most_per_job = 64 << 20;
   CO_TRY(co_await flush());
   while (count > 0) {
+    co_await handover::until_unpaused();
     const Stream::DirectWrite job = [file, offset, part = std::min(count, most_per_job)](int socket) {
       return send_while_taken(socket, file->get(), offset, part);
     };

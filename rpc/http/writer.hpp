@@ -15,7 +15,20 @@ namespace envd::http {
 // Whatever a call is given is sent or kept whole, so cancelling one never tears a chunk or a frame.
 class Writer {
  public:
+  struct State {
+    std::string unsent;
+    Framing framing;
+    std::uint64_t body_size = 0;
+    int failure = 0;
+    void describe(Fields& f) {
+      f.bytes(1, "unsent", unsent).add(2, "framing", framing).add(3, "body_size", body_size).add(4, "failure", failure);
+    }
+  };
+
   explicit Writer(Stream& stream) : stream_(stream) {}
+  // In saved_connection.cpp.
+  State save() const;
+  void adopt(const State& state);
 
   // Queues a head. It adds the header for `framing`, if there is to be one; `headers` must hold no such header.
   void begin(std::string_view start_line, const Headers& headers, std::optional<Framing> framing);

@@ -1,7 +1,7 @@
 // The messages of rpc/spec/process.proto.
 #pragma once
 
-#include "rpc/codec/fields.hpp"
+#include "base/fields.hpp"
 
 namespace envd::msg {
 

@@ -334,9 +334,33 @@ paths:
         default: { $ref: "#/components/responses/Error" }
   /upgrade:
     post:
-      summary: Not implemented
+      summary: E2B's own handover, which is not implemented
       responses:
         "501": { $ref: "#/components/responses/Error" }
+        default: { $ref: "#/components/responses/Error" }
+
+  /upgrade/binary:
+    post:
+      summary: Replace the running agent with the binary in the body. It needs the token, whoever asks.
+      parameters:
+        - name: wait
+          in: query
+          description: For calls that cannot be carried over to end
+          schema: { type: string, default: 30s }
+      requestBody:
+        content:
+          "*/*": {}
+      responses:
+        "200":
+          description: From the new agent
+          content:
+            application/json:
+              schema:
+                type: object
+                required: [version, awayMicros]
+                properties:
+                  version: { type: string }
+                  awayMicros: { type: integer, description: For how long new requests waited }
         default: { $ref: "#/components/responses/Error" }
 
   /execute:

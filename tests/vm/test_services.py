@@ -101,10 +101,25 @@ def test_under_systemd_a_restart_keeps_the_token_and_the_listener(systemd):
     assert systemd.sh("systemctl show --value -p NRestarts envd") == "1\n"
 
 
+def test_under_systemd_an_upgrade_is_no_restart(systemd):
+    facts = "systemctl show -p MainPID -p NRestarts -p ActiveState envd"
+    before = systemd.sh(facts)
+    systemd.sh("envd upgrade /usr/bin/envd", envs={"ENVD_ACCESS_TOKEN": systemd.token})
+    assert systemd.sh(facts) == before
+    crash_agent(systemd)
+
+
 def test_under_systemd_the_bridge_runs_under_its_own_account(systemd):
     systemd.push(f'BRIDGE_OPTIONS="{BRIDGE_OPTIONS}"\n', "/etc/default/envd-bridge", "644")
     systemd.sh("dpkg --install /root/envd-bridge_*.deb && systemctl enable --now envd-bridge")
     check_that_sandboxes_outlast(systemd, "systemctl restart envd-bridge")
+    main_pid = systemd.sh("systemctl show --value -p MainPID envd-bridge")
+    for replacement in ("systemctl reload envd-bridge", "dpkg --install /root/envd-bridge_*.deb"):
+        check_that_sandboxes_outlast(systemd, replacement)
+    assert systemd.sh("systemctl show --value -p MainPID envd-bridge") == main_pid
+    assert (
+        systemd.sh("journalctl --sync; journalctl -u envd-bridge | grep -c '\"replaced'") == "2\n"
+    )
     assert "initramfs" in systemd.sh("envd-template --help")
     systemd.sh("dpkg --purge envd-bridge && ! pgrep -x envd-bridge && test ! -e /usr/lib/envd")
 

@@ -4,8 +4,8 @@
 #include <optional>
 #include <string>
 
+#include "base/fields.hpp"
 #include "bridge/egress/policy/decide.hpp"
-#include "rpc/codec/fields.hpp"
 
 namespace envd::egress {
 

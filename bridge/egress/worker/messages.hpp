@@ -14,8 +14,8 @@
 #include <string>
 #include <vector>
 
+#include "base/fields.hpp"
 #include "bridge/egress/policy/requests.hpp"
-#include "rpc/codec/fields.hpp"
 
 namespace envd::egress {
 

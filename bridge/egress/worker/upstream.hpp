@@ -5,8 +5,8 @@
 #include <variant>
 
 #include "bridge/egress/worker/certificates.hpp"
-#include "bridge/egress/worker/channel.hpp"
 #include "bridge/egress/worker/messages.hpp"
+#include "rpc/channel.hpp"
 
 namespace envd::egress {
 

@@ -7,7 +7,7 @@
 #include "base/loop.hpp"
 #include "rpc/codec/codec.hpp"
 
-namespace envd::egress {
+namespace envd {
 
 class Channel {
  public:
@@ -20,13 +20,14 @@ class Channel {
   static Result<Ends> open();
   explicit Channel(Fd socket) : socket_(std::move(socket)) {}
 
-  // At most two descriptors, which stay the caller's too.
+  // At most three descriptors, which stay the caller's too.
   Task<Result<>> send(MessageRef message, std::vector<int> descriptors = {});
   // The channel's end is `canceled`.
   Task<Result<std::vector<Fd>>> receive(MessageRef message);
   // Sends, and then receives.
   Task<Result<std::vector<Fd>>> ask(MessageRef question, MessageRef answer);
 
+  int fd() const { return socket_.fd(); }
   bool is_closed() const;
   Task<> until_closed();
 
@@ -36,4 +37,4 @@ class Channel {
   Pollable socket_;
 };
 
-}  // namespace envd::egress
+}  // namespace envd

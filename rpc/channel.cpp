@@ -1,4 +1,4 @@
-#include "bridge/egress/worker/channel.hpp"
+#include "rpc/channel.hpp"
 
 #include <poll.h>
 #include <sys/socket.h>
@@ -7,15 +7,16 @@
 #include <cstring>
 
 #include "base/buffer.hpp"
+#include "rpc/socket.hpp"
 
-namespace envd::egress {
+namespace envd {
 namespace {
 
 struct alignas(cmsghdr) Rights {
-  std::array<char, CMSG_SPACE(2 * sizeof(int))> bytes{};
+  std::array<char, CMSG_SPACE(3 * sizeof(int))> bytes{};
 };
 
-// Without descriptors it makes no sendmsg, which a worker may not: that call can also connect a socket.
+// Without descriptors it makes no sendmsg, which an egress worker may not: that call can also connect a socket.
 ssize_t send_once(int socket, std::string& bytes, const std::vector<int>& descriptors) {
   if (descriptors.empty()) return ::write(socket, bytes.data(), bytes.size());
   const std::size_t size = descriptors.size() * sizeof(int);
@@ -42,9 +43,8 @@ std::vector<Fd> descriptors_in(const msghdr& header) {
 }  // namespace
 
 Result<Channel::Ends> Channel::open() {
-  std::array<int, 2> pair{};
-  if (::socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair.data()) < 0) return os_error(errno, "socketpair");
-  return Ends{std::make_unique<Channel>(Fd(pair[0])), Fd(pair[1])};
+  TRY_LET(pair, socket_pair(SOCK_SEQPACKET));
+  return Ends{std::make_unique<Channel>(std::move(pair[0])), std::move(pair[1])};
 }
 
 Task<Result<>> Channel::send(MessageRef message, std::vector<int> descriptors) {
@@ -95,4 +95,4 @@ Task<> Channel::until_closed() {
   while (!is_closed()) co_await socket_.readable();
 }
 
-}  // namespace envd::egress
+}  // namespace envd

@@ -124,7 +124,8 @@ consteval FieldType::Kind kind_of() {
   if (std::is_same_v<T, bool>) return boolean;
   if (std::is_same_v<T, std::int32_t>) return int32;
   if (std::is_same_v<T, std::uint32_t>) return uint32;
-  if (std::is_same_v<T, std::int64_t>) return int64;
+  if (std::is_same_v<T, std::int64_t> || std::is_same_v<T, Duration> || std::is_same_v<T, TimePoint>) return int64;
+  if (std::is_same_v<T, std::uint64_t>) return bits64;
   if (std::is_same_v<T, double>) return real;
   if (std::is_same_v<T, std::string>) return string;
   if (std::is_same_v<T, Timestamp>) return timestamp;
@@ -168,6 +169,12 @@ class Fields {
   template <class T>
   Fields& zigzag(std::uint32_t number, std::string_view name, T& member) {
     return push(number, name, &member, detail::field_type<T, FieldType::Kind::sint32>);
+  }
+  // For an enum that goes by its numbers alone.
+  template <class T>
+    requires(sizeof(T) == sizeof(std::int32_t))
+  Fields& number(std::uint32_t number, std::string_view name, T& member) {
+    return push(number, name, &member, detail::field_type<std::int32_t, FieldType::Kind::int32>);
   }
   // For 64 bits, which JSON may give as a signed or an unsigned number.
   Fields& bits(std::uint32_t number, std::string_view name, std::uint64_t& member) {

@@ -1,0 +1,15 @@
+#include "base/fields.hpp"
+
+namespace envd {
+
+Fields& Fields::push(std::uint32_t number, std::string_view name, void* member, const FieldType& type) {
+  fields_.at(size_++) = {number, false, name, member, &type};
+  return *this;
+}
+
+Fields& Fields::oneof() {
+  for (Field& field : std::span(fields_).first(size_)) field.in_oneof = true;
+  return *this;
+}
+
+}  // namespace envd

@@ -1,0 +1,92 @@
+// One serving process: puts the parts together, routes each request, and answers signals.
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "base/signals.hpp"
+#include "bridge/api/api.hpp"
+#include "bridge/commands/serve_options.hpp"
+#include "bridge/lifecycle/launcher/launcher.hpp"
+#include "bridge/mounts/attachments.hpp"
+#include "bridge/reload/inheritance.hpp"
+#include "bridge/reload/predecessors.hpp"
+#include "bridge/tls/tls.hpp"
+
+namespace envd::bridge {
+
+// What outlives the serving in a process.
+struct Process {
+  Signals signals;
+  std::shared_ptr<reload::Mailbox> predecessor;  // if a reload started it, until it has taken over
+  const bool is_first = !predecessor;            // and so has the pid that a supervisor knows
+  reload::Successor successor;
+  // These close last, since the first process ends then and a supervisor may start another bridge.
+  std::set<std::shared_ptr<reload::Mailbox>> older;
+};
+
+class Bridge {
+ public:
+  Bridge(const ServeOptions& options, Process& process, reload::Inheritance inheritance,
+         std::unique_ptr<egress::Egress> egress);
+  Bridge(const Bridge&) = delete;
+  Bridge& operator=(const Bridge&) = delete;
+  ~Bridge();
+
+  // Until it is stopped or replaced.
+  Task<Result<>> run();
+  // Once it is replaced: until its clients have gone, or its successor has.
+  Task<> retire();
+
+ private:
+  // In bridge.cpp.
+  FleetParts parts() { return {registry_, *store_, launcher_, agents_, events_, operations_}; }
+  ProxyOptions proxy_options();
+  Task<Result<>> wake(std::string id);
+  Result<> recover();
+  Result<> listen();
+  Task<> serve(http::Exchange& exchange);
+  Task<Result<>> load_certificate();
+  Task<> until_told_to_stop();
+  Task<> stop_upkeep();
+  Task<> wind_down();
+
+  // In bridge_reload.cpp.
+  Task<> until_replaced();
+  Task<Result<>> reload(Duration wait);
+  std::string_view lasting_work() const;
+  std::string_view brief_work() const;
+  Task<Result<>> hold_changes(Duration wait);
+  void release_changes();
+
+  const ServeOptions& options_;
+  Process& process_;
+  reload::Inheritance inheritance_;
+  std::optional<TlsIdentity> identity_;
+  DomainHints domain_;
+  std::unique_ptr<egress::Egress> egress_;
+  Registry registry_;
+  mounts::Volumes volumes_;
+  mounts::Attachments attachments_;
+  std::unique_ptr<Store> store_;
+  Catalog catalog_;
+  Launcher launcher_;
+  HttpAgents agents_;
+  EventLog events_;
+  Operations operations_;
+  Fleet fleet_;
+  Snapshots snapshots_;
+  WarmPools pools_;
+  Builds builds_;
+  Uploads uploads_;
+  IdempotencyKeys keys_;
+  Api api_;
+  Proxy proxy_;
+  bool holds_calls_ = false;  // that may change the state, for a reload
+  Event calls_released_;
+  reload::Predecessors predecessors_;
+  TaskGroup finishing_;
+  std::optional<http::Server> server_;
+};
+
+}  // namespace envd::bridge

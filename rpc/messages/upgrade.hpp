@@ -1,0 +1,17 @@
+#pragma once
+
+#include "base/fields.hpp"
+
+namespace envd::msg {
+
+// Of the binary that is sent.
+inline constexpr std::size_t largest_agent = 256 << 20;
+
+// The answer of POST /upgrade/binary.
+struct Upgraded {
+  std::string version;
+  std::int64_t away_micros = 0;  // for how long new requests waited
+  void describe(Fields& f) { f.add(1, "version", version).add(2, "awayMicros", away_micros); }
+};
+
+}  // namespace envd::msg
