@@ -67,6 +67,7 @@ struct Agent {
   Watchers watchers;
   std::unique_ptr<Machine> machine;  // only with --guest
   Upgrade upgrade;
+  bool is_stopping = false;
   guest::CpuTimes last_cpu_times;  // as of the last /metrics
 };
 

@@ -75,6 +75,7 @@ Task<Result<int>> run(Options options, std::unique_ptr<Handover> handover) {
   guest::notify_service_manager("READY=1");
 
   const int signal = co_await stop.next();
+  agent->is_stopping = true;
   log::info("stopping", {{"signal", signal_name(signal)}});
   guest::notify_service_manager("STOPPING=1");
   co_await stop_commands(*agent);

@@ -2,10 +2,10 @@
 // megabyte. The static agent uses no other stream, so it is linked with these in their place (--wrap, in
 // CMakeLists.txt). A stream is then made and destroyed as usual, and takes nothing.
 
+// NOLINTBEGIN(bugprone-reserved-identifier, bugprone-macro-parentheses)
 #define ENVD_WRAP(symbol) \
   void* __wrap_##symbol(void* self) { return self; }
 
-// NOLINTBEGIN(bugprone-reserved-identifier)
 extern "C" {
 ENVD_WRAP(_ZNSt6localeC1Ev)
 ENVD_WRAP(_ZNSt6localeD1Ev)
@@ -19,4 +19,4 @@ ENVD_WRAP(_ZNSo9_M_insertIPKvEERSoT_)
 ENVD_WRAP(_ZSt16__ostream_insertIcSt11char_traitsIcEERSt13basic_ostreamIT_T0_ES6_PKS3_l)
 ENVD_WRAP(_ZStlsISt11char_traitsIcEERSt13basic_ostreamIcT_ES5_PKc)
 }
-// NOLINTEND(bugprone-reserved-identifier)
+// NOLINTEND(bugprone-reserved-identifier, bugprone-macro-parentheses)

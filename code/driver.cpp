@@ -119,8 +119,8 @@ Result<std::shared_ptr<Driver>> Driver::launch(process::Supervisor& supervisor, 
   return std::make_shared<Driver>(language, std::move(command), std::move(ours));
 }
 
-Driver::Driver(const Language& language, std::shared_ptr<process::Command> command, Fd channel)
-    : language_(language), command_(std::move(command)), channel_(std::move(channel)) {
+Driver::Driver(Language language, std::shared_ptr<process::Command> command, Fd channel)
+    : language_(std::move(language)), command_(std::move(command)), channel_(std::move(channel)) {
   watching_.spawn(close_channel_at_end());
 }
 

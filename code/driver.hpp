@@ -23,7 +23,7 @@ class Driver {
   // `spec` says as whom, where and within what limits; the program is filled in here.
   static Result<std::shared_ptr<Driver>> launch(process::Supervisor& supervisor, const Language& language,
                                                 process::CommandSpec spec);
-  Driver(const Language& language, std::shared_ptr<process::Command> command, Fd channel);
+  Driver(Language language, std::shared_ptr<process::Command> command, Fd channel);
   Driver(const Language& language, std::shared_ptr<process::Command> command, const SavedDriver& saved);
   Result<SavedDriver> save() const;
   // If so, `execute` goes on with that cell, and takes no request.

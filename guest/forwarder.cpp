@@ -30,9 +30,8 @@ PortForwarder::PortForwarder(std::string address, std::set<std::uint16_t> own_po
     : address_(std::move(address)), own_ports_(std::move(own_ports)) {
   for (const State::Port& port : adopted.ports) add_forward(handover::take(port.listener), port.server);
   for (const State::Connection& each : adopted.connections) {
-    connections_.spawn(relay(std::unique_ptr<Connection>(
-        new Connection{Stream(handover::take(each.caller)), std::make_unique<Stream>(handover::take(each.callee)),
-                       envd::Relay(each.relay)})));
+    auto callee = std::make_unique<Stream>(handover::take(each.callee));
+    connections_.spawn(relay(std::make_unique<Connection>(handover::take(each.caller), std::move(callee), each.relay)));
   }
   follower_.spawn(follow_servers());
 }
@@ -61,7 +60,7 @@ void PortForwarder::add_forward(Fd listener, const Address& server) {
 Task<> PortForwarder::dial_and_relay(Fd socket, Address server) {
   auto callee = co_await dial(std::move(server), 10s);
   if (!callee) co_return;
-  std::unique_ptr<Connection> connection(new Connection{Stream(std::move(socket)), std::move(*callee)});
+  auto connection = std::make_unique<Connection>(std::move(socket), std::move(*callee), envd::Relay::State());
   co_await relay(std::move(connection));
 }
 

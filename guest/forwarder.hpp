@@ -47,6 +47,9 @@ class PortForwarder {
   };
 
   struct Connection {
+    Connection(Fd from, std::unique_ptr<Stream> to, const envd::Relay::State& state)
+        : caller(std::move(from)), callee(std::move(to)), relay(state) {}
+
     Stream caller;
     std::unique_ptr<Stream> callee;
     envd::Relay relay;

@@ -35,7 +35,7 @@ Result<> SourceWalk::read_rules_above(const fs::Caller& caller, const std::strin
   for (std::string path = real_path; above.empty() || !is_repository(above.back().first);) {
     if (path == "/") return {};
     std::string name(fs::base_name(path));
-    path = fs::clean_path(path + "/..");
+    path = fs::clean_path(path.append("/.."));
     const auto place = fs::resolve(caller, path);
     auto directory = place ? place->enter() : place.error();
     if (!directory) return {};

@@ -84,7 +84,7 @@ std::unique_ptr<guest::CapturedConnection> Egress::take(std::int64_t id) {
 }
 
 Task<> Egress::announce_on(Conversation& conversation) {
-  co_await unless(until_host_returns(),
+  co_await unless(new_stream_.next(),
                   first_of(send_announcements(conversation), receive_replies(conversation.replies)));
 }
 

@@ -55,9 +55,12 @@ class Egress {
 
   // Announces all that waits, and all that comes, until the stream ends or another takes its place.
   Task<> announce_on(Conversation& conversation);
-  void note_new_stream() { new_stream_.notify(); }
+  void note_new_stream(bool keeps_tunnels) {
+    new_stream_.notify();
+    if (!keeps_tunnels) host_returned_.notify();
+  }
   // Ends when the host opens a new stream. Tunnels from before then may be dead without a sign, as after a snapshot.
-  Task<> until_host_returns() { return new_stream_.next(); }
+  Task<> until_host_returns() { return host_returned_.next(); }
   // Null if no such connection waits.
   std::unique_ptr<guest::CapturedConnection> take(std::int64_t id);
 
@@ -84,6 +87,7 @@ class Egress {
   std::int64_t last_id_ = 0;
   Event arrived_;
   Event new_stream_;
+  Event host_returned_;
   TaskGroup background_;
 };
 

@@ -95,7 +95,7 @@ Task<Result<>> set_up_egress(Call& call) {
 Task<Result<>> announce_egress(Call& call) {
   CO_TRY_LET(egress, egress_for(call, egress_protocol));
   CO_TRY_LET(stream, co_await call.exchange.upgrade(std::string(egress_protocol)));
-  egress->note_new_stream();
+  egress->note_new_stream(call.query.get("keepTunnels") == "true");
   co_await announce(call, *egress, *stream, 0);
   co_return {};
 }

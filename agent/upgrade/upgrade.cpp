@@ -57,6 +57,7 @@ Task<Result<>> with_saved_state(Agent& agent, TimePoint deadline, const StateUse
     for (Duration interval = 100us; Clock::now() < paused_at + longest_pause;
          interval = std::min<Duration>(2 * interval, 5ms)) {
       co_await sleep_for(interval);
+      if (agent.is_stopping) co_return fail(Code::unavailable, "the agent is stopping");
       auto outcome = try_once(paused_at);
       if (outcome) co_return std::move(*outcome);
       if (Clock::now() >= deadline && !agent.upgrade.waits_for_anyone) {

@@ -199,6 +199,8 @@ Task<Result<Reply>> Api::dispatch(http::Exchange& exchange) {
     co_return fail(Code::invalid_argument, "Idempotency-Key must be text of at most {} bytes", longest_idempotency_key);
   }
   const bool takes_file = route.handler == upgrade_agent;
+  std::optional<Counted> transfer;
+  if (takes_file) transfer.emplace(transfers_);
   CO_TRY_LET(text, co_await exchange.read_whole_body(takes_file ? msg::largest_agent : largest_body));
   std::string file = takes_file ? std::exchange(text, {}) : std::string();
   CO_TRY_LET(body, JsonObject::parse(text));

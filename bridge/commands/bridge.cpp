@@ -110,11 +110,9 @@ Task<Result<>> Bridge::run() {
   // Until the older process is committed it may take the sandboxes back, so nothing is done to them.
   operations_.hold();
   CO_TRY(recover());
-  if (process_.predecessor) {
-    Task<> taking_over = predecessors_.take_over_from(std::exchange(process_.predecessor, nullptr), *server_);
-    const bool took_over = co_await unless(until_told_to_stop(), std::move(taking_over));
-    if (!took_over) co_return {};
-  }
+  if (egress_ && process_.predecessor) egress_->keep_tunnels();
+  if (process_.predecessor)
+    co_await predecessors_.take_over_from(std::exchange(process_.predecessor, nullptr), *server_);
   operations_.release();
   builds_.recover();
   pools_.start(options_.warm_pools);

@@ -58,6 +58,7 @@ class Bridge {
   std::string_view brief_work() const;
   Task<Result<>> hold_changes(Duration wait);
   void release_changes();
+  Task<> tell_successor_to_serve();
 
   const ServeOptions& options_;
   Process& process_;

@@ -26,13 +26,14 @@ Task<> Bridge::until_replaced() {
 
 std::string_view Bridge::lasting_work() const {
   if (builds_.is_building()) return "a template is being built";
-  if (api_.transfers() > 0) return "a volume's or a build's file is being transferred";
+  if (api_.transfers() > 0) return "a file is being transferred, or an agent upgraded";
   const auto is_unsaved = [](const auto& entry) { return !entry.second->saved; };
   return std::ranges::any_of(fleet_.all(), is_unsaved) ? "a sandbox's state is not on disk" : "";
 }
 
 std::string_view Bridge::brief_work() const {
-  return api_.calls() > 0 || operations_.size() > 0 ? "a sandbox is being changed" : lasting_work();
+  if (operations_.size() > 0) return "a sandbox is being changed";
+  return api_.calls() > 0 ? "the body of an API call is still arriving" : lasting_work();
 }
 
 // Callers wait only for work that ends soon. Traffic to running sandboxes is never held.
@@ -75,14 +76,17 @@ Task<Result<>> Bridge::reload(Duration wait) {
   CO_TRY(inheritance_.send(candidate->mailbox(), uploads_.permits()));
   CO_TRY(co_await candidate->until_it_says(Kind::loaded));
 
-  reload::Successor& successor = process_.successor;
-  successor.take_over(candidate->promote());
+  process_.successor.take_over(candidate->promote());
   finishing_.spawn(server_->retire());
-  finishing_.spawn(successor.finish_egress(egress_.get()));
-  co_await next_turn();  // in which open requests hand over their sockets
-  successor.mailbox().post({.kind = Kind::serve, .is_first = process_.is_first});
+  finishing_.spawn(process_.successor.finish_egress(egress_.get()));
+  finishing_.spawn(tell_successor_to_serve());
   log::info("replaced", {{"connections", server_->connections()}});
   co_return {};
+}
+
+Task<> Bridge::tell_successor_to_serve() {
+  co_await next_turn();  // in which open requests hand over their sockets
+  process_.successor.mailbox().post({.kind = Kind::serve, .is_first = process_.is_first});
 }
 
 Task<> Bridge::retire() {

@@ -2,6 +2,7 @@
 #include "rpc/messages/upgrade.hpp"
 
 #include <deque>
+#include <set>
 
 #include "base/task_group.hpp"
 #include "base/utf8.hpp"
@@ -74,10 +75,10 @@ Result<> upgrade_command(Arguments arguments) {
   if (operands->empty() || is_for_all != (operands->size() == 1)) {
     return fail(Code::invalid_argument, "upgrade takes ids or --all, and then the new envd's file");
   }
-  TRY_LET(file, open_at(AT_FDCWD, operands->back(), O_RDONLY));
-  TRY_LET(program, read_all(file.get(), msg::largest_agent));
+  TRY_LET(program, msg::read_agent(operands->back()));
   rollout.program = std::move(program);
-  rollout.ids.assign(operands->begin(), operands->end() - 1);
+  const std::set<std::string> named(operands->begin(), operands->end() - 1);
+  rollout.ids.assign(named.begin(), named.end());
   if (is_for_all) TRY(list_ids(rollout.remote, rollout.ids));
   const std::size_t total = rollout.ids.size();
   run_loop(rollout.run());

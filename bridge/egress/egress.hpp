@@ -27,6 +27,9 @@ class Egress final : bridge::Registry::Observer {
   // For a reload. What is open runs on meanwhile.
   void suspend() { set_suspended(true); }
   void resume() { set_suspended(false); }
+  void keep_tunnels() {
+    for (auto& [id, gateway] : gateways_) gateway.keep_tunnels();
+  }
   std::vector<std::string> sandboxes_with_connections() const;
   Gateway& gateway_of(const std::string& sandbox_id) { return gateways_.at(sandbox_id); }
 

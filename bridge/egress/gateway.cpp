@@ -112,10 +112,11 @@ Task<> until_suspended(HostContext& host) {
 }
 
 // The agent may have restarted, so it is set up each time.
-Task<Result<bridge::Link>> open_announcements(bridge::Guest& guest, std::string token,
-                                              const bridge::GuestTrust& trust) {
+Task<Result<bridge::Link>> open_announcements(bridge::Guest& guest, std::string token, const bridge::GuestTrust& trust,
+                                              bool keeps_tunnels) {
   CO_TRY(co_await bridge::set_up_egress(guest, token, trust));
-  co_return co_await guest.upgrade("/egress/announcements", egress_protocol, token);
+  std::string target = keeps_tunnels ? "/egress/announcements?keepTunnels=true" : "/egress/announcements";
+  co_return co_await guest.upgrade(std::move(target), egress_protocol, token);
 }
 
 Task<> finish(std::unique_ptr<Session> session, std::shared_ptr<bridge::Guest> guest) {
@@ -148,6 +149,7 @@ Task<> Gateway::follow_guest() {
     while (!endpoint_->guest()) co_await endpoint_->until_changed();
     const std::shared_ptr<bridge::Guest> guest = endpoint_->guest();
     co_await unless(first_of(guest->until_retired(), guest->until_reset()), keep_serving(guest));
+    keeps_tunnels_ = false;
   }
 }
 
@@ -169,11 +171,12 @@ Task<> Gateway::keep_serving(std::shared_ptr<bridge::Guest> guest) {
 Task<Result<>> Gateway::serve(std::shared_ptr<bridge::Guest> guest) {
   HostContext& host = sandbox_.host;
   const std::string token = endpoint_->access().access_token;
-  auto link = co_await unless(until_suspended(host), open_announcements(*guest, token, host.trust));
+  auto link = co_await unless(until_suspended(host), open_announcements(*guest, token, host.trust, keeps_tunnels_));
   if (!link) co_return {};
   CO_TRY(*link);
   auto session = std::make_unique<Session>(sandbox_, *guest, token);
   const auto ended = co_await unless(until_suspended(host), session->run((*link)->upgrade()));
+  keeps_tunnels_ = !ended;
   if (!ended) suspended_work_.spawn(finish(std::move(session), guest));
   co_return ended.value_or(Result<>());
 }

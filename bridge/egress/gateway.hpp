@@ -14,6 +14,8 @@ class Gateway {
   const std::vector<Refusal>& refusals() const { return sandbox_.audit.refusals(); }
   const std::string& saved_policy() const { return endpoint_->access().network.policy; }
 
+  // For a bridge that takes over: the older process still serves this guest's connections.
+  void keep_tunnels() { keeps_tunnels_ = endpoint_->guest() != nullptr; }
   // Connections and queries that were open when the host's egress was suspended.
   bool has_suspended_work() const { return suspended_work_.size() > 0; }
   Task<> until_suspended_work_ends() { return suspended_work_.until_empty(); }
@@ -27,6 +29,7 @@ class Gateway {
 
   bridge::EndpointPtr endpoint_;
   SandboxContext sandbox_;
+  bool keeps_tunnels_ = false;
   TaskGroup suspended_work_;
   TaskGroup tasks_;
 };

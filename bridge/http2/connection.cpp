@@ -9,6 +9,8 @@ namespace {
 constexpr std::size_t read_size = 128 << 10;
 // For a peer that does not answer the PING after our GOAWAY, or does not read the last frames.
 constexpr Duration closing_patience = 1s;
+// A client that polls is never quiet for long, and would keep a replaced process alive.
+constexpr Duration patience_with_pollers = 30s;
 
 class Connection {
  public:
@@ -18,7 +20,9 @@ class Connection {
   Task<> run() {
     co_await first_of(first_of(read(), write()), first_of(keep_time(), close_at_drain()));
     // The last frames are gone. A handler may still be at work after its answer.
-    if (session_.is_over()) co_await within(closing_patience, requests_.until_empty());
+    if (!session_.is_over()) co_return;
+    ended_.notify();
+    co_await within(closing_patience, requests_.until_empty());
   }
 
  private:
@@ -78,6 +82,9 @@ class Connection {
     co_await server_.until_retiring();
     idle_time_ = http::Server::quiet_time;
     changed_.notify();
+    co_await sleep_for(patience_with_pollers);
+    idle_time_ = 50ms;
+    changed_.notify();
     co_await forever();
   }
 
@@ -95,7 +102,7 @@ class Connection {
     ++open_requests_;
     {
       http::Callers::Caller caller(server_.callers());
-      co_await unless(caller.until_dropped(), run_exchange(*stream, caller));
+      co_await unless(first_of(caller.until_dropped(), until_unanswerable(*stream)), run_exchange(*stream, caller));
     }
     if (!stream->answer_sent) session_.reset(*stream);
     if (--open_requests_ == 0) {
@@ -103,6 +110,11 @@ class Connection {
       changed_.notify();
     }
     release_memory_soon();
+  }
+
+  Task<> until_unanswerable(const StreamState& stream) {
+    co_await ended_.wait();
+    if (stream.answer_sent) co_await forever();
   }
 
   Task<> run_exchange(StreamState& stream, http::Callers::Caller& caller) {
@@ -129,6 +141,7 @@ class Connection {
   TimePoint idle_since_ = Clock::now();
   Duration idle_time_ = server_.limits().idle_time;
   Event changed_;
+  Event ended_;
   TaskGroup requests_;
 };
 

@@ -65,7 +65,7 @@ struct Session::Callbacks {
     session.head_began_ = Clock::now();
     session.head_bytes_ = 0;
     const std::int32_t id = frame->hd.stream_id;
-    if (is_request(frame)) session.streams_[id].reset(new StreamState{id, HeadBuilder(session.head_limit_)});
+    if (is_request(frame)) session.streams_[id] = std::make_shared<StreamState>(id, HeadBuilder(session.head_limit_));
     return 0;
   }
 

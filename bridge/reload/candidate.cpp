@@ -35,6 +35,7 @@ Result<std::unique_ptr<Candidate>> Candidate::start() {
   std::erase_if(variables, [](const std::string& entry) { return cut(entry, '=').first == predecessor_variable; });
   variables.push_back(fmt::format("{}=3", predecessor_variable));
   std::vector<char*> environment;
+  environment.reserve(variables.size() + 1);
   for (std::string& entry : variables) environment.push_back(entry.data());
   environment.push_back(nullptr);
 

@@ -2,7 +2,9 @@
 
 #include <sys/stat.h>
 
+#include "base/counted.hpp"
 #include "base/log.hpp"
+#include "base/task_group.hpp"
 #include "rpc/channel.hpp"
 #include "rpc/socket.hpp"
 
@@ -27,20 +29,52 @@ Address control_socket(const Fd& directory) {
   return {.kind = Address::Kind::unix_socket, .host = fmt::format("/proc/self/fd/{}/control.sock", directory.get())};
 }
 
-Task<bool> serve_one(Accepted accepted, const Reload& reload) {
-  Channel caller(std::move(accepted.socket));
-  Question question;
-  Result<> outcome = fail(Code::permission_denied, "only root and the bridge's own account may reload it");
-  if (accepted.peer.uid == 0 || accepted.peer.uid == ::geteuid()) {
-    const auto asked = co_await within(time_to_ask, caller.receive(question));
-    if (!asked || !*asked) co_return false;
-    outcome = co_await reload(question.wait);
-    if (!outcome) log::error("not reloaded", {{"error", outcome.error().message}});
+class Control {
+ public:
+  explicit Control(Reload reload) : reload_(std::move(reload)) {}
+
+  Task<> run(Fd listener) { return first_of(accept_all(std::move(listener)), replaced_.next()); }
+
+ private:
+  Task<> accept_all(Fd socket) {
+    for (Pollable listener(std::move(socket));;) {
+      co_await listener.readable();
+      Result<Accepted> accepted = accept_from(listener.fd());
+      if (accepted) callers_.spawn(serve(std::move(*accepted)));
+      if (!accepted) co_await sleep_for(100ms);
+    }
   }
-  const Answer answer{outcome ? "" : outcome.error().message};
-  (void)co_await caller.send(answer);
-  co_return static_cast<bool>(outcome);
-}
+
+  Task<> serve(Accepted accepted) {
+    Channel caller(std::move(accepted.socket));
+    Question question;
+    const auto asked = co_await within(time_to_ask, caller.receive(question));
+    if (!asked || !*asked) co_return;
+    const auto outcome = co_await unless(caller.until_closed(), reload_for(accepted.peer.uid, question.wait));
+    const Answer answer{outcome && !*outcome ? outcome->error().message : ""};
+    if (!outcome) log::info("not reloaded, since the caller left");
+    if (!answer.error.empty()) log::error("not reloaded", {{"error", answer.error}});
+    (void)co_await caller.send(answer);
+    if (outcome && *outcome) replaced_.notify();
+  }
+
+  Task<Result<>> reload_for(uid_t caller, Duration wait) {
+    if (caller != 0 && caller != ::geteuid()) {
+      co_return fail(Code::permission_denied, "only root and the bridge's own account may reload it");
+    }
+    if (reloads_ > 0 || is_replaced_) co_return fail(Code::aborted, "another reload is under way");
+    const Counted under_way(reloads_);
+    CO_TRY(co_await reload_(wait));
+    is_replaced_ = true;
+    co_return {};
+  }
+
+  Reload reload_;
+  std::size_t reloads_ = 0;
+  bool is_replaced_ = false;
+  Event replaced_;
+  TaskGroup callers_;
+};
 
 }  // namespace
 
@@ -55,13 +89,8 @@ Result<Fd> listen_for_reloads(const std::string& state_directory) {
 Task<> serve_reloads(int listener, Reload reload) {
   Result<Fd> copy = duplicate(listener);
   if (!copy) co_await forever();
-  Pollable callers(std::move(*copy));
-  for (bool is_replaced = false; !is_replaced;) {
-    co_await callers.readable();
-    Result<Accepted> accepted = accept_from(callers.fd());
-    if (accepted) is_replaced = co_await serve_one(std::move(*accepted), reload);
-    if (!accepted) co_await sleep_for(100ms);
-  }
+  Control control(std::move(reload));
+  co_await control.run(std::move(*copy));
 }
 
 Task<Result<>> ask_to_reload(std::string state_directory, Duration wait) {

@@ -15,7 +15,7 @@ Result<Fd> listen_for_reloads(const std::string& state_directory);
 
 // Takes how long to wait for work that cannot be handed over.
 using Reload = std::function<Task<Result<>>(Duration wait)>;
-// Serves root and the bridge's own account, one at a time. Ends after a reload that succeeds.
+// Serves root and the bridge's own account, and cancels a reload whose caller leaves. Ends after one that succeeds.
 Task<> serve_reloads(int listener, Reload reload);
 
 Task<Result<>> ask_to_reload(std::string state_directory, Duration wait);

@@ -49,6 +49,8 @@ Task<> Predecessors::listen_to(std::shared_ptr<Mailbox> predecessor, bool is_fir
     // A supervisor now takes the bridge for gone, and its next one needs the lock and the ports.
     log::error("the process that started this one has died");
     ::kill(::getpid(), SIGTERM);
+    may_serve_ = true;
+    told_to_serve_.notify();
   }
 }
 

@@ -15,7 +15,7 @@ class Predecessors {
   Predecessors(const Registry& registry, egress::Egress* egress, Successor& successor)
       : registry_(registry), egress_(egress), successor_(successor) {}
 
-  // Ends when the process that started this one says to serve. Requests that are passed on go to `server`.
+  // Ends when the process that started this one says to serve, or dies. Requests that are passed on go to `server`.
   Task<> take_over_from(std::shared_ptr<Mailbox> predecessor, http::Server& server);
   Task<> until_streams_end() { return streams_.until_empty(); }
   // The bridge is stopping. Gives the channels, which tell of its end when they close.

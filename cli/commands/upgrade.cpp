@@ -19,8 +19,7 @@ class Upgrade final : public Command {
       invocation.advice = "Use 'envd-bridge upgrade ID FILE', with the API key.";
       co_return fail(Code::invalid_argument, "a bridge passes on no upgrade");
     }
-    CO_TRY_LET(file, open_at(AT_FDCWD, invocation.operands[0], O_RDONLY));
-    CO_TRY_LET(program, read_all(file.get(), msg::largest_agent));
+    CO_TRY_LET(program, msg::read_agent(invocation.operands[0]));
     const auto query = http::Query().add("wait", fmt::format("{}ms", to_millis(wait_)));
     auto connection = co_await remote.open(remote.request("POST", "/upgrade/binary", query), program);
     if (!connection) co_return explain(invocation, connection.error());
@@ -35,7 +34,7 @@ class Upgrade final : public Command {
   static Error explain(Invocation& invocation, const Error& error) {
     if (error.status == 400)
       invocation.advice = "The old agent serves on. Give a whole envd that is built for the guest's CPU.";
-    if (error.status == 409) invocation.advice = "The old agent serves on. Try again, or with a longer --wait.";
+    if (error.status == 409) invocation.advice = "The old agent serves on. Try again when that is over.";
     if (error.status != 404) return error;
     invocation.advice = "Replace its file, and restart it.";
     return fail(Code::unimplemented, "this agent is too old to be upgraded in place");

@@ -1,11 +1,14 @@
 #pragma once
 
 #include "base/fields.hpp"
+#include "base/result.hpp"
 
 namespace envd::msg {
 
 // Of the binary that is sent.
 inline constexpr std::size_t largest_agent = 256 << 20;
+// For a client. The agent checks the rest.
+Result<std::string> read_agent(const std::string& path);
 
 // The answer of POST /upgrade/binary.
 struct Upgraded {

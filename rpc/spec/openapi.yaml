@@ -215,6 +215,11 @@ paths:
       description: >
         Needs `Upgrade: envd-egress`. Both sides then send Connect frames, each with one
         `EgressMessage` of `rpc/egress.hpp`. A new stream ends the last one, and its tunnels.
+      parameters:
+        - name: keepTunnels
+          in: query
+          description: They are known to be alive, as after a reload of the bridge
+          schema: { type: boolean }
       responses:
         "101": { description: Connected }
         default: { $ref: "#/components/responses/Error" }

@@ -20,7 +20,7 @@ from support.connect import (
     rpc_path,
     wait_until,
 )
-from support.files import Watcher, file_part, form
+from support.files import Watcher, file_part, form, open_files
 from support.holdings import holdings_at_rest, wait_for_holdings
 from support.processes import state_of
 from support.workload import Workload, upgrade
@@ -161,12 +161,12 @@ def test_a_cell_can_still_be_interrupted_and_its_context_restarted(client, repla
     assert python("x").error["name"] == "NameError"
 
 
-def test_what_cannot_be_carried_is_waited_for(client, replace, tmp_path):
+def test_what_cannot_be_carried_is_waited_for(agent, client, replace, tmp_path):
     packed = gzip.compress(data := os.urandom(100_000))
 
     def pieces():
         yield packed[:50_000]
-        time.sleep(0.1)  # Nothing shows that the agent has begun; the answer below does.
+        wait_until(lambda: open_files(agent, tmp_path))
         refused = upgrade(client, wait="100ms")
         assert (refused.status, "stayed busy" in refused.text) == (409, True)
         yield packed[50_000:]
@@ -174,6 +174,17 @@ def test_what_cannot_be_carried_is_waited_for(client, replace, tmp_path):
     assert client.upload(tmp_path / "file", pieces(), {"Content-Encoding": "gzip"}).status == 200
     assert (tmp_path / "file").read_bytes() == data
     replace()
+
+
+@pytest.mark.parametrize("delay", [0.002, 0.005, 0.01, 0.02, 0.04])
+def test_a_stop_at_any_moment_of_an_upgrade_is_a_clean_one(agent, client, delay):
+    program = ENVD.read_bytes()
+    with client.start("trap '' TERM; echo on; sleep 0.3") as slow, client.dial() as sock:
+        slow.read_until(lambda output: output.stdout)
+        head = client.head("POST", "/upgrade/binary", {"Content-Length": len(program)})
+        sock.sendall(head + program)
+        time.sleep(delay)
+        agent.stop()
 
 
 def test_a_caller_with_no_token_cannot_hold_it_up(client, replace):

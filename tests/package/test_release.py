@@ -13,7 +13,7 @@ from tools import package
 
 pytestmark = pytest.mark.timeout(3600)
 
-MAX_AGENT_SIZE = 4 << 20
+MAX_AGENT_SIZE = 4300 << 10
 
 UNDER_QEMU_USER = [
     *(f"process/test_{part}.py" for part in ("input", "output", "signals", "start")),

@@ -112,7 +112,7 @@ class FakeAgent(MockGuest):
         if path == "/egress":
             self.setups.append(json.loads(body))
             peer.send(answer(json.dumps(self.readiness).encode()))
-        elif path == "/egress/announcements":
+        elif path.startswith("/egress/announcements"):
             self._take_replies(peer)
         elif not self.takes_tunnels:
             peer.wait_for_close()

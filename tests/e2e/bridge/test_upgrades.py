@@ -240,6 +240,36 @@ def test_a_change_under_way_is_waited_for(bridge, try_reload, replace, tmp_path)
         assert bridge.ids() == [creating.result().id]
 
 
+def test_an_interrupted_reload_releases_the_api(bridge, state, try_reload, tmp_path):
+    (tmp_path / "slow").touch()
+    with ThreadPoolExecutor() as pool:
+        pool.submit(bridge.create)
+        wait_until((tmp_path / "waits").exists)
+        with subprocess.Popen(reload(state)) as first:
+            wait_until(lambda: bridge.logged("reloading"))
+            assert "another reload" in try_reload().stderr
+            first.terminate()
+        assert bridge.ids() == []
+        (tmp_path / "slow").unlink()
+    assert pids(bridge) == [bridge.pid]
+
+
+@pytest.mark.parametrize("reloads", [1, 2, 3, 4])
+def test_a_stop_right_after_a_reload_drains(start, agent, replace, reloads):
+    bridge = start("--drain-timeout", "60s")
+    sandbox, cats = bridge.register(agent), []
+    for _ in range(reloads):
+        cats.append(sandbox.client.start("cat", stdin=True))
+        assert cats[-1].pid
+        replace()
+    bridge.process.terminate()
+    wait_until(lambda: bridge.logged("draining"))
+    for cat in cats:
+        agent.client.call("CloseStdin", {"process": {"pid": cat.pid}})
+        assert cat.wait().exit_code == 0
+    assert bridge.process.wait(TIMEOUT) == 0
+
+
 def test_deadlines_and_pools_are_the_new_processs(start, replace):
     bridge = start("--warm-pool", "base=1")
     sandbox = bridge.create(timeout=2)
@@ -309,7 +339,7 @@ def test_reload_says_when_there_is_no_bridge(bridge, try_reload):
 
 def test_upgrade_says_which_sandboxes_could_not(bridge, mock_guest, tmp_path):
     good, paused, old = bridge.create(), bridge.create(), bridge.register(mock_guest)
-    mock_guest.handler = lambda peer, request: peer.send(answer(b"", 404))
+    mock_guest.control["/upgrade/binary"] = answer(status=404)
     assert paused.post("pause").status == 204
     done = bridge.command("upgrade", "--all", ENVD)
     said = dict(line.split("  ", 1) for line in done.stdout.splitlines())
@@ -321,4 +351,6 @@ def test_upgrade_says_which_sandboxes_could_not(bridge, mock_guest, tmp_path):
     done = bridge.command("upgrade", good.id, "nobody", tmp_path / "half")
     assert "truncated" in done.stdout and "not found" in done.stdout
     assert bridge.command("upgrade", ENVD).returncode == 2
+    assert bridge.command("upgrade", good.id, good.id, ENVD).returncode == 0
+    assert "not an ELF" in bridge.command("upgrade", "--all", __file__).stderr
     assert good.client.post("/upgrade/binary", b"x").status == 404

@@ -43,7 +43,7 @@ def test_commands_cgroups_egress_and_mounts_carry_over(
         size = log.stat().st_size
         assert bridge.api.post(f"/sandboxes/{sandbox.id}/upgrade", ENVD.read_bytes()).status == 200
         subprocess.run(reload(tmp_path / "state"), check=True)
-        wait_until(lambda: log.stat().st_size > size + 10, PATIENCE, "the worker")
+        wait_until(lambda: log.stat().st_size > size + 10, 120, "the worker")
 
     worker = client.start(["python3", "-c", WORKER])
     tree = client.start("setsid sleep 777 & echo started; sleep 600", limits={"pids": 20})
