@@ -41,7 +41,7 @@ std::string all_output(process::Command& command) {
 // Moves the interpreter's output, from now on, into a run.
 class Driver::Forwarder {
  public:
-  Forwarder(process::Command& command, Run& run, const std::optional<SavedDriver::Progress>& adopted)
+  Forwarder(process::Command& command, Run& run, const std::optional<CellProgress>& adopted)
       : command_(command), run_(run), reader_(command.output(), adopted ? adopted->offset : skip(command)) {
     if (!adopted) return;
     out_.set_held(adopted->held_out);
@@ -49,7 +49,7 @@ class Driver::Forwarder {
     release_at_ = Clock::now() + line_patience;
   }
 
-  SavedDriver::Progress save() const { return {reader_.offset(), out_.held(), err_.held()}; }
+  CellProgress save() const { return {reader_.offset(), out_.held(), err_.held()}; }
 
   // Never ends.
   Task<> follow() {

@@ -60,7 +60,7 @@ class Driver {
   bool is_ready_ = false;
   bool is_dropping_message_ = false;
   const Forwarder* forwarder_ = nullptr;  // of a cell that has begun
-  std::optional<SavedDriver::Progress> adopted_cell_;
+  std::optional<CellProgress> adopted_cell_;
   Event began_;
   std::optional<RunError> stop_reason_;
   TaskGroup watching_;

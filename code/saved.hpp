@@ -28,21 +28,19 @@ struct SavedRun {
   }
 };
 
-struct SavedDriver {
-  // How far the output of the cell under way has been passed on.
-  struct Progress {
-    std::uint64_t offset = 0;
-    std::string held_out, held_err;
-    void describe(Fields& f) {
-      f.add(1, "offset", offset).bytes(2, "held_out", held_out).bytes(3, "held_err", held_err);
-    }
-  };
+// How far the output of the cell under way has been passed on.
+struct CellProgress {
+  std::uint64_t offset = 0;
+  std::string held_out, held_err;
+  void describe(Fields& f) { f.add(1, "offset", offset).bytes(2, "held_out", held_out).bytes(3, "held_err", held_err); }
+};
 
+struct SavedDriver {
   std::uint64_t command = 0;
   int channel = -1;
   std::string received;
   std::optional<RunError> stop_reason;
-  std::optional<Progress> progress;
+  std::optional<CellProgress> progress;
   void describe(Fields& f) {
     f.add(1, "command", command).add(2, "channel", channel).bytes(3, "received", received);
     f.add(4, "stop_reason", stop_reason).add(5, "progress", progress);
