@@ -55,6 +55,14 @@ IOSchedulingClass=realtime
 OOMScoreAdjust=-1000
 Delegate=yes
 """
+FORWARDED = f"""
+import socket
+sock = socket.create_connection(("{GUEST_IP}", 8000))
+sock.sendall(b"GET / HTTP/1.0\\r\\n")
+input("connected")
+sock.sendall(b"\\r\\n")
+print(sock.makefile().read(), end="")
+"""
 
 
 def metadata(sandbox, token):
@@ -240,6 +248,14 @@ def test_template_build_boot_pause_and_resume(e2b, binary):
     for path in ("/freeze", "/fsfreeze", "/fsthaw", "/unfreeze"):
         assert e2b.client.post(path).status == 204
     assert e2b.client.post("/upgrade").status == 501
+
+    # Our own upgrade works here too, and a forwarded connection goes on across it.
+    owner = e2b.with_token("token-1")
+    with owner.start(["python3", "-c", FORWARDED], stdin=True) as forwarded:
+        pid = forwarded.read_until(lambda output: b"connected" in output.stdout).pid
+        assert owner.post("/upgrade/binary", DROP_IN.read_bytes()).status == 200
+        owner.send_input(pid, "\n")
+        assert forwarded.wait().stdout.endswith(b"hello\n"), forwarded.output
 
     # A sandbox made from this one's snapshot knows nothing of its token.
     pause(e2b, "second", "token-2")

@@ -5,11 +5,12 @@ import subprocess
 import pytest
 
 from support.agent import ENVD
+from support.code import Context
 from support.connect import wait_until
 from support.internet import ECHO_PORT
 from support.mounts import host_mount
 from support.vm import PATIENCE
-from support.workload import Workload, assert_counts_up, reload
+from support.workload import CELL, Workload, assert_counts_up, reload
 
 pytestmark = pytest.mark.timeout(900)
 
@@ -48,11 +49,15 @@ def test_commands_cgroups_egress_and_mounts_carry_over(
     worker = client.start(["python3", "-c", WORKER])
     tree = client.start("setsid sleep 777 & echo started; sleep 600", limits={"pids": 20})
     tree.read_until(lambda output: output.stdout)
+    # As the code interpreter's SDKs ask: inside a tunnel to the code port.
+    python = Context(sandbox.port(49999).with_token(sandbox.token), language="python")
+    cell = python.start(CELL.format(stop="/tmp/stop")).until_printed("0")
     wait_until(log.exists, PATIENCE)
     with Workload(client, "/tmp", pause=0.2).running():
         for _ in range(3):
             replace_both()
     client.upload("/tmp/enough", b"")
+    assert cell.wait().text == str(assert_counts_up(cell.stdout))
     done = worker.wait()
     assert assert_counts_up(log.read_text()) == int(done.stdout), done
 
