@@ -122,8 +122,11 @@ Task<Result<>> list_contexts(Call& call) {
   std::string body;
   JsonWriter json(body);
   json.begin_array();
-  for (const auto& context : call.agent.contexts->all()) {
-    if (may_see(call, *context)) write_context(json, *context);
+  // As there, the last in the list is the one that a client made last.
+  for (const bool is_default : {true, false}) {
+    for (const auto& context : call.agent.contexts->all()) {
+      if (context->spec().is_default == is_default && may_see(call, *context)) write_context(json, *context);
+    }
   }
   json.end_array();
   call.exchange.respond_json(200, body);

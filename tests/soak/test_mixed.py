@@ -9,7 +9,7 @@ import pytest
 
 from support.calls import leave
 from support.connect import wait_until
-from support.holdings import holdings, holdings_at_rest, wait_for_holdings
+from support.holdings import connections_of, holdings_at_rest, wait_for_holdings
 
 MIB = 1 << 20
 CALLS = 100_000
@@ -69,7 +69,7 @@ def test_mixed_calls(start_agent, bridge, calls_of, tmp_path, seed, figure):
 
     # The first calls make what stays: a pool thread, the inotify descriptor, a shell.
     assert workers[0].failures() == {}
-    wait_until(lambda: holdings(bridge)["socket"] == 1)
+    wait_until(lambda: connections_of(bridge) == 0)
     held = {name: holdings_at_rest(server) for name, server in servers.items()}
     began = {name: heap(server) for name, server in servers.items()}
 

@@ -24,6 +24,22 @@ def holdings(server):
     return held
 
 
+def connections_of(server):
+    """How many of its sockets are not listeners."""
+    tables = Path(f"/proc/{server.pid}/net")
+    tcp, unix = (
+        map(str.split, (tables / name).read_text().splitlines()) for name in ("tcp", "unix")
+    )
+    listeners = {row[9] for row in tcp if row[3] == "0A"}
+    listeners |= {row[6] for row in unix if row[3] == "00010000"}
+    count = 0
+    for link in Path(f"/proc/{server.pid}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            kind, _, inode = os.readlink(link).rstrip("]").partition(":[")
+            count += kind == "socket" and inode not in listeners
+    return count
+
+
 def holdings_at_rest(server):
     """Once its pool has shrunk to one thread, which is a second after the last job."""
     wait_until(lambda: server.status("Threads") <= IDLE_THREADS, what="idle threads to end")

@@ -12,7 +12,7 @@ import pytest
 from support.calls import FRAMES, leave
 from support.connect import b64, chunk, frame, read_to_end, rpc_path, wait_until
 from support.files import OCTETS, open_files
-from support.holdings import holdings, holdings_at_rest, wait_for_holdings
+from support.holdings import connections_of, holdings, holdings_at_rest, wait_for_holdings
 
 
 def stages(request):
@@ -31,7 +31,7 @@ def test_every_call_may_be_cut_at_each_stage(agent, start_bridge, calls_of, rout
     calls = calls_of(client)
     assert calls.failures() == {}
     # The bridge keeps its connections for a moment.
-    wait_until(lambda: route == "direct" or holdings(servers[1])["socket"] == 1)
+    wait_until(lambda: route == "direct" or connections_of(servers[1]) == 0)
     before = [holdings_at_rest(server) for server in servers]
 
     for (name, request), abruptly in itertools.product(calls.requests.items(), (False, True)):

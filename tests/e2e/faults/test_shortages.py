@@ -16,7 +16,7 @@ from support.agent import ENVD
 from support.calls import LARGE
 from support.connect import RpcError, read_response, wait_until
 from support.files import after_mounting, as_seen_by, code_of, compose, names_in, push, tar
-from support.holdings import holdings, holdings_at_rest, wait_for_holdings
+from support.holdings import connections_of, holdings_at_rest, wait_for_holdings
 from support.namespaces import needs_root
 
 STARTS = {"Start", "Start with output", "Start on a terminal", "run"}
@@ -84,7 +84,7 @@ def test_streams_cannot_keep_the_last_descriptors(agent):
 def test_a_bridge_may_run_out_of_descriptors(agent, start_bridge, tmp_path):
     bridge = start_bridge("--guest-timeout", "1s", "--state-dir", tmp_path)
     sandbox = bridge.register(agent)
-    wait_until(lambda: holdings(bridge)["socket"] == 1)  # Or closing them would free some.
+    wait_until(lambda: connections_of(bridge) == 0)  # Or closing them would free some.
     with descriptors_left(bridge, 0):
         assert bridge.anonymous.get("/health").status < 300
         assert "too many open files" in sandbox.client.get("/envs").text
