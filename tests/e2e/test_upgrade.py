@@ -23,7 +23,7 @@ from support.connect import (
 from support.files import Watcher, file_part, form, open_files
 from support.holdings import holdings_at_rest, wait_for_holdings
 from support.processes import state_of
-from support.workload import Workload, upgrade
+from support.workload import ROUNDS, Workload, upgrade
 
 
 @pytest.fixture
@@ -42,7 +42,7 @@ def test_fifty_upgrades_lose_repeat_and_leak_nothing(agent, client, replace, tmp
     client.run("true")
     before = holdings_at_rest(agent)
     with Workload(client, tmp_path).running():
-        for _ in range(50):
+        for _ in range(ROUNDS):
             replace()
     for context in client.get("/contexts").json():
         client.request("DELETE", f"/contexts/{context['id']}")

@@ -7,10 +7,12 @@ import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-from support.agent import BIN_DIR, ENVD
+from support.agent import BIN_DIR, ENVD, SANITIZED
 from support.code import Context
 from support.connect import wait_until
 
+# A sanitized binary is large and slow, and a few rounds take it down the same paths.
+ROUNDS = 5 if SANITIZED else 50
 CELL = """
 import os, time
 count = 0

@@ -22,7 +22,7 @@ from support.http2 import Http2
 from support.lifecycles import lifecycle_command, run_lifecycle
 from support.mock_guest import answer
 from support.processes import state_of
-from support.workload import Workload, reload
+from support.workload import ROUNDS, Workload, reload
 
 
 @pytest.fixture
@@ -87,13 +87,13 @@ def test_fifty_of_each_lose_repeat_and_leak_nothing(start, certificates, replace
     at_first = descriptors(bridge.pid)
     sandbox = bridge.create(timeout=600)
     with Workload(sandbox.client, tmp_path).running():
-        for number in range(50):
+        for number in range(ROUNDS):
             replace()
             done = bridge.command("upgrade", "--all", ENVD, SSL_CERT_FILE=certificates.ca)
             assert done.returncode == 0, done
             if number % 10 == 0:
                 assert sandbox.post("snapshots").status == 201
-    first, *between, last = wait_until(lambda: len(found := pids(bridge)) == 51 and found)
+    first, *between, last = wait_until(lambda: len(found := pids(bridge)) == ROUNDS + 1 and found)
     wait_until(lambda: all(map(is_gone, between)), what="the replaced processes to end")
     at_first["socket"] += 1  # The channel to the first process.
     with contextlib.suppress(AssertionError):
