@@ -8,9 +8,10 @@ import openapi_spec_validator
 import yaml
 
 from support import schema
-from support.agent import BIN_DIR, ENVD
+from support.agent import BIN_DIR
 from support.connect import Client
 from support.sdks import run_tool
+from support.workload import new_agent
 
 SPEC = yaml.safe_load((schema.SPEC_DIR / "openapi.yaml").read_text())
 OPERATIONS = {
@@ -133,5 +134,5 @@ def test_every_operation_answers_as_described(client, tmp_path):
     call(404, "POST", "/connections/attach", query={"id": "unknown"}, headers=upgrade)
     call(200, "POST", "/collapse")
     call(501, "POST", "/upgrade")
-    call(200, "POST", "/upgrade/binary", body=ENVD.read_bytes(), query={"wait": "30s"})
+    call(200, "POST", "/upgrade/binary", body=new_agent().read_bytes(), query={"wait": "30s"})
     assert called == set(OPERATIONS)

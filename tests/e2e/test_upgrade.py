@@ -23,7 +23,7 @@ from support.connect import (
 from support.files import Watcher, file_part, form, open_files
 from support.holdings import holdings_at_rest, wait_for_holdings
 from support.processes import state_of
-from support.workload import ROUNDS, Workload, upgrade
+from support.workload import ROUNDS, Workload, new_agent, upgrade
 
 
 @pytest.fixture
@@ -178,7 +178,7 @@ def test_what_cannot_be_carried_is_waited_for(agent, client, replace, tmp_path):
 
 @pytest.mark.parametrize("delay", [0.002, 0.005, 0.01, 0.02, 0.04])
 def test_a_stop_at_any_moment_of_an_upgrade_is_a_clean_one(agent, client, delay):
-    program = ENVD.read_bytes()
+    program = new_agent().read_bytes()
     with client.start("trap '' TERM; echo on; sleep 0.3") as slow, client.dial() as sock:
         slow.read_until(lambda output: output.stdout)
         head = client.head("POST", "/upgrade/binary", {"Content-Length": len(program)})
@@ -209,7 +209,7 @@ def for_another_cpu(program):
 )
 def test_a_bad_file_leaves_the_old_agent_serving(agent, client, spoil, reason):
     cat = client.start("cat", stdin=True)
-    answer = upgrade(client, spoil(ENVD.read_bytes()))
+    answer = upgrade(client, spoil(new_agent().read_bytes()))
     assert (answer.status, reason in answer.text) == (400, True), answer
     assert os.readlink(f"/proc/{agent.pid}/exe") == str(ENVD)
     client.call("CloseStdin", {"process": {"pid": cat.pid}})
@@ -225,7 +225,7 @@ def test_a_state_of_a_later_version_is_refused(client, tmp_path):
 def test_only_a_caller_with_the_token_may_ask(agent, client):
     assert upgrade(client.with_token("wrong")).status == 401
     assert upgrade(agent.unix).status == 401
-    command = [ENVD, "upgrade", "--address", agent.unix_address, ENVD]
+    command = [ENVD, "upgrade", "--address", agent.unix_address, new_agent()]
     variables = {"ENVD_ACCESS_TOKEN": agent.token}
     confined = client.run(command, envs=variables, seccompProfile="restricted")
     assert (confined.exit_code, b"cannot upgrade" in confined.stderr) == (1, True), confined

@@ -1,11 +1,17 @@
 """Work of every kind that goes on while an agent or a bridge is replaced, and checks itself."""
 
+import atexit
 import contextlib
+import functools
 import hashlib
 import itertools
 import os
+import shutil
+import subprocess
+import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 from support.agent import BIN_DIR, ENVD, SANITIZED
 from support.code import Context
@@ -24,8 +30,19 @@ count
 """
 
 
+@functools.cache
+def new_agent():
+    """The file to upgrade to. With its debug information, a sanitized one is near the limit."""
+    if not SANITIZED:
+        return ENVD
+    folder = Path(tempfile.mkdtemp(prefix="envd-"))
+    atexit.register(shutil.rmtree, folder)
+    subprocess.run(["strip", "--strip-debug", "-o", folder / "envd", ENVD], check=True)
+    return folder / "envd"
+
+
 def upgrade(client, program=None, **query):
-    return client.post("/upgrade/binary", program or ENVD.read_bytes(), query=query)
+    return client.post("/upgrade/binary", program or new_agent().read_bytes(), query=query)
 
 
 def reload(bridge_state, *flags):

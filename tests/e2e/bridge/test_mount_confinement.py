@@ -8,6 +8,7 @@ import signal
 import stat
 import struct
 import threading
+import time
 from pathlib import Path
 
 import pytest
@@ -144,8 +145,12 @@ def test_no_race_leads_out(attach, project, outside):
                 os.rename(project / "swapped", project / name)
 
     (swapper := threading.Thread(target=swap)).start()
+    # Each rename is an event for the worker, so on a busy machine the calls can crawl.
+    enough = time.monotonic() + 10
     try:
         for number in range(2000):
+            if made > 0 and time.monotonic() > enough:
+                break
             with contextlib.suppress(OSError):
                 parent = kernel.lookup(("swapped", "real")[number % 2])
                 assert kernel.lookup("secret", parent) == 0

@@ -15,14 +15,13 @@ from types import SimpleNamespace
 import pytest
 
 import support.bridge
-from support.agent import ENVD
 from support.connect import TIMEOUT, read_response, read_to_end, wait_until
 from support.holdings import holdings
 from support.http2 import Http2
 from support.lifecycles import lifecycle_command, run_lifecycle
 from support.mock_guest import answer
 from support.processes import state_of
-from support.workload import ROUNDS, Workload, reload
+from support.workload import ROUNDS, Workload, new_agent, reload
 
 
 @pytest.fixture
@@ -89,7 +88,7 @@ def test_fifty_of_each_lose_repeat_and_leak_nothing(start, certificates, replace
     with Workload(sandbox.client, tmp_path).running():
         for number in range(ROUNDS):
             replace()
-            done = bridge.command("upgrade", "--all", ENVD, SSL_CERT_FILE=certificates.ca)
+            done = bridge.command("upgrade", "--all", new_agent(), SSL_CERT_FILE=certificates.ca)
             assert done.returncode == 0, done
             if number % 10 == 0:
                 assert sandbox.post("snapshots").status == 201
@@ -112,7 +111,8 @@ def test_a_stock_sdk_notices_neither(start, certificates, state, tmp_path):
         bridge,
         SSL_CERT_FILE=certificates.ca,
         STATE=state,
-        PROGRAMS=ENVD.parent,
+        BRIDGE=support.bridge.BRIDGE,
+        NEW_AGENT=new_agent(),
     )
     assert len(pids(bridge)) > 1 and bridge.logged("agent upgraded")
 
@@ -341,16 +341,16 @@ def test_upgrade_says_which_sandboxes_could_not(bridge, mock_guest, tmp_path):
     good, paused, old = bridge.create(), bridge.create(), bridge.register(mock_guest)
     mock_guest.control["/upgrade/binary"] = answer(status=404)
     assert paused.post("pause").status == 204
-    done = bridge.command("upgrade", "--all", ENVD)
+    done = bridge.command("upgrade", "--all", new_agent())
     said = dict(line.split("  ", 1) for line in done.stdout.splitlines())
     assert (done.returncode, "2 of 3" in done.stderr) == (1, True)
     assert said[good.id].startswith("upgraded to ")
     assert "paused" in said[paused.id] and "too old" in said[old.id]
 
-    (tmp_path / "half").write_bytes(ENVD.read_bytes()[:100_000])
+    (tmp_path / "half").write_bytes(new_agent().read_bytes()[:100_000])
     done = bridge.command("upgrade", good.id, "nobody", tmp_path / "half")
     assert "truncated" in done.stdout and "not found" in done.stdout
-    assert bridge.command("upgrade", ENVD).returncode == 2
-    assert bridge.command("upgrade", good.id, good.id, ENVD).returncode == 0
+    assert bridge.command("upgrade", new_agent()).returncode == 2
+    assert bridge.command("upgrade", good.id, good.id, new_agent()).returncode == 0
     assert "not an ELF" in bridge.command("upgrade", "--all", __file__).stderr
     assert good.client.post("/upgrade/binary", b"x").status == 404

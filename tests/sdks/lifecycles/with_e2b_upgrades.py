@@ -6,7 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 from e2b import PtySize, Sandbox
 
-PROGRAMS = os.environ["PROGRAMS"]
 COUNT = "n=0; until [ -e stop ]; do echo $n; n=$((n + 1)); sleep 0.005; done; echo $n >&2"
 
 sandbox = Sandbox.create()
@@ -21,9 +20,9 @@ with ThreadPoolExecutor() as pool:
         for number in range(5):
             for words in (
                 ["reload", "--state-dir", os.environ["STATE"]],
-                ["upgrade", sandbox.sandbox_id, f"{PROGRAMS}/envd"],
+                ["upgrade", sandbox.sandbox_id, os.environ["NEW_AGENT"]],
             ):
-                subprocess.run([f"{PROGRAMS}/envd-bridge", *words], check=True)
+                subprocess.run([os.environ["BRIDGE"], *words], check=True)
                 assert sandbox.get_info().state == "running"
                 sandbox.pty.send_stdin(terminal.pid, b"n=$((n + 1))\n")
             sandbox.files.make_dir(f"watched/{number}")
