@@ -43,6 +43,7 @@ std::span<const Route> routes() {
       resumed_by(resume_egress, control_plane("/egress/accept", accept_egress)),
       control_plane("/mounts", set_up_mounts),
       control_plane("/mounts/attach", attach_mount),
+      control_plane("/journal", take_journal),
       control_plane("/connections/park", park_connections),
       control_plane("/connections/attach", attach_connection),
 

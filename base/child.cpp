@@ -9,13 +9,15 @@
 
 namespace envd {
 
-Result<pid_t> start_child(const std::string& program, std::vector<std::string> argv, char* const* environment,
-                          std::span<const int> descriptors) {
-  std::vector<char*> words;
-  words.reserve(argv.size() + 1);
-  for (std::string& word : argv) words.push_back(word.data());
-  words.push_back(nullptr);
+std::vector<char*> c_strings(const std::vector<std::string>& strings) {
+  std::vector<char*> pointers(strings.size() + 1);
+  std::ranges::transform(strings, pointers.begin(),
+                         [](const std::string& text) { return const_cast<char*>(text.c_str()); });
+  return pointers;
+}
 
+Result<pid_t> start_child(const std::string& program, const std::vector<std::string>& argv, char* const* environment,
+                          std::span<const int> descriptors) {
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   for (int number = 0; const int fd : descriptors) posix_spawn_file_actions_adddup2(&actions, fd, number++);
@@ -31,7 +33,7 @@ Result<pid_t> start_child(const std::string& program, std::vector<std::string> a
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
 
   pid_t pid = 0;
-  const int error = ::posix_spawnp(&pid, program.c_str(), &actions, &attributes, words.data(), environment);
+  const int error = ::posix_spawnp(&pid, program.c_str(), &actions, &attributes, c_strings(argv).data(), environment);
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&actions);
   if (error != 0) return os_error(error, "cannot run '{}'", program).with_code(Code::internal);

@@ -13,9 +13,12 @@
 
 namespace envd {
 
+// For exec: pointers into `strings`, and a null one.
+std::vector<char*> c_strings(const std::vector<std::string>& strings);
+
 // Starts `program`, found on PATH, in a session of its own. `descriptors` become its 0, 1, 2 and so on, so none may be
 // lower than its new number. Blocks until the program has been executed.
-Result<pid_t> start_child(const std::string& program, std::vector<std::string> argv, char* const* environment,
+Result<pid_t> start_child(const std::string& program, const std::vector<std::string>& argv, char* const* environment,
                           std::span<const int> descriptors);
 
 // A process that has not been reaped, so that its id still names its group. Destroying it kills the group.

@@ -13,6 +13,7 @@ from bench import (
     mounts,
     report,
     run_code,
+    scale,
     table,
     upgrade,
     warm,
@@ -50,6 +51,8 @@ def main() -> None:
         section(
             "Its RSS with 1,000 sandboxes (MiB)", report.figures(bridge_memory.measure(programs))
         )
+    if "scale" in parts:
+        section("Many sandboxes", scale.measure(programs))
     if "egress" in parts:
         rows, figures = egress.measure(programs, options.rounds)
         section("Egress", report.sides(rows))

@@ -14,9 +14,9 @@
 namespace envd::launcher {
 namespace {
 
-constexpr std::array<std::string_view, 10> all_verbs = {
-    "create",          "kill",        "pause",  "resume",    "snapshot",
-    "forget-snapshot", "export-disk", "status", "templates", "capabilities"};
+constexpr std::array<std::string_view, 11> all_verbs = {"create",   "kill",           "pause",           "resume",
+                                                        "snapshot", "share-snapshot", "forget-snapshot", "export-disk",
+                                                        "status",   "templates",      "capabilities"};
 constexpr std::size_t largest_request = 16 << 20;
 constexpr std::size_t longest_name = 128;
 constexpr std::size_t sha512_digits = 128;
@@ -105,6 +105,12 @@ Result<std::string> Request::template_id(const std::vector<std::string>& known) 
 Result<std::string> Request::path() {
   TRY_LET(value, text("path"));
   if (!value.starts_with('/')) return bad_field("path", "absolute", value);
+  return value;
+}
+
+Result<std::string> Request::shared_directory() {
+  TRY_LET(value, text("sharedDirectory"));
+  if (!value.empty() && !value.starts_with('/')) return bad_field("sharedDirectory", "absolute", value);
   return value;
 }
 

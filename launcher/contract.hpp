@@ -29,6 +29,8 @@ class Request {
   Result<std::string> template_id(const std::vector<std::string>& known);
   // Empty if there is none.
   Result<std::string> template_directory() { return text("templateDirectory"); }
+  // Empty outside a cluster.
+  Result<std::string> shared_directory();
   Result<std::string> path();
   // Leaves `target` alone if the field is absent or 0.
   Result<> read_count(std::string_view key, std::int64_t& target);

@@ -89,11 +89,4 @@ Result<> kill_and_wait(pid_t pid) {
   return fail(Code::internal, "process {} survived SIGKILL for {} s", pid, patience.count());
 }
 
-std::vector<char*> c_strings(const std::vector<std::string>& strings) {
-  std::vector<char*> pointers(strings.size() + 1);
-  std::ranges::transform(strings, pointers.begin(),
-                         [](const std::string& text) { return const_cast<char*>(text.c_str()); });
-  return pointers;
-}
-
 }  // namespace envd::launcher

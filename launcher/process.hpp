@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "base/child.hpp"
 #include "base/fd.hpp"
 #include "base/time.hpp"
 
@@ -31,8 +32,5 @@ bool is_listening(pid_t pid, std::string_view name);
 // Gives whether it has exited within `limit`.
 bool wait_for_exit(pid_t pid, Duration limit);
 Result<> kill_and_wait(pid_t pid);
-
-// For exec: pointers into `strings`, and a null one.
-std::vector<char*> c_strings(const std::vector<std::string>& strings);
 
 }  // namespace envd::launcher

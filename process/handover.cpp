@@ -78,6 +78,7 @@ Result<Supervisor::State> Supervisor::save() const {
     TRY_LET(saved, held.lock()->save());
     state.forgotten.push_back(std::move(saved));
   }
+  state.journal.assign(journal.entries.begin(), journal.entries.end());
   return state;
 }
 
@@ -85,6 +86,7 @@ Supervisor::Adopted Supervisor::adopt(State state) {
   last_serial_ = state.last_serial;
   has_confined_any_ = state.has_confined_any;
   leftovers_.adopt(state.leftovers);
+  journal.entries.assign(state.journal.begin(), state.journal.end());
   Adopted adopted;
   const auto restore = [&](Command::State& saved) {
     const std::uint64_t serial = saved.serial;

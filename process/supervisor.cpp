@@ -59,6 +59,14 @@ Task<> until_gone(std::vector<Signalled>& left) {
   }
 }
 
+// A caller may have put a whole command line in the place of the program, so only its first word is kept.
+Journal::Entry journal_entry(const Command& command) {
+  constexpr std::size_t longest = 128;
+  const std::string& program = command.invocation().program;
+  return {Clock::now(), program.substr(0, std::min(program.find_first_of(" \t\n="), longest)),
+          command.user_name().substr(0, longest), command.pid()};
+}
+
 }  // namespace
 
 Supervisor::Supervisor(SupervisorLimits limits)
@@ -120,6 +128,9 @@ Task<> Supervisor::supervise(std::shared_ptr<Command> command, CommandSpec spec,
   const auto place = live_.insert(live_.end(), command);
   auto launched = co_await launch(*command, std::move(spec), std::move(filters));
   reaper_.claim_early_exits();
+  Journal::Entry entry = journal_entry(*command);
+  if (!launched) entry.pid = 0;
+  journal.add(std::move(entry));
   if (!launched) {
     live_.erase(place);
     command->fail_to_start(std::move(launched.error()));
@@ -131,7 +142,11 @@ Task<> Supervisor::supervise(std::shared_ptr<Command> command, CommandSpec spec,
 
 Task<> Supervisor::see_to_end(std::list<std::shared_ptr<Command>>::iterator place) {
   std::shared_ptr<Command> command = *place;
+  Journal::Entry entry = journal_entry(*command);  // now, since a command forgets its program when it ends
   co_await command->run(timeout_scope);
+  entry.time = Clock::now();
+  entry.ending = command->ending();
+  journal.add(std::move(entry));
   log::debug("process ended",
              {{"event_type", "process_end"}, {"pid", command->pid()}, {"status", command->ending()->status()}});
   live_.erase(place);

@@ -8,6 +8,7 @@
 
 #include "process/cgroup_tree.hpp"
 #include "process/command.hpp"
+#include "process/journal.hpp"
 
 namespace envd::process {
 
@@ -26,9 +27,10 @@ class Supervisor {
     bool has_confined_any = false;
     Leftovers::State leftovers;
     std::vector<Command::State> commands, forgotten;
+    std::vector<Journal::Entry> journal;
     void describe(Fields& f) {
       f.add(1, "last_serial", last_serial).add(2, "has_confined_any", has_confined_any).add(3, "leftovers", leftovers);
-      f.add(4, "commands", commands).add(5, "forgotten", forgotten);
+      f.add(4, "commands", commands).add(5, "forgotten", forgotten).add(6, "journal", journal);
     }
   };
   using Adopted = std::map<std::uint64_t, std::shared_ptr<Command>>;  // by serial
@@ -42,6 +44,7 @@ class Supervisor {
   CgroupTree cgroups;
   SeccompProfiles seccomp;
   Scope timeout_scope = Scope::group;
+  Journal journal;
 
   // Gives the command at once; attach any reader, then await until_started(). It starts whether or not anyone waits.
   // A held request_id gives the command that has it, and starts nothing.
@@ -51,6 +54,7 @@ class Supervisor {
   std::shared_ptr<Command> find(const std::function<bool(const Command&)>& matches, bool or_ended) const;
   // Oldest first.
   std::vector<std::shared_ptr<Command>> running() const;
+  bool is_busy() const { return !live_.empty(); }
 
   // While the workload's cgroups are frozen, starts wait here; a child would hang before exec with our descriptors.
   void set_frozen(bool frozen);

@@ -9,6 +9,6 @@ namespace envd {
 // list when it is compiled, and the bridge keeps clients from them.
 inline constexpr auto control_routes =
     std::to_array<std::string_view>({"/init", "/freeze", "/unfreeze", "/fsfreeze", "/fsthaw", "/collapse", "/upgrade",
-                                     "/egress", "/mounts", "/connections"});
+                                     "/egress", "/mounts", "/connections", "/journal"});
 
 }  // namespace envd

@@ -11,6 +11,7 @@ pytest_plugins = [
     "support.bridge",
     "support.calls",
     "support.cli",
+    "support.cluster",
     "support.fake_agent",
     "support.files",
     "support.internet",

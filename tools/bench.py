@@ -14,6 +14,7 @@ PARTS = (
     "agent",
     "rest",
     "bridge",
+    "scale",
     "egress",
     "launch",
     "code",

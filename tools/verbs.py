@@ -4,7 +4,7 @@ import signal
 import sys
 from collections.abc import Callable
 
-from tools import bench, build, fuzz, lint, package, sandbox, soak, test
+from tools import bench, build, cluster, fuzz, lint, package, sandbox, soak, test
 from tools.shell import DevError, say
 
 VERBS: dict[str, tuple[Callable[[list[str]], int], str]] = {
@@ -16,6 +16,7 @@ VERBS: dict[str, tuple[Callable[[list[str]], int], str]] = {
     "lint": (lint.main, "[--fix] [LINTER...]  check formatting, types and style"),
     "bench": (bench.main, "[PART...] [--peer PATH]  measure speed and memory"),
     "soak": (soak.main, "[PART...] [--seed N]  long runs: leaks, limits at full size, scaling"),
+    "cluster": (cluster.main, "three Nomad nodes and a balancer: drain one, kill another"),
     "package": (package.main, "static binaries, Debian packages and service files in build/dist"),
 }
 

@@ -153,6 +153,9 @@ Task<Result<>> init(Call& call) {
   if (machine && !request.entropy.empty()) CO_TRY(guest::reseed_kernel(request.entropy));
   // E2B makes sandboxes with no token from snapshots that had one.
   const bool may_clear_token = agent.options.e2b_profile && voucher && !is_stale;
+  // A copy of a template or a snapshot gets a new token, and did not run what its source did.
+  if (request.access_token && agent.sandbox.token.value() && !agent.sandbox.token.matches(*request.access_token))
+    agent.commands.journal = {};
   if (request.access_token || may_clear_token) agent.sandbox.token.set(request.access_token);
   if (is_stale) {
     provisions = {};

@@ -19,4 +19,7 @@ Task<Result<Empty>> resize_terminal(Call& call, msg::UpdateRequest request);
 Task<Result<>> resume_events(Call& call);
 Task<Result<>> resume_input(Call& call);
 
+// Gives the oldest entries of the journal, and forgets them.
+Task<Result<>> take_journal(Call& call);
+
 }  // namespace envd::agent

@@ -1,1 +1,1 @@
-envd_layer(USES bridge_templates bridge_proxy bridge_egress bridge_mounts)
+envd_layer(USES bridge_templates bridge_cluster bridge_egress bridge_mounts)

@@ -1,14 +1,13 @@
 #include "bridge/api/api.hpp"
 
-#include <algorithm>
-#include <array>
-
 #include "base/counted.hpp"
 #include "base/text.hpp"
 #include "base/utf8.hpp"
 #include "bridge/api/dialects/seacloud.hpp"
+#include "bridge/api/node_calls.hpp"
+#include "bridge/api/placement.hpp"
+#include "bridge/api/team_usage.hpp"
 #include "bridge/api/volume_content.hpp"
-#include "bridge/metrics/metrics.hpp"
 #include "bridge/proxy/headers.hpp"
 #include "rpc/errors.hpp"
 #include "rpc/http/cors.hpp"
@@ -20,131 +19,32 @@ namespace {
 constexpr std::size_t largest_body = 1 << 20;
 constexpr std::size_t longest_idempotency_key = 256;
 
-struct Route {
-  std::string_view method;
-  std::string_view pattern;  // * is one segment; the first route that matches is taken
-  Handler* handler;
-};
-
-constexpr std::array routes = std::to_array<Route>({
-    {"GET", "/sandboxes", list_running_sandboxes},
-    {"GET", "/v2/sandboxes", list_sandboxes},
-    {"POST", "/sandboxes", create_sandbox},
-    {"POST", "/v2/sandboxes", create_sandbox},
-    {"PUT", "/sandboxes/*", put_sandbox},
-    {"GET", "/sandboxes/*", get_sandbox},
-    {"DELETE", "/sandboxes/*", kill_sandbox},
-    {"POST", "/sandboxes/*/connect", connect_sandbox},
-    {"POST", "/v2/sandboxes/*/connect", connect_sandbox},
-    {"POST", "/sandboxes/*/pause", pause_sandbox},
-    {"POST", "/sandboxes/*/resume", resume_sandbox},
-    {"POST", "/sandboxes/*/timeout", set_timeout},
-    {"POST", "/sandboxes/*/refreshes", refresh_sandbox},
-    {"PUT", "/sandboxes/*/paused-retention", set_paused_retention},
-    {"PUT", "/sandboxes/*/network", update_network},
-    {"GET", "/sandboxes/*/network/refusals", list_refusals},
-    {"GET", "/sandboxes/*/metrics", get_sandbox_metrics},
-    {"POST", "/sandboxes/*/snapshots", create_snapshot},
-    {"POST", "/sandboxes/*/fork", fork_sandbox},
-    {"POST", "/sandboxes/*/rollback", roll_back_sandbox},
-    {"POST", "/sandboxes/*/upgrade", upgrade_agent},
-    {"GET", "/snapshots", list_snapshots},
-    {"GET", "/templates", list_all_templates},
-    {"GET", "/v2/templates", list_templates},
-    {"POST", "/templates", create_template_from_image},
-    {"POST", "/v3/templates", request_build},
-    {"GET", "/templates/aliases/*", get_template_alias},
-    {"POST", "/templates/tags", assign_tags},
-    {"DELETE", "/templates/tags", remove_tags},
-    {"GET", "/templates/*", get_template},
-    {"GET", "/v2/templates/*", get_template},
-    {"PATCH", "/templates/*", update_template},
-    {"PATCH", "/v2/templates/*", update_template},
-    {"POST", "/templates/*", rebuild_template},
-    {"DELETE", "/templates/*", delete_template},
-    {"PUT", "/templates/*/alias", set_template_alias},
-    {"GET", "/templates/*/tags", list_tags},
-    {"GET", "/templates/*/files/*", get_upload_link},
-    {"GET", "/templates/*/builds", list_builds},
-    {"POST", "/v2/templates/*/builds/*", start_build},
-    {"GET", "/templates/*/builds/*/status", get_build_status},
-    {"GET", "/templates/*/builds/*/logs", get_build_logs},
-    {"POST", "/secrets", create_secret},
-    {"GET", "/secrets", list_secrets},
-    {"GET", "/secrets/*", get_secret},
-    {"POST", "/secrets/*", update_secret},
-    {"DELETE", "/secrets/*", delete_secret},
-    {"POST", "/volumes", create_volume},
-    {"GET", "/volumes", list_volumes},
-    {"GET", "/volumes/*", get_volume},
-    {"DELETE", "/volumes/*", delete_volume},
-    {"GET", "/events/sandboxes", list_events},
-    {"GET", "/events/sandboxes/*", list_events},
-});
-
-// The rest of E2B's API is at or below these. SDKs would read a 404 there as "that object does not exist".
-constexpr std::array unserved = std::to_array<std::string_view>(
-    {"/templates", "/v2/templates", "/v3/templates", "/default-templates", "/sandboxes/*/logs", "/v2/sandboxes/*/logs",
-     "/events/webhooks", "/teams", "/nodes", "/admin", "/api-keys", "/access-tokens", "/unstable"});
-
-struct Match {
-  Handler* handler;
-  std::string id;
-  std::string second_id;
-};
-
-// Gives what each * stood for.
-std::optional<std::vector<std::string_view>> match(std::string_view pattern, std::string_view path) {
-  std::vector<std::string_view> variables;
-  for (std::size_t star = 0; (star = pattern.find('*')) != std::string_view::npos; pattern.remove_prefix(star + 1)) {
-    if (!path.starts_with(pattern.substr(0, star))) return std::nullopt;
-    variables.push_back(cut(path.substr(star), '/').first);
-    if (variables.back().empty()) return std::nullopt;
-    path.remove_prefix(star + variables.back().size());
-  }
-  if (path != pattern) return std::nullopt;
-  return variables;
+Result<> check_allowed(const Route& route, const Team& team) {
+  if (route.has(Route::for_operator) && !team.is_operator())
+    return fail(Code::permission_denied, "this needs the operator's key");
+  return route.grant ? team.check(*route.grant) : Result<>();
 }
 
-bool is_unserved(std::string_view path) {
-  for (; !path.empty(); path = path.substr(0, path.rfind('/'))) {
-    if (std::ranges::any_of(unserved, [&](std::string_view pattern) { return match(pattern, path).has_value(); }))
-      return true;
-  }
-  return false;
+Task<Result<Reply>> run(const Route& route, std::unique_ptr<Call> call) {
+  if (route.has(Route::reads_shared)) CO_TRY(co_await refresh_shared(call->services));
+  if (route.has(Route::of_sandbox) && !route.has(Route::of_ended_too) && !call->team.is_operator())
+    CO_TRY(call->services.fleet.find(call->id, call->team.name));
+  co_return co_await route.handler(*call);
 }
 
-// For a 405, `answer` gets the methods that the path has.
-Result<Match> find_route(const http::RequestHead& request, http::Headers& answer) {
-  const std::string_view path = seacloud::without_api_prefix(request.path());
-  const std::string_view method = request.method == "HEAD" ? std::string_view("GET") : request.method;
-  std::vector<std::string> allowed;
-  for (const Route& route : routes) {
-    auto segments = match(route.pattern, path);
-    if (segments) allowed.emplace_back(route.method == "GET" ? "GET, HEAD" : route.method);
-    if (!segments || route.method != method) continue;
-    segments->resize(2);
-    TRY_LET(id, http::percent_decode(segments->front()));
-    TRY_LET(second_id, http::percent_decode(segments->back()));
-    return Match{route.handler, std::move(id), std::move(second_id)};
-  }
-  const std::string route = fmt::format("{} {}", request.method, printable(request.path().substr(0, 200)));
-  if (is_unserved(path)) return fail(Code::unimplemented, "this bridge does not support {}", route);
-  if (!allowed.empty()) answer.set("Allow", join(allowed, ", "));
-  return fail(Code::not_found, "this bridge has no {}", route).with_status(allowed.empty() ? 404 : 405);
+Task<Result<>> forward_call(http::Exchange& exchange, NodePtr node) {
+  const Result<> forwarded = co_await node->forward(exchange);
+  if (!forwarded) co_return forwarded.error().with_status(503);
+  co_return {};
 }
 
-Gauges count(const Services& services) {
-  Gauges gauges{.pooled = services.pools.ready()};
-  for (const auto& [id, sandbox] : services.fleet.all()) {
-    gauges.running += sandbox->record().state == State::running;
-    gauges.paused += sandbox->record().state == State::paused;
-    gauges.open_requests += sandbox->endpoint()->open_requests();
-  }
-  return gauges;
+void respond(http::Exchange& exchange, const Reply& reply) {
+  http::Headers& headers = exchange.response_headers();
+  if (reply.status >= 400) headers.set("Should-Retry", "false");
+  if (!reply.next_token.empty()) headers.set("X-Next-Token", reply.next_token);
+  if (!reply.missing_nodes.empty()) headers.set(missing_nodes_header, join(reply.missing_nodes, ", "));
+  exchange.respond(reply.status, reply.body.empty() ? "" : reply.content_type, reply.body);
 }
-
-Task<Result<Reply>> run(Handler* handler, std::unique_ptr<Call> call) { co_return co_await handler(*call); }
 
 }  // namespace
 
@@ -154,65 +54,135 @@ int status_of(const Error& error) {
   return rest_status(error);
 }
 
-Task<> Api::serve(http::Exchange& exchange) {
+Task<Result<>> refresh_shared(Services& services) {
+  CO_TRY(co_await services.catalog.refresh());
+  CO_TRY(co_await services.snapshots.refresh());
+  if (services.egress) CO_TRY(co_await services.egress->secrets().refresh());
+  co_return co_await services.volumes.refresh();
+}
+
+Api::Api(Services services, const Keys& keys, Locator* locator, Operations& operations, const DomainHints& domain,
+         ApiOptions options)
+    : services_(std::move(services)),
+      keys_(keys),
+      locator_(locator),
+      operations_(operations),
+      domain_(domain),
+      options_(options) {
+  services_.admission.limits_of = [this](const std::string& team) { return keys_.team(team).limits; };
+  services_.admission.count_elsewhere = [this](std::string team) {
+    return count_elsewhere(services_, std::move(team));
+  };
+}
+
+Task<> Api::serve(http::Exchange& exchange, bool is_from_peer) {
   const http::RequestHead& request = exchange.request();
   if (http::answer_preflight(exchange)) co_return;
   http::allow_any_origin(exchange);
   exchange.response_headers().set("Cache-Control", "no-store");
   if (request.path() == "/health") co_return exchange.respond_json(200, R"({"status":"ok"})");
   if (request.target == "*") co_return exchange.respond(204);  // OPTIONS, about the server as a whole
-  if (request.method == "PUT" && request.path() == upload_route) {
-    const Counted transfer(transfers_);
-    const Result<> stored = co_await services_.uploads.receive(exchange);
-    co_return stored ? exchange.respond(200) : exchange.respond_error(stored.error());
-  }
   if (request.path().starts_with(volume_content_prefix)) {
     const Counted transfer(transfers_);
     co_return co_await serve_volume_content(exchange, services_.volumes);
   }
-  if (!has_api_key(request.headers, options_.key)) {
-    exchange.response_headers().set("WWW-Authenticate", "Bearer realm=\"envd-bridge\"");
-    co_return exchange.respond_error(fail(Code::unauthenticated, "the API key is missing or wrong; send X-API-Key"));
-  }
-  exchange.trust();
-  if (request.path() == "/metrics") {
-    co_return exchange.respond(200, "text/plain; version=0.0.4; charset=utf-8", render_metrics(count(services_)));
-  }
 
-  const Counted call(calls_);
-  const Result<Reply> reply = co_await dispatch(exchange);
-  if (!reply) {
-    // SDKs would try a 429 or 5xx three times more, and boot a guest each time.
-    exchange.response_headers().set("Should-Retry", "false");
-    co_return exchange.respond_error(reply.error().with_status(status_of(reply.error())));
+  Task<Result<>> serving;
+  if (request.method == "PUT" && request.path() == upload_route) {
+    serving = receive_upload(exchange, is_from_peer);
+  } else if (is_from_peer && request.path() == inquiry_route) {
+    serving = answer_inquiry(exchange, services_);
+  } else {
+    serving = dispatch(exchange, is_from_peer);
   }
-  if (!reply->next_token.empty()) exchange.response_headers().set("X-Next-Token", reply->next_token);
-  exchange.respond(reply->status, reply->body.empty() ? "" : "application/json", reply->body);
+  const Result<> served = co_await serving;
+  if (served) co_return;
+  // SDKs would try a 429 or 5xx three times more, and boot a guest each time.
+  exchange.response_headers().set("Should-Retry", "false");
+  if (is_from_peer && is_lack_of_room(served.error())) exchange.response_headers().set(no_room_header, "1");
+  exchange.respond_error(served.error().with_status(status_of(served.error())));
 }
 
-Task<Result<Reply>> Api::dispatch(http::Exchange& exchange) {
+// Only the node that gave a link knows its token.
+Task<Result<>> Api::receive_upload(http::Exchange& exchange, bool is_from_peer) {
+  CO_TRY_LET(query, http::Query::parse(exchange.request().query()));
+  if (const NodePtr node =
+          services_.cluster && !is_from_peer ? services_.cluster->with_tag(query.get("node")) : nullptr)
+    co_return co_await forward_call(exchange, node);
+  const Counted transfer(transfers_);
+  CO_TRY(co_await services_.uploads.receive(exchange));
+  exchange.respond(200);
+  co_return {};
+}
+
+Task<NodePtr> Api::node_for(const Match& match) {
+  if (match.route.has(Route::of_node)) co_return services_.cluster->with_tag(node_tag(to_lower(match.id)));
+  if (!match.route.has(Route::of_sandbox) || services_.fleet.all().contains(match.id)) co_return nullptr;
+  co_return co_await locator_->home_of(match.id);
+}
+
+Task<Result<>> Api::dispatch(http::Exchange& exchange, bool is_from_peer) {
   const http::RequestHead& request = exchange.request();
-  CO_TRY_LET(route, find_route(request, exchange.response_headers()));
+  std::optional<Team> team = team_of(request.headers, keys_);
+  if (!team) {
+    exchange.response_headers().set("WWW-Authenticate", "Bearer realm=\"envd-bridge\"");
+    co_return fail(Code::unauthenticated, "the API key is missing or wrong; send X-API-Key");
+  }
+  exchange.trust();
+  CO_TRY_LET(match, find_route(request, exchange.response_headers()));
+  CO_TRY(check_allowed(match.route, *team));
+
+  std::optional<Counted> counted(std::in_place, calls_);
+  if (services_.cluster && !is_from_peer) {
+    const NodePtr node = co_await node_for(match);
+    if (node) counted.reset();  // a reload of this node need not wait for it
+    if (node) co_return co_await forward_call(exchange, node);
+  }
+  std::optional<Counted> transfer;
+  if (match.route.has(Route::takes_file)) transfer.emplace(transfers_);
+  CO_TRY_LET(call, co_await read_call(exchange, match, is_from_peer));
+  call->team = std::move(*team);
+  CO_TRY_LET(reply, co_await operations_.start(run(match.route, std::move(call))));
+  respond(exchange, reply);
+  co_return {};
+}
+
+Task<Result<std::unique_ptr<Call>>> Api::read_call(http::Exchange& exchange, const Match& match, bool is_from_peer) {
+  const http::RequestHead& request = exchange.request();
   CO_TRY_LET(query, http::Query::parse(request.query()));
   std::string key(request.headers.get("Idempotency-Key"));
   if (key.size() > longest_idempotency_key || !is_utf8(key)) {
     co_return fail(Code::invalid_argument, "Idempotency-Key must be text of at most {} bytes", longest_idempotency_key);
   }
-  const bool takes_file = route.handler == upgrade_agent;
-  std::optional<Counted> transfer;
-  if (takes_file) transfer.emplace(transfers_);
+  const bool takes_file = match.route.has(Route::takes_file);
   CO_TRY_LET(text, co_await exchange.read_whole_body(takes_file ? msg::largest_agent : largest_body));
   std::string file = takes_file ? std::exchange(text, {}) : std::string();
   CO_TRY_LET(body, JsonObject::parse(text));
+
   std::string gateway = seacloud::gateway_url(request, options_.encrypted);
   const Dialect dialect = gateway.empty() ? options_.dialect : Dialect::seacloud;
   const std::string_view host = request.headers.find("X-Forwarded-Host").value_or(request.headers.get("Host"));
   const bool encrypted = options_.encrypted || equals_ignoring_case(request.headers.get("X-Forwarded-Proto"), "https");
   std::string origin = fmt::format("{}://{}", encrypted ? "https" : "http", trim(cut(host, ',').first));
-  auto call = std::make_unique<Call>(services_, dialect, route.id, route.second_id, std::move(query), std::move(body),
-                                     std::move(key), sandbox_domain(domain_, host), std::move(origin),
-                                     std::move(gateway), std::move(file));
-  co_return co_await operations_.start(run(route.handler, std::move(call)));
+  Call read{services_,
+            Team(),
+            dialect,
+            match.id,
+            match.second_id,
+            std::move(query),
+            std::move(body),
+            std::move(key),
+            sandbox_domain(domain_, host),
+            std::move(origin),
+            std::move(gateway),
+            std::move(file),
+            is_from_peer};
+  auto call = std::make_unique<Call>(std::move(read));
+  if (services_.cluster && !is_from_peer) {
+    call->original = {head_for_bridge(request), std::move(text)};
+    call->original->head.method = match.route.method;  // not HEAD
+  }
+  co_return std::move(call);
 }
 
 }  // namespace envd::bridge

@@ -1,34 +1,39 @@
-// The sandbox API over HTTP: the key, the route table, and errors in the form that SDKs expect.
+// The sandbox API over HTTP: keys, the way to a handler or to another node, and errors in the form that SDKs expect.
 #pragma once
 
-#include <string>
-
-#include "bridge/api/call.hpp"
 #include "bridge/api/domain.hpp"
+#include "bridge/api/routes.hpp"
 #include "rpc/http/exchange.hpp"
 
 namespace envd::bridge {
 
 struct ApiOptions {
-  std::string key;
   Dialect dialect = Dialect::e2b;
   bool encrypted = false;
 };
 
 class Api {
  public:
-  Api(Services services, Operations& operations, const DomainHints& domain, ApiOptions options)
-      : services_(services), operations_(operations), domain_(domain), options_(std::move(options)) {}
+  // `locator` is null for a bridge that is alone.
+  Api(Services services, const Keys& keys, Locator* locator, Operations& operations, const DomainHints& domain,
+      ApiOptions options);
 
-  Task<> serve(http::Exchange& exchange);
+  // The caller has checked any claim to be from another node.
+  Task<> serve(http::Exchange& exchange, bool is_from_peer);
+
   // Under way. A transfer is of a file, and may take any time.
   std::size_t calls() const { return calls_; }
   std::size_t transfers() const { return transfers_; }
 
  private:
-  Task<Result<Reply>> dispatch(http::Exchange& exchange);
+  Task<Result<>> dispatch(http::Exchange& exchange, bool is_from_peer);
+  Task<Result<>> receive_upload(http::Exchange& exchange, bool is_from_peer);
+  Task<NodePtr> node_for(const Match& match);
+  Task<Result<std::unique_ptr<Call>>> read_call(http::Exchange& exchange, const Match& match, bool is_from_peer);
 
   Services services_;
+  const Keys& keys_;
+  Locator* locator_;
   Operations& operations_;
   const DomainHints& domain_;
   ApiOptions options_;

@@ -57,13 +57,6 @@ Result<Recipe> read_recipe(JsonObject& body) {
   return recipe;
 }
 
-Result<std::size_t> read_number(const Call& call, std::string_view name, std::size_t fallback) {
-  const std::string_view text = call.query.get(name);
-  const auto number = text.empty() ? fallback : parse_integer<std::size_t>(text);
-  if (!number) return fail(Code::invalid_argument, "{} must be a number from 0 up", name);
-  return *number;
-}
-
 Result<Entries> entries_of_level(const Call& call, const BuildLog& log) {
   const std::string_view level = call.query.get("level");
   TRY_LET(least, severity(level.empty() ? "debug" : level));
@@ -77,7 +70,7 @@ Result<Entries> entries_of_level(const Call& call, const BuildLog& log) {
 // Writes a page twice: as entries under one key, and as bare messages under the other.
 Result<> write_page(JsonWriter& json, const Call& call, std::span<const LogEntry* const> entries,
                     std::string_view entries_key, std::string_view messages_key) {
-  TRY_LET(limit, read_number(call, "limit", largest_page));
+  TRY_LET(limit, read_count(call.query, "limit", 0, largest_page));
   entries = entries.first(std::min({entries.size(), limit, largest_page}));
   json.key(entries_key).begin_array();
   for (const LogEntry* entry : entries) entry->write(json);
@@ -92,6 +85,16 @@ void write_status(JsonWriter& json, const TemplateRecord& record, const BuildRec
   cubesandbox::write_build_status(json, build);
   if (build.status != BuildStatus::error) return;
   json.key("reason").begin_object().member("message", build.failure).member("step", build.failed_step).end_object();
+}
+
+// A log may hold secrets, so it is not published with its template.
+Task<Result<TemplateRecord>> find_with_build_log(Call& call) {
+  CO_TRY_LET(record, co_await find_template(call, call.id));
+  CO_TRY(check_owner(call, record));
+  const BuildRecord* build = record.build(call.second_id);
+  if (!call.services.cluster || !build || build->status != BuildStatus::building) co_return std::move(record);
+  co_await call.services.catalog.fail_if_abandoned(record.id, build->id);
+  co_return co_await find_template(call, record.id);
 }
 
 }  // namespace
@@ -111,8 +114,9 @@ Task<Result<Reply>> request_build(Call& call) {
   CO_TRY_LET(tag, clean_tag(reference.tag));
   if ((reference.has_tag || tags.empty()) && std::ranges::count(tags, tag) == 0) tags.insert(tags.begin(), tag);
   build.wanted_tags = tags;
+  CO_TRY(co_await admit_build(call, build));
 
-  CO_TRY_LET(added, co_await call.services.catalog.add_build(reference.name, std::move(build)));
+  CO_TRY_LET(added, co_await call.services.catalog.add_build(call.team.name, reference.name, std::move(build)));
   CO_TRY_LET(record, co_await find_template(call, added.template_id));
   Reply reply(202);
   JsonWriter json(reply.body);
@@ -131,7 +135,8 @@ Task<Result<Reply>> get_upload_link(Call& call) {
   }
   const std::string path = call.services.catalog.path("uploads", fmt::format("{}-{}", record.id, hash));
   const bool is_present = co_await Uploads::renew(path);
-  const std::string url = fmt::format("{}{}?token={}", call.origin, upload_route, call.services.uploads.permit(path));
+  std::string url = fmt::format("{}{}?token={}", call.origin, upload_route, call.services.uploads.permit(path));
+  if (call.services.cluster) url += "&node=" + call.services.cluster->tag();
   Reply reply(201);
   JsonWriter(reply.body).begin_object().member("present", is_present).member("url", url).end_object();
   co_return std::move(reply);
@@ -141,13 +146,15 @@ Task<Result<Reply>> start_build(Call& call) {
   CO_TRY(call.services.builds.check_present());
   CO_TRY_LET(record, co_await find_built_template(call, call.id));
   CO_TRY_LET(recipe, read_recipe(call.body));
+  if (const BuildRecord* build = record.build(call.second_id); build && build->status == BuildStatus::waiting)
+    CO_TRY(co_await admit_build(call, *build));
   CO_TRY(co_await call.services.builds.start(record.id, call.second_id, std::move(recipe), call.idempotency_key));
   co_return Reply(202);
 }
 
 Task<Result<Reply>> get_build_status(Call& call) {
-  CO_TRY_LET(offset, read_number(call, "logsOffset", 0));
-  CO_TRY_LET(record, co_await find_template(call, call.id));
+  CO_TRY_LET(offset, read_count(call.query, "logsOffset", 0, 0));
+  CO_TRY_LET(record, co_await find_with_build_log(call));
   CO_TRY_LET(build, find_build(record, call.second_id));
   const std::shared_ptr<const BuildLog> log = co_await call.services.builds.log_of(build->id);
   CO_TRY_LET(entries, entries_of_level(call, *log));
@@ -161,13 +168,9 @@ Task<Result<Reply>> get_build_status(Call& call) {
 }
 
 Task<Result<Reply>> get_build_logs(Call& call) {
-  const std::string direction = to_lower(call.query.get("direction"));
-  const bool is_backward = direction == "backward";
-  if (!is_backward && direction != "forward" && !direction.empty()) {
-    co_return fail(Code::invalid_argument, "direction is forward or backward");
-  }
-  CO_TRY_LET(cursor, read_number(call, "cursor", is_backward ? std::numeric_limits<std::size_t>::max() : 0));
-  CO_TRY_LET(record, co_await find_template(call, call.id));
+  CO_TRY_LET(is_backward, read_is_backward(call.query));
+  CO_TRY_LET(cursor, read_count(call.query, "cursor", 0, is_backward ? std::numeric_limits<std::size_t>::max() : 0));
+  CO_TRY_LET(record, co_await find_with_build_log(call));
   CO_TRY_LET(build, find_build(record, call.second_id));
   const std::shared_ptr<const BuildLog> log = co_await call.services.builds.log_of(build->id);
   CO_TRY_LET(entries, entries_of_level(call, *log));

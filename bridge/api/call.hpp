@@ -5,11 +5,13 @@
 
 #include "bridge/api/idempotency.hpp"
 #include "bridge/api/uploads.hpp"
+#include "bridge/cluster/inquiries.hpp"
 #include "bridge/egress/egress.hpp"
 #include "bridge/lifecycle/snapshots.hpp"
 #include "bridge/lifecycle/warm_pools.hpp"
 #include "bridge/mounts/roots.hpp"
 #include "bridge/mounts/volumes.hpp"
+#include "bridge/proxy/proxy.hpp"
 #include "bridge/templates/builds.hpp"
 #include "rpc/http/url.hpp"
 #include "rpc/json_object.hpp"
@@ -17,6 +19,8 @@
 namespace envd::bridge {
 
 inline constexpr std::string_view upload_route = "/template-files";
+
+inline constexpr std::string_view missing_nodes_header = "X-Unreachable-Nodes";
 
 // Whose meaning a request has, where APIs differ.
 enum class Dialect { e2b, cubesandbox, seacloud };
@@ -33,12 +37,26 @@ struct Services {
   IdempotencyKeys& keys;
   const mounts::Roots& roots;
   mounts::Volumes& volumes;
+  Admission& admission;
+  SandboxLogs& logs;
+  CommandCollector& commands;
+  const Proxy& proxy;
   egress::Egress* egress;  // null without --egress
+  Cluster* cluster;        // null for a bridge that is alone
+  std::string node_name;
+  std::string state_directory;
   Duration guest_timeout;
+};
+
+// A call as its client sent it, for other nodes.
+struct Original {
+  http::RequestHead head;
+  std::string body;
 };
 
 struct Call {
   Services& services;
+  Team team;
   Dialect dialect;
   std::string id;  // the path's variable parts
   std::string second_id;
@@ -49,6 +67,8 @@ struct Call {
   std::string origin;            // the scheme and host by which it has reached the API
   std::string seacloud_gateway;  // empty unless the call is in that dialect
   std::string file;              // the body, where that is not JSON
+  bool is_from_peer = false;
+  std::optional<Original> original;  // only on the node of a cluster that the client has reached
 };
 
 struct Reply {
@@ -56,7 +76,9 @@ struct Reply {
 
   int status;
   std::string body;
+  std::string_view content_type = "application/json";
   std::string next_token;
+  std::vector<std::string> missing_nodes;  // whose part of a list is not in it
 };
 
 // Handlers run to their end, whether or not the caller stays.
@@ -74,7 +96,13 @@ Handler list_templates, list_all_templates, get_template, get_template_alias, up
 Handler list_builds, list_tags, assign_tags, remove_tags;
 Handler request_build, get_upload_link, start_build, get_build_status, get_build_logs;
 Handler create_template_from_image, rebuild_template, set_template_alias;
-Handler get_sandbox_metrics, list_events;
+Handler get_sandbox_metrics, list_events, get_logs, get_logs_v2;
+Handler get_metrics, list_nodes, set_node_status;
+// For this node alone; `create_sandbox` chooses the node.
+Handler create_sandbox_here;
+
+// Catches up with what other nodes have done to templates, snapshots, secrets and volumes.
+Task<Result<>> refresh_shared(Services& services);
 
 inline Result<egress::Egress*> egress_of(const Call& call) {
   if (!call.services.egress) return fail(Code::unimplemented, "this bridge runs without --egress");

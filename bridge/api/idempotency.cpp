@@ -11,24 +11,22 @@ Idempotency identify(std::string key, std::string_view source_id, const JsonObje
   return {std::move(key), to_hex(sha256(fmt::format("{} {}", source_id, body.canonical_text())))};
 }
 
-Task<Result<IdempotencyKeys::Claim>> IdempotencyKeys::claim(Idempotency call) {
+Task<Result<IdempotencyKeys::Claim>> IdempotencyKeys::claim(std::string team, Idempotency call) {
   Claim claim;
   if (call.key.empty()) co_return std::move(claim);
   std::erase_if(queues_, [](const auto& entry) { return entry.second.expired(); });
-  claim.queue = queues_[call.key].lock();
-  if (!claim.queue) queues_[call.key] = claim.queue = std::make_shared<Mutex>();
+  claim.queue = queues_[{team, call.key}].lock();
+  if (!claim.queue) queues_[{team, call.key}] = claim.queue = std::make_shared<Mutex>();
   Mutex::Lock turn = co_await claim.queue->lock();
   claim.turn.emplace(std::move(turn));
 
-  for (const auto& [id, sandbox] : fleet_.all()) {
+  claim.earlier = fleet_.listing().made_with(team, call.key);
+  for (const SandboxPtr& sandbox : claim.earlier) {
     const Idempotency& made_by = sandbox->record().idempotency;
-    if (made_by.key != call.key || !sandbox->record().visible()) continue;
     if (!made_by.request_hash.empty() && made_by.request_hash != call.request_hash) {
       co_return fail(Code::already_exists, "this Idempotency-Key was used with another request");
     }
-    claim.earlier.push_back(sandbox);
   }
-  std::ranges::sort(claim.earlier, {}, [](const SandboxPtr& sandbox) { return sandbox->record().started_at; });
   co_return std::move(claim);
 }
 

@@ -26,11 +26,11 @@ class IdempotencyKeys {
   explicit IdempotencyKeys(const Fleet& fleet) : fleet_(fleet) {}
 
   // Fails if another call has used the key. With no key, nothing is claimed.
-  Task<Result<Claim>> claim(Idempotency call);
+  Task<Result<Claim>> claim(std::string team, Idempotency call);
 
  private:
   const Fleet& fleet_;
-  std::map<std::string, std::weak_ptr<Mutex>> queues_;
+  std::map<std::pair<std::string, std::string>, std::weak_ptr<Mutex>> queues_;  // by team and key
 };
 
 }  // namespace envd::bridge

@@ -6,7 +6,7 @@
 #include "base/text.hpp"
 #include "bridge/api/call.hpp"
 #include "bridge/api/dialects/seacloud.hpp"
-#include "bridge/api/paging.hpp"
+#include "bridge/api/merging.hpp"
 #include "bridge/api/views.hpp"
 #include "rpc/http/url.hpp"
 
@@ -64,12 +64,12 @@ Result<Filter> read_filter(const Call& call) {
   return filter;
 }
 
-Reply sandbox_page(const Fleet& fleet, const Filter& filter, const Paging& paging) {
-  std::map<Place, const Sandbox*> matches;
-  for (const auto& [id, sandbox] : fleet.all()) {
-    if (filter.passes(sandbox->record())) matches[{sandbox->record().started_at, id}] = sandbox.get();
-  }
-  return page_of(matches, paging, write_listed);
+Task<Result<Reply>> sandbox_page(const Call& call, const Filter& filter, Paging paging) {
+  const auto passes = [&](const Sandbox& sandbox) {
+    return may_see(call.team.name, sandbox.record().team) && filter.passes(sandbox.record());
+  };
+  Reply own = page_of(call.services.fleet.listing().by_start(), paging.for_one_node(call), passes, write_listed);
+  return merge_with_other_nodes(call, std::move(own), std::move(paging), {"startedAt", "sandboxID"});
 }
 
 Reply snapshot_page(const Call& call, const Paging& paging) {
@@ -77,6 +77,7 @@ Reply snapshot_page(const Call& call, const Paging& paging) {
   const std::string_view name = call.query.get("name");
   std::map<Place, const SnapshotRecord*> matches;
   for (const SnapshotRecord* record : call.services.snapshots.all()) {
+    if (!may_see(call.team.name, record->team)) continue;
     if (!sandbox_id.empty() && sandbox_id != record->sandbox_id) continue;
     if (name.empty() || name == record->name || name == record->id) matches[{record->taken_at, record->id}] = record;
   }
@@ -88,7 +89,7 @@ Reply snapshot_page(const Call& call, const Paging& paging) {
 Task<Result<Reply>> list_sandboxes(Call& call) {
   CO_TRY_LET(filter, read_filter(call));
   CO_TRY_LET(paging, read_paging(call));
-  co_return sandbox_page(call.services.fleet, filter, paging);
+  co_return co_await sandbox_page(call, filter, paging);
 }
 
 // The first version of the call, which has no pages. CubeSandbox's includes paused sandboxes.
@@ -98,7 +99,7 @@ Task<Result<Reply>> list_running_sandboxes(Call& call) {
   if (call.dialect != Dialect::cubesandbox) filter.paused = false;
   Paging everything;
   everything.limit = std::numeric_limits<std::size_t>::max();
-  co_return sandbox_page(call.services.fleet, filter, everything);
+  co_return co_await sandbox_page(call, filter, everything);
 }
 
 Task<Result<Reply>> list_snapshots(Call& call) {

@@ -64,7 +64,7 @@ Result<MountRequest> read_mount_request(JsonObject& body, const StringMap& metad
 }
 
 // What is inherited is checked like the rest, since the roots or the volumes may have changed.
-Task<Result<MountPlan>> plan_mounts(Services& services, MountRequest request, Mounts inherited) {
+Task<Result<MountPlan>> plan_mounts(Services& services, Team owner, MountRequest request, Mounts inherited) {
   std::vector<MountRequest::Folder> folders = request.folders.value_or(std::vector<MountRequest::Folder>());
   Mounts volumes = request.volumes.value_or(Mounts());
   for (const Mount& mount : inherited) {
@@ -75,10 +75,12 @@ Task<Result<MountPlan>> plan_mounts(Services& services, MountRequest request, Mo
     co_return fail(Code::invalid_argument, "a sandbox may have {} mounts", most_mounts);
   }
 
+  if (!folders.empty()) CO_TRY(owner.check(Grant::mounts));
+
   MountPlan plan;
   for (const Mount& wanted : volumes) {
     CO_TRY_LET(path, clean_mount_path(wanted.path));
-    const Result<mounts::VolumePtr> volume = services.volumes.find(wanted.volume_id);
+    const Result<mounts::VolumePtr> volume = services.volumes.find(wanted.volume_id, owner.name);
     if (!volume && volume.error().code == Code::not_found) {
       const std::string& name = wanted.volume_name.empty() ? wanted.volume_id : wanted.volume_name;
       co_return fail(Code::invalid_argument, "volumeMounts: there is no volume '{}'", excerpt(name));

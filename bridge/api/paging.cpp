@@ -5,13 +5,28 @@
 
 namespace envd::bridge {
 
+std::string token_after(const Place& last) {
+  return fmt::format("{}_{}_{}", last.time.seconds, last.time.nanos, last.id);
+}
+
+Result<std::size_t> read_count(const http::Query& query, std::string_view name, std::size_t least,
+                               std::size_t fallback) {
+  const std::string_view text = query.get(name);
+  const auto count = text.empty() ? fallback : parse_integer<std::size_t>(text);
+  if (!count || *count < least) return fail(Code::invalid_argument, "{} must be a number from {} up", name, least);
+  return *count;
+}
+
+Result<bool> read_is_backward(const http::Query& query) {
+  const std::string direction = to_lower(query.get("direction"));
+  if (direction == "backward") return true;
+  if (direction == "forward" || direction.empty()) return false;
+  return fail(Code::invalid_argument, "direction is forward or backward");
+}
+
 Result<Paging> read_paging(const Call& call) {
-  Paging paging;
-  if (const std::string_view text = call.query.get("limit"); !text.empty()) {
-    const auto limit = parse_integer<std::size_t>(text);
-    if (!limit || *limit == 0) return fail(Code::invalid_argument, "limit must be a number from 1 up");
-    paging.limit = std::min(*limit, largest_page);
-  }
+  TRY_LET(limit, read_count(call.query, "limit", 1, largest_page));
+  Paging paging{.limit = std::min(limit, largest_page)};
   const std::string_view order = call.query.get("order");
   paging.ascending = order == "asc";
   if (!order.empty() && order != "asc" && order != "desc") return fail(Code::invalid_argument, "order is asc or desc");

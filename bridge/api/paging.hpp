@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <limits>
 #include <map>
 #include <vector>
 
@@ -11,15 +12,14 @@ namespace envd::bridge {
 
 inline constexpr std::size_t largest_page = 100;
 
-// An item's place in the order. A page's token is the place of its last item, so it stays good when items come and go.
-struct Place {
-  Timestamp time;
-  std::string id;
-
-  auto operator<=>(const Place&) const = default;
-};
-
+// A page's token is the place of its last item, so it stays good when items come and go.
 struct Paging {
+  // In a cluster, which items are skipped is known only once all nodes' are merged.
+  Paging for_one_node(const Call& call) const {
+    if (!call.services.cluster) return *this;
+    return {limit + std::min(skipped, std::numeric_limits<std::size_t>::max() - limit), ascending, after};
+  }
+
   std::size_t limit = largest_page;
   bool ascending = false;
   std::optional<Place> after;
@@ -28,28 +28,45 @@ struct Paging {
 
 Result<Paging> read_paging(const Call& call);
 
-template <class Item>
-Reply page_of(const std::map<Place, const Item*>& items, const Paging& paging, void write(JsonWriter&, const Item&)) {
-  std::vector<std::pair<Place, const Item*>> rest;
-  for (const auto& [place, item] : items) {
-    if (!paging.after || (paging.ascending ? place > *paging.after : place < *paging.after)) {
-      rest.emplace_back(place, item);
-    }
-  }
-  if (!paging.ascending) std::ranges::reverse(rest);
-  rest.erase(rest.begin(), rest.begin() + static_cast<std::ptrdiff_t>(std::min(paging.skipped, rest.size())));
+std::string token_after(const Place& last);
 
+// A number in the query, or `fallback` if there is none.
+Result<std::size_t> read_count(const http::Query& query, std::string_view name, std::size_t least,
+                               std::size_t fallback);
+// `direction`, of a log.
+Result<bool> read_is_backward(const http::Query& query);
+
+// It looks at no item before the token's, nor at any after the first that does not fit the page.
+template <class Pointer, class Filter, class Item>
+Reply page_of(const std::map<Place, Pointer>& items, const Paging& paging, Filter passes,
+              void write(JsonWriter&, const Item&)) {
   Reply reply(200);
-  if (rest.size() > paging.limit) {
-    rest.resize(paging.limit);
-    const Place& last = rest.back().first;
-    reply.next_token = fmt::format("{}_{}_{}", last.time.seconds, last.time.nanos, last.id);
-  }
   JsonWriter json(reply.body);
+  const auto write_from = [&](auto next, auto end) {
+    const Place* last = nullptr;
+    for (std::size_t matches = 0; next != end; ++next) {
+      if (!passes(*next->second) || matches++ < paging.skipped) continue;
+      if (matches - paging.skipped > paging.limit) {
+        reply.next_token = token_after(*last);
+        break;
+      }
+      write(json, *next->second);
+      last = &next->first;
+    }
+  };
   json.begin_array();
-  for (const auto& [place, item] : rest) write(json, *item);
+  if (paging.ascending) {
+    write_from(paging.after ? items.upper_bound(*paging.after) : items.begin(), items.end());
+  } else {
+    write_from(std::reverse_iterator(paging.after ? items.lower_bound(*paging.after) : items.end()), items.rend());
+  }
   json.end_array();
   return reply;
+}
+
+template <class Item>
+Reply page_of(const std::map<Place, const Item*>& items, const Paging& paging, void write(JsonWriter&, const Item&)) {
+  return page_of(items, paging, [](const Item&) { return true; }, write);
 }
 
 }  // namespace envd::bridge

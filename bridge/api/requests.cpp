@@ -175,6 +175,8 @@ Result<SandboxRecord> read_creation(JsonObject& body, Dialect dialect) {
   read_seconds(body, "idleTimeout", record.policy.idle_timeout);
   body.read("cpuCount", record.size.cpu_count).read("memoryMB", record.size.memory_mb);
   if (record.size.cpu_count < 0 || record.size.memory_mb < 0) body.reject("cpuCount and memoryMB", "must be positive");
+  if (record.size.memory_mb > std::numeric_limits<std::int32_t>::max())
+    body.reject("memoryMB", "is more than any host has");
   bool always_secure = true;
   body.read("secure", always_secure);
   if (dialect == Dialect::seacloud) {

@@ -29,52 +29,15 @@ Task<Result<Reply>> put_sandbox(Call& call) {
   registration.request.network = std::move(rules);
   MountPlan plan;
   if (registration.mounts.folders || registration.mounts.volumes) {
-    const Result<SandboxPtr> present = call.services.fleet.find(call.id);
+    const Result<SandboxPtr> present = call.services.fleet.find(call.id, call.team.name);
     const Mounts before = present ? (*present)->record().access.mounts : Mounts();
-    CO_TRY_LET(planned, co_await plan_mounts(call.services, registration.mounts, before));
+    CO_TRY_LET(planned, co_await plan_mounts(call.services, call.team, registration.mounts, before));
     plan = std::move(planned);
     registration.request.mounts = plan.mounts;
   }
-  CO_TRY_LET(change, co_await call.services.fleet.put(call.id, registration.request, registration.ready_timeout));
+  CO_TRY_LET(change, co_await call.services.fleet.put(call.id, call.team.name, registration.request,
+                                                      registration.ready_timeout));
   co_return sandbox_reply(change.before == State::starting ? 201 : 200, call, *change.sandbox);
-}
-
-Task<Result<Reply>> create_sandbox(Call& call) {
-  Services& services = call.services;
-  CO_TRY_LET(record, read_creation(call.body, call.dialect));
-  CO_TRY_LET(rules, co_await read_network_rules(call, call.body.object("network")));
-  request::Create request{.timeout = read_initial_timeout(call.body, call.dialect), .network = std::move(rules)};
-  if (request.timeout.idle && record.policy.idle_timeout > 0) {
-    call.body.reject("idleTimeout", "cannot go with timeout, which is also idle time in this dialect");
-  }
-  CO_TRY_LET(wanted_mounts, read_mount_request(call.body, record.metadata));
-  CO_TRY(finish(call.body));
-  CO_TRY(co_await check_memory_option(call, "autoPauseMemory", record.policy.auto_pause_memory));
-
-  record.idempotency = identify(call.idempotency_key, "", call.body);
-  CO_TRY_LET(claim, co_await services.keys.claim(record.idempotency));
-  if (!claim.earlier.empty()) {
-    // All that a record of the first release can be compared by.
-    if (claim.earlier[0]->record().template_id == record.template_id)
-      co_return sandbox_reply(201, call, *claim.earlier[0]);
-    co_return fail(Code::already_exists, "this Idempotency-Key was used with another template");
-  }
-  const SnapshotRecord* origin = services.snapshots.find(record.template_id);
-  const Mounts inherited_mounts = origin ? origin->mounts : Mounts();
-  CO_TRY_LET(plan, co_await plan_mounts(services, wanted_mounts, inherited_mounts));
-  record.access.mounts = plan.mounts;
-  origin = services.snapshots.find(record.template_id);  // it may have been deleted meanwhile
-  const BuildRecord* build = services.catalog.find_build(record.template_id);
-  if (origin || (build && build->network.need_enforcing)) {
-    const NetworkRules& own = origin ? origin->network : build->network;
-    CO_TRY_LET(inherited, inherit_rules(own, request.network.value_or(own)));
-    request.network = std::move(inherited);
-  }
-  Task<Result<SandboxPtr>> creation =
-      origin ? services.snapshots.restore(origin->id, record, request) : services.pools.create(record, request);
-  CO_TRY_LET(sandbox, co_await creation);
-  services.catalog.count_spawn(record.template_id);
-  co_return sandbox_reply(201, call, *sandbox);
 }
 
 Task<Result<Reply>> get_sandbox(Call& call) {

@@ -2,6 +2,7 @@
 #include "base/text.hpp"
 #include "bridge/api/paging.hpp"
 #include "bridge/api/requests.hpp"
+#include "bridge/api/views.hpp"
 #include "bridge/egress/policy/placeholders.hpp"
 
 namespace envd::bridge {
@@ -14,6 +15,7 @@ constexpr std::size_t largest_metadata = 8 << 10;
 void write_fields(JsonWriter& json, const Secret& secret) {
   json.member("secretID", secret.id).member("name", secret.name).member("currentVersion", secret.version);
   write_map(json, "metadata", secret.metadata).member("randomizedPlaceholder", !secret.random.empty());
+  write_team(json, secret.team);
   write_time(json, "createdAt", secret.created_at);
   write_time(json, "updatedAt", secret.updated_at);
 }
@@ -46,7 +48,7 @@ void read_content(JsonObject& body, std::string& value, std::optional<StringMap>
 
 Task<Result<Reply>> create_secret(Call& call) {
   CO_TRY_LET(egress, egress_of(call));
-  Secret secret;
+  Secret secret{.team = call.team.name};
   std::optional<StringMap> metadata;
   bool is_randomized = false;
   call.body.require("name", secret.name).read("randomizedPlaceholder", is_randomized);
@@ -63,7 +65,7 @@ Task<Result<Reply>> create_secret(Call& call) {
 
 Task<Result<Reply>> get_secret(Call& call) {
   CO_TRY_LET(egress, egress_of(call));
-  CO_TRY_LET(secret, egress->secrets().find(call.id));
+  CO_TRY_LET(secret, egress->secrets().find(call.id, call.team.name));
   co_return secret_reply(200, secret, equals_ignoring_case(call.query.get("includePlaceholder"), "true"));
 }
 
@@ -73,13 +75,13 @@ Task<Result<Reply>> update_secret(Call& call) {
   std::optional<StringMap> metadata;
   read_content(call.body, value, metadata);
   CO_TRY(finish(call.body));
-  CO_TRY_LET(secret, co_await egress->secrets().update(call.id, std::move(value), std::move(metadata)));
+  CO_TRY_LET(secret, co_await egress->secrets().update(call.id, call.team.name, std::move(value), std::move(metadata)));
   co_return secret_reply(200, secret, false);
 }
 
 Task<Result<Reply>> delete_secret(Call& call) {
   CO_TRY_LET(egress, egress_of(call));
-  CO_TRY(co_await egress->secrets().remove(call.id));
+  CO_TRY(co_await egress->secrets().remove(call.id, call.team.name));
   co_return Reply(204);
 }
 
@@ -87,7 +89,9 @@ Task<Result<Reply>> list_secrets(Call& call) {
   CO_TRY_LET(egress, egress_of(call));
   CO_TRY_LET(paging, read_paging(call));
   std::map<Place, const Secret*> secrets;
-  for (const auto& [name, secret] : egress->secrets().all()) secrets[{secret.created_at, secret.id}] = &secret;
+  for (const auto& [id, secret] : egress->secrets().all()) {
+    if (may_see(call.team.name, secret.team)) secrets[{secret.created_at, id}] = &secret;
+  }
   co_return page_of(secrets, paging, write_listed_secret);
 }
 

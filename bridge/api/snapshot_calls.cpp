@@ -12,7 +12,9 @@ constexpr std::size_t longest_name = 256;
 using Forks = std::vector<Result<SandboxPtr>>;
 
 Task<Result<Forks>> fork_once(Call& call, ForkRequest request) {
-  CO_TRY_LET(claim, co_await call.services.keys.claim(request.idempotency));
+  const Result<SandboxPtr> source = call.services.fleet.find(call.id);
+  const std::string team = source ? (*source)->record().team : call.team.name;  // the copies' owner
+  CO_TRY_LET(claim, co_await call.services.keys.claim(team, request.idempotency));
   if (claim.earlier.empty()) co_return co_await call.services.snapshots.fork(call.id, std::move(request));
   Forks forks(claim.earlier.begin(), claim.earlier.end());
   forks.resize(request.count, fail(Code::not_found, "this copy has ended, or never started"));
@@ -65,14 +67,14 @@ Task<Result<Reply>> roll_back_sandbox(Call& call) {
   std::string snapshot_id;
   CO_TRY(finish(call.body.require("snapshotID", snapshot_id)));
   CO_TRY_LET(sandbox, call.services.fleet.find(call.id));
+  CO_TRY_LET(origin_id, call.services.snapshots.id_of(snapshot_id, call.team.name));
   std::optional<NetworkRules> rules;
   // A sandbox's own snapshot holds nothing that its present rules were not set for.
-  if (const SnapshotRecord* origin = call.services.snapshots.find(snapshot_id);
-      origin && origin->sandbox_id != call.id) {
+  if (const SnapshotRecord* origin = call.services.snapshots.find(origin_id); origin && origin->sandbox_id != call.id) {
     CO_TRY_LET(inherited, inherit_rules(origin->network, sandbox->record().access.network));
     rules = std::move(inherited);
   }
-  CO_TRY(co_await call.services.snapshots.roll_back(call.id, snapshot_id, rules));
+  CO_TRY(co_await call.services.snapshots.roll_back(call.id, origin_id, rules));
   Reply reply(200);
   JsonWriter json(reply.body);
   json.begin_object().member("sandboxID", call.id).member("snapshotID", snapshot_id);

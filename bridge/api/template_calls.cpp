@@ -80,8 +80,8 @@ Task<Result<Reply>> update_template(Call& call) {
 
 // Snapshots share this route.
 Task<Result<Reply>> delete_template(Call& call) {
-  if (call.services.snapshots.find(call.id)) {
-    CO_TRY(co_await call.services.snapshots.remove(call.id));
+  if (const Result<std::string> id = call.services.snapshots.id_of(call.id, call.team.name)) {
+    CO_TRY(co_await call.services.snapshots.remove(*id));
     co_return Reply(204);
   }
   CO_TRY_LET(record, co_await find_built_template(call, call.id));

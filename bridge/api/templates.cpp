@@ -6,6 +6,7 @@
 #include "base/utf8.hpp"
 #include "base/version.hpp"
 #include "bridge/api/dialects/cubesandbox_templates.hpp"
+#include "bridge/api/views.hpp"
 #include "bridge/lifecycle/state_format.hpp"
 #include "bridge/templates/names.hpp"
 
@@ -31,10 +32,11 @@ Task<Result<std::vector<TemplateRecord>>> all_templates(Call& call) {
   const Catalog& catalog = call.services.catalog;
   std::vector<TemplateRecord> records;
   for (const auto& [id, record] : catalog.all()) {
+    if (!record.is_usable_by(call.team.name)) continue;
     if (!record.tags.empty() || record.has_unfinished_build()) records.push_back(record);
   }
   for (const TemplateInfo& info : hand_made) {
-    if (!catalog.find_build(info.names.front())) records.push_back(TemplateRecord::of(info));
+    if (!catalog.find_build(info.names.front(), call.team.name)) records.push_back(TemplateRecord::of(info));
   }
   co_return std::move(records);
 }
@@ -43,21 +45,34 @@ Task<Result<TemplateRecord>> find_template(Call& call, std::string reference) {
   const Catalog& catalog = call.services.catalog;
   const std::string name = Reference::parse(reference).name;
   // Until a build of it has succeeded, a name does not hide the launcher's.
-  if (const TemplateRecord* built = catalog.find(name); built && (built->id == name || !built->tags.empty())) {
+  if (const TemplateRecord* built = catalog.find(name, call.team.name);
+      built && (built->id == name || !built->tags.empty())) {
     co_return *built;
   }
   CO_TRY_LET(hand_made, co_await hand_made_templates(call));
   if (const TemplateInfo* info = named(hand_made, cut(reference, ':').first)) co_return TemplateRecord::of(*info);
-  if (const TemplateRecord* built = catalog.find(name)) co_return *built;
+  if (const TemplateRecord* built = catalog.find(name, call.team.name)) co_return *built;
   co_return fail(Code::not_found, "template '{}' was not found", excerpt(reference));
 }
 
 Task<Result<TemplateRecord>> find_built_template(Call& call, std::string reference) {
   CO_TRY_LET(record, co_await find_template(call, reference));
+  CO_TRY(check_owner(call, record));
   if (!record.is_hand_made) co_return std::move(record);
   co_return fail(Code::unimplemented,
                  "this bridge does not support changing '{}', a template that was made on the host",
                  excerpt(reference));
+}
+
+Result<> check_owner(const Call& call, const TemplateRecord& record) {
+  if (record.is_hand_made || may_see(call.team.name, record.team)) return {};
+  return fail(Code::permission_denied, "template '{}' is the operator's", record.id);
+}
+
+Task<Result<>> admit_build(Call& call, const BuildRecord& build) {
+  const Resources wanted{0, build.size.memory_mb, build.least_size().of_image().disk_mb};
+  CO_TRY(co_await call.services.admission.admit_within_team(call.team.name, wanted));
+  co_return {};
 }
 
 Result<const BuildRecord*> find_build(const TemplateRecord& record, std::string_view build_id) {
@@ -75,6 +90,7 @@ void write_template(JsonWriter& json, const TemplateRecord& record) {
   const BuildRecord* by_default = record.tagged(default_tag);
   const BuildRecord& shown = record.current_build();
   write_names(json, record);
+  write_team(json, record.team);
   write_build_facts(json, shown);
   json.member("buildStatus", name_of(shown.status)).member("buildCount", record.build_count);
   json.member("spawnCount", record.spawn_count).member("isDefault", record.is_hand_made).key("createdBy").raw("null");

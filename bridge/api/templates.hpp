@@ -14,6 +14,10 @@ Task<Result<std::vector<TemplateRecord>>> all_templates(Call& call);
 Task<Result<TemplateRecord>> find_template(Call& call, std::string reference);
 // The same, for a call that changes it.
 Task<Result<TemplateRecord>> find_built_template(Call& call, std::string reference);
+// Fails for a template that the caller may only use.
+Result<> check_owner(const Call& call, const TemplateRecord& record);
+// Whether the caller's team has room for the build's guest and for what it will leave. It reserves nothing.
+Task<Result<>> admit_build(Call& call, const BuildRecord& build);
 Result<const BuildRecord*> find_build(const TemplateRecord& record, std::string_view build_id);
 
 // These write members of an open object.

@@ -31,12 +31,17 @@ void write_info(JsonWriter& json, const Sandbox& sandbox) {
   write_time(json, "expiresAt", record.paused_at ? sandbox.end_time() : std::nullopt);
   const std::int64_t retention = record.policy.paused_retention;
   json.key("pausedRetentionSeconds").raw(retention > 0 ? std::to_string(retention) : "null");
+  write_team(json, record.team);
   write_size(json, record.size);
   write_map(json, "metadata", record.metadata);
   write_volume_mounts(json, record.access.mounts);
 }
 
 }  // namespace
+
+void write_team(JsonWriter& json, std::string_view team) {
+  if (team != operator_team) json.member("team", team);
+}
 
 void write_sandbox(JsonWriter& json, const SandboxRecord& record, const Call& call) {
   write_identity(json.begin_object(), record);
@@ -61,6 +66,7 @@ void write_detail(JsonWriter& json, const Sandbox& sandbox, const Call& call) {
   const Policy& policy = sandbox.record().policy;
   write_info(json.begin_object(), sandbox);
   write_access(json, sandbox.record(), call);
+  if (call.services.cluster) json.member("nodeID", call.services.node_name);
   if (policy.idle_timeout > 0) json.member("idleTimeout", policy.idle_timeout);
   write_network(json, access, call.dialect);
   json.key("lifecycle").begin_object().member("autoResume", access.auto_resume);
@@ -70,7 +76,8 @@ void write_detail(JsonWriter& json, const Sandbox& sandbox, const Call& call) {
 void write_snapshot(JsonWriter& json, const SnapshotRecord& record) {
   json.begin_object().member("snapshotID", record.id).key("names").begin_array();
   if (!record.name.empty()) json.value(record.name);
-  json.end_array().end_object();
+  write_team(json.end_array(), record.team);
+  json.end_object();
 }
 
 }  // namespace envd::bridge

@@ -5,6 +5,9 @@
 
 namespace envd::bridge {
 
+// Adds `team`, except for what is the operator's.
+void write_team(JsonWriter& json, std::string_view team);
+
 // What a client needs to use a sandbox, its tokens included.
 void write_sandbox(JsonWriter& json, const SandboxRecord& record, const Call& call);
 Reply sandbox_reply(int status, const Call& call, const Sandbox& sandbox);

@@ -1,8 +1,9 @@
 #include <algorithm>
 
 #include "base/log.hpp"
-#include "bridge/api/call.hpp"
+#include "bridge/api/node_calls.hpp"
 #include "bridge/api/requests.hpp"
+#include "bridge/api/views.hpp"
 
 namespace envd::bridge {
 namespace {
@@ -10,6 +11,7 @@ namespace {
 // In CubeSandbox, a volume's name is its id.
 void write_identity(JsonWriter& json, const Call& call, const mounts::Volume& volume) {
   json.member("volumeID", call.dialect == Dialect::cubesandbox ? volume.name : volume.id).member("name", volume.name);
+  write_team(json, volume.team);
 }
 
 Reply volume_reply(int status, const Call& call, const mounts::Volume& volume) {
@@ -18,6 +20,18 @@ Reply volume_reply(int status, const Call& call, const mounts::Volume& volume) {
   write_identity(json.begin_object(), call, volume);
   json.member("token", volume.token).end_object();
   return reply;
+}
+
+// Empty if none has it, as far as the nodes answer.
+Task<std::string> sandbox_that_mounts(Services& services, std::string volume_id) {
+  if (services.cluster) {
+    const Inquiry inquiry{.volume_id = volume_id};
+    const auto reports = co_await inquire(*services.cluster, inquiry);
+    for (const auto& [node, report] : reports) {
+      if (report && !report->sandbox_id.empty()) co_return report->sandbox_id;
+    }
+  }
+  co_return sandbox_with_volume(services.fleet, volume_id);
 }
 
 }  // namespace
@@ -29,7 +43,9 @@ Task<Result<Reply>> create_volume(Call& call) {
   if (!driver.empty() && driver != "local") {
     co_return fail(Code::unimplemented, "this bridge keeps volumes on its own disk; leave driver out, or give 'local'");
   }
-  CO_TRY_LET(volume, co_await call.services.volumes.create(std::move(name)));
+  const auto reservation = co_await call.services.admission.admit(call.team.name, call.services.volumes.size_of_each());
+  CO_TRY(reservation);
+  CO_TRY_LET(volume, co_await call.services.volumes.create(std::move(name), call.team.name));
   log::info("volume created", {{"volumeID", volume->id}});
   co_return volume_reply(201, call, *volume);
 }
@@ -40,6 +56,7 @@ Task<Result<Reply>> list_volumes(Call& call) {
   JsonWriter json(reply.body);
   json.begin_array();
   for (const auto& [id, volume] : call.services.volumes.all()) {
+    if (!may_see(call.team.name, volume->team)) continue;
     write_identity(json.begin_object(), call, *volume);
     json.end_object();
   }
@@ -48,17 +65,16 @@ Task<Result<Reply>> list_volumes(Call& call) {
 }
 
 Task<Result<Reply>> get_volume(Call& call) {
-  CO_TRY_LET(volume, call.services.volumes.find(call.id));
+  CO_TRY_LET(volume, call.services.volumes.find(call.id, call.team.name));
   co_return volume_reply(200, call, *volume);
 }
 
 Task<Result<Reply>> delete_volume(Call& call) {
-  CO_TRY_LET(volume, call.services.volumes.find(call.id));
+  CO_TRY_LET(volume, call.services.volumes.find(call.id, call.team.name));
   const std::string id = volume->id;
-  for (const auto& [sandbox_id, sandbox] : call.services.fleet.all()) {
-    if (std::ranges::count(sandbox->record().access.mounts, id, &Mount::volume_id) == 0) continue;
-    co_return fail(Code::failed_precondition, "volume '{}' is mounted in sandbox '{}'", volume->name, sandbox_id);
-  }
+  const std::string user = co_await sandbox_that_mounts(call.services, id);
+  if (!user.empty())
+    co_return fail(Code::failed_precondition, "volume '{}' is mounted in sandbox '{}'", volume->name, user);
   volume.reset();
   CO_TRY(co_await call.services.volumes.remove(id));
   log::info("volume deleted", {{"volumeID", id}});

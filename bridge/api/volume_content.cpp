@@ -222,14 +222,15 @@ Result<mounts::Volume> authenticate(const http::RequestHead& request, const moun
                                     std::string_view id) {
   TRY(volumes.check_offered());
   const auto [scheme, token] = cut(request.headers.get("Authorization"), ' ');
-  const Result<mounts::VolumePtr> volume = volumes.find(id);
-  if (volume && equals_ignoring_case(scheme, "Bearer") && secrets_equal(trim(token), (*volume)->token)) return **volume;
+  const mounts::VolumePtr volume = volumes.authenticate(id, trim(token));
+  if (volume && equals_ignoring_case(scheme, "Bearer")) return *volume;
   return fail(Code::unauthenticated, "the volume's token is missing or wrong; send it as Authorization: Bearer");
 }
 
-Task<Result<>> dispatch(http::Exchange& exchange, const mounts::Volumes& volumes) {
+Task<Result<>> dispatch(http::Exchange& exchange, mounts::Volumes& volumes) {
   const http::RequestHead& request = exchange.request();
   const auto parts = cut(request.path().substr(volume_content_prefix.size()), '/');
+  CO_TRY(co_await volumes.refresh());
   CO_TRY_LET(volume, authenticate(request, volumes, parts.first));
   exchange.trust();
   CO_TRY_LET(query, http::Query::parse(request.query()));
@@ -249,7 +250,7 @@ Task<Result<>> dispatch(http::Exchange& exchange, const mounts::Volumes& volumes
 
 }  // namespace
 
-Task<> serve_volume_content(http::Exchange& exchange, const mounts::Volumes& volumes) {
+Task<> serve_volume_content(http::Exchange& exchange, mounts::Volumes& volumes) {
   const Result<> outcome = co_await dispatch(exchange, volumes);
   if (outcome || exchange.status() != 0) co_return;
   const Error& error = outcome.error();

@@ -8,6 +8,6 @@ namespace envd::bridge {
 
 inline constexpr std::string_view volume_content_prefix = "/volumecontent/";
 
-Task<> serve_volume_content(http::Exchange& exchange, const mounts::Volumes& volumes);
+Task<> serve_volume_content(http::Exchange& exchange, mounts::Volumes& volumes);
 
 }  // namespace envd::bridge

@@ -2,15 +2,17 @@
 
 #include <csignal>
 #include <cstdlib>
+#include <filesystem>
 
 #include "base/blocking.hpp"
 #include "base/log.hpp"
 #include "base/text.hpp"
 #include "base/version.hpp"
+#include "bridge/api/node_calls.hpp"
+#include "bridge/api/placement.hpp"
+#include "bridge/commands/cluster_flags.hpp"
 #include "bridge/http2/connection.hpp"
 #include "bridge/lifecycle/state_directory.hpp"
-#include "bridge/metrics/metrics.hpp"
-#include "rpc/http/cors.hpp"
 
 namespace envd::bridge {
 namespace {
@@ -29,8 +31,8 @@ http::ServerLimits server_limits(const ServeOptions& options) {
   return limits;
 }
 
-FleetLimits fleet_limits(const ServeOptions& options) {
-  return {.sandboxes = options.max_sandboxes,
+FleetOptions fleet_options(const ServeOptions& options) {
+  return {.id_prefix = options.storage().is_shared ? node_tag(options.cluster.node_name) : "",
           .ready_timeout = options.ready_timeout,
           .guest_timeout = options.guest_timeout};
 }
@@ -40,32 +42,17 @@ DomainHints domain_hints(const ServeOptions& options) {
   return {.flag = options.domain, .variable = to_lower(trim(variable ? variable : ""))};
 }
 
-// Counts and logs a request when it ends, however it does.
-struct Tally {
-  explicit Tally(const http::Exchange& of) : exchange(of) {}
-  Tally(const Tally&) = delete;
-  Tally& operator=(const Tally&) = delete;
-  ~Tally() {
-    constexpr int client_left = 499;
-    const int status = exchange.status() == 0 ? client_left : std::min(exchange.status(), 599);
-    ++metrics().requests[{kind, status}];
-    log::debug("request", {{"kind", kind},
-                           {"sandboxID", sandbox_id},
-                           {"method", exchange.request().method},
-                           {"path", exchange.request().path()},
-                           {"status", status},
-                           {"ms", to_millis(Clock::now() - start)}});
-  }
-
-  const http::Exchange& exchange;
-  std::string_view kind = "api";
-  std::string_view sandbox_id;
-  TimePoint start = Clock::now();
-};
-
 std::unique_ptr<Store> store_for(const ServeOptions& options) {
   if (options.state_dir.empty()) return std::make_unique<Store>();
-  return std::make_unique<StateDirectory>(options.state_dir, options.max_event_bytes);
+  return std::make_unique<StateDirectory>(options.state_dir, options.cluster.shared_directory, options.max_event_bytes);
+}
+
+// A running sandbox uses secrets with no call to the API, which is where the other shared records are refreshed.
+Task<> keep_secrets_fresh(egress::Secrets& secrets) {
+  while (true) {
+    co_await sleep_for(1s);
+    (void)co_await secrets.refresh();
+  }
 }
 
 }  // namespace
@@ -75,25 +62,28 @@ Bridge::Bridge(const ServeOptions& options, Process& process, reload::Inheritanc
     : options_(options),
       process_(process),
       inheritance_(std::move(inheritance)),
+      keys_(options.keys),
       domain_(domain_hints(options)),
+      cluster_(options.storage().is_shared ? std::make_unique<Cluster>(options.cluster) : nullptr),
+      locator_(cluster_ ? std::make_unique<Locator>(*cluster_) : nullptr),
+      admission_(options.host_limits, options.state_dir),
+      logs_(options.max_log_bytes),
       egress_(std::move(egress)),
       attachments_(registry_, options.mount_roots, volumes_, options.mount_timeout),
       store_(store_for(options)),
       launcher_(options.launcher, options.launcher_timeout, egress_ ? egress_->trust().ca_certificate : "", catalog_),
       agents_(egress_ ? &egress_->trust() : nullptr, options.mount_timeout),
       events_(*store_, options.max_event_bytes),
-      fleet_(parts(), fleet_limits(options)),
-      snapshots_(fleet_, parts(), fleet_limits(options).retry_interval),
-      pools_(fleet_, parts(), fleet_limits(options).retry_interval),
+      fleet_(parts(), fleet_options(options)),
+      snapshots_(fleet_, parts(), fleet_options(options).retry_interval),
+      pools_(fleet_, parts(), fleet_options(options).retry_interval),
       builds_(options.builds, catalog_, fleet_, parts()),
       uploads_(std::move(inheritance_.permits)),
-      keys_(fleet_),
-      api_({fleet_, snapshots_, pools_, events_, launcher_, catalog_, builds_, uploads_, keys_, options.mount_roots,
-            volumes_, egress_.get(), options.guest_timeout},
-           operations_, domain_, {options.api_key, options.dialect, !options.tls_cert.empty()}),
-      proxy_(registry_, proxy_options()),
+      idempotency_keys_(fleet_),
+      proxy_(registry_, keys_, proxy_options()),
+      api_(services(), keys_, locator_.get(), operations_, domain_, {options.dialect, !options.tls_cert.empty()}),
       predecessors_(registry_, egress_.get(), process.successor) {
-  if (egress_) egress_->serve(registry_);
+  if (egress_) egress_->serve(registry_, logs_);
   server_.emplace(
       server_limits(options), [this](http::Exchange& exchange) { return serve(exchange); },
       options.no_http2 ? nullptr : http2::serve);
@@ -106,16 +96,19 @@ Bridge::~Bridge() {
 }
 
 Task<Result<>> Bridge::run() {
-  CO_TRY(co_await load_certificate());
   // Until the older process is committed it may take the sandboxes back, so nothing is done to them.
   operations_.hold();
-  CO_TRY(recover());
+  if (cluster_) CO_TRY(co_await join_cluster());
+  CO_TRY(co_await load_certificate());
+  CO_TRY(co_await recover());
   if (egress_ && process_.predecessor) egress_->keep_tunnels();
   if (process_.predecessor)
     co_await predecessors_.take_over_from(std::exchange(process_.predecessor, nullptr), *server_);
   operations_.release();
   builds_.recover();
   pools_.start(options_.warm_pools);
+  if (cluster_) cluster_upkeep_.spawn(keep_claims_swept(*cluster_, fleet_));
+  if (cluster_ && egress_) cluster_upkeep_.spawn(keep_secrets_fresh(egress_->secrets()));
   CO_TRY(listen());
 
   co_await first_of(until_told_to_stop(), until_replaced());
@@ -127,9 +120,31 @@ Task<Result<>> Bridge::run() {
   co_return {};
 }
 
+Services Bridge::services() {
+  return {fleet_,
+          snapshots_,
+          pools_,
+          events_,
+          launcher_,
+          catalog_,
+          builds_,
+          uploads_,
+          idempotency_keys_,
+          options_.mount_roots,
+          volumes_,
+          admission_,
+          logs_,
+          commands_,
+          proxy_,
+          egress_.get(),
+          cluster_.get(),
+          options_.cluster.node_name,
+          options_.state_dir,
+          options_.guest_timeout};
+}
+
 ProxyOptions Bridge::proxy_options() {
   return {.domain = options_.domain,
-          .api_key = options_.api_key,
           .encrypted = !options_.tls_cert.empty(),
           .connections_per_sandbox = options_.max_sandbox_connections,
           .visits_are_use = options_.dialect == Dialect::cubesandbox,
@@ -143,17 +158,36 @@ Task<Result<>> Bridge::wake(std::string id) {
   co_return {};
 }
 
-Result<> Bridge::recover() {
+Task<Result<>> Bridge::join_cluster() {
+  std::vector<Address> listeners;
+  for (const Fd& listener : inheritance_.listeners) {
+    CO_TRY_LET(address, local_address(listener.get()));
+    listeners.push_back(std::move(address));
+  }
+  CO_TRY_LET(address, own_address(options_.cluster, listeners));
+  CO_TRY(co_await cluster_->join(address));
+  if (options_.tls_cert.empty()) CO_TRY(co_await cluster_->announce(""));
+  co_return {};
+}
+
+Task<Result<>> Bridge::recover() {
   if (domain_.flag.empty() && domain_.variable.empty()) {
     log::warn("with no --domain or E2B_DOMAIN, the domain that SDKs are told is derived from each request");
   }
   if (!options_.warm_pools.empty() && !store_->is_durable())
     log::warn("with no --state-dir, a crash leaves pooled guests running");
-  TRY(volumes_.load(options_.state_dir, options_.volume_size));
-  TRY(catalog_.load(options_.state_dir));
-  TRY(launcher_.recover(options_.state_dir));
-  TRY(fleet_.recover());
-  return snapshots_.recover();
+  if (store_->is_durable()) {
+    admission_.is_draining = ::access(draining_file(options_.state_dir).c_str(), F_OK) == 0;
+    CO_TRY(logs_.open(options_.state_dir + "/logs"));
+    CO_TRY(make_private_directory(options_.state_dir + "/templates"));
+  }
+  if (egress_) CO_TRY(co_await egress_->secrets().load(options_.storage()));
+  CO_TRY(co_await volumes_.load(options_.storage(), options_.volume_size));
+  CO_TRY(co_await catalog_.load(options_.storage()));
+  CO_TRY(launcher_.recover(options_.state_dir, options_.cluster.shared_directory));
+  CO_TRY(fleet_.recover());
+  CO_TRY(snapshots_.recover());
+  co_return co_await snapshots_.refresh();
 }
 
 Result<> Bridge::listen() {
@@ -171,43 +205,30 @@ Result<> Bridge::listen() {
   return {};
 }
 
-Task<> Bridge::serve(http::Exchange& exchange) {
-  const auto destination = proxy_.destination_of(exchange.request());
-  while (holds_calls_ && destination) {
-    const EndpointPtr sandbox = *destination ? registry_.find((*destination)->sandbox_id) : nullptr;
-    if (sandbox ? sandbox->guest() != nullptr : exchange.request().path() == "/health") break;
-    co_await calls_released_.wait();
-  }
-  if (process_.successor.has_taken_over()) {
-    exchange.trust();  // the successor limits callers that have no token
-    co_return co_await process_.successor.forward(exchange);
-  }
-
-  Tally tally(exchange);
-  if (!destination) {
-    const Error& error = destination.error();
-    http::allow_any_origin(exchange);
-    if (error.code != Code::invalid_argument) co_return exchange.respond_error(error);
-    exchange.response_headers().set("X-Content-Type-Options", "nosniff");
-    exchange.respond(400, "text/plain; charset=utf-8", error.message + "\n");
-  } else if (*destination) {
-    tally.kind = (*destination)->port == agent_port ? "agent" : "port";
-    tally.sandbox_id = (*destination)->sandbox_id;
-    co_await proxy_.serve(exchange, **destination);
-  } else {
-    co_await api_.serve(exchange);
-  }
-}
-
 Task<Result<>> Bridge::load_certificate() {
   if (options_.tls_cert.empty()) co_return {};
   auto job = [cert = options_.tls_cert, key = options_.tls_key, http2 = !options_.no_http2] {
     return TlsIdentity::load(cert, key, http2);
   };
   CO_TRY_LET(identity, co_await blocking(job));
+  if (cluster_) CO_TRY(co_await cluster_->announce(identity.fingerprint()));
   domain_.wildcard = identity.wildcard_domain();
   identity_ = std::move(identity);
   log::info("certificate loaded", {{"path", options_.tls_cert}});
+  co_return {};
+}
+
+Task<Result<>> Bridge::load_keys() {
+  if (options_.key_file.empty()) co_return {};
+  auto job = [path = options_.key_file]() -> Result<std::string> {
+    // A pipe has been read already, and opening it again could wait for ever.
+    if (std::error_code error; std::filesystem::is_fifo(path, error))
+      return fail(Code::failed_precondition, "it is a pipe");
+    return read_file(path);
+  };
+  CO_TRY_LET(text, co_await blocking(job));
+  CO_TRY(keys_.replace(text));
+  log::info("keys loaded", {{"path", options_.key_file}, {"keys", keys_.size()}});
   co_return {};
 }
 
@@ -215,13 +236,21 @@ Task<> Bridge::until_told_to_stop() {
   while (true) {
     const int signal = co_await process_.signals.next();
     if (signal != SIGHUP) co_return;
+    const Result<> read = co_await load_keys();
+    if (!read) log::error("keeping the old keys", {{"path", options_.key_file}, {"error", read.error().message}});
     const Result<> loaded = co_await load_certificate();
     if (!loaded) log::error("keeping the old certificate", {{"error", loaded.error().message}});
   }
 }
 
+Task<> Bridge::suspend_logs() {
+  co_await commands_.suspend();
+  co_await logs_.suspend();
+}
+
 // After a reload, operations are held for good, so this changes no sandbox.
 Task<> Bridge::stop_upkeep() {
+  cluster_upkeep_.cancel();
   co_await builds_.close();
   co_await pools_.close();
   co_await fleet_.close();
@@ -236,6 +265,8 @@ Task<> Bridge::wind_down() {
   process_.older = predecessors_.close();
   server_.reset();
   co_await stop_upkeep();
+  if (cluster_ && fleet_.all().empty()) co_await cluster_->leave();
+  co_await suspend_logs();
   co_await attachments_.suspend();
   co_await within(longest_handshake, until_handshakes_end());
 }

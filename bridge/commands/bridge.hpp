@@ -40,16 +40,25 @@ class Bridge {
 
  private:
   // In bridge.cpp.
-  FleetParts parts() { return {registry_, *store_, launcher_, agents_, events_, operations_}; }
+  FleetParts parts() {
+    return {registry_, *store_, launcher_, agents_, events_, operations_, admission_, logs_, commands_};
+  }
+  Services services();
   ProxyOptions proxy_options();
   Task<Result<>> wake(std::string id);
-  Result<> recover();
+  Task<Result<>> recover();
+  Task<Result<>> join_cluster();
   Result<> listen();
-  Task<> serve(http::Exchange& exchange);
   Task<Result<>> load_certificate();
+  Task<Result<>> load_keys();
   Task<> until_told_to_stop();
+  Task<> suspend_logs();
   Task<> stop_upkeep();
   Task<> wind_down();
+
+  // In bridge_routing.cpp.
+  Task<> serve(http::Exchange& exchange);
+  Task<bool> forward_traffic(http::Exchange& exchange, const Result<std::optional<Destination>>& destination);
 
   // In bridge_reload.cpp.
   Task<> until_replaced();
@@ -64,7 +73,13 @@ class Bridge {
   Process& process_;
   reload::Inheritance inheritance_;
   std::optional<TlsIdentity> identity_;
+  Keys keys_;
   DomainHints domain_;
+  std::unique_ptr<Cluster> cluster_;  // these two are null for a bridge that is alone
+  std::unique_ptr<Locator> locator_;
+  Admission admission_;
+  SandboxLogs logs_;
+  CommandCollector commands_{logs_};
   std::unique_ptr<egress::Egress> egress_;
   Registry registry_;
   mounts::Volumes volumes_;
@@ -80,12 +95,13 @@ class Bridge {
   WarmPools pools_;
   Builds builds_;
   Uploads uploads_;
-  IdempotencyKeys keys_;
-  Api api_;
+  IdempotencyKeys idempotency_keys_;
   Proxy proxy_;
+  Api api_;
   bool holds_calls_ = false;  // that may change the state, for a reload
   Event calls_released_;
   reload::Predecessors predecessors_;
+  TaskGroup cluster_upkeep_;
   TaskGroup finishing_;
   std::optional<http::Server> server_;
 };

@@ -51,6 +51,7 @@ Task<Result<>> Bridge::hold_changes(Duration wait) {
   }
   operations_.hold();
   if (egress_) egress_->suspend();
+  co_await suspend_logs();
   co_await attachments_.suspend();
   co_return {};
 }
@@ -61,6 +62,8 @@ void Bridge::release_changes() {
   if (process_.successor.has_taken_over()) return;
   operations_.release();
   if (egress_) egress_->resume();
+  logs_.resume();
+  commands_.resume();
   attachments_.resume();
 }
 

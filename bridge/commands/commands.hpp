@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "base/flags.hpp"
+#include "bridge/teams/keys.hpp"
 
 namespace envd::bridge {
 
@@ -17,16 +18,28 @@ Result<> upgrade_command(Arguments arguments);
 Result<> ls_command(Arguments arguments);
 Result<> add_command(Arguments arguments);
 Result<> rm_command(Arguments arguments);
+Result<> create_command(Arguments arguments);
+Result<> pause_command(Arguments arguments);
+Result<> resume_command(Arguments arguments);
+Result<> snapshot_command(Arguments arguments);
+Result<> inspect_command(Arguments arguments);
+Result<> logs_command(Arguments arguments);
+Result<> events_command(Arguments arguments);
 Result<> refusals_command(Arguments arguments);
+Result<> shell_command(Arguments arguments);
+Result<> exec_command(Arguments arguments);
+Result<> nodes_command(Arguments arguments);
+Result<> drain_command(Arguments arguments);
+Result<> routes_command(Arguments arguments);
 Result<> egress_run_command(Arguments arguments);
-// This one takes its name too: `setup` or `doctor`.
 Result<> setup_command(Arguments arguments);
+Result<> doctor_command(Arguments arguments);
 
 // Reads flags and then the environment, and gives the operands. After printing --help it gives nothing.
-Result<std::optional<std::vector<std::string>>> parse_command(Flags& flags, Arguments arguments,
-                                                              std::string_view usage);
+Result<std::optional<std::vector<std::string>>> parse_command(Flags& flags, Arguments arguments, std::string_view usage,
+                                                              Flags::Operands where = Flags::Operands::anywhere);
 // From the file if one is named, else from the environment.
-Result<std::string> read_api_key(const std::string& file);
+Result<Keys> read_keys(const std::string& file);
 void print(std::string_view text);
 
 }  // namespace envd::bridge

@@ -38,15 +38,13 @@ Result<> listen_at(int number) {
   return {};
 }
 
-[[noreturn]] void become(std::vector<std::string> command, int listener) {
+[[noreturn]] void become(const std::vector<std::string>& command, int listener) {
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);
   const std::string proxy = fmt::format("socks5://127.0.0.1:{}", proxy_port);
   for (const char* name : {"HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"}) ::setenv(name, proxy.c_str(), 1);
   for (const char* name : {"NO_PROXY", "no_proxy", egress_proxy_variable}) ::unsetenv(name);
-  std::vector<char*> words(command.size() + 1);
-  for (std::size_t i = 0; i < command.size(); ++i) words[i] = command[i].data();
   const Result<> listening = listen_at(listener);
-  if (listening) ::execvp(words[0], words.data());
+  if (listening) ::execvp(command[0].c_str(), c_strings(command).data());
   complain(listening ? os_error(errno, "cannot run '{}'", command[0]).message : listening.error().message);
   ::_exit(127);
 }

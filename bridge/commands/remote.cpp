@@ -1,13 +1,14 @@
 #include "bridge/commands/remote.hpp"
 
-#include <netdb.h>
-
 #include <array>
 #include <cstdlib>
 #include <vector>
 
 #include "base/secret.hpp"
 #include "base/text.hpp"
+#include "base/utf8.hpp"
+#include "bridge/api/call.hpp"
+#include "bridge/cluster/resolve.hpp"
 #include "bridge/commands/commands.hpp"
 #include "bridge/tls/tls.hpp"
 #include "rpc/errors.hpp"
@@ -22,57 +23,36 @@ constexpr Duration dial_time = 10s;
 constexpr Duration answer_time = 10min;
 constexpr std::size_t largest_answer = 256 << 20;
 
-struct Place {
-  std::vector<Address> addresses;
-  std::string authority = "localhost";
-  bool encrypted = false;
-};
-
-Result<Place> locate(std::string_view url) {
-  Place place;
+Result<Remote::Server> locate(std::string_view url) {
+  Remote::Server server;
   const std::string scheme = to_lower(cut(url, ':').first);
-  place.encrypted = scheme == "https";
+  server.encrypted = scheme == "https";
   if (!contains(url, "://")) {
     return fail(Code::invalid_argument, "the bridge's URL '{}' needs http://, https:// or unix:// in front", url);
   }
-  if (!place.encrypted && scheme != "http") {
+  if (!server.encrypted && scheme != "http") {
     TRY_LET(address, Address::parse(url));
-    place.addresses.push_back(std::move(address));
-    return place;
+    server.addresses.push_back(std::move(address));
+    return server;
   }
-  place.authority = cut(url.substr(scheme.size() + 3), '/').first;
-  const std::string host(http::host_without_port(place.authority));
-  const std::string_view port_text = cut(std::string_view(place.authority).substr(host.size()), ':').second;
-  const std::string_view usual_port = place.encrypted ? "443" : "80";
-  const auto port = parse_integer<std::uint16_t>(port_text.empty() ? usual_port : port_text);
-  if (!port) return fail(Code::invalid_argument, "'{}' has a bad port", url);
-
-  const addrinfo hints{.ai_socktype = SOCK_STREAM};
-  addrinfo* found = nullptr;
-  if (const int error = ::getaddrinfo(host.c_str(), nullptr, &hints, &found); error != 0) {
-    return fail(Code::unavailable, "cannot find {}: {}", host, ::gai_strerror(error));
-  }
-  for (const addrinfo* each = found; each; each = each->ai_next) {
-    std::array<char, NI_MAXHOST> ip{};
-    ::getnameinfo(each->ai_addr, each->ai_addrlen, ip.data(), ip.size(), nullptr, 0, NI_NUMERICHOST);
-    place.addresses.push_back({.kind = Address::Kind::tcp, .host = ip.data(), .port = *port});
-  }
-  ::freeaddrinfo(found);
-  return place;
+  server.authority = cut(url.substr(scheme.size() + 3), '/').first;
+  TRY_LET(addresses, resolve(server.authority, server.encrypted ? 443 : 80));
+  server.addresses = std::move(addresses);
+  return server;
 }
 
-Task<Result<std::unique_ptr<Stream>>> connect(const Place& place) {
-  Result<std::unique_ptr<Stream>> stream = fail(Code::unavailable, "{} has no address", place.authority);
-  for (const Address& address : place.addresses) {
+Task<Result<std::unique_ptr<Stream>>> connect_to(const Remote::Server& server) {
+  Result<std::unique_ptr<Stream>> stream = fail(Code::unavailable, "{} has no address", server.authority);
+  for (const Address& address : server.addresses) {
     if (!stream) stream = co_await dial(address, dial_time);
   }
-  if (!stream || !place.encrypted) co_return std::move(stream);
+  if (!stream || !server.encrypted) co_return std::move(stream);
   const TlsTrust trust = TlsTrust::system();
-  co_return co_await trust.connect(std::move(*stream), std::string(http::host_without_port(place.authority)));
+  co_return co_await trust.connect(std::move(*stream), std::string(http::host_without_port(server.authority)));
 }
 
-Task<Result<http::Response>> fetch(const Place& place, http::RequestHead head, std::string_view body) {
-  CO_TRY_LET(stream, co_await connect(place));
+Task<Result<http::Response>> fetch(const Remote::Server& server, http::RequestHead head, std::string_view body) {
+  CO_TRY_LET(stream, co_await connect_to(server));
   http::Client client(std::move(stream));
   co_return co_await client.fetch(std::move(head), body, largest_answer);
 }
@@ -99,27 +79,45 @@ Result<std::vector<std::string>> Remote::list_sandboxes() const {
   return pages;
 }
 
-Task<Result<http::Response>> Remote::send(std::string method, std::string target, std::string_view content_type,
-                                          std::string_view body) const {
+Result<> Remote::prepare() const {
+  if (server_) return {};
   // A shell that is set up for the SDKs will do. The two go together, so that one bridge never gets another's key.
   const char* sdk_url = std::getenv("E2B_API_URL");
   const char* sdk_key = std::getenv("E2B_API_KEY");
   const bool as_sdk = url_.empty() && sdk_url && sdk_key;
-  if (url_.empty() && !as_sdk) co_return fail(Code::invalid_argument, "no bridge: give --url, or set ENVD_BRIDGE_URL");
-  if (key_.empty()) {
-    CO_TRY_LET(key, as_sdk ? clean_secret(sdk_key, "E2B_API_KEY") : read_api_key(key_file_));
+  if (url_.empty() && !as_sdk) return fail(Code::invalid_argument, "no bridge: give --url, or set ENVD_BRIDGE_URL");
+  if (as_sdk) {
+    TRY_LET(key, clean_secret(sdk_key, "E2B_API_KEY"));
     key_ = std::move(key);
+  } else {
+    TRY_LET(keys, read_keys(key_file_));
+    key_ = keys.preferred();
   }
-  CO_TRY_LET(place, locate(trim(as_sdk ? sdk_url : url_)));
+  TRY_LET(server, locate(trim(as_sdk ? sdk_url : url_)));
+  server_ = std::move(server);
+  return {};
+}
 
+Task<Result<std::unique_ptr<Stream>>> Remote::connect() const {
+  CO_TRY(prepare());
+  co_return co_await connect_to(*server_);
+}
+
+Task<Result<http::Response>> Remote::send(std::string method, std::string target, std::string_view content_type,
+                                          std::string_view body) const {
+  CO_TRY(prepare());
   http::RequestHead head{std::move(method), std::move(target)};
-  head.headers.add("Host", place.authority);
+  head.headers.add("Host", server_->authority);
   head.headers.add("X-API-Key", key_);
   if (!body.empty()) head.headers.add("Content-Type", content_type);
-  auto answer = co_await within(answer_time, fetch(place, std::move(head), body));
+  auto answer = co_await within(answer_time, fetch(*server_, std::move(head), body));
   if (!answer) co_return fail(Code::deadline_exceeded, "the bridge did not answer");
   if (*answer && (*answer)->head.status / 100 != 2)
     co_return error_from_response((*answer)->head.status, (*answer)->body);
+  if (const std::string_view missing = *answer ? (*answer)->head.headers.get(missing_nodes_header) : "";
+      missing != std::exchange(missing_nodes_, missing) && !missing.empty())
+    (void)write_all(STDERR_FILENO,
+                    fmt::format("envd-bridge: this leaves out nodes that did not answer: {}\n", printable(missing)));
   co_return std::move(*answer);
 }
 

@@ -11,19 +11,32 @@ namespace envd::bridge {
 // A running bridge, as the operator's commands reach it.
 class Remote {
  public:
+  struct Server {
+    std::vector<Address> addresses;
+    std::string authority = "localhost";
+    bool encrypted = false;
+  };
+
   void add_flags(Flags& flags);
   // Blocks. An answer that is not a success is an error with the bridge's message.
   Result<http::Response> call(std::string method, std::string target, std::string_view body = {}) const;
   // The same on the loop. `body` must outlive it.
   Task<Result<http::Response>> send(std::string method, std::string target, std::string_view content_type,
                                     std::string_view body) const;
+  // A connection with nothing sent on it.
+  Task<Result<std::unique_ptr<Stream>>> connect() const;
   // Gives each page, which is a JSON array, oldest first.
   Result<std::vector<std::string>> list_sandboxes() const;
 
  private:
+  // Reads the key and resolves the name, once: the key's file may be a pipe.
+  Result<> prepare() const;
+
   std::string url_;
   std::string key_file_;
-  mutable std::string key_;  // its file may be a pipe, so it is read once
+  mutable std::string key_;
+  mutable std::optional<Server> server_;
+  mutable std::string missing_nodes_;  // that have been warned of
 };
 
 }  // namespace envd::bridge

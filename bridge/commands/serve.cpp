@@ -57,7 +57,7 @@ Task<Result<>> serve(Arguments arguments, Process& process) {
   auto starting = process.is_first ? start_afresh(*options) : reload::Inheritance::receive(*process.predecessor);
   CO_TRY_LET(inheritance, co_await starting);
   Result<std::unique_ptr<egress::Egress>> egress = nullptr;
-  if (options->egress.enabled) egress = egress::Egress::open(options->egress, options->state_dir);
+  if (options->egress.enabled) egress = egress::Egress::open(options->egress, options->storage().directory);
   CO_TRY(egress);
   auto bridge = std::make_unique<Bridge>(*options, process, std::move(inheritance), std::move(*egress));
   CO_TRY(co_await bridge->run());

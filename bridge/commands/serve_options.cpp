@@ -5,10 +5,12 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <filesystem>
 
 #include "base/text.hpp"
 #include "base/utf8.hpp"
 #include "bridge/api/domain.hpp"
+#include "bridge/commands/cluster_flags.hpp"
 #include "bridge/commands/commands.hpp"
 #include "bridge/commands/egress_flags.hpp"
 
@@ -87,7 +89,7 @@ Result<> check(const ServeOptions& options, bool insecure_http) {
   std::size_t pooled = 0;
   for (const auto& [name, size] : options.warm_pools) pooled += size;
   if (pooled > 0 && options.launcher.empty()) return fail(Code::invalid_argument, "--warm-pool needs --launcher");
-  if (pooled > 0 && pooled >= options.max_sandboxes) {
+  if (pooled > 0 && pooled >= options.host_limits.sandboxes) {
     return fail(Code::invalid_argument, "pooled guests count as sandboxes, so --max-sandboxes must be above {}",
                 pooled);
   }
@@ -98,6 +100,7 @@ Result<> check(const ServeOptions& options, bool insecure_http) {
     }
     TRY(check_program("--builder", options.builds.builder, "/usr/bin/envd-template"));
   }
+  if (options.host_limits.launches == 0) return fail(Code::invalid_argument, "--max-launches must be above 0");
   if (options.builds.most_at_once == 0) return fail(Code::invalid_argument, "--max-builds must be above 0");
   return options.domain.empty() ? Result<>() : check_domain(options.domain);
 }
@@ -107,11 +110,11 @@ Result<> check(const ServeOptions& options, bool insecure_http) {
 Result<std::optional<ServeOptions>> ServeOptions::parse(Arguments arguments) {
   ServeOptions options;
   std::vector<std::string> listen;
-  std::string key_file;
   bool insecure_http = false;
   Flags flags;
   flags.add({"listen", "ADDRESS", "tcp://IP:PORT or unix:///PATH; may be repeated"}, listen);
-  flags.add({"api-key-file", "FILE", "holds the API key (or set ENVD_BRIDGE_API_KEY)"}, key_file);
+  flags.add({"api-key-file", "FILE", "KEY [TEAM] on each line; read again on SIGHUP (or set ENVD_BRIDGE_API_KEY)"},
+            options.key_file);
   flags.add({"state-dir", "DIR", "keep sandboxes and snapshots across restarts"}, options.state_dir);
   flags.add({"domain", "NAME[:PORT]", "sandboxes are <port>-<id>.NAME"}, options.domain);
   flags.add({"tls-cert", "FILE", "PEM certificate chain; read again on SIGHUP"}, options.tls_cert);
@@ -130,7 +133,20 @@ Result<std::optional<ServeOptions>> ServeOptions::parse(Arguments arguments) {
       [&](std::string_view text) { return options.mount_roots.add(text); }, true);
   flags.add({"volume-size", "SIZE", "that one volume may hold (10G)"}, options.volume_size);
   flags.add({"max-event-bytes", "SIZE", "of lifecycle events that are kept (8M)"}, options.max_event_bytes);
-  flags.add({"max-sandboxes", "N", "(4096)"}, options.max_sandboxes);
+  flags.add({"max-sandboxes", "N", "(4096)"}, options.host_limits.sandboxes);
+  flags.add({"max-memory", "SIZE", "of all running guests together; with none, they may overcommit"},
+            options.host_limits.memory);
+  flags.add({"min-free-memory", "SIZE", "below which no sandbox is started or resumed (5% of the host's)"},
+            [&](std::string_view text) -> Result<> {
+              TRY_LET(size, parse_size(text));
+              options.host_limits.free_memory = size;
+              return {};
+            });
+  flags.add({"min-free-disk", "SIZE", "under --state-dir, below which no sandbox is started (64M)"},
+            options.host_limits.free_disk);
+  flags.add({"max-launches", "N", "sandboxes that start at once; more wait (16)"}, options.host_limits.launches);
+  flags.add({"max-queued-launches", "N", "that may wait (256)"}, options.host_limits.queued_launches);
+  flags.add({"max-log-bytes", "SIZE", "of all sandboxes' logs together (128M)"}, options.max_log_bytes);
   flags.add({"max-builds", "N", "that run at once; more wait (2)"}, options.builds.most_at_once);
   flags.add({"max-connections", "N", "from clients that have proved a token or key (16384)"}, options.max_connections);
   flags.add({"max-sandbox-connections", "N", "open requests to one sandbox (512)"}, options.max_sandbox_connections);
@@ -141,6 +157,7 @@ Result<std::optional<ServeOptions>> ServeOptions::parse(Arguments arguments) {
   flags.add({"mount-timeout", "TIME", "for a silent mount, until its calls fail in the guest (30s)"},
             options.mount_timeout);
   flags.add({"drain-timeout", "TIME", "for open requests after SIGTERM (10s)"}, options.drain_timeout);
+  add_cluster_flags(flags, options.cluster);
   flags.add({"verbose,v", "", "log every request"}, options.verbose);
 
   TRY_LET(operands, parse_command(flags, arguments, "serve --listen ADDRESS --api-key-file FILE [flags]"));
@@ -152,14 +169,16 @@ Result<std::optional<ServeOptions>> ServeOptions::parse(Arguments arguments) {
   }
   options.domain = to_lower(trim(options.domain));
   TRY(check(options, insecure_http));
-  TRY(options.mount_roots.check_apart_from(key_file, "--api-key-file"));
+  TRY(options.mount_roots.check_apart_from(options.key_file, "--api-key-file"));
   TRY_LET(chosen, egress.options());
   options.egress = std::move(chosen);
   options.builds.launcher = options.launcher;
   options.builds.egress_flags = egress.spelled_out();
   options.builds.egress_proxy = egress.proxy();
-  TRY_LET(key, read_api_key(key_file));
-  options.api_key = std::move(key);
+  options.builds.workspace = std::filesystem::absolute(options.state_dir + "/templates/builder");
+  TRY(complete_cluster_options(options));
+  TRY_LET(keys, read_keys(options.key_file));
+  options.keys = std::move(keys);
   // The launcher, and what it starts, inherit the rest.
   ::unsetenv(api_key_variable);
   ::unsetenv(egress_proxy_variable);

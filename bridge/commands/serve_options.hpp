@@ -14,8 +14,13 @@ struct ServeOptions {
   // Nothing, after --help.
   static Result<std::optional<ServeOptions>> parse(Arguments arguments);
 
+  Storage storage() const {
+    return cluster.shared_directory.empty() ? Storage{state_dir} : Storage{cluster.shared_directory, true};
+  }
+
   std::vector<Address> listen;
-  std::string api_key;
+  Keys keys;
+  std::string key_file;  // empty if the key came from the environment
   std::string state_dir;
   std::string domain;
   std::string tls_cert;
@@ -28,7 +33,9 @@ struct ServeOptions {
   mounts::Roots mount_roots;
   Dialect dialect = Dialect::e2b;
   std::size_t max_event_bytes = 8 << 20;
-  std::size_t max_sandboxes = 4096;
+  std::size_t max_log_bytes = 128 << 20;
+  HostLimits host_limits;
+  ClusterOptions cluster;
   std::size_t max_connections = 16384;
   std::size_t max_sandbox_connections = 512;  // Firecracker allows a VM 1,023, and some may be idle or closing
   std::size_t volume_size = 10ULL << 30;

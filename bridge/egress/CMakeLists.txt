@@ -1,3 +1,3 @@
 add_subdirectory(policy)
 add_subdirectory(worker)
-envd_layer(USES bridge_guest bridge_egress_worker LIBRARIES cares)
+envd_layer(USES bridge_logs bridge_shared bridge_egress_worker LIBRARIES cares)

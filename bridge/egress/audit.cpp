@@ -1,6 +1,7 @@
 #include "bridge/egress/audit.hpp"
 
 #include <algorithm>
+#include <bit>
 
 #include "base/log.hpp"
 #include "base/utf8.hpp"
@@ -19,7 +20,7 @@ void Audit::record(Decision decision) {
     *text = printable(std::string_view(*text).substr(0, longest_text));
   }
   ++bridge::metrics().egress_decisions[{decision.kind, decision.outcome}];
-  log::info("egress", {{"sandboxID", sandbox_id_},
+  log::info("egress", {{"sandboxID", sandbox_.id()},
                        {"kind", decision.kind},
                        {"outcome", decision.outcome},
                        {"destination", decision.destination},
@@ -32,6 +33,15 @@ void Audit::record(Decision decision) {
   if (const auto same = std::ranges::find(refusals_, decision, &Refusal::decision); same != refusals_.end()) {
     count += same->count;
     refusals_.erase(same);
+  }
+  // A program that retries would otherwise push all else out of the sandbox's log.
+  if (decision.outcome == "refused" && std::has_single_bit(static_cast<std::uint64_t>(count))) {
+    const StringMap fields = {{"kind", std::string(decision.kind)},
+                              {"destination", decision.destination},
+                              {"rule", decision.rule},
+                              {"reason", decision.reason},
+                              {"count", std::to_string(count)}};
+    logs_->add(sandbox_, {Timestamp::now(), "warn", "egress", "egress refused", fields});
   }
   if (refusals_.size() == most_refusals) refusals_.pop_back();
   refusals_.insert(refusals_.begin(), {std::move(decision), Timestamp::now(), count});

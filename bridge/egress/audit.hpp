@@ -7,6 +7,8 @@
 #include <vector>
 
 #include "base/time.hpp"
+#include "bridge/guest/endpoint.hpp"
+#include "bridge/logs/sandbox_logs.hpp"
 
 namespace envd::egress {
 
@@ -30,14 +32,15 @@ struct Refusal {
 
 class Audit {
  public:
-  explicit Audit(std::string sandbox_id) : sandbox_id_(std::move(sandbox_id)) {}
+  Audit(const bridge::Endpoint& sandbox, bridge::SandboxLogs* logs) : sandbox_(sandbox), logs_(logs) {}
 
   void record(Decision decision);
   // With failures. Newest first.
   const std::vector<Refusal>& refusals() const { return refusals_; }
 
  private:
-  std::string sandbox_id_;
+  const bridge::Endpoint& sandbox_;
+  bridge::SandboxLogs* logs_;
   std::vector<Refusal> refusals_;
 };
 

@@ -170,7 +170,7 @@ class Connection {
     request_.reset();
     const RequestVerdict verdict = decide_request(sandbox_.policy, flow_, request);
     Result<Ruling> ruling = Error(Code::permission_denied, verdict.reason);
-    if (verdict.allow) ruling = make_ruling(verdict.transform, sandbox_.host.secrets);
+    if (verdict.allow) ruling = make_ruling(verdict.transform, sandbox_.host.secrets, sandbox_.team);
     if (!ruling) {
       audit("refused", verdict.rule, ruling.error().message, &request);
       return {.problem = Problem{verdict.rule, ruling.error().message, 403}};

@@ -30,6 +30,7 @@ struct HostContext {
   bridge::GuestTrust trust;
   std::string roots_file;
   Secrets secrets;
+  bridge::SandboxLogs* logs = nullptr;
   // Connections and queries of all sandboxes, which may not take the descriptors that the rest of the bridge needs.
   std::size_t open_jobs = 0;
   std::size_t most_jobs = 0;
@@ -38,7 +39,8 @@ struct HostContext {
 };
 
 struct SandboxContext {
-  SandboxContext(HostContext& of, const std::string& id) : host(of), audit(id), worker(id, of.roots_file) {}
+  SandboxContext(HostContext& of, const bridge::Endpoint& sandbox)
+      : host(of), team(sandbox.team), audit(sandbox, of.logs), worker(sandbox.id(), of.roots_file) {}
 
   const Bounds& bounds() const { return host.options.bounds; }
   // The resolvers that the sandbox chose. Under a ceiling they are not believed, or they could lend its names to any
@@ -48,7 +50,8 @@ struct SandboxContext {
   }
 
   HostContext& host;
-  Policy policy;  // may be replaced at any co_await
+  std::string team;  // whose secrets it may use
+  Policy policy;     // may be replaced at any co_await
   Event policy_changed;
   KnownNames names;
   Audit audit;

@@ -12,13 +12,10 @@ namespace {
 // A job has up to four descriptors at once, and all of them together get half of the limit.
 constexpr std::size_t limit_per_job = 8;
 
-Result<bridge::Authority> open_authority(const std::string& state_directory) {
-  const std::string path = state_directory + "/egress-ca.pem";
-  Result<std::string> pem = state_directory.empty() ? bridge::Authority::generate() : read_file(path);
-  if (!pem && pem.error().os_error == ENOENT) {
-    pem = bridge::Authority::generate();
-    if (pem) TRY(replace_file(path, *pem, 0600));
-  }
+Result<bridge::Authority> open_authority(const std::string& directory) {
+  const std::string path = directory + "/egress-ca.pem";
+  Result<std::string> pem =
+      directory.empty() ? bridge::Authority::generate() : read_or_create(path, bridge::Authority::generate);
   TRY(pem);
   Result<bridge::Authority> authority = bridge::Authority::from_pem(*pem);
   if (!authority) return authority.error().with_context(path);
@@ -41,22 +38,17 @@ Result<std::string> read_roots(const std::string& path) {
 
 }  // namespace
 
-Result<std::unique_ptr<Egress>> Egress::open(Options options, const std::string& state_directory) {
+Result<std::unique_ptr<Egress>> Egress::open(Options options, const std::string& directory) {
   auto egress = std::make_unique<Egress>();
   HostContext& host = egress->host_;
   host.options = std::move(options);
   host.roots_file = bridge::TlsTrust::system_file();
   Result<std::string> roots = read_roots(host.roots_file);
   if (!roots) return roots.error().with_context("--egress needs roots, from the system or SSL_CERT_FILE");
-  TRY_LET(authority, open_authority(state_directory));
+  TRY_LET(authority, open_authority(directory));
   host.trust = {authority.certificate(), std::move(*roots)};
   host.authority = std::move(authority);
 
-  if (!state_directory.empty()) {
-    const std::string folder = state_directory + "/secrets";
-    if (::mkdir(folder.c_str(), 0700) < 0 && errno != EEXIST) return os_error(errno, "cannot make '{}'", folder);
-    TRY(host.secrets.load(folder));
-  }
   rlimit descriptors{};
   ::getrlimit(RLIMIT_NOFILE, &descriptors);
   host.most_jobs = descriptors.rlim_cur / limit_per_job;

@@ -11,12 +11,14 @@ namespace envd::egress {
 
 class Egress final : bridge::Registry::Observer {
  public:
-  // Reads the roots, and reads or makes the CA; it blocks. With no state directory, the CA and the secrets last as long
-  // as the process.
-  static Result<std::unique_ptr<Egress>> open(Options options, const std::string& state_directory);
+  // Reads the roots, and reads or makes the CA; it blocks. With no directory, the CA lasts as long as the process.
+  static Result<std::unique_ptr<Egress>> open(Options options, const std::string& directory);
 
   // Gives each sandbox a gateway while it is there. Nothing may change the registry once this object is gone.
-  void serve(bridge::Registry& registry) { registry.observe(*this); }
+  void serve(bridge::Registry& registry, bridge::SandboxLogs& logs) {
+    host_.logs = &logs;
+    registry.observe(*this);
+  }
 
   const bridge::GuestTrust& trust() const { return host_.trust; }
   Secrets& secrets() { return host_.secrets; }

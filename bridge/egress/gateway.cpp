@@ -126,7 +126,7 @@ Task<> finish(std::unique_ptr<Session> session, std::shared_ptr<bridge::Guest> g
 }  // namespace
 
 Gateway::Gateway(HostContext& host, bridge::EndpointPtr endpoint)
-    : endpoint_(std::move(endpoint)), sandbox_(host, endpoint_->id()) {
+    : endpoint_(std::move(endpoint)), sandbox_(host, *endpoint_) {
   tasks_.spawn(follow_policy());
   tasks_.spawn(follow_guest());
 }

@@ -31,7 +31,7 @@ Result<std::string> for_form(std::string_view secret) { return std::string(secre
 
 class RulingMaker {
  public:
-  explicit RulingMaker(const Secrets& secrets) : secrets_(secrets) {}
+  RulingMaker(const Secrets& secrets, const std::string& team) : secrets_(secrets), team_(team) {}
 
   Result<Ruling> make(const Transform& transform) {
     TRY(add(ruling_.headers, transform.headers, for_header));
@@ -44,7 +44,7 @@ class RulingMaker {
  private:
   Result<> add(std::vector<Setting>& settings, const StringMap& values, Encoder* encode) {
     const auto look_up = [&](const std::string& reference) -> Result<std::string> {
-      const std::string* value = secrets_.value_of(reference);
+      const std::string* value = secrets_.value_of(reference, team_);
       // The guest reads this, and a randomized reference is worth as much to it as the secret.
       if (!value)
         return fail(Code::not_found, "there is no secret {}",
@@ -80,14 +80,15 @@ class RulingMaker {
   }
 
   const Secrets& secrets_;
+  const std::string& team_;
   Ruling ruling_;
   std::size_t bytes_ = 0;
 };
 
 }  // namespace
 
-Result<Ruling> make_ruling(const Transform& transform, const Secrets& secrets) {
-  return RulingMaker(secrets).make(transform);
+Result<Ruling> make_ruling(const Transform& transform, const Secrets& secrets, const std::string& team) {
+  return RulingMaker(secrets, team).make(transform);
 }
 
 }  // namespace envd::egress

@@ -6,6 +6,6 @@
 namespace envd::egress {
 
 // The transform with its placeholders filled. It fails if a secret is missing or cannot go where it is wanted.
-Result<Ruling> make_ruling(const Transform& transform, const Secrets& secrets);
+Result<Ruling> make_ruling(const Transform& transform, const Secrets& secrets, const std::string& team);
 
 }  // namespace envd::egress

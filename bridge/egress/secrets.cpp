@@ -13,14 +13,14 @@ namespace envd::egress {
 namespace {
 
 constexpr std::int64_t format_version = 1;
-constexpr std::size_t most_secrets = 10'000;
+constexpr std::ptrdiff_t most_secrets = 10'000;  // for each team
 
 std::string to_file(const Secret& secret) {
   std::string text;
   JsonWriter json(text);
   json.begin_object().member("version", format_version).member("secretID", secret.id).member("name", secret.name);
   json.member("value", secret.value).member("random", secret.random).member("currentVersion", secret.version);
-  write_map(json, "metadata", secret.metadata);
+  write_map(json.member("teamID", secret.team), "metadata", secret.metadata);
   write_time(json, "createdAt", secret.created_at);
   write_time(json, "updatedAt", secret.updated_at).end_object();
   return text + "\n";
@@ -34,42 +34,59 @@ Result<Secret> from_file(const std::string& path) {
   file.require("version", version).require("secretID", secret.id).require("name", secret.name);
   if (version > format_version) file.reject("version", "is newer than this bridge");
   file.require("value", secret.value).require("random", secret.random).require("currentVersion", secret.version);
-  file.read("metadata", secret.metadata).require("createdAt", secret.created_at);
+  file.read("teamID", secret.team).read("metadata", secret.metadata).require("createdAt", secret.created_at);
   TRY(file.require("updatedAt", secret.updated_at).status());
   return secret;
 }
 
-}  // namespace
-
-Result<> Secrets::load(std::string directory) {
-  directory_ = std::move(directory);
-  TRY_LET(names, list_names(directory_));
+Result<std::vector<Secret>> read_secrets(const std::string& directory) {
+  TRY_LET(names, list_names(directory));
+  std::vector<Secret> secrets;
   for (const std::string& name : names) {
     if (!name.ends_with(".json")) continue;
-    const Result<Secret> secret = from_file(directory_ + "/" + name);
-    if (secret) keep(*secret);
+    Result<Secret> secret = from_file(fmt::format("{}/{}", directory, name));
     if (!secret) log::error("skipped a secret", {{"file", name}, {"error", secret.error().message}});
+    if (secret) secrets.push_back(std::move(*secret));
   }
-  return {};
+  return secrets;
 }
 
-Result<Secret> Secrets::find(std::string_view id_or_name) const {
-  auto found = by_name_.find(to_lower(id_or_name));
-  if (found == by_name_.end()) {
-    found = std::ranges::find_if(by_name_, [&](const auto& entry) { return entry.second.id == id_or_name; });
-  }
-  if (found == by_name_.end()) return fail(Code::not_found, "there is no secret '{}'", excerpt(id_or_name));
-  return found->second;
+}  // namespace
+
+Task<Result<>> Secrets::load(Storage storage) {
+  if (storage.directory.empty()) co_return {};
+  directory_ = storage.directory + "/secrets";
+  CO_TRY(make_private_directory(directory_));
+  if (storage.is_shared) records_.share(directory_ + ".version");
+  co_return co_await records_.load();
 }
 
-const std::string* Secrets::value_of(const std::string& reference) const {
-  const auto found = values_.find(reference);
+Task<Result<>> Secrets::reload() {
+  auto job = [directory = directory_] { return read_secrets(directory); };
+  CO_TRY_LET(secrets, co_await blocking(job));
+  const auto before = std::exchange(values_, {});
+  by_id_.clear();
+  for (const Secret& secret : secrets) keep(secret);
+  if (!std::ranges::includes(values_, before)) changed_.notify();
+  co_return {};
+}
+
+Result<Secret> Secrets::find(std::string_view id_or_name, std::string_view team) const {
+  const std::string name = to_lower(id_or_name);
+  for (const auto& [id, secret] : by_id_) {
+    if (id == id_or_name ? may_see(team, secret.team) : secret.name == name && secret.team == team) return secret;
+  }
+  return fail(Code::not_found, "there is no secret '{}'", excerpt(id_or_name));
+}
+
+const std::string* Secrets::value_of(const std::string& reference, const std::string& team) const {
+  const auto found = values_.find({team, reference});
   return found == values_.end() ? nullptr : &found->second;
 }
 
 void Secrets::keep(const Secret& secret) {
-  by_name_[secret.name] = secret;
-  values_[secret.reference()] = secret.value;
+  by_id_[secret.id] = secret;
+  values_[{secret.team, secret.reference()}] = secret.value;
 }
 
 Task<Result<Secret>> Secrets::save(Secret secret) {
@@ -85,30 +102,36 @@ Task<Result<Secret>> Secrets::save(Secret secret) {
 }
 
 Task<Result<Secret>> Secrets::create(Secret secret, bool is_randomized) {
-  const Mutex::Lock turn = co_await changing_.lock();
-  if (by_name_.contains(secret.name)) co_return fail(Code::already_exists, "the secret '{}' exists", secret.name);
-  if (by_name_.size() >= most_secrets) co_return fail(Code::resource_exhausted, "there are {} secrets", most_secrets);
+  const auto turn = co_await records_.take_turn();
+  CO_TRY(turn);
+  if (find(secret.name, secret.team)) co_return fail(Code::already_exists, "the secret '{}' exists", secret.name);
+  const auto is_teams = [&](const auto& entry) { return entry.second.team == secret.team; };
+  if (std::ranges::count_if(by_id_, is_teams) >= most_secrets)
+    co_return fail(Code::resource_exhausted, "there are {} secrets", most_secrets);
   secret.id = "sec_" + random_id(20);
   if (is_randomized) secret.random = random_id(32);
   co_return co_await save(std::move(secret));
 }
 
-Task<Result<Secret>> Secrets::update(std::string id_or_name, std::string value, std::optional<StringMap> metadata) {
-  const Mutex::Lock turn = co_await changing_.lock();
-  CO_TRY_LET(secret, find(id_or_name));
+Task<Result<Secret>> Secrets::update(std::string id_or_name, std::string team, std::string value,
+                                     std::optional<StringMap> metadata) {
+  const auto turn = co_await records_.take_turn();
+  CO_TRY(turn);
+  CO_TRY_LET(secret, find(id_or_name, team));
   secret.value = std::move(value);
   if (metadata) secret.metadata = std::move(*metadata);
   ++secret.version;
   co_return co_await save(std::move(secret));
 }
 
-Task<Result<>> Secrets::remove(std::string id_or_name) {
-  const Mutex::Lock turn = co_await changing_.lock();
-  CO_TRY_LET(secret, find(id_or_name));
+Task<Result<>> Secrets::remove(std::string id_or_name, std::string team) {
+  const auto turn = co_await records_.take_turn();
+  CO_TRY(turn);
+  CO_TRY_LET(secret, find(id_or_name, team));
   auto job = [directory = directory_, path = path_of(secret)] { return remove_file(directory, path); };
   if (!directory_.empty()) CO_TRY(co_await blocking(job));
-  values_.erase(secret.reference());
-  by_name_.erase(secret.name);
+  values_.erase({secret.team, secret.reference()});
+  by_id_.erase(secret.id);
   changed_.notify();
   co_return {};
 }

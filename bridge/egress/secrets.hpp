@@ -6,7 +6,9 @@
 #include <optional>
 #include <string>
 
-#include "base/event.hpp"
+#include "bridge/shared/shared_records.hpp"
+#include "bridge/shared/storage.hpp"
+#include "bridge/teams/team.hpp"
 #include "rpc/json_object.hpp"
 
 namespace envd::egress {
@@ -16,6 +18,7 @@ struct Secret {
   std::string reference() const { return random.empty() ? name : "v2." + random; }
 
   std::string id;
+  std::string team{operator_team};
   std::string name;
   std::string value;
   std::string random;  // if its placeholder is randomized; it then does not resolve by name
@@ -30,30 +33,33 @@ class Secrets {
  public:
   static constexpr std::size_t longest_value = 16 << 10;
 
-  // Reads a file for each secret; it blocks. With no directory, they last as long as the process.
-  Result<> load(std::string directory);
+  // With no directory, they last as long as the process.
+  Task<Result<>> load(Storage storage);
+  Task<Result<>> refresh() { return records_.refresh(); }
 
-  const std::map<std::string, Secret>& all() const { return by_name_; }
-  Result<Secret> find(std::string_view id_or_name) const;
-  // Null if no secret has this placeholder.
-  const std::string* value_of(const std::string& reference) const;
+  const std::map<std::string, Secret>& all() const { return by_id_; }
+  Result<Secret> find(std::string_view id_or_name, std::string_view team) const;
+  // Null if the team has no secret with this placeholder.
+  const std::string* value_of(const std::string& reference, const std::string& team) const;
 
-  // Takes the name, the value and the metadata.
+  // Takes the team, the name, the value and the metadata.
   Task<Result<Secret>> create(Secret secret, bool is_randomized);
-  Task<Result<Secret>> update(std::string id_or_name, std::string value, std::optional<StringMap> metadata);
-  Task<Result<>> remove(std::string id_or_name);
+  Task<Result<Secret>> update(std::string id_or_name, std::string team, std::string value,
+                              std::optional<StringMap> metadata);
+  Task<Result<>> remove(std::string id_or_name, std::string team);
   // Ends when a secret is next updated or removed.
   Task<> until_changed() { return changed_.next(); }
 
  private:
+  Task<Result<>> reload();
   Task<Result<Secret>> save(Secret secret);
   void keep(const Secret& secret);
   std::string path_of(const Secret& secret) const { return directory_ + "/" + secret.id + ".json"; }
 
   std::string directory_;
-  std::map<std::string, Secret> by_name_;
-  std::map<std::string, std::string> values_;  // by reference
-  Mutex changing_;
+  std::map<std::string, Secret> by_id_;
+  std::map<std::pair<std::string, std::string>, std::string> values_;  // by team and reference
+  SharedRecords records_{[this] { return reload(); }};
   Event changed_;
 };
 

@@ -1,1 +1,1 @@
-envd_layer(USES base rpc bridge_metrics bridge_tls)
+envd_layer(USES base rpc bridge_metrics bridge_teams bridge_tls)

@@ -7,6 +7,7 @@
 #include "bridge/guest/guest.hpp"
 #include "bridge/guest/mount_setup.hpp"
 #include "bridge/guest/ports.hpp"
+#include "bridge/teams/team.hpp"
 
 namespace envd::bridge {
 
@@ -73,6 +74,11 @@ class Endpoint {
   bool has_room(Caller caller, std::size_t limit) const;
   TimePoint last_used() const { return open_uses_ > 0 ? Clock::now() : last_used_; }
   void note_use() { last_used_ = Clock::now(); }
+
+  std::string team{operator_team};
+  // For its log.
+  bool may_have_run_commands = false;
+  TimePoint commands_fetched_at;
 
  private:
   std::string id_;

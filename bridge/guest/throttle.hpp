@@ -30,6 +30,7 @@ class Throttle {
   Throttle(std::size_t width, Duration lease) : width_(width), lease_(lease) {}
 
   Task<Slot> enter();
+  bool is_full() const { return next_opening() > Clock::now(); }
 
  private:
   TimePoint next_opening() const;

@@ -1,1 +1,1 @@
-envd_layer(USES bridge_guest)
+envd_layer(USES bridge_logs bridge_shared)

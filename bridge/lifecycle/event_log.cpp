@@ -55,11 +55,14 @@ void write_data(JsonWriter& json, const SandboxRecord& record, const LifecycleEv
 }
 
 LoggedEvent describe(const SandboxRecord& record, const LifecycleEvent& event) {
-  LoggedEvent logged{record.end ? record.end->time : Timestamp::now(), event.type, record.id, {}};
+  LoggedEvent logged{record.end ? record.end->time : Timestamp::now(), event.type, record.id, {}, record.team};
   const std::string_view type = name_of(event.type);
   JsonWriter json(logged.json);
   json.begin_object().member("version", "v2").member("id", uuid_of(record.id, type, logged.time)).member("type", type);
-  write_time(json, "timestamp", logged.time).member("sandboxId", record.id).member("sandboxTeamId", record.team);
+  write_time(json, "timestamp", logged.time).member("sandboxId", record.id);
+  const bool is_operators = record.team == operator_team;
+  json.member("sandboxTeamId", is_operators ? record.team : uuid_of(record.team, "team", {}));
+  if (!is_operators) json.member("team", record.team);
   json.member("sandboxTemplateId", record.template_id.substr(0, 256)).member("sandboxBuildId", "");
   json.member("sandboxExecutionId", uuid_of(record.id, "run", record.running_since.value_or(record.started_at)));
   write_data(json, record, event, logged.time);
@@ -72,7 +75,11 @@ std::optional<LoggedEvent> parse_event(std::string_view line) {
   Result<JsonObject> fields = JsonObject::parse(line);
   LoggedEvent event{.json = std::string(line)};
   std::string name;
-  if (fields) fields->require("timestamp", event.time).require("type", name).require("sandboxId", event.sandbox_id);
+  if (fields)
+    fields->require("timestamp", event.time)
+        .require("type", name)
+        .require("sandboxId", event.sandbox_id)
+        .read("team", event.team);
   const std::optional<EventType> type = event_type_named(name);
   if (!type || !fields->status()) return std::nullopt;
   event.type = *type;

@@ -21,6 +21,7 @@ struct LoggedEvent {
   EventType type;
   std::string sandbox_id;
   std::string json;
+  std::string team{operator_team};
 };
 
 // Holds the newest `limit` bytes of the last seven days.

@@ -13,6 +13,7 @@ constexpr std::size_t id_length = 20;
 // After a reboot of the host every guest is silent at once, and each look starts a launcher.
 constexpr std::size_t inspections_at_once = 8;
 constexpr Duration slow_inspection = 1s;
+constexpr Duration between_first_looks = 1ms;
 
 std::string new_token() { return to_hex(random_bytes(32)); }
 
@@ -25,10 +26,10 @@ Error not_found(std::string_view id) { return fail(Code::not_found, "sandbox '{}
 
 }  // namespace
 
-Fleet::Fleet(FleetParts parts, FleetLimits limits)
+Fleet::Fleet(FleetParts parts, FleetOptions options)
     : parts_(parts),
-      limits_(limits),
-      steps_(parts.machines, parts.agents, parts.store, limits.guest_timeout),
+      options_(std::move(options)),
+      steps_(parts.machines, parts.agents, parts.store, options_.guest_timeout),
       inspections_(inspections_at_once, slow_inspection) {}
 
 Result<> Fleet::recover() {
@@ -40,8 +41,12 @@ Result<> Fleet::recover() {
     }
     const auto sandbox = std::make_shared<Sandbox>(record);
     sandboxes_[record.id] = sandbox;
-    publish(*sandbox, true);
-    timers_.spawn(watch(sandbox));
+    sandbox->endpoint()->may_have_run_commands = true;
+    recount(*sandbox);
+    publish(sandbox, true);
+    // Or all guests would be probed in the same instant, again and again.
+    timers_.spawn(watch(sandbox, Clock::now() - static_cast<std::int64_t>(sandboxes_.size()) * between_first_looks %
+                                                    options_.guest_timeout));
     if (sandbox->needs_recovery()) (void)parts_.operations.start(attend(sandbox));
   }
   if (parts_.store.is_durable()) log::info("recovered", {{"sandboxes", records.size()}});
@@ -67,9 +72,10 @@ bool Fleet::is_current(const SandboxPtr& sandbox) const {
   return found != sandboxes_.end() && found->second == sandbox;
 }
 
-Result<SandboxPtr> Fleet::find(std::string_view id) const {
+Result<SandboxPtr> Fleet::find(std::string_view id, std::string_view team) const {
   const auto found = sandboxes_.find(id);
-  if (found == sandboxes_.end() || !found->second->record().visible()) return not_found(id);
+  if (found == sandboxes_.end() || !found->second->record().visible() || !may_see(team, found->second->record().team))
+    return not_found(id);
   return found->second;
 }
 
@@ -90,24 +96,27 @@ Task<Result<Change>> Fleet::apply(std::string id, Request request) {
   co_return change;
 }
 
-Result<SandboxPtr> Fleet::reserve(SandboxRecord record) {
-  if (sandboxes_.size() >= limits_.sandboxes) {
-    return fail(Code::resource_exhausted, "this bridge has its {} sandboxes (--max-sandboxes)", limits_.sandboxes);
-  }
+SandboxPtr Fleet::add(SandboxRecord record, Admission::Reservation reservation) {
   record.access.traffic_token = new_token();
   record.started_at = Timestamp::now();
   auto sandbox = std::make_shared<Sandbox>(std::move(record));
   sandboxes_[sandbox->id()] = sandbox;
-  timers_.spawn(watch(sandbox));
+  sandbox->reservation = std::move(reservation);
+  timers_.spawn(watch(sandbox, Clock::now()));
   return sandbox;
 }
 
 Task<Result<SandboxPtr>> Fleet::create(SandboxRecord record, request::Create request) {
   CO_TRY(parts_.machines.check_present());
   const TimePoint start = Clock::now();
-  record.id = random_id(id_length);
+  Admission& admission = parts_.admission;
+  if (!record.pooled) CO_TRY(admission.check_takes_creates());
+  CO_TRY(admission.check_free_memory());
+  CO_TRY(admission.check_free_disk());
+  CO_TRY_LET(reservation, co_await admission.admit(record.team, request.expected_size.of_running_sandbox()));
+  record.id = options_.id_prefix + random_id(id_length);
   record.access.access_token = new_token();
-  CO_TRY_LET(sandbox, reserve(std::move(record)));
+  const SandboxPtr sandbox = add(std::move(record), std::move(reservation));
   const Request creation = std::move(request);
   CO_TRY(co_await run_in_turn(sandbox, creation));
   if (!sandbox->record().pooled) note_creation(sandbox->record(), Clock::now() - start);
@@ -118,13 +127,21 @@ Task<Result<>> Fleet::run_in_turn(SandboxPtr sandbox, Request request) {
   Mutex::Lock lock = co_await sandbox->turn.lock();
   const Held held(sandbox, std::move(lock));
   if (!is_current(sandbox)) co_return not_found(sandbox->id());
+  std::optional<Throttle::Slot> launching;
+  if (std::holds_alternative<request::Create>(request) && !held.record().pooled) {
+    Result<Throttle::Slot> slot = co_await parts_.admission.wait_to_launch();
+    if (!slot) forget(*sandbox);
+    CO_TRY(slot);
+    launching.emplace(std::move(*slot));
+  }
   // A pooled guest has booted already, so its agent is not waited for as long.
   const bool is_claim = std::holds_alternative<request::Claim>(request);
-  co_return co_await run(held, request, is_claim ? limits_.guest_timeout : limits_.ready_timeout);
+  co_return co_await run(held, request, is_claim ? options_.guest_timeout : options_.ready_timeout);
 }
 
-Task<Result<SandboxPtr>> Fleet::claim(SandboxPtr pooled, request::Claim request) {
+Task<Result<SandboxPtr>> Fleet::claim(SandboxPtr pooled, request::Claim request, Admission::Reservation reservation) {
   const TimePoint start = Clock::now();
+  pooled->reservation = std::move(reservation);
   // A claim that changes no setting makes no call that would fail.
   CO_TRY_LET(guest, steps_.guest_at(pooled->record().address));
   CO_TRY(co_await parts_.agents.check_listening(*guest));
@@ -141,10 +158,16 @@ Task<Result<>> Fleet::probe(const Sandbox& pooled) {
   co_return co_await parts_.agents.probe(*guest);
 }
 
-Task<Result<Change>> Fleet::put(std::string id, request::Register request, Duration ready_timeout) {
+Task<Result<Change>> Fleet::put(std::string id, std::string team, request::Register request, Duration ready_timeout) {
   while (true) {
-    if (!sandboxes_.contains(id)) CO_TRY(reserve({.id = id}));
+    if (!sandboxes_.contains(id)) {
+      CO_TRY(parts_.admission.check_takes_creates());
+      const Resources one{.sandboxes = 1};
+      CO_TRY_LET(reservation, co_await parts_.admission.admit(team, one));
+      if (!sandboxes_.contains(id)) add({.id = id, .team = team}, std::move(reservation));
+    }
     const SandboxPtr sandbox = sandboxes_.at(id);
+    if (!may_see(team, sandbox->record().team)) co_return not_found(id);
     Mutex::Lock lock = co_await sandbox->turn.lock();
     const Held held(sandbox, std::move(lock));
     if (is_current(sandbox) && held.record().intent.step != Step::none) co_await settle(held);
@@ -172,7 +195,8 @@ std::string Fleet::first_token(const std::string& id, const std::string& address
 
 void Fleet::keep_unconfirmed_token(const std::string& id, const std::string& address, const std::string& token) {
   unconfirmed_tokens_[{id, address}] = token;
-  if (unconfirmed_tokens_.size() > limits_.sandboxes) unconfirmed_tokens_.erase(unconfirmed_tokens_.begin());
+  if (unconfirmed_tokens_.size() > parts_.admission.limits().sandboxes)
+    unconfirmed_tokens_.erase(unconfirmed_tokens_.begin());
 }
 
 }  // namespace envd::bridge

@@ -9,12 +9,14 @@
 #include "bridge/guest/registry.hpp"
 #include "bridge/guest/throttle.hpp"
 #include "bridge/lifecycle/event_log.hpp"
+#include "bridge/lifecycle/listing.hpp"
 #include "bridge/lifecycle/steps.hpp"
+#include "bridge/logs/command_collector.hpp"
 
 namespace envd::bridge {
 
-struct FleetLimits {
-  std::size_t sandboxes = 0;
+struct FleetOptions {
+  std::string id_prefix;  // names this node, in a cluster
   Duration ready_timeout{};
   Duration guest_timeout{};
   Duration retry_interval = 5s;
@@ -28,6 +30,9 @@ struct FleetParts {
   Agents& agents;
   EventLog& events;
   Operations& operations;
+  Admission& admission;
+  SandboxLogs& logs;
+  CommandCollector& commands;
 };
 
 // A sandbox that nobody else may change for as long as this lives.
@@ -48,7 +53,7 @@ class Fleet {
  public:
   using Sandboxes = std::map<std::string, SandboxPtr, std::less<>>;
 
-  Fleet(FleetParts parts, FleetLimits limits);
+  Fleet(FleetParts parts, FleetOptions options);
 
   // Takes over what the store holds, and finishes or undoes what a crash interrupted.
   Result<> recover();
@@ -58,15 +63,16 @@ class Fleet {
   // In any state: an id is taken from the start of a launch to the end of the kill.
   const Sandboxes& all() const { return sandboxes_; }
   // Running or paused, else `not_found`.
-  Result<SandboxPtr> find(std::string_view id) const;
+  Result<SandboxPtr> find(std::string_view id, std::string_view team = operator_team) const;
+  const Listing& listing() const { return listing_; }
 
   // Assigns the new sandbox an id and tokens, and boots it. Failure leaves no guest behind.
   Task<Result<SandboxPtr>> create(SandboxRecord record, request::Create request);
   // For a sandbox that was created as `pooled`.
-  Task<Result<SandboxPtr>> claim(SandboxPtr pooled, request::Claim request);
+  Task<Result<SandboxPtr>> claim(SandboxPtr pooled, request::Claim request, Admission::Reservation reservation);
   Task<Result<>> discard(SandboxPtr pooled);
   Task<Result<>> probe(const Sandbox& pooled);
-  Task<Result<Change>> put(std::string id, request::Register request, Duration ready_timeout);
+  Task<Result<Change>> put(std::string id, std::string team, request::Register request, Duration ready_timeout);
   // Waits for its turn, and runs the request to its last step.
   Task<Result<Change>> apply(std::string id, Request request);
 
@@ -78,7 +84,7 @@ class Fleet {
 
  private:
   // In fleet.cpp.
-  Result<SandboxPtr> reserve(SandboxRecord record);
+  SandboxPtr add(SandboxRecord record, Admission::Reservation reservation);
   Task<Result<>> run_in_turn(SandboxPtr sandbox, Request request);
   bool is_current(const SandboxPtr& sandbox) const;
   std::string first_token(const std::string& id, const std::string& address);
@@ -86,20 +92,25 @@ class Fleet {
 
   // In fleet_run.cpp.
   Task<Result<>> run(const Held& held, const Request& request, Duration patience);
-  Task<Result<>> commit(Sandbox& sandbox, const Transition& transition);
-  void publish(const Sandbox& sandbox, bool reconnect);
+  Task<Result<>> run_steps(const Held& held, const Request& request, Duration patience);
+  Task<Result<>> prepare(Sandbox& sandbox, const Request& request);
+  Task<Result<>> resize(Sandbox& sandbox, const MachineSize& size);
+  void recount(Sandbox& sandbox);
+  Task<Result<>> commit(const SandboxPtr& changed, const Transition& transition);
+  void publish(const SandboxPtr& sandbox, bool reconnect);
   void forget(Sandbox& sandbox);
 
   // In fleet_watch.cpp.
-  Task<> watch(SandboxPtr sandbox);
+  Task<> watch(SandboxPtr sandbox, TimePoint last_look);
   Task<Throttle::Slot> until_suspect(SandboxPtr sandbox, TimePoint& last_look);
   Task<Result<>> reconcile(std::string id, Throttle::Slot slot);
   Task<Result<>> attend(SandboxPtr sandbox);
 
   FleetParts parts_;
-  FleetLimits limits_;
+  FleetOptions options_;
   Steps steps_;
   Sandboxes sandboxes_;
+  Listing listing_;
   Throttle inspections_;
   // By id and address: tokens of ours that an agent may have taken, though its registration never came to an end.
   std::map<std::pair<std::string, std::string>, std::string> unconfirmed_tokens_;

@@ -2,6 +2,7 @@
 #include "base/log.hpp"
 #include "base/runtime.hpp"
 #include "base/text.hpp"
+#include "base/utf8.hpp"
 #include "bridge/lifecycle/fleet.hpp"
 #include "bridge/lifecycle/state_format.hpp"
 #include "bridge/metrics/metrics.hpp"
@@ -26,23 +27,75 @@ void log_change(const SandboxRecord& before, const SandboxRecord& after) {
   }
 }
 
+template <class... Requests>
+bool is_one_of(const Request& request) {
+  return (std::holds_alternative<Requests>(request) || ...);
+}
+
+SandboxLogEntry to_log_entry(const SandboxRecord& record, const LifecycleEvent& event) {
+  const std::string_view type = name_of(event.type);
+  SandboxLogEntry entry{Timestamp::now(), "info", "lifecycle",
+                        fmt::format("sandbox {}", type.substr(type.rfind('.') + 1)), event.data};
+  if (event.type == EventType::created) entry.fields["template"] = printable(record.template_id.substr(0, 256));
+  if (!record.end) return entry;
+  entry.fields["reason"] = name_of(record.end->reason);
+  if (record.end->reason == EndReason::crashed || record.end->reason == EndReason::failed_to_boot)
+    entry.level = "error";
+  return entry;
+}
+
 }  // namespace
 
 Task<Result<>> Fleet::run(const Held& held, const Request& request) {
   if (held.record().state == State::ending) co_return fail(Code::not_found, "sandbox '{}' has ended", held.record().id);
-  co_return co_await run(held, request, limits_.ready_timeout);
+  co_return co_await run(held, request, options_.ready_timeout);
 }
 
 Task<> Fleet::settle(const Held& held) {
   if (!held.sandbox->needs_recovery()) co_return;
   const Request request = request::Recover();
-  (void)co_await run(held, request, held.record().reachable() ? brief_patience : limits_.ready_timeout);
+  (void)co_await run(held, request, held.record().reachable() ? brief_patience : options_.ready_timeout);
+}
+
+Task<Result<>> Fleet::resize(Sandbox& sandbox, const MachineSize& size) {
+  const Resources held = sandbox.reservation.resources();
+  CO_TRY_LET(reservation, co_await parts_.admission.admit(sandbox.record().team, size.of_running_sandbox(), held));
+  sandbox.reservation = std::move(reservation);
+  co_return {};
+}
+
+// A paused guest's memory is on disk.
+void Fleet::recount(Sandbox& sandbox) {
+  const SandboxRecord& record = sandbox.record();
+  Resources resources = record.size.of_running_sandbox();
+  if (record.state == State::paused) resources.memory_mb = 0;
+  sandbox.reservation = {parts_.admission, record.team, resources};
+}
+
+// Admits what the request will add, and fetches the commands that would be lost with the guest or copied with it.
+Task<Result<>> Fleet::prepare(Sandbox& sandbox, const Request& request) {
+  using namespace request;
+  if (sandbox.record().state == State::paused && is_one_of<Resume, Connect, Wake>(request)) {
+    CO_TRY(parts_.admission.check_free_memory());
+    CO_TRY(co_await resize(sandbox, sandbox.record().size));
+  }
+  if (const auto* rollback = std::get_if<RollBack>(&request)) CO_TRY(co_await resize(sandbox, rollback->origin.size));
+  if (is_one_of<Kill, Expire, Pause, Snapshot, RollBack, Register>(request))
+    co_await parts_.commands.collect(sandbox.endpoint());
+  co_return {};
 }
 
 Task<Result<>> Fleet::run(const Held& held, const Request& request, Duration patience) {
+  CO_TRY(co_await prepare(*held.sandbox, request));
+  Result<> outcome = co_await run_steps(held, request, patience);
+  if (is_current(held.sandbox)) recount(*held.sandbox);
+  co_return std::move(outcome);
+}
+
+Task<Result<>> Fleet::run_steps(const Held& held, const Request& request, Duration patience) {
   Sandbox& sandbox = *held.sandbox;
   CO_TRY_LET(transition, decide(sandbox.record(), request, Timestamp::now()));
-  const Result<> begun = co_await commit(sandbox, transition);
+  const Result<> begun = co_await commit(held.sandbox, transition);
   if (!begun && sandbox.record().state == State::starting && !sandbox.record().launched) forget(sandbox);
   CO_TRY(begun);
   // What a caller asks for counts as use.
@@ -52,17 +105,22 @@ Task<Result<>> Fleet::run(const Held& held, const Request& request, Duration pat
   while (transition.act) {
     // An agent that was up a moment ago is not waited for as one that boots.
     const bool is_repair = sandbox.record().reachable() && !sandbox.record().intent.proposal;
-    const Duration limit = is_repair ? std::min(patience, limits_.guest_timeout) : patience;
-    const Outcome outcome = co_await steps_.perform(sandbox, limit);
+    const Duration limit = is_repair ? std::min(patience, options_.guest_timeout) : patience;
+    Outcome outcome = co_await steps_.perform(sandbox, limit);
+    // The guest may be larger than was expected.
+    if (const auto* guest = std::get_if<Launched>(&outcome); guest && sandbox.record().state == State::starting) {
+      const Result<> admitted = co_await resize(sandbox, guest->size);
+      if (!admitted) outcome = admitted.error();
+    }
     if (sandbox.record().intent.step == Step::forget && !std::holds_alternative<Error>(outcome)) {
       forget(sandbox);
       break;
     }
     transition = advance(sandbox.record(), outcome, Timestamp::now());
-    const Result<> committed = co_await commit(sandbox, transition);
+    const Result<> committed = co_await commit(held.sandbox, transition);
     if (!committed) {
       transition = advance(sandbox.record(), committed.error(), Timestamp::now());
-      (void)co_await commit(sandbox, transition);
+      (void)co_await commit(held.sandbox, transition);
     }
     if (transition.error) error = transition.error;
   }
@@ -73,7 +131,8 @@ Task<Result<>> Fleet::run(const Held& held, const Request& request, Duration pat
   co_return {};
 }
 
-Task<Result<>> Fleet::commit(Sandbox& sandbox, const Transition& transition) {
+Task<Result<>> Fleet::commit(const SandboxPtr& changed, const Transition& transition) {
+  Sandbox& sandbox = *changed;
   const SandboxRecord& next = transition.record;
   const bool was_ending = sandbox.record().state == State::ending;
   const bool is_news = next != sandbox.record() || !sandbox.saved;
@@ -86,23 +145,29 @@ Task<Result<>> Fleet::commit(Sandbox& sandbox, const Transition& transition) {
   }
 
   const bool moved = next.address != sandbox.record().address;
-  if (next.reachable() && !sandbox.record().reachable()) sandbox.endpoint()->note_use();
+  if (next.reachable() && !sandbox.record().reachable()) {
+    sandbox.endpoint()->note_use();
+    sandbox.endpoint()->commands_fetched_at = Clock::now();
+  }
   log_change(sandbox.record(), next);
   sandbox.update(next);
   if (const auto& guest = sandbox.endpoint()->guest(); guest && transition.sockets_reset) guest->note_reset();
-  publish(sandbox, moved || transition.cut_connections);
+  publish(changed, moved || transition.cut_connections);
+  if (transition.event && !was_ending) parts_.logs.add(*sandbox.endpoint(), to_log_entry(next, *transition.event));
   if (transition.event) co_await parts_.events.add(next, *transition.event, was_ending);
   co_return {};
 }
 
 // The registry comes first, so that a client whose stream is cut finds the sandbox gone when it asks why.
-void Fleet::publish(const Sandbox& sandbox, bool reconnect) {
-  const SandboxRecord& record = sandbox.record();
-  const EndpointPtr& endpoint = sandbox.endpoint();
+void Fleet::publish(const SandboxPtr& sandbox, bool reconnect) {
+  const SandboxRecord& record = sandbox->record();
+  const EndpointPtr& endpoint = sandbox->endpoint();
   if (record.visible()) {
     parts_.registry.add(endpoint);
+    listing_.add(sandbox);
   } else {
     parts_.registry.remove(*endpoint);
+    listing_.remove(*sandbox);
   }
   if (!record.reachable()) {
     endpoint->replace_guest(nullptr);
@@ -115,6 +180,7 @@ void Fleet::forget(Sandbox& sandbox) {
   if (const std::optional<End>& end = sandbox.record().end; end && !sandbox.record().pooled) {
     log::info("sandbox ended", {{"sandboxID", sandbox.id()}, {"reason", name_of(end->reason)}});
   }
+  sandbox.reservation = {};
   sandboxes_.erase(sandbox.id());
   sandbox.updated.notify();
   release_memory_soon();

@@ -15,12 +15,11 @@ constexpr Duration least_between_looks = 1s;
 
 }  // namespace
 
-Task<> Fleet::watch(SandboxPtr sandbox) {
-  TimePoint last_look = Clock::now();
+Task<> Fleet::watch(SandboxPtr sandbox, TimePoint last_look) {
   TimePoint next_retry = TimePoint::max();
   while (is_current(sandbox)) {
     next_retry =
-        sandbox->needs_recovery() ? std::min(next_retry, Clock::now() + limits_.retry_interval) : TimePoint::max();
+        sandbox->needs_recovery() ? std::min(next_retry, Clock::now() + options_.retry_interval) : TimePoint::max();
     const TimePoint due = std::min(next_retry, sandbox->deadline());
     std::optional<Throttle::Slot> suspect =
         co_await unless(first_of(sandbox->updated.next(), sleep_until(due)), until_suspect(sandbox, last_look));
@@ -37,7 +36,7 @@ Task<> Fleet::watch(SandboxPtr sandbox) {
 // guest is its owner's to watch.
 Task<Throttle::Slot> Fleet::until_suspect(SandboxPtr sandbox, TimePoint& last_look) {
   if (!sandbox->record().launched || !sandbox->record().visible()) co_await forever();
-  const Duration interval = guest_timeouts_between_looks * limits_.guest_timeout;
+  const Duration interval = guest_timeouts_between_looks * options_.guest_timeout;
   const std::shared_ptr<Guest> guest = sandbox->endpoint()->guest();
   for (bool answers = true; answers;) {
     Task<> failed_dial = guest ? guest->until_unreachable() : forever();

@@ -54,7 +54,8 @@ class BuiltTemplates {
   virtual ~BuiltTemplates() = default;
 
   // Null if the name is left to the launcher.
-  virtual Result<std::shared_ptr<BuildFiles>> locate(std::string_view reference) = 0;
+  virtual Result<std::shared_ptr<BuildFiles>> locate(std::string_view reference, std::string_view team) = 0;
+  // By the operator's names for them.
   virtual std::vector<TemplateInfo> list() const = 0;
 };
 
@@ -89,6 +90,8 @@ class Machines {
   // Leaves the guest running, whatever its state, unless it has exited.
   virtual Task<Result<GuestStatus>> resume(SandboxRecord record) = 0;
   virtual Task<Result<>> snapshot(std::string sandbox_id, std::string snapshot_id, bool keep_memory) = 0;
+  // Lets other nodes restore it.
+  virtual Task<Result<>> share_snapshot(std::string snapshot_id) = 0;
   // Succeeds however little of the snapshot exists.
   virtual Task<Result<>> forget_snapshot(std::string snapshot_id) = 0;
   // Changes nothing.

@@ -12,9 +12,6 @@
 
 namespace envd::bridge {
 
-// The owner of what is made with the bridge's API key. E2B's clients parse a team's id as a UUID.
-inline constexpr std::string_view default_team = "00000000-0000-0000-0000-000000000000";
-
 // Callers see only the middle two.
 enum class State { starting, running, paused, ending };
 
@@ -52,6 +49,9 @@ struct MachineSize {
   std::int64_t memory_mb = 0;
   std::int64_t disk_size_mb = 0;
 
+  Resources of_running_sandbox() const { return {1, memory_mb, disk_size_mb}; }
+  // Of a snapshot or a warm template, which saves the memory too.
+  Resources of_image() const { return {.disk_mb = memory_mb + disk_size_mb}; }
   bool operator==(const MachineSize&) const = default;
 };
 
@@ -102,7 +102,7 @@ struct End {
 
 struct SandboxRecord {
   std::string id;
-  std::string team{default_team};
+  std::string team{operator_team};
   State state = State::starting;
   Intent intent;
   bool launched = false;  // by the launcher, which then also kills it
@@ -137,7 +137,7 @@ struct SandboxRecord {
 
 struct SnapshotRecord {
   std::string id;
-  std::string team{default_team};
+  std::string team{operator_team};
   bool complete = false;  // otherwise it is being taken or deleted, or is a fork's, and is forgotten once unused
   std::string name;
   std::string sandbox_id;
@@ -146,6 +146,7 @@ struct SnapshotRecord {
   NetworkRules network;
   Mounts mounts;
   bool public_traffic = true;
+  MachineSize size;
   Timestamp taken_at;
 };
 

@@ -15,6 +15,7 @@ Sandbox::Sandbox(SandboxRecord record) : endpoint_(std::make_shared<Endpoint>(re
 
 void Sandbox::update(SandboxRecord record) {
   record_ = std::move(record);
+  endpoint_->team = record_.team;
   endpoint_->set_access(record_.access);
   const std::optional<Timestamp> end = fixed_end(record_);
   fixed_deadline_ = end ? Clock::now() + from_millis(millis_of(*end) - millis_of(Timestamp::now())) : TimePoint::max();

@@ -5,6 +5,7 @@
 
 #include "base/event.hpp"
 #include "bridge/guest/usage.hpp"
+#include "bridge/lifecycle/admission.hpp"
 #include "bridge/lifecycle/record.hpp"
 
 namespace envd::bridge {
@@ -29,6 +30,8 @@ class Sandbox {
   bool needs_recovery() const { return !record_.settled() || !saved; }
 
   bool saved = true;
+  // What its record says. During a request that makes it grow, what it was admitted for.
+  Admission::Reservation reservation;
   std::vector<Usage> usage;  // oldest first
   Event updated;
   // Held by whoever changes the sandbox, from the request to its last step.

@@ -24,6 +24,7 @@ class Snapshots::Use {
 
 Result<> Snapshots::recover() {
   TRY_LET(records, parts_.store.load_snapshots());
+  records_.share(parts_.store.shared_snapshots_version());
   std::map<std::string, EntryPtr> loaded;
   for (const SnapshotRecord& record : records) (loaded[record.id] = std::make_shared<Entry>())->record = record;
   for (const auto& [id, sandbox] : fleet_.all()) {
@@ -33,11 +34,24 @@ Result<> Snapshots::recover() {
   for (const auto& [id, kept] : loaded) {
     if (kept->record.complete) {
       listed_[id] = kept;
+      kept->is_saved_here = records_.is_shared();
+      if (kept->is_saved_here) (void)parts_.operations.start(publish(kept));
     } else {
       (void)parts_.operations.start(discard(kept));
     }
   }
   return {};
+}
+
+Task<Result<>> Snapshots::reload() {
+  CO_TRY_LET(records, co_await parts_.store.load_shared_snapshots());
+  auto before = listed_;
+  std::erase_if(listed_, [](const auto& entry) { return !entry.second->is_saved_here; });
+  for (const SnapshotRecord& record : records) {
+    const EntryPtr& known = before[record.id];
+    (listed_[record.id] = known ? known : std::make_shared<Entry>())->record = record;
+  }
+  co_return {};
 }
 
 // The fleet is redoing a rollback, and the sandbox's next turn comes when that is over.
@@ -62,19 +76,25 @@ std::vector<const SnapshotRecord*> Snapshots::all() const {
   return records;
 }
 
-const SnapshotRecord* Snapshots::find(std::string_view id_or_name) const {
-  if (const auto found = listed_.find(id_or_name); found != listed_.end()) return &found->second->record;
+const SnapshotRecord* Snapshots::find(std::string_view id_or_name, std::string_view team) const {
+  if (const auto found = listed_.find(id_or_name); found != listed_.end() && may_see(team, found->second->record.team))
+    return &found->second->record;
   const SnapshotRecord* newest = nullptr;
   for (const auto& [id, kept] : listed_) {
-    if (kept->record.name.empty() || kept->record.name != id_or_name) continue;
+    if (kept->record.name.empty() || kept->record.name != id_or_name || kept->record.team != team) continue;
     if (!newest || kept->record.taken_at > newest->taken_at) newest = &kept->record;
   }
   return newest;
 }
 
-Result<Snapshots::EntryPtr> Snapshots::entry(std::string_view id_or_name) const {
-  if (const SnapshotRecord* record = find(id_or_name)) return listed_.at(record->id);
+Result<std::string> Snapshots::id_of(std::string_view id_or_name, std::string_view team) const {
+  if (const SnapshotRecord* record = find(id_or_name, team)) return record->id;
   return fail(Code::not_found, "template or snapshot '{}' was not found", excerpt(id_or_name));
+}
+
+Result<Snapshots::EntryPtr> Snapshots::entry(std::string_view id_or_name) const {
+  TRY_LET(id, id_of(id_or_name, operator_team));
+  return listed_.at(id);
 }
 
 Task<Result<>> Snapshots::discard(EntryPtr entry) {
@@ -106,6 +126,7 @@ Task<Result<SnapshotRecord>> Snapshots::capture(const Held& source, bool keep_me
   record.network = source.record().access.network;
   record.mounts = source.record().access.mounts;
   record.public_traffic = source.record().access.public_traffic;
+  record.size = source.record().size;
   record.taken_at = Timestamp::now();
   const Request request = request::Snapshot{record.id, keep_memory};
   CO_TRY(decide(source.record(), request, record.taken_at));  // a refusal should leave nothing to clean up
@@ -121,19 +142,36 @@ Task<Result<SnapshotRecord>> Snapshots::capture(const Held& source, bool keep_me
 }
 
 Task<Result<SnapshotRecord>> Snapshots::take(std::string sandbox_id, std::string name, bool keep_memory) {
-  CO_TRY_LET(source, co_await fleet_.hold(std::move(sandbox_id)));
-  CO_TRY_LET(record, co_await capture(source, keep_memory));
-  record.name = std::move(name);
-  record.complete = true;
   const auto added = std::make_shared<Entry>();
-  const Result<> saved = co_await amend(added, record);
-  if (!saved) {
-    (void)co_await discard(record);
-    co_return saved.error();
+  Admission::Reservation reservation;
+  {
+    CO_TRY_LET(source, co_await fleet_.hold(std::move(sandbox_id)));
+    CO_TRY_LET(admitted, co_await parts_.admission.admit(source.record().team, source.record().size.of_image()));
+    reservation = std::move(admitted);
+    CO_TRY_LET(record, co_await capture(source, keep_memory));
+    added->record = std::move(record);
   }
-  listed_[record.id] = added;
-  log::info("snapshot taken", {{"sandboxID", record.sandbox_id}, {"snapshotID", record.id}});
-  co_return std::move(record);
+  added->record.name = std::move(name);
+  const Result<> published = co_await publish(added);
+  if (!published) {
+    (void)co_await discard(added->record);
+    co_return published.error();
+  }
+  log::info("snapshot taken", {{"sandboxID", added->record.sandbox_id}, {"snapshotID", added->record.id}});
+  co_return added->record;
+}
+
+Task<Result<>> Snapshots::publish(EntryPtr entry) {
+  SnapshotRecord record = entry->record;
+  if (records_.is_shared()) CO_TRY(co_await parts_.machines.share_snapshot(record.id));
+  const auto turn = co_await records_.take_turn();
+  CO_TRY(turn);
+  if (entry->is_saved_here && !listed_.contains(record.id)) co_return {};  // it was deleted meanwhile
+  record.complete = true;
+  CO_TRY(co_await amend(entry, record));
+  entry->is_saved_here = false;
+  listed_[record.id] = entry;
+  co_return {};
 }
 
 Task<Result<>> Snapshots::amend(EntryPtr entry, SnapshotRecord record) {
@@ -143,12 +181,19 @@ Task<Result<>> Snapshots::amend(EntryPtr entry, SnapshotRecord record) {
 }
 
 Task<Result<>> Snapshots::remove(std::string id_or_name) {
-  std::optional<Mutex::Lock> turn = co_await removing_.lock();
+  CO_TRY_LET(doomed, co_await unlist(std::move(id_or_name)));
+  co_return co_await discard(doomed);
+}
+
+Task<Result<Snapshots::EntryPtr>> Snapshots::unlist(std::string id_or_name) {
+  const auto turn = co_await records_.take_turn();
+  CO_TRY(turn);
   CO_TRY_LET(doomed, entry(id_or_name));
   // Older ones lose the name first, so that no crash leaves it with one of them.
   const auto listed = listed_;
   for (const auto& [id, other] : listed) {
     SnapshotRecord record = other->record;
+    if (record.team != doomed->record.team) continue;
     if (record.name.empty() || record.name != doomed->record.name || record.taken_at >= doomed->record.taken_at)
       continue;
     record.name.clear();
@@ -157,11 +202,11 @@ Task<Result<>> Snapshots::remove(std::string id_or_name) {
   SnapshotRecord record = doomed->record;
   record.complete = false;
   const Result<> saved = co_await amend(doomed, std::move(record));
+  if (records_.is_shared()) CO_TRY(saved);
   // Deleting is how a full disk is emptied, so it goes on if need be. A crash would then list what is half gone.
   if (!saved) log::warn("deleting a snapshot with its intent unsaved", {{"snapshotID", doomed->record.id}});
   listed_.erase(doomed->record.id);
-  turn.reset();
-  co_return co_await discard(doomed);
+  co_return doomed;
 }
 
 Task<Result<SandboxPtr>> Snapshots::restore(std::string id_or_name, SandboxRecord record, request::Create request) {
@@ -185,6 +230,10 @@ Task<Result<std::vector<Result<SandboxPtr>>>> Snapshots::fork(std::string sandbo
   request::Create creation{request.timeout};
   {
     CO_TRY_LET(source, co_await fleet_.hold(std::move(sandbox_id)));
+    creation.expected_size = source.record().size;
+    // With no room for even one copy, the snapshot would be taken for nothing.
+    CO_TRY(parts_.admission.check_takes_creates());
+    CO_TRY(co_await parts_.admission.admit(source.record().team, creation.expected_size.of_running_sandbox()));
     CO_TRY_LET(origin, co_await capture(source, true));
     creation.origin = std::move(origin);
     const SandboxRecord& parent = source.record();

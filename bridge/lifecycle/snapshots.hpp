@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "bridge/lifecycle/fleet.hpp"
+#include "bridge/shared/shared_records.hpp"
 
 namespace envd::bridge {
 
@@ -25,12 +26,16 @@ class Snapshots {
 
   // After the fleet's.
   Result<> recover();
+  // Catches up with other nodes.
+  Task<Result<>> refresh() { return records_.refresh(); }
   // If the store keeps nothing, has the launcher forget them all.
   Task<> close();
 
   std::vector<const SnapshotRecord*> all() const;
   // A name means the newest snapshot that was given it.
-  const SnapshotRecord* find(std::string_view id_or_name) const;
+  const SnapshotRecord* find(std::string_view id_or_name, std::string_view team = operator_team) const;
+  // The same, or `not_found`.
+  Result<std::string> id_of(std::string_view id_or_name, std::string_view team) const;
 
   Task<Result<SnapshotRecord>> take(std::string sandbox_id, std::string name, bool keep_memory = true);
   // Its name goes with it: older snapshots that had the same one are left with their ids.
@@ -43,6 +48,7 @@ class Snapshots {
  private:
   struct Entry {
     SnapshotRecord record;
+    bool is_saved_here = false;  // it dates from before the node joined a cluster, and is yet to be shared
     std::size_t users = 0;
     Event released;
   };
@@ -51,6 +57,9 @@ class Snapshots {
 
   Result<EntryPtr> entry(std::string_view id_or_name) const;
   Task<Result<SnapshotRecord>> capture(const Held& source, bool keep_memory);
+  Task<Result<>> reload();
+  Task<Result<>> publish(EntryPtr entry);
+  Task<Result<EntryPtr>> unlist(std::string id_or_name);
   Task<Result<>> amend(EntryPtr entry, SnapshotRecord record);
   Task<Result<>> keep_during_recovery(EntryPtr origin, std::string sandbox_id);
   Task<Result<>> discard(EntryPtr entry);
@@ -61,7 +70,7 @@ class Snapshots {
   FleetParts parts_;
   Duration retry_interval_;
   std::map<std::string, EntryPtr, std::less<>> listed_;
-  Mutex removing_;
+  SharedRecords records_{[this] { return reload(); }};
   TaskGroup retries_;
 };
 

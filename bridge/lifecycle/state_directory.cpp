@@ -8,6 +8,7 @@
 
 #include "base/blocking.hpp"
 #include "base/log.hpp"
+#include "base/loop.hpp"
 #include "bridge/lifecycle/state_format.hpp"
 #include "bridge/metrics/metrics.hpp"
 
@@ -29,7 +30,7 @@ Result<> make_directories(const std::string& path, mode_t mode) {
 }
 
 void report_unusable(const std::string& path, const Error& error) {
-  ++metrics().unusable_state_files;
+  post_to_loop([] { ++metrics().unusable_state_files; });
   // What could not be read, or comes from a later release, may be sound.
   const bool damaged = error.os_error == 0 && error.code != Code::unimplemented;
   const std::string aside = path + ".damaged";
@@ -88,6 +89,22 @@ Result<> append_line(const std::string& directory, std::string line, std::size_t
   return {};
 }
 
+Task<Result<>> write_in(std::string parent, std::string id, std::optional<std::string> content) {
+  auto job = [parent, path = fmt::format("{}/{}.json", parent, id), text = std::move(content)] {
+    return text ? replace_file(path, *text, 0600) : remove_file(parent, path);
+  };
+  const Result<> outcome = co_await blocking(job);
+  if (outcome) co_return {};
+  log::error("cannot save state", {{"error", outcome.error().message}});
+  co_return fail(Code::internal, "cannot save state: {}", outcome.error().message);
+}
+
+// Removes the file if there is no content.
+Task<Result<>> write(std::string_view directory, std::string_view folder, std::string id,
+                     std::optional<std::string> content) {
+  return write_in(fmt::format("{}/{}", directory, folder), std::move(id), std::move(content));
+}
+
 }  // namespace
 
 Result<Fd> StateDirectory::lock(const std::string& directory) {
@@ -108,19 +125,48 @@ Result<std::vector<SandboxRecord>> StateDirectory::load_sandboxes() {
 }
 
 Result<std::vector<SnapshotRecord>> StateDirectory::load_snapshots() {
-  return load_all<SnapshotRecord>(directory_, snapshot_folder);
+  TRY_LET(records, load_all<SnapshotRecord>(directory_, snapshot_folder));
+  if (shared_.empty()) return std::move(records);
+  TRY(make_directories(fmt::format("{}/{}", shared_, snapshot_folder), 0700));
+  // A crash between the two writes of `save_shared` has left both.
+  std::erase_if(records, [this](const SnapshotRecord& record) {
+    const auto path_in = [&](std::string_view top) {
+      return fmt::format("{}/{}/{}.json", top, snapshot_folder, record.id);
+    };
+    if (::access(path_in(shared_).c_str(), F_OK) < 0) return false;
+    ::unlink(path_in(directory_).c_str());
+    return true;
+  });
+  return std::move(records);
+}
+
+Task<Result<std::vector<SnapshotRecord>>> StateDirectory::load_shared_snapshots() {
+  auto job = [directory = shared_] { return load_all<SnapshotRecord>(directory, snapshot_folder); };
+  co_return co_await blocking(job);
+}
+
+Task<Result<>> StateDirectory::save_shared(SnapshotRecord record) const {
+  const std::string& from = record.complete ? directory_ : shared_;
+  const std::string& to = record.complete ? shared_ : directory_;
+  CO_TRY(co_await write(to, snapshot_folder, record.id, to_state_file(record)));
+  co_return co_await write(from, snapshot_folder, record.id, std::nullopt);
 }
 
 Task<Result<>> StateDirectory::save(const SandboxRecord& record) {
-  return write(sandbox_folder, record.id, to_state_file(record));
+  return write(directory_, sandbox_folder, record.id, to_state_file(record));
 }
 
 Task<Result<>> StateDirectory::save(const SnapshotRecord& record) {
-  return write(snapshot_folder, record.id, to_state_file(record));
+  if (!shared_.empty()) return save_shared(record);
+  return write(directory_, snapshot_folder, record.id, to_state_file(record));
 }
 
-Task<Result<>> StateDirectory::erase(const SandboxRecord& record) { return write(sandbox_folder, record.id, {}); }
-Task<Result<>> StateDirectory::erase(const SnapshotRecord& record) { return write(snapshot_folder, record.id, {}); }
+Task<Result<>> StateDirectory::erase(const SandboxRecord& record) {
+  return write(directory_, sandbox_folder, record.id, {});
+}
+Task<Result<>> StateDirectory::erase(const SnapshotRecord& record) {
+  return write(directory_, snapshot_folder, record.id, {});
+}
 
 std::string StateDirectory::load_events() {
   std::string text;
@@ -137,18 +183,6 @@ Task<Result<>> StateDirectory::append_event(std::string line) {
     return append_line(directory, text, limit);
   };
   co_return co_await blocking(job);
-}
-
-Task<Result<>> StateDirectory::write(std::string_view folder, std::string id,
-                                     std::optional<std::string> content) const {
-  auto job = [parent = fmt::format("{}/{}", directory_, folder), id = std::move(id), text = std::move(content)] {
-    const std::string path = fmt::format("{}/{}.json", parent, id);
-    return text ? replace_file(path, *text, 0600) : remove_file(parent, path);
-  };
-  const Result<> outcome = co_await blocking(job);
-  if (outcome) co_return {};
-  log::error("cannot save state", {{"error", outcome.error().message}});
-  co_return fail(Code::internal, "cannot save state: {}", outcome.error().message);
 }
 
 }  // namespace envd::bridge

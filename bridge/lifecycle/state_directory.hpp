@@ -11,14 +11,18 @@ class StateDirectory final : public Store {
   // Makes the directory if need be, and keeps other bridges out for as long as any process has the descriptor.
   static Result<Fd> lock(const std::string& directory);
   // At least the newest `event_bytes` of events are kept, and at most twice that.
-  StateDirectory(std::string directory, std::size_t event_bytes)
-      : directory_(std::move(directory)), event_bytes_(event_bytes) {}
+  StateDirectory(std::string directory, std::string shared_directory, std::size_t event_bytes)
+      : directory_(std::move(directory)), shared_(std::move(shared_directory)), event_bytes_(event_bytes) {}
 
   bool is_durable() const override { return true; }
 
   // A file that cannot be used is logged and skipped, and set aside if it is damaged.
   Result<std::vector<SandboxRecord>> load_sandboxes() override;
   Result<std::vector<SnapshotRecord>> load_snapshots() override;
+  std::string shared_snapshots_version() const override {
+    return shared_.empty() ? "" : shared_ + "/snapshots.version";
+  }
+  Task<Result<std::vector<SnapshotRecord>>> load_shared_snapshots() override;
   std::string load_events() override;
 
   Task<Result<>> save(const SandboxRecord& record) override;
@@ -28,10 +32,10 @@ class StateDirectory final : public Store {
   Task<Result<>> append_event(std::string line) override;
 
  private:
-  // Removes the file if there is no content.
-  Task<Result<>> write(std::string_view folder, std::string id, std::optional<std::string> content) const;
+  Task<Result<>> save_shared(SnapshotRecord record) const;
 
   std::string directory_;
+  std::string shared_;
   std::size_t event_bytes_;
 };
 

@@ -177,6 +177,7 @@ std::string to_state_file(const SnapshotRecord& record) {
   write_settings(json, record.settings);
   write_rules(json, record.network);
   write_mounts(json, record.mounts);
+  write_size(json, record.size);
   json.member("allowPublicTraffic", record.public_traffic);
   write_time(json, "takenAt", record.taken_at).member("teamID", record.team).end_object();
   return text + "\n";
@@ -189,6 +190,7 @@ Result<> from_state_file(std::string_view text, SnapshotRecord& record) {
   read_settings(file, record.settings);
   read_rules(file.read("allowPublicTraffic", record.public_traffic), record.network);
   read_mounts(file, record.mounts);
+  read_size(file, record.size);
   return file.require("takenAt", record.taken_at).status();
 }
 

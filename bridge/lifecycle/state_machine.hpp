@@ -29,6 +29,7 @@ struct Create {
   Timeout timeout;
   std::optional<SnapshotRecord> origin;
   std::optional<NetworkRules> network;  // in place of the origin's
+  MachineSize expected_size;            // for admission, until the launcher tells
 };
 // For a pooled sandbox, which becomes what `wanted` asks for.
 struct Claim {

@@ -19,6 +19,10 @@ class Store {
   // For start-up; they block.
   virtual Result<std::vector<SandboxRecord>> load_sandboxes() { return std::vector<SandboxRecord>(); }
   virtual Result<std::vector<SnapshotRecord>> load_snapshots() { return std::vector<SnapshotRecord>(); }
+  // In a cluster, a snapshot's record is shared for as long as it is complete, and `load_snapshots` leaves it out.
+  // This is the file that orders changes to those, or empty outside a cluster.
+  virtual std::string shared_snapshots_version() const { return {}; }
+  virtual Task<Result<std::vector<SnapshotRecord>>> load_shared_snapshots() { co_return std::vector<SnapshotRecord>(); }
   // Lines, oldest first. Some may have been cut by a crash.
   virtual std::string load_events() { return {}; }
 

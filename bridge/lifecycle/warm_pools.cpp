@@ -43,14 +43,26 @@ Task<> WarmPools::close() {
   co_await parts_.operations.until_idle();
 }
 
-Task<Result<SandboxPtr>> WarmPools::create(SandboxRecord record, request::Create request) {
+WarmPools::Pool* WarmPools::pool_for(const SandboxRecord& record) {
   const auto found = pools_.find(record.template_id);
-  Pool* const pool = found == pools_.end() ? nullptr : &found->second;
-  if (pool && !pool->guests.empty() && fits(record.size, pool->guests.front()->record().size)) {
+  if (found == pools_.end() || found->second.guests.empty()) return nullptr;
+  return fits(record.size, found->second.guests.front()->record().size) ? &found->second : nullptr;
+}
+
+Task<Result<SandboxPtr>> WarmPools::create(SandboxRecord record, request::Create request) {
+  Admission::Reservation reservation;
+  if (const Pool* const pool = pool_for(record)) {
+    CO_TRY(parts_.admission.check_takes_creates());
+    const Resources wanted = pool->guests.front()->record().size.of_running_sandbox();
+    CO_TRY_LET(admitted, co_await parts_.admission.admit_within_team(record.team, wanted));
+    reservation = std::move(admitted);
+    if (!pool_for(record)) reservation = {};  // others were faster
+  }
+  if (Pool* const pool = pool_for(record)) {
     const SandboxPtr guest = pool->guests.front();
     pool->guests.pop_front();
     const request::Claim claim{record, request};
-    Result<SandboxPtr> claimed = co_await fleet_.claim(guest, claim);
+    Result<SandboxPtr> claimed = co_await fleet_.claim(guest, claim, std::move(reservation));
     // Only now, since starting its successor would slow this call. The pools may have been closed meanwhile.
     if (const auto same = pools_.find(record.template_id); same != pools_.end()) same->second.shrunk.notify();
     if (claimed) co_return std::move(claimed);

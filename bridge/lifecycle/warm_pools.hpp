@@ -35,6 +35,8 @@ class WarmPools {
     Event shrunk;
   };
 
+  // Null unless it has a guest that fits.
+  Pool* pool_for(const SandboxRecord& record);
   Task<> keep_full(std::string name, std::size_t size);
   Task<> keep_sound();
   void discard(Pool& pool, const SandboxPtr& guest, std::string_view reason);

@@ -85,6 +85,10 @@ std::string render_metrics(const Gauges& gauges) {
   }
   describe(out, "ends_total", "counter", "Sandboxes that ended, by reason.");
   for (const auto& [reason, count] : all.ends) sample(out, fmt::format(R"(ends_total{{reason="{}"}})", reason), count);
+  describe(out, "admission_refusals_total", "counter", "Calls that there was no room for, by the limit.");
+  for (const auto& [limit, count] : all.admission_refusals)
+    sample(out, fmt::format(R"(admission_refusals_total{{limit="{}"}})", limit), count);
+  counter(out, "forwarded_requests_total", "Requests passed on to another node.", all.forwarded_requests);
   counter(out, "guest_connections_total", "Connections made to guests.", all.guest_connections);
   counter(out, "guest_failures_total", "Requests that a guest failed to answer in full.", all.guest_failures);
   counter(out, "bytes_to_guests_total", "Body bytes relayed to guests.", all.bytes_to_guests);

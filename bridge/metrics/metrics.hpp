@@ -30,6 +30,8 @@ struct Metrics {
   std::map<std::pair<std::string_view, int>, std::uint64_t> requests;         // by kind and status
   std::map<std::pair<std::string_view, bool>, std::uint64_t> launcher_calls;  // by verb and success
   std::map<std::string_view, std::uint64_t> ends;                             // by reason
+  std::map<std::string_view, std::uint64_t> admission_refusals;               // by limit
+  std::uint64_t forwarded_requests = 0;
   std::uint64_t guest_connections = 0;
   std::uint64_t guest_failures = 0;
   std::uint64_t bytes_to_guests = 0;

@@ -1,3 +1,3 @@
 add_subdirectory(folder)
 add_subdirectory(worker)
-envd_layer(USES bridge_guest bridge_mounts_worker fs)
+envd_layer(USES bridge_guest bridge_shared bridge_mounts_worker fs)

@@ -90,7 +90,7 @@ Task<> Attachments::keep_attached(bridge::EndpointPtr endpoint, bridge::Mount mo
 
 Result<Assignment> Attachments::assign(const bridge::Mount& mount) const {
   if (!mount.is_volume()) return roots_.assign(mount.host_path, mount.read_only);
-  TRY_LET(volume, volumes_.find(mount.volume_id));
+  TRY_LET(volume, volumes_.find(mount.volume_id, operator_team));
   return Assignment{volume->directory, std::string(volume_files), mount.read_only, volume->size_limit};
 }
 

@@ -26,6 +26,7 @@ Result<> read_record(Volume& volume) {
   TRY_LET(file, JsonObject::parse(text));
   std::int64_t version = 0;
   file.require("version", version).require("name", volume.name).require("token", volume.token);
+  file.read("teamID", volume.team);
   if (version > format_version) file.reject("version", "is of a later release");
   if (volume.token.empty()) file.reject("token", "is empty");
   return file.status();
@@ -46,6 +47,7 @@ Result<> make_on_disk(const Volume& volume) {
       .member("version", format_version)
       .member("name", volume.name)
       .member("token", volume.token)
+      .member("teamID", volume.team)
       .end_object();
   TRY(replace_file(record_path(volume), text + "\n", 0600));
   TRY_LET(parent, open_at(AT_FDCWD, volume.directory + "/..", O_RDONLY | O_DIRECTORY));
@@ -59,29 +61,58 @@ void remove_from_disk(const std::string& directory, const std::string& id) {
   if (!removed) log::warn("a deleted volume's files remain", {{"volumeID", id}, {"error", removed.error().message}});
 }
 
-}  // namespace
+struct Listing {
+  std::vector<Volume> volumes;
+  std::vector<std::string> remains;  // the ids of those that were half made, or half deleted
+};
 
-Result<> Volumes::load(const std::string& state_directory, std::uint64_t size_limit) {
-  if (state_directory.empty()) return {};
-  directory_ = state_directory + "/volumes";
-  size_limit_ = size_limit;
-  if (::mkdir(directory_.c_str(), 0700) < 0 && errno != EEXIST) return os_error(errno, "cannot make '{}'", directory_);
-  TRY_LET(ids, list_names(directory_));
+Result<Listing> list_volumes(const std::string& directory, std::uint64_t size_limit, bool resets_usage) {
+  TRY_LET(ids, list_names(directory));
+  Listing found;
   for (const std::string& id : ids) {
     if (!id.starts_with("vol-")) continue;
-    Volume volume{.id = id, .directory = fmt::format("{}/{}", directory_, id), .size_limit = size_limit};
+    Volume volume{.id = id, .directory = fmt::format("{}/{}", directory, id), .size_limit = size_limit};
     const Result<> read = read_record(volume);
     if (read) {
       // The usage is never synced, so after a power cut it may be too low.
-      (void)open_at(AT_FDCWD, ledger_path(volume), O_WRONLY | O_CREAT | O_TRUNC, 0600);
-      volumes_[id] = std::make_shared<const Volume>(std::move(volume));
+      if (resets_usage) (void)open_at(AT_FDCWD, ledger_path(volume), O_WRONLY | O_CREAT | O_TRUNC, 0600);
+      found.volumes.push_back(std::move(volume));
     } else if (read.error().os_error == ENOENT) {
-      in_background([directory = directory_, id] { remove_from_disk(directory, id); });  // half made, or half deleted
+      found.remains.push_back(id);
     } else {
       log::error("skipped a volume", {{"volumeID", id}, {"error", read.error().message}});
     }
   }
-  return {};
+  return found;
+}
+
+}  // namespace
+
+Task<Result<>> Volumes::load(Storage storage, std::uint64_t size_limit) {
+  if (storage.directory.empty()) co_return {};
+  directory_ = storage.directory + "/volumes";
+  size_limit_ = size_limit;
+  CO_TRY(make_private_directory(directory_));
+  if (storage.is_shared) records_.share(directory_ + ".version");
+  co_return co_await records_.load();
+}
+
+Task<Result<>> Volumes::reload() {
+  const bool is_first = !std::exchange(is_loaded_, true);
+  auto job = [directory = directory_, limit = size_limit_, is_first] {
+    return list_volumes(directory, limit, is_first);
+  };
+  CO_TRY_LET(found, co_await blocking(job));
+  ById before = std::exchange(volumes_, {});
+  for (const Volume& volume : found.volumes) {
+    // The same pointer, since its holders keep the volume from being deleted.
+    const VolumePtr& known = before[volume.id];
+    volumes_[volume.id] = known ? known : std::make_shared<const Volume>(volume);
+  }
+  if (!is_first) co_return {};
+  for (const std::string& id : found.remains)
+    in_background([directory = directory_, id] { remove_from_disk(directory, id); });
+  co_return {};
 }
 
 Result<> Volumes::check_offered() const {
@@ -90,28 +121,37 @@ Result<> Volumes::check_offered() const {
   return {};
 }
 
-Result<VolumePtr> Volumes::find(std::string_view id_or_name) const {
+Result<VolumePtr> Volumes::find(std::string_view id_or_name, std::string_view team) const {
   TRY(check_offered());
-  if (const auto found = volumes_.find(id_or_name); found != volumes_.end()) return found->second;
+  if (const auto found = volumes_.find(id_or_name); found != volumes_.end() && may_see(team, found->second->team))
+    return found->second;
   for (const auto& [id, volume] : volumes_) {
-    if (volume->name == id_or_name) return volume;
+    if (volume->name == id_or_name && volume->team == team) return volume;
   }
   return fail(Code::not_found, "volume '{}' was not found", excerpt(id_or_name));
 }
 
-Task<Result<VolumePtr>> Volumes::create(std::string name) {
+VolumePtr Volumes::authenticate(std::string_view id_or_name, std::string_view token) const {
+  for (const auto& [id, volume] : volumes_) {
+    if ((id == id_or_name || volume->name == id_or_name) && secrets_equal(token, volume->token)) return volume;
+  }
+  return nullptr;
+}
+
+Task<Result<VolumePtr>> Volumes::create(std::string name, std::string team) {
   CO_TRY(check_offered());
   if (name.size() > longest_name ||
       to_lower(name).find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_-") != std::string::npos) {
     co_return fail(Code::invalid_argument, "a volume's name has up to {} letters, digits, '_' and '-'", longest_name);
   }
-  const Mutex::Lock turn = co_await creating_.lock();
-  if (find(name)) co_return fail(Code::already_exists, "volume '{}' exists already", name);
+  const auto turn = co_await records_.take_turn();
+  CO_TRY(turn);
+  if (find(name, team)) co_return fail(Code::already_exists, "volume '{}' exists already", name);
   if (volumes_.size() >= most_volumes)
     co_return fail(Code::resource_exhausted, "this bridge has {} volumes", most_volumes);
   const std::string id = "vol-" + random_id(20);
-  const Volume volume{id, name.empty() ? id : name, to_hex(random_bytes(32)), fmt::format("{}/{}", directory_, id),
-                      size_limit_};
+  const Volume volume{
+      id, name.empty() ? id : name, to_hex(random_bytes(32)), fmt::format("{}/{}", directory_, id), size_limit_, team};
   auto job = [volume, directory = directory_] {
     Result<> made = make_on_disk(volume);
     if (!made) remove_from_disk(directory, volume.id);
@@ -121,21 +161,24 @@ Task<Result<VolumePtr>> Volumes::create(std::string name) {
   co_return volumes_[id] = std::make_shared<const Volume>(volume);
 }
 
-Task<Result<>> Volumes::remove(std::string id) {
+Task<Result<>> Volumes::remove_record(const std::string& id) {
+  const auto turn = co_await records_.take_turn();
+  CO_TRY(turn);
   auto entry = volumes_.extract(id);
   if (!entry) co_return {};
   const Volume volume = *entry.mapped();
   Result<> outcome = fail(Code::failed_precondition, "volume '{}' is being mounted", volume.name);
-  if (entry.mapped().use_count() == 1) {
-    auto job = [volume, directory = directory_]() -> Result<> {
-      TRY(remove_file(volume.directory, record_path(volume)));
-      remove_from_disk(directory, volume.id);
-      return {};
-    };
-    outcome = co_await blocking(job, Lane::transfer);
-  }
+  auto job = [volume] { return remove_file(volume.directory, record_path(volume)); };
+  if (entry.mapped().use_count() == 1) outcome = co_await blocking(job);
   if (!outcome) volumes_.insert(std::move(entry));
   co_return std::move(outcome);
+}
+
+Task<Result<>> Volumes::remove(std::string id) {
+  CO_TRY(co_await remove_record(id));
+  auto job = [directory = directory_, id] { remove_from_disk(directory, id); };
+  co_await blocking(job, Lane::transfer);
+  co_return {};
 }
 
 }  // namespace envd::mounts

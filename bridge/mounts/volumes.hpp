@@ -6,8 +6,9 @@
 #include <memory>
 #include <string>
 
-#include "base/event.hpp"
-#include "base/result.hpp"
+#include "bridge/shared/shared_records.hpp"
+#include "bridge/shared/storage.hpp"
+#include "bridge/teams/team.hpp"
 
 namespace envd::mounts {
 
@@ -17,6 +18,7 @@ struct Volume {
   std::string token;  // for the content calls
   std::string directory;
   std::uint64_t size_limit = 0;
+  std::string team{operator_team};
 };
 // Whoever holds one keeps the volume from being deleted.
 using VolumePtr = std::shared_ptr<const Volume>;
@@ -25,21 +27,29 @@ class Volumes {
  public:
   using ById = std::map<std::string, VolumePtr, std::less<>>;
 
-  // It blocks. With no state directory there are no volumes.
-  Result<> load(const std::string& state_directory, std::uint64_t size_limit);
+  // With no directory there are no volumes.
+  Task<Result<>> load(Storage storage, std::uint64_t size_limit);
+  Task<Result<>> refresh() { return records_.refresh(); }
+  Resources size_of_each() const { return {.disk_mb = static_cast<std::int64_t>(size_limit_ >> 20)}; }
   Result<> check_offered() const;
 
   const ById& all() const { return volumes_; }
-  Result<VolumePtr> find(std::string_view id_or_name) const;
+  Result<VolumePtr> find(std::string_view id_or_name, std::string_view team) const;
+  // Of any team. Null unless the token is that volume's.
+  VolumePtr authenticate(std::string_view id_or_name, std::string_view token) const;
   // These two must not be cancelled. An empty name becomes the id.
-  Task<Result<VolumePtr>> create(std::string name);
+  Task<Result<VolumePtr>> create(std::string name, std::string team);
   Task<Result<>> remove(std::string id);
 
  private:
+  Task<Result<>> reload();
+  Task<Result<>> remove_record(const std::string& id);
+
   std::string directory_;
   std::uint64_t size_limit_ = 0;
   ById volumes_;
-  Mutex creating_;
+  bool is_loaded_ = false;
+  SharedRecords records_{[this] { return reload(); }};
 };
 
 }  // namespace envd::mounts

@@ -132,7 +132,7 @@ class GuestUpstream final : public Upstream {
   RoutedBy routed_by_;
 };
 
-class BridgeUpstream final : public Upstream {
+class BridgeUpstream : public Upstream {
  public:
   explicit BridgeUpstream(http::Client& client) : client_(client) {}
 
@@ -144,6 +144,21 @@ class BridgeUpstream final : public Upstream {
  private:
   http::Client& client_;
   std::unique_ptr<Stream> upgraded_;
+};
+
+class NodeUpstream final : public BridgeUpstream {
+ public:
+  NodeUpstream(http::Client& client, http::Exchange& exchange) : BridgeUpstream(client), exchange_(exchange) {}
+
+  http::Headers filter(const http::Headers& answer) override {
+    http::Headers kept = BridgeUpstream::filter(answer);
+    if (kept.find(authenticated_header)) exchange_.trust();
+    kept.remove(authenticated_header);
+    return kept;
+  }
+
+ private:
+  http::Exchange& exchange_;
 };
 
 Task<> relay_upgraded(http::Exchange& exchange, Upstream& upstream, std::string protocol) {
@@ -166,7 +181,9 @@ Task<Result<>> relay_answer(http::Exchange& exchange, bool may_upgrade, Upstream
   std::string protocol = head->headers.joined("Upgrade");
   std::optional<std::uint64_t> length = client.body_size();
   if (exchange.request().method == "HEAD") length = parse_integer<std::uint64_t>(head->headers.get("Content-Length"));
+  const bool is_authenticated = exchange.response_headers().count(authenticated_header) > 0;
   exchange.response_headers() = upstream.filter(std::exchange(head->headers, {}));
+  if (is_authenticated) exchange.response_headers().set(authenticated_header, "1");
   if (status == 101) {
     co_await relay_upgraded(exchange, upstream, std::move(protocol));
     co_return {};
@@ -194,6 +211,11 @@ Task<Result<>> forward(http::Exchange& exchange, http::RequestHead head, RoutedB
 Task<Result<>> forward_unchanged(http::Exchange& exchange, http::Client& client) {
   BridgeUpstream upstream(client);
   co_return co_await forward_to(upstream, exchange, head_for_bridge(exchange.request()));
+}
+
+Task<Result<>> forward_to_node(http::Exchange& exchange, http::RequestHead head, http::Client& client) {
+  NodeUpstream upstream(client, exchange);
+  co_return co_await forward_to(upstream, exchange, std::move(head));
 }
 
 }  // namespace envd::bridge

@@ -12,5 +12,7 @@ Task<Result<>> forward(http::Exchange& exchange, http::RequestHead head, RoutedB
 
 // The same, to another process of the bridge.
 Task<Result<>> forward_unchanged(http::Exchange& exchange, http::Client& client);
+// The same, to another node.
+Task<Result<>> forward_to_node(http::Exchange& exchange, http::RequestHead head, http::Client& client);
 
 }  // namespace envd::bridge

@@ -22,11 +22,11 @@ bool is_among(std::string_view name, const Names& names) {
   return std::ranges::find(names, name) != names.end();
 }
 
-bool is_api_key(std::string_view name, std::string_view value, std::string_view api_key) {
-  if (equals_ignoring_case(name, "X-API-Key")) return secrets_equal(value, api_key);
+std::optional<Team> owner_of_key(std::string_view name, std::string_view value, const Keys& keys) {
+  if (equals_ignoring_case(name, "X-API-Key")) return keys.team_with(value);
   const auto [scheme, credential] = cut(value, ' ');
-  return equals_ignoring_case(name, "Authorization") && equals_ignoring_case(scheme, "Bearer") &&
-         secrets_equal(trim(credential), api_key);
+  if (!equals_ignoring_case(name, "Authorization") || !equals_ignoring_case(scheme, "Bearer")) return std::nullopt;
+  return keys.team_with(trim(credential));
 }
 
 bool carries(const http::Headers& headers, std::string_view name, std::string_view secret) {
@@ -47,10 +47,7 @@ void pass_on_upgrade(const http::RequestHead& request, http::Headers& headers) {
 }
 
 void describe_arrival(http::Headers& headers, std::uint16_t port, const Access& access, const Arrival& arrival) {
-  if (!arrival.client_ip.empty()) {
-    const std::string earlier = headers.joined("X-Forwarded-For");
-    headers.set("X-Forwarded-For", fmt::format("{}{}{}", earlier, earlier.empty() ? "" : ", ", arrival.client_ip));
-  }
+  add_forwarded_for(headers, arrival.client_ip);
   if (!headers.find("X-Forwarded-Proto")) headers.add("X-Forwarded-Proto", arrival.encrypted ? "https" : "http");
   if (access.masked_host.empty()) return;
   headers.set("X-Forwarded-Host", headers.get("Host"));
@@ -77,9 +74,17 @@ std::string expand_host_mask(std::string mask, std::uint16_t port) {
   return mask;
 }
 
-bool has_api_key(const http::Headers& headers, std::string_view api_key) {
-  return std::ranges::any_of(headers,
-                             [&](const auto& field) { return is_api_key(field.first, field.second, api_key); });
+void add_forwarded_for(http::Headers& headers, std::string_view client_ip) {
+  if (client_ip.empty()) return;
+  const std::string earlier = headers.joined("X-Forwarded-For");
+  headers.set("X-Forwarded-For", fmt::format("{}{}{}", earlier, earlier.empty() ? "" : ", ", client_ip));
+}
+
+std::optional<Team> team_of(const http::Headers& headers, const Keys& keys) {
+  for (const auto& [name, value] : headers) {
+    if (std::optional<Team> team = owner_of_key(name, value, keys)) return team;
+  }
+  return std::nullopt;
 }
 
 bool has_access_token(const http::Headers& headers, const Access& access) {
@@ -97,13 +102,15 @@ std::optional<std::uint64_t> forwards_left(const http::RequestHead& request) {
 }
 
 http::RequestHead head_for_guest(const http::RequestHead& request, const Destination& destination, const Access& access,
-                                 const Arrival& arrival, std::string_view api_key) {
+                                 const Arrival& arrival, const Keys& keys) {
   // The code port is held by the agent or by a server of its own uid, which asks the agent for /envs with the token.
   const bool reaches_agent = destination.port == agent_port || destination.port == code_port;
   http::RequestHead head{request.method, destination.target};
   for (const auto& [spelling, value] : http::end_to_end(request.headers)) {
     const std::string name = to_lower(spelling);
-    if (is_among(name, traffic_token_names) || is_api_key(name, value, api_key)) continue;
+    if (is_among(name, traffic_token_names) || equals_ignoring_case(name, peer_header) ||
+        owner_of_key(name, value, keys))
+      continue;
     if (name != "x-access-token" || reaches_agent) head.headers.add(spelling, value);
   }
   pass_on_upgrade(request, head.headers);
@@ -129,6 +136,7 @@ http::Headers headers_for_client(const http::Headers& answer, RoutedBy routed_by
     if (shares_origin && is_among(name, of_the_origin)) continue;
     // Browsers apply this one to the whole registered domain, and so to every sandbox.
     if (name == "clear-site-data") continue;
+    if (equals_ignoring_case(name, authenticated_header)) continue;
     headers.add(spelling, name == "set-cookie" ? without_domain(value) : value);
   }
   // A further policy can only tighten the guest's own.

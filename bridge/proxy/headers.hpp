@@ -6,9 +6,15 @@
 
 #include "bridge/guest/endpoint.hpp"
 #include "bridge/proxy/routing.hpp"
+#include "bridge/teams/keys.hpp"
 #include "rpc/http/head.hpp"
 
 namespace envd::bridge {
+
+// Between the nodes of a cluster. In a request, the proof that a node has sent it.
+inline constexpr std::string_view peer_header = "Envd-Peer";
+// In the answer to one: the client has proved a token, which the forwarding node cannot tell by itself.
+inline constexpr std::string_view authenticated_header = "Envd-Peer-Authenticated";
 
 // How a request came.
 struct Arrival {
@@ -19,19 +25,22 @@ struct Arrival {
 // Puts the port wherever the mask says ${PORT}.
 std::string expand_host_mask(std::string mask, std::uint16_t port);
 
-bool has_api_key(const http::Headers& headers, std::string_view api_key);
+// The owner of the API key in the request, if it has a valid one.
+std::optional<Team> team_of(const http::Headers& headers, const Keys& keys);
 bool has_access_token(const http::Headers& headers, const Access& access);
 bool has_traffic_token(const http::Headers& headers, const Access& access);
 
 // Max-Forwards, for the two methods that it limits.
 std::optional<std::uint64_t> forwards_left(const http::RequestHead& request);
 
-// For another process of the bridge, which does all the checking.
+void add_forwarded_for(http::Headers& headers, std::string_view client_ip);
+
+// For another process or node of the bridge, which does all the checking.
 http::RequestHead head_for_bridge(const http::RequestHead& request);
 // Drops what belongs to the client's connection, and each credential that the guest has no need of. `Upgrade` is there
 // only if the guest may agree to it. The caller frames the body.
 http::RequestHead head_for_guest(const http::RequestHead& request, const Destination& destination, const Access& access,
-                                 const Arrival& arrival, std::string_view api_key);
+                                 const Arrival& arrival, const Keys& keys);
 
 // Drops what belongs to the guest's connection, and whatever would let a guest act on an origin that it shares.
 http::Headers headers_for_client(const http::Headers& answer, RoutedBy routed_by);

@@ -18,25 +18,6 @@ constexpr std::string_view port_closed = "The sandbox is running but port is not
 constexpr std::string_view needs_traffic_token =
     "This port needs the sandbox's traffic token, in E2B-Traffic-Access-Token";
 
-void refuse(http::Exchange& exchange, const Destination& destination, int status, std::string_view message) {
-  if (exchange.status() != 0) return;  // leaving the answer unfinished cuts it
-  std::string body;
-  JsonWriter json(body);
-  json.begin_object();
-  if (status == 404) {
-    json.member("path", cut(destination.target, '?').first);
-  } else {
-    json.member("sandboxId", destination.sandbox_id);
-  }
-  if (message.starts_with(port_closed)) json.member("port", destination.port);
-  json.member("message", message).member("code", status).end_object();
-
-  exchange.response_headers() = {};
-  exchange.response_headers().set("X-Content-Type-Options", "nosniff");
-  http::allow_any_origin(exchange);
-  exchange.respond(status, "application/json; charset=utf-8", body);
-}
-
 std::optional<SignedUrl> signed_url(std::string_view method, std::string_view target) {
   const auto [path, query_text] = cut(target, '?');
   if (path != "/files") return std::nullopt;
@@ -103,6 +84,25 @@ Task<Result<Tunnel>> reach(Guest& guest, std::uint16_t port, const Access& acces
 
 }  // namespace
 
+void refuse(http::Exchange& exchange, const Destination& destination, int status, std::string_view message) {
+  if (exchange.status() != 0) return;  // leaving the answer unfinished cuts it
+  std::string body;
+  JsonWriter json(body);
+  json.begin_object();
+  if (status == 404) {
+    json.member("path", cut(destination.target, '?').first);
+  } else {
+    json.member("sandboxId", destination.sandbox_id);
+  }
+  if (message.starts_with(port_closed)) json.member("port", destination.port);
+  json.member("message", message).member("code", status).end_object();
+
+  exchange.response_headers() = {};
+  exchange.response_headers().set("X-Content-Type-Options", "nosniff");
+  http::allow_any_origin(exchange);
+  exchange.respond(status, "application/json; charset=utf-8", body);
+}
+
 Result<std::optional<Destination>> Proxy::destination_of(const http::RequestHead& request) const {
   if (request.method == "CONNECT") return fail(Code::unimplemented, "this bridge does not support CONNECT");
   if (request.target == "*" && request.method == "OPTIONS") return std::nullopt;
@@ -137,6 +137,8 @@ Task<> Proxy::serve(http::Exchange& exchange, const Destination& destination) co
   const bool visiting = !authenticated && is_public(destination.port, access);
   const bool admitted = authenticated || visiting;
   if (authenticated) exchange.trust();
+  if (authenticated && exchange.request().headers.find(peer_header))
+    exchange.response_headers().set(authenticated_header, "1");
   if (!sandbox->guest() && !(admitted && access.auto_resume)) co_return refuse(exchange, destination, 502, not_found);
   // The agent does its own checking, and has routes that need no token.
   if (!admitted && destination.port != agent_port) co_return refuse_unauthenticated(exchange, destination);
@@ -147,7 +149,10 @@ Task<> Proxy::serve(http::Exchange& exchange, const Destination& destination) co
   }
 
   const Endpoint::OpenRequest counted(*sandbox, caller);
-  if (!sandbox->guest()) (void)co_await options_.wake(sandbox->id());
+  if (!sandbox->guest()) {
+    const Result<> woken = co_await options_.wake(sandbox->id());
+    if (!woken && woken.error().status == 429) co_return refuse(exchange, destination, 429, woken.error().message);
+  }
   const std::shared_ptr<Guest> guest = sandbox->guest();
   if (!guest) co_return refuse(exchange, destination, 502, not_found);
   if (visiting && !access.public_traffic) co_return refuse_unauthenticated(exchange, destination);
@@ -180,7 +185,7 @@ Task<Result<>> Proxy::pass_on(http::Exchange& exchange, const Destination& desti
   }
   const Address& client = exchange.peer().address;
   const Arrival arrival{client.kind == Address::Kind::tcp ? client.host : std::string_view(), options_.encrypted};
-  http::RequestHead head = head_for_guest(exchange.request(), destination, access, arrival, options_.api_key);
+  http::RequestHead head = head_for_guest(exchange.request(), destination, access, arrival, keys_);
   Link& link = std::get<Link>(way_in);
   if (destination.port == agent_port) link.make_parkable(head);
   if (access.https_ports.contains(destination.port)) {

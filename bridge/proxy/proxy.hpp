@@ -6,6 +6,7 @@
 
 #include "bridge/guest/registry.hpp"
 #include "bridge/proxy/routing.hpp"
+#include "bridge/teams/keys.hpp"
 #include "rpc/http/exchange.hpp"
 
 namespace envd::bridge {
@@ -19,7 +20,6 @@ struct Passage {
 
 struct ProxyOptions {
   std::string domain;
-  std::string api_key;  // only so that it can be kept from guests
   bool encrypted = false;
   std::size_t connections_per_sandbox = 0;
   bool visits_are_use = false;  // whether traffic to a public port keeps an idle sandbox alive
@@ -29,9 +29,14 @@ struct ProxyOptions {
   std::function<Task<>(const Passage&, Link&)> accompany = [](const Passage&, Link&) { return forever(); };
 };
 
+// Answers in the form that SDKs expect of sandbox traffic, or cuts an answer that has begun.
+void refuse(http::Exchange& exchange, const Destination& destination, int status, std::string_view message);
+
 class Proxy {
  public:
-  Proxy(const Registry& registry, ProxyOptions options) : registry_(registry), options_(std::move(options)) {}
+  // The keys are only kept from guests.
+  Proxy(const Registry& registry, const Keys& keys, ProxyOptions options)
+      : registry_(registry), keys_(keys), options_(std::move(options)) {}
 
   // Nothing if the request is not sandbox traffic.
   Result<std::optional<Destination>> destination_of(const http::RequestHead& request) const;
@@ -43,6 +48,7 @@ class Proxy {
                          Guest& guest) const;
 
   const Registry& registry_;
+  const Keys& keys_;
   ProxyOptions options_;
 };
 

@@ -16,11 +16,16 @@ namespace {
 constexpr Duration longest_turn = 24h;
 constexpr Duration between_sweeps = 10min;
 constexpr Duration between_log_saves = 1s;
+constexpr std::string_view superseded = "a newer one has been started";
 
 // Taken at the start: after an upgrade, the link names a file that is gone.
 const std::string& own_program() {
   static const std::string path = std::filesystem::read_symlink("/proc/self/exe");
   return path;
+}
+
+bool wants_same_tag(const BuildRecord& a, const BuildRecord& b) {
+  return std::ranges::find_first_of(a.wanted_tags, b.wanted_tags) != a.wanted_tags.end();
 }
 
 }  // namespace
@@ -40,6 +45,7 @@ struct Builds::Job {
 
   std::string template_id;
   std::string team;
+  std::optional<FileLock> lock;
   BuildRecord build;
   Recipe recipe;
   std::string base_directory;
@@ -50,6 +56,8 @@ struct Builds::Job {
   std::shared_ptr<BuildLog> log = std::make_shared<BuildLog>();
   std::optional<Error> cancellation;
   Event canceled;
+  std::size_t saved_entries = 0;
+  Mutex saving;
   bool has_ended = false;
   Event ended;
 };
@@ -78,9 +86,10 @@ Task<> Builds::close() {
 }
 
 Task<Result<std::string>> Builds::directory_of(Job& job, std::string reference) {
-  CO_TRY_LET(built, catalog_.locate(reference));
+  CO_TRY_LET(built, catalog_.locate(reference, job.team));
   if (built) co_return job.inputs.emplace_back(built)->directory;
   CO_TRY_LET(templates, co_await parts_.machines.templates());
+  std::erase_if(templates, [](const TemplateInfo& info) { return !info.is_hand_made; });
   const TemplateInfo* found = named(templates, reference);
   if (!found) co_return fail(Code::not_found, "template '{}' was not found", excerpt(reference));
   if (found->directory.empty()) co_return fail(Code::unimplemented, "the launcher's templates cannot be built on");
@@ -93,29 +102,41 @@ Task<Result<>> Builds::start(std::string template_id, std::string build_id, Reci
   auto job = std::make_shared<Job>();
   job->template_id = template_id;
   job->recipe = std::move(recipe);
+  const TemplateRecord* known = catalog_.find(template_id, operator_team);
+  if (const BuildRecord* build = known ? known->build(build_id) : nullptr;
+      build && build->status == BuildStatus::waiting) {
+    // It is busy if a repeat of this call has been faster.
+    Result<FileLock> lock = co_await FileLock::take(catalog_.lock_path(build_id), FileLock::Mode::exclusive, 2s);
+    if (!lock && lock.error().code != Code::unavailable) co_return lock.error();
+    if (lock) job->lock.emplace(std::move(*lock));
+  }
+
   bool is_repeat = false;
   const Catalog::Edit begin = [&](TemplateRecord& record) -> Result<> {
     BuildRecord* build = record.build(build_id);
     if (!build) return fail(Code::not_found, "build '{}' was not found", excerpt(build_id));
     is_repeat = !idempotency_key.empty() && build->start_key == idempotency_key;
     if (is_repeat) return {};
-    if (build->status != BuildStatus::waiting)
+    if (build->status != BuildStatus::waiting || !job->lock)
       return fail(Code::invalid_argument, "this build has been started already");
     build->status = BuildStatus::building;
     build->start_key = idempotency_key;
     build->updated_at = Timestamp::now();
     job->build = *build;
     job->team = record.team;
+    // One on another node runs on, but will not get its tags.
+    for (BuildRecord& other : record.builds) {
+      if (other.status == BuildStatus::building && other.id != build_id && !jobs_.contains(other.id) &&
+          wants_same_tag(other, *build))
+        other.set_failed("base", fmt::format("the build was canceled: {}", superseded));
+    }
     return {};
   };
   CO_TRY(co_await catalog_.change(template_id, begin));
   if (is_repeat) co_return {};
 
   for (const auto& [id, other] : jobs_) {
-    const std::vector<std::string>& tags = other->build.wanted_tags;
-    if (other->template_id == template_id && std::ranges::find_first_of(tags, job->build.wanted_tags) != tags.end()) {
-      other->cancel("a newer one has been started");
-    }
+    if (other->template_id == template_id && wants_same_tag(other->build, job->build)) other->cancel(superseded);
   }
   jobs_[build_id] = job;
   running_.spawn(run(job));
@@ -135,7 +156,7 @@ Task<Result<>> Builds::remove(std::string template_id) {
 std::string Builds::request_for(const Job* job) const {
   std::string text;
   JsonWriter json(text);
-  json.begin_object().member("directory", catalog_.path("builder")).member("launcher", options_.launcher);
+  json.begin_object().member("directory", options_.workspace).member("launcher", options_.launcher);
   json.member("bridge", own_program());
   if (job) {
     write_strings(json, "egressFlags", options_.egress_flags);
@@ -195,7 +216,9 @@ Task<Result<>> Builds::attempt(Job& job) {
 
   const Catalog::Edit publish = [&](TemplateRecord& record) -> Result<> {
     if (job.cancellation) return *job.cancellation;
-    BuildRecord& build = *record.build(job.build.id);
+    BuildRecord* const running = record.build(job.build.id);
+    if (!running || running->has_ended()) return fail(Code::canceled, "the build was canceled: {}", superseded);
+    BuildRecord& build = *running;
     build.status = BuildStatus::ready;
     build.size.disk_size_mb = guest->size.disk_size_mb;
     build.envd_version = guest->envd_version;
@@ -203,18 +226,24 @@ Task<Result<>> Builds::attempt(Job& job) {
     for (const std::string& tag : build.wanted_tags) record.tags[tag] = {build.id, build.updated_at};
     return {};
   };
+  co_await save_log(job);
   co_return co_await catalog_.change(job.template_id, publish);
+}
+
+// Other nodes read the file, so it is complete before the record says that the build has ended.
+Task<> Builds::save_log(Job& job) {
+  const Mutex::Lock turn = co_await job.saving.lock();
+  if (std::exchange(job.saved_entries, job.log->entries().size()) == job.log->entries().size()) co_return;
+  auto save = [path = catalog_.path("logs", job.build.id), log = *job.log] { return log.save(path); };
+  const Result<> outcome = co_await blocking(save);
+  if (!outcome) log::warn("cannot save a build's log", {{"buildID", job.build.id}, {"error", outcome.error().message}});
 }
 
 // So that a bridge that has crashed can tell how far the build got.
 Task<> Builds::keep_log_saved(Job& job) {
-  for (std::size_t saved = 0; !job.has_ended || saved < job.log->entries().size();) {
-    if (!job.has_ended) co_await within(between_log_saves, job.ended.next());
-    if (std::exchange(saved, job.log->entries().size()) == job.log->entries().size()) continue;
-    auto save = [path = catalog_.path("logs", job.build.id), log = *job.log] { return log.save(path); };
-    const Result<> outcome = co_await blocking(save);
-    if (!outcome)
-      log::warn("cannot save a build's log", {{"buildID", job.build.id}, {"error", outcome.error().message}});
+  while (!job.has_ended) {
+    co_await within(between_log_saves, job.ended.next());
+    co_await save_log(job);
   }
 }
 
@@ -226,6 +255,7 @@ Task<> Builds::run(std::shared_ptr<Job> job) {
   const Result<> outcome = co_await attempt(*job);
   if (!outcome) {
     const std::string failure = job->log->add_failure(outcome.error().message, job->step);
+    co_await save_log(*job);
     co_await catalog_.fail_build(job->template_id, id, job->step, failure);
   }
   log::info(outcome ? "build is ready" : "build failed", {{"buildID", id}, {"step", job->step}});
@@ -234,6 +264,7 @@ Task<> Builds::run(std::shared_ptr<Job> job) {
   co_await saving;
   last_log_ = {id, job->log};
   job->inputs.clear();
+  job->lock.reset();
   jobs_.erase(id);
   co_await sweep();
 }
@@ -260,7 +291,8 @@ Task<> Builds::keep_swept() {
 
 Task<std::shared_ptr<const BuildLog>> Builds::log_of(std::string build_id) {
   if (const auto job = jobs_.find(build_id); job != jobs_.end()) co_return job->second->log;
-  if (last_log_.first == build_id) co_return last_log_.second;
+  // One that runs on another node is still growing.
+  if (last_log_.first == build_id && !catalog_.is_shared()) co_return last_log_.second;
   auto load = [path = catalog_.path("logs", build_id)] { return BuildLog::load(path); };
   BuildLog log = co_await blocking(load);
   last_log_ = {build_id, std::make_shared<BuildLog>(std::move(log))};

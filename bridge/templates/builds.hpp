@@ -14,6 +14,7 @@ namespace envd::bridge {
 struct BuildOptions {
   std::string builder;  // empty if this bridge builds nothing
   std::string launcher;
+  std::string workspace;                  // the builder's own directory, on this node
   std::vector<std::string> egress_flags;  // for the builder's own bridge, which holds builds to this one's rules
   std::string egress_proxy;               // apart from those, since it may hold a password
   std::size_t most_at_once = 2;
@@ -51,6 +52,7 @@ class Builds {
   Task<Result<std::string>> directory_of(Job& job, std::string reference);
   std::string request_for(const Job* job) const;
   Task<> run(std::shared_ptr<Job> job);
+  Task<> save_log(Job& job);
   Task<> keep_log_saved(Job& job);
   Task<Result<>> attempt(Job& job);
   Task<Result<SandboxRecord>> warm_up(std::string template_id, std::string build_id);

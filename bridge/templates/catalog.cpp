@@ -30,12 +30,34 @@ Result<TemplateRecord> load_record(const std::string& path) {
   return record;
 }
 
-void fail_interrupted(BuildRecord& build, const std::string& log_path) {
-  constexpr std::string_view cause = "the bridge was restarted during the build";
-  BuildLog log = BuildLog::load(log_path);
-  const LogEntry last = log.entries().empty() ? LogEntry{.step = "base"} : log.entries().back();
-  build.set_failed(last.step, last.level == "error" ? last.message : log.add_failure(cause, last.step));
-  std::ignore = log.save(log_path);
+struct Loaded {
+  std::map<std::string, TemplateRecord> records;
+  std::size_t unread = 0;
+};
+
+Result<Loaded> load_records(const std::string& directory) {
+  TRY_LET(names, list_names(directory));
+  Loaded loaded;
+  for (const std::string& name : names) {
+    if (!name.ends_with(".json")) continue;
+    const std::string path = fmt::format("{}/{}", directory, name);
+    if (Result<TemplateRecord> record = load_record(path)) {
+      loaded.records[record->id] = *record;
+    } else {
+      ++loaded.unread;
+      log::error("skipped a state file", {{"path", path}, {"error", record.error().message}});
+    }
+  }
+  return loaded;
+}
+
+// Gives the log's last entry, which is then the failure.
+LogEntry end_interrupted_log(const std::string& path, std::string_view cause) {
+  BuildLog log = BuildLog::load(path);
+  if (log.entries().empty() || log.entries().back().level != "error")
+    log.add_failure(cause, log.entries().empty() ? "base" : std::string(log.entries().back().step));
+  std::ignore = log.save(path);
+  return log.entries().back();
 }
 
 void forget_old_builds(TemplateRecord& record) {
@@ -49,61 +71,87 @@ void forget_old_builds(TemplateRecord& record) {
 
 }  // namespace
 
-Result<> Catalog::load(const std::string& state_directory) {
-  if (state_directory.empty()) return {};
-  directory_ = std::filesystem::absolute(state_directory) / "templates";
-  for (const std::string_view folder : {"", "records", "builds", "logs", "uploads"}) {
-    const std::string made = path(folder);
-    if (::mkdir(made.c_str(), 0700) < 0 && errno != EEXIST) return os_error(errno, "cannot make '{}'", made);
-  }
-  TRY_LET(names, list_names(path("records")));
-  for (const std::string& name : names) {
-    if (!name.ends_with(".json")) continue;
-    if (Result<TemplateRecord> record = load_record(path("records", name))) {
-      for (BuildRecord& build : record->builds) {
-        if (build.status == BuildStatus::building) fail_interrupted(build, path("logs", build.id));
-      }
-      records_[record->id] = *record;
-    } else {
-      has_unread_records_ = true;
-      ++metrics().unusable_state_files;
-      log::error("skipped a state file", {{"path", path("records", name)}, {"error", record.error().message}});
+Task<Result<>> Catalog::load(Storage storage) {
+  if (storage.directory.empty()) co_return {};
+  directory_ = std::filesystem::absolute(storage.directory) / "templates";
+  for (const std::string_view folder : {"", "records", "builds", "logs", "uploads"})
+    CO_TRY(make_private_directory(path(folder)));
+  if (storage.is_shared) shared_.share(directory_ + ".version");
+  CO_TRY(co_await shared_.load());
+  co_await fail_abandoned_builds();
+  co_return {};
+}
+
+Task<Result<>> Catalog::reload() {
+  auto job = [directory = path("records")] { return load_records(directory); };
+  CO_TRY_LET(loaded, co_await blocking(job));
+  records_ = std::move(loaded.records);
+  has_unread_records_ = loaded.unread > 0;
+  metrics().unusable_state_files += loaded.unread;
+  co_return {};
+}
+
+Task<> Catalog::fail_if_abandoned(std::string id, std::string build_id) {
+  const Result<FileLock> lock = co_await FileLock::try_take(lock_path(build_id));
+  if (!lock) co_return;
+  const Result<> fresh = co_await refresh();
+  const BuildRecord* build = fresh && records_.contains(id) ? records_.at(id).build(build_id) : nullptr;
+  if (!build || build->status != BuildStatus::building) co_return;
+  const char* cause = is_shared() ? "its node stopped during the build" : "the bridge was restarted during the build";
+  auto job = [file = path("logs", build_id), cause] { return end_interrupted_log(file, cause); };
+  const LogEntry last = co_await blocking(job);
+  co_await fail_build(id, build_id, last.step, last.message);
+}
+
+Task<> Catalog::fail_abandoned_builds() {
+  std::vector<Added> running;
+  for (const auto& [id, record] : records_) {
+    for (const BuildRecord& build : record.builds) {
+      if (build.status == BuildStatus::building) running.push_back({id, build.id});
     }
   }
-  return {};
+  for (const Added& build : running) co_await fail_if_abandoned(build.template_id, build.build_id);
 }
 
 std::string Catalog::path(std::string_view folder, std::string_view name) const {
   return fmt::format("{}/{}{}{}", directory_, folder, name.empty() ? "" : "/", name);
 }
 
-const TemplateRecord* Catalog::find(std::string_view name_or_id) const {
-  if (const auto found = records_.find(std::string(name_or_id)); found != records_.end()) return &found->second;
+const TemplateRecord* Catalog::find_own(std::string_view name_or_id, std::string_view team) const {
+  if (const auto found = records_.find(std::string(name_or_id));
+      found != records_.end() && may_see(team, found->second.team))
+    return &found->second;
   for (const auto& [id, record] : records_) {
-    if (std::ranges::count(record.names, name_or_id) > 0) return &record;
+    if (record.team == team && std::ranges::count(record.names, name_or_id) > 0) return &record;
   }
   return nullptr;
 }
 
-const BuildRecord* Catalog::find_build(std::string_view reference) const {
+const TemplateRecord* Catalog::find(std::string_view name_or_id, std::string_view team) const {
+  if (const TemplateRecord* own = find_own(name_or_id, team)) return own;
+  const TemplateRecord* other = find_own(name_or_id, operator_team);
+  return other && other->is_usable_by(team) ? other : nullptr;
+}
+
+const BuildRecord* Catalog::find_build(std::string_view reference, std::string_view team) const {
   const Reference wanted = Reference::parse(reference);
-  const TemplateRecord* record = find(wanted.name);
+  const TemplateRecord* record = find(wanted.name, team);
   if (!record) return nullptr;
   const auto held = held_.find(wanted.tag);
   return held != held_.end() && !held->second.expired() ? record->build(wanted.tag) : record->tagged(wanted.tag);
 }
 
-Result<std::shared_ptr<BuildFiles>> Catalog::locate(std::string_view reference) {
-  if (const BuildRecord* build = find_build(reference)) return hold(build->id);
+Result<std::shared_ptr<BuildFiles>> Catalog::locate(std::string_view reference, std::string_view team) {
+  if (const BuildRecord* build = find_build(reference, team)) return hold(build->id);
   const Reference wanted = Reference::parse(reference);
-  if (!wanted.has_tag || !find(wanted.name)) return nullptr;
+  if (!wanted.has_tag || !find(wanted.name, team)) return nullptr;
   return fail(Code::not_found, "template '{}' has no ready build with the tag '{}'", wanted.name, excerpt(wanted.tag));
 }
 
 std::vector<TemplateInfo> Catalog::list() const {
   std::vector<TemplateInfo> listed;
   for (const auto& [id, record] : records_) {
-    std::vector<std::string> spellings = record.names;
+    std::vector<std::string> spellings = record.team == operator_team ? record.names : std::vector<std::string>();
     spellings.push_back(id);
     for (const auto& [tag, target] : record.tags) {
       TemplateInfo& info = listed.emplace_back(TemplateInfo{.build_id = target.build_id, .is_hand_made = false});
@@ -136,9 +184,11 @@ Task<Result<>> Catalog::save(TemplateRecord record) {
   co_return {};
 }
 
-Task<Result<Catalog::Added>> Catalog::add_build(std::string name, BuildRecord build) {
-  const Mutex::Lock turn = co_await changing_.lock();
+Task<Result<Catalog::Added>> Catalog::add_build(std::string team, std::string name, BuildRecord build) {
+  const auto turn = co_await shared_.take_turn();
+  CO_TRY(turn);
   for (const auto& [id, record] : records_) {
+    if (record.team != team) continue;
     for (const BuildRecord& earlier : record.builds) {
       if (build.idempotency.key.empty() || earlier.idempotency.key != build.idempotency.key) continue;
       if (earlier.idempotency == build.idempotency) co_return Added{id, earlier.id};
@@ -147,8 +197,9 @@ Task<Result<Catalog::Added>> Catalog::add_build(std::string name, BuildRecord bu
   }
   build.id = new_build_id();
   build.created_at = build.updated_at = Timestamp::now();
-  const TemplateRecord* known = find(name);
-  TemplateRecord record = known ? *known : TemplateRecord{.id = random_id(20), .created_at = build.created_at};
+  const TemplateRecord* known = find_own(name, team);
+  TemplateRecord record =
+      known ? *known : TemplateRecord{.id = random_id(20), .team = team, .created_at = build.created_at};
   if (!known && !name.empty()) record.names = {name};
   Added added{record.id, build.id};
   record.builds.push_back(std::move(build));
@@ -159,7 +210,8 @@ Task<Result<Catalog::Added>> Catalog::add_build(std::string name, BuildRecord bu
 }
 
 Task<Result<>> Catalog::change(std::string id, Edit edit) {
-  const Mutex::Lock turn = co_await changing_.lock();
+  const auto turn = co_await shared_.take_turn();
+  CO_TRY(turn);
   if (!records_.contains(id)) co_return no_such_template(id);
   TemplateRecord record = records_.at(id);
   CO_TRY(edit(record));
@@ -167,7 +219,8 @@ Task<Result<>> Catalog::change(std::string id, Edit edit) {
 }
 
 Task<Result<>> Catalog::remove(std::string id) {
-  const Mutex::Lock turn = co_await changing_.lock();
+  const auto turn = co_await shared_.take_turn();
+  CO_TRY(turn);
   if (!records_.contains(id)) co_return no_such_template(id);
   auto job = [folder = path("records"), file = path("records", id + ".json")] { return remove_file(folder, file); };
   CO_TRY(co_await blocking(job));
@@ -176,7 +229,8 @@ Task<Result<>> Catalog::remove(std::string id) {
 }
 
 Task<> Catalog::fail_build(std::string id, std::string build_id, std::string step, std::string message) {
-  const Mutex::Lock turn = co_await changing_.lock();
+  const auto turn = co_await shared_.take_turn();
+  if (!turn) co_return;  // whoever next finds it unlocked fails it
   BuildRecord* build = records_.contains(id) ? records_.at(id).build(build_id) : nullptr;
   if (!build || build->has_ended()) co_return;
   build->set_failed(std::move(step), std::move(message));
@@ -184,9 +238,9 @@ Task<> Catalog::fail_build(std::string id, std::string build_id, std::string ste
   if (!saved) log::error("cannot save a build's failure", {{"buildID", build_id}, {"error", saved.error().message}});
 }
 
-void Catalog::count_spawn(std::string_view reference) {
-  if (!find_build(reference)) return;
-  TemplateRecord& record = records_.at(find(Reference::parse(reference).name)->id);
+void Catalog::count_spawn(std::string_view reference, std::string_view team) {
+  if (!find_build(reference, team)) return;
+  TemplateRecord& record = records_.at(find(Reference::parse(reference).name, team)->id);
   ++record.spawn_count;
   record.last_spawned_at = Timestamp::now();
 }

@@ -1,6 +1,6 @@
 // The templates that the API has built, with their names and tags. Its directory holds:
 //
-//   records/TEMPLATE-ID.json   builds/BUILD-ID/   logs/BUILD-ID   uploads/TEMPLATE-ID-HASH   builder/
+//   records/TEMPLATE-ID.json   builds/BUILD-ID/   logs/BUILD-ID   uploads/TEMPLATE-ID-HASH
 //
 // A change is on disk before anybody sees it. Files that no record needs are swept afterwards.
 #pragma once
@@ -10,7 +10,8 @@
 #include <memory>
 #include <string>
 
-#include "base/event.hpp"
+#include "bridge/shared/shared_records.hpp"
+#include "bridge/shared/storage.hpp"
 #include "bridge/templates/record.hpp"
 
 namespace envd::bridge {
@@ -23,42 +24,51 @@ class Catalog final : public BuiltTemplates {
     std::string build_id;
   };
 
-  // With no state directory it stays empty. Builds that were under way have failed. Blocks.
-  Result<> load(const std::string& state_directory);
+  // With no directory it stays empty.
+  Task<Result<>> load(Storage storage);
+  Task<Result<>> refresh() { return shared_.refresh(); }
+  bool is_shared() const { return shared_.is_shared(); }
   std::string path(std::string_view folder, std::string_view name = {}) const;
 
   // What these give is good until the next co_await.
   const std::map<std::string, TemplateRecord>& all() const { return records_; }
-  const TemplateRecord* find(std::string_view name_or_id) const;
+  // The team's own, or else one that the operator has made public.
+  const TemplateRecord* find(std::string_view name_or_id, std::string_view team) const;
+  const TemplateRecord* find_own(std::string_view name_or_id, std::string_view team) const;
   // Null unless a create that names this would get a built template.
-  const BuildRecord* find_build(std::string_view reference) const;
+  const BuildRecord* find_build(std::string_view reference, std::string_view team) const;
 
-  Result<std::shared_ptr<BuildFiles>> locate(std::string_view reference) override;
+  Result<std::shared_ptr<BuildFiles>> locate(std::string_view reference, std::string_view team) override;
   std::vector<TemplateInfo> list() const override;
   // While this is held, TEMPLATE-ID:BUILD-ID is located even if the build has no tag.
   std::shared_ptr<BuildFiles> hold(const std::string& build_id);
 
   // Makes the template if there is none of that name or id, or if `name` is empty.
-  Task<Result<Added>> add_build(std::string name, BuildRecord build);
+  Task<Result<Added>> add_build(std::string team, std::string name, BuildRecord build);
   Task<Result<>> change(std::string id, Edit edit);
   Task<Result<>> remove(std::string id);
   // Holds even if it cannot be saved, since a restart comes to the same conclusion.
   Task<> fail_build(std::string id, std::string build_id, std::string step, std::string message);
+  // Whoever runs a build holds this, so one that is not locked has lost its bridge.
+  std::string lock_path(std::string_view build_id) const { return path("logs", build_id) + ".lock"; }
+  Task<> fail_if_abandoned(std::string id, std::string build_id);
   // It is saved with the template's next change.
-  void count_spawn(std::string_view reference);
+  void count_spawn(std::string_view reference, std::string_view team);
 
   // Also drops builds that nobody started, and old templates of which no build succeeded.
   Task<> sweep();
 
  private:
+  Task<Result<>> reload();
   Task<Result<>> save(TemplateRecord record);
+  Task<> fail_abandoned_builds();
   Task<> expire();
 
   std::string directory_;
   std::map<std::string, TemplateRecord> records_;
   std::map<std::string, std::weak_ptr<BuildFiles>, std::less<>> held_;
   bool has_unread_records_ = false;  // whose files must then be spared
-  Mutex changing_;
+  SharedRecords shared_{[this] { return reload(); }};
   Mutex sweeping_;
 };
 

@@ -68,20 +68,28 @@ Task<> Catalog::expire() {
 Task<> Catalog::sweep() {
   if (directory_.empty() || has_unread_records_) co_return;
   const Mutex::Lock turn = co_await sweeping_.lock();
+  const Result<> fresh = co_await refresh();
+  if (!fresh) co_return;
+  if (is_shared()) co_await fail_abandoned_builds();
   co_await expire();
   // Files are listed before the records are read, so that those of a build that begins meanwhile are never seen.
   auto search = [directory = directory_] { return find_files(directory); };
   const std::vector<Found> files = co_await blocking(search);
 
+  const Result<> still_fresh = co_await refresh();
+  if (!still_fresh || has_unread_records_) co_return;
   std::erase_if(held_, [](const auto& entry) { return entry.second.expired(); });
   std::set<std::string> known;
-  std::set<std::string> tagged;
+  std::set<std::string> in_use;
   for (const auto& [id, record] : records_) {
-    for (const BuildRecord& build : record.builds) known.insert(build.id);
-    for (const auto& [name, tag] : record.tags) tagged.insert(tag.build_id);
+    for (const BuildRecord& build : record.builds) {
+      known.insert(build.id);
+      if (build.status == BuildStatus::building) in_use.insert(build.id);  // perhaps on another node
+    }
+    for (const auto& [name, tag] : record.tags) in_use.insert(tag.build_id);
   }
   const auto is_needed = [&](const Found& file) {
-    if (file.folder == "builds") return tagged.contains(file.name) || held_.contains(file.name);
+    if (file.folder == "builds") return in_use.contains(file.name) || held_.contains(file.name);
     if (file.folder == "logs") return known.contains(std::string(cut(file.name, '.').first));
     return records_.contains(std::string(cut(file.name, '-').first)) && !is_older(file.modified, time_kept);
   };

@@ -16,6 +16,8 @@ std::string_view name_of(BuildStatus status);
 
 struct BuildRecord {
   bool has_ended() const { return status == BuildStatus::ready || status == BuildStatus::error; }
+  // Before it is built, the size of its disk is not known.
+  MachineSize least_size() const { return {size.cpu_count, size.memory_mb, min_free_mb}; }
   void set_failed(std::string step, std::string message);
 
   std::string id;  // a UUID
@@ -51,9 +53,13 @@ struct TemplateRecord {
   const BuildRecord& current_build() const;
   std::vector<std::string> tags_of(std::string_view build_id) const;
   bool has_unfinished_build() const;
+  // Only the operator can publish to other teams, or one team's `base` could become another's.
+  bool is_usable_by(std::string_view viewer) const {
+    return may_see(viewer, team) || (is_public && team == operator_team);
+  }
 
   std::string id;
-  std::string team{default_team};
+  std::string team{operator_team};
   std::vector<std::string> names;
   bool is_hand_made = false;
   bool is_public = false;

@@ -12,6 +12,7 @@
 #include <openssl/x509v3.h>
 
 #include "base/log.hpp"
+#include "base/secret.hpp"
 #include "base/task_group.hpp"
 #include "base/text.hpp"
 #include "bridge/tls/allocations.hpp"
@@ -233,6 +234,13 @@ Context make_server_context(bool offers_http2) {
   return context;
 }
 
+std::string fingerprint_of(const X509* certificate) {
+  std::string digest(EVP_MAX_MD_SIZE, '\0');
+  unsigned size = 0;
+  if (certificate) X509_digest(certificate, EVP_sha256(), reinterpret_cast<unsigned char*>(digest.data()), &size);
+  return to_hex(digest.substr(0, size));
+}
+
 }  // namespace
 
 Result<TlsIdentity> TlsIdentity::load(const std::string& chain_file, const std::string& key_file, bool offers_http2) {
@@ -259,6 +267,8 @@ Result<TlsIdentity> TlsIdentity::from_pem(std::string_view pem) {
   }
   return identity;
 }
+
+std::string TlsIdentity::fingerprint() const { return fingerprint_of(SSL_CTX_get0_certificate(context_.get())); }
 
 std::string TlsIdentity::wildcard_domain() const {
   const X509* certificate = SSL_CTX_get0_certificate(context_.get());
@@ -344,6 +354,10 @@ TlsAttempt connect_unverified(std::unique_ptr<Stream> server, std::string host) 
   SSL_set_connect_state(stream->ssl());
   Task<Result<>> handshake = stream->handshake();
   return {std::move(stream), std::move(handshake)};
+}
+
+std::string server_fingerprint(Stream& stream) {
+  return fingerprint_of(SSL_get0_peer_certificate(static_cast<TlsStream&>(stream).ssl()));
 }
 
 void prepare_tls() { OPENSSL_init_ssl(OPENSSL_INIT_LOAD_CONFIG | OPENSSL_INIT_LOAD_SSL_STRINGS, nullptr); }

@@ -21,6 +21,8 @@ class TlsIdentity {
 
   // NAME, if the certificate is for *.NAME and no other wildcard.
   std::string wildcard_domain() const;
+  // The SHA-256 of the certificate, in hex.
+  std::string fingerprint() const;
   // The handshake happens inside the first read or write, under whatever bounds that. It is a MeteredStream.
   std::unique_ptr<Stream> accept(std::unique_ptr<Stream> client) const;
   // The same with the handshake first, so that its failure has a reason.
@@ -56,6 +58,9 @@ struct TlsAttempt {
 
 // Accepts any certificate: for a server whose identity the carrier proves already. `host` is sent as the SNI.
 TlsAttempt connect_unverified(std::unique_ptr<Stream> server, std::string host);
+
+// Of the certificate that the server showed, for a stream of `connect_unverified` after its handshake.
+std::string server_fingerprint(Stream& stream);
 
 // Loads what OpenSSL would read from files at its first use.
 void prepare_tls();

@@ -4,6 +4,7 @@
 #include "launcher/microvm/base.hpp"
 #include "launcher/microvm/image.hpp"
 #include "launcher/microvm/saving.hpp"
+#include "launcher/microvm/shared_snapshots.hpp"
 #include "launcher/microvm/start.hpp"
 #include "launcher/remove_tree.hpp"
 #include "launcher/state.hpp"
@@ -19,6 +20,8 @@ Result<std::string> snapshot_directory(Request& request) {
 
 Result<Template> find_snapshot(Request& request) {
   TRY_LET(directory, snapshot_directory(request));
+  TRY_LET(shared, request.shared_directory());
+  if (!shared.empty()) TRY(import_snapshot(directory, shared));
   if (!exists(directory)) return fail(Code::not_found, "template or snapshot {} was not found", base_name(directory));
   return Template::load(directory);
 }
@@ -107,9 +110,19 @@ Result<> status(OpenVmm open, Request& request, JsonWriter& answer) {
   });
 }
 
+Result<> share_snapshot(Request& request, JsonWriter&) {
+  TRY_LET(shared, request.shared_directory());
+  if (shared.empty()) return fail(Code::invalid_argument, "sharedDirectory is required");
+  TRY_LET(snapshot, find_snapshot(request));
+  return export_snapshot(snapshot.directory, shared);
+}
+
 Result<> forget_snapshot(Request& request, JsonWriter&) {
   TRY_LET(directory, snapshot_directory(request));
+  TRY_LET(shared, request.shared_directory());
+  if (!shared.empty()) TRY(remove_shared_snapshot(directory, shared));
   TRY(remove_tree(directory));
+  sweep_snapshot_copies();
   sweep_bases();
   return {};
 }
@@ -121,6 +134,7 @@ Result<> export_disk(Request& request, JsonWriter&) {
 }
 
 Result<> templates(Request& request, JsonWriter& answer) {
+  sweep_snapshot_copies();
   sweep_bases();
   return list_templates(request, answer);
 }

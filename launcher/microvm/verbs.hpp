@@ -13,6 +13,7 @@ Result<> pause(OpenVmm open, Request& request, JsonWriter& answer);
 Result<> resume(OpenVmm open, Request& request, JsonWriter& answer);
 Result<> snapshot(OpenVmm open, Request& request, JsonWriter& answer);
 Result<> status(OpenVmm open, Request& request, JsonWriter& answer);
+Result<> share_snapshot(Request& request, JsonWriter& answer);
 Result<> forget_snapshot(Request& request, JsonWriter& answer);
 Result<> export_disk(Request& request, JsonWriter& answer);
 Result<> templates(Request& request, JsonWriter& answer);
@@ -23,13 +24,14 @@ Result<> on(Request& request, JsonWriter& answer) {
 }
 
 template <OpenVmm Open>
-inline constexpr std::array<Verb, 9> verbs = {{
+inline constexpr std::array<Verb, 10> verbs = {{
     {"create", on<create, Open>},
     {"kill", on<kill, Open>},
     {"pause", on<pause, Open>},
     {"resume", on<resume, Open>},
     {"snapshot", on<snapshot, Open>},
     {"status", on<status, Open>},
+    {"share-snapshot", share_snapshot},
     {"forget-snapshot", forget_snapshot},
     {"export-disk", export_disk},
     {"templates", templates},

@@ -266,6 +266,40 @@ paths:
         "101": { description: Attached }
         default: { $ref: "#/components/responses/Error" }
 
+  /journal:
+    post:
+      summary: Give the oldest starts and ends of commands, and forget them
+      description: >
+        The bridge makes a sandbox's log of these. The agent keeps the last 1,024, and forgets them when its token is
+        replaced. No argument, variable, input or output is in them.
+      responses:
+        "200":
+          description: At most 64 KiB of them
+          content:
+            application/json:
+              schema:
+                type: object
+                properties:
+                  entries:
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        ageMicros: { type: integer }
+                        event: { type: string, enum: [started, ended, failed] }
+                        program: { type: string }
+                        user: { type: string }
+                        pid: { type: integer }
+                        durationMicros: { type: integer }
+                        exitCode: { type: integer, description: "-1 after a signal" }
+                        signal: { type: integer }
+                        timedOut: { type: boolean }
+                        oomKilled: { type: boolean }
+                  dropped: { type: integer, description: Entries before these that there was no room for }
+                  hasMore: { type: boolean }
+                  busy: { type: boolean, description: A command is running }
+        default: { $ref: "#/components/responses/Error" }
+
   /connections/park:
     post:
       summary: Stop the connections that X-Envd-Connection has named, and read what is in flight on them

@@ -171,9 +171,10 @@ class Job:
             self._start = {"startUser": user, "startCommand": start, "readyCommand": ready}
         warm = {"transport": "tcp", "warm": True, "readyTimeout": self._request["readyTimeout"]}
         boot.write_description(staged, description | build.size | warm | self._start)
-        programs.run("sync", *staged.iterdir(), staged)
-        output = staged.rename(self._request["output"])
-        programs.run("sync", output.parent)
+        # A cluster's shared directory is another filesystem, and mv keeps the disk's holes.
+        output = Path(self._request["output"])
+        programs.run("mv", "--no-target-directory", staged, output)
+        programs.run("sync", *output.iterdir(), output, output.parent)
 
 
 def _check(step: Json) -> None:

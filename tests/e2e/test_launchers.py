@@ -333,7 +333,10 @@ def test_a_create_that_sees_its_guest_die_ends_with_the_console(tmp_path):
     ("name", "own"),
     [
         ("local", set()),
-        *((vmm, {"snapshot", "forget-snapshot", "export-disk"}) for vmm in ("qemu", "firecracker")),
+        *(
+            (vmm, {"snapshot", "share-snapshot", "forget-snapshot", "export-disk"})
+            for vmm in ("qemu", "firecracker")
+        ),
     ],
 )
 def test_every_way_of_starting_a_launcher_tells_its_capabilities(tmp_path, name, own):

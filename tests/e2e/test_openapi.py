@@ -132,6 +132,7 @@ def test_every_operation_answers_as_described(client, tmp_path):
     call(200, "POST", "/connections/park", json={"connections": []})
     upgrade = {"Connection": "Upgrade", "Upgrade": "envd-connection"}
     call(404, "POST", "/connections/attach", query={"id": "unknown"}, headers=upgrade)
+    call(200, "POST", "/journal")
     call(200, "POST", "/collapse")
     call(501, "POST", "/upgrade")
     call(200, "POST", "/upgrade/binary", body=new_agent().read_bytes(), query={"wait": "30s"})

@@ -1,8 +1,11 @@
 """Runs the real `envd-bridge serve` on a free loopback port."""
 
 import contextlib
+import copy
+import os
 import secrets
 import shutil
+import signal
 import ssl
 import subprocess
 import tempfile
@@ -12,11 +15,19 @@ from pathlib import Path
 import pytest
 
 from support.agent import BIN_DIR, Daemon, clean_environment
-from support.connect import Client
+from support.connect import Client, wait_until
 
 BRIDGE = BIN_DIR / "envd-bridge"
 DOMAIN = "sandbox.localhost"
 AGENT_PORT = 49983  # Only ever a name in a header, host or path.
+
+
+def team_key(name):
+    return "e2b_" + name.encode().hex().ljust(40, "0")
+
+
+def team_keys(*names):
+    return "".join(f"{team_key(name)} {name}\n" for name in names)
 
 
 class Certificates:
@@ -59,16 +70,25 @@ class Bridge(Daemon):
     """One bridge. `api` has the API key; `anonymous` has nothing.
 
     `launcher` is anything with `program` and `env`; `tls` is a Certificates; `prefix` wraps the
-    command.
+    command; `keys` are more lines for the key file.
     """
 
     def __init__(
-        self, *flags, launcher=None, tls=None, domain=DOMAIN, env=None, prefix=(), **options
+        self,
+        *flags,
+        launcher=None,
+        tls=None,
+        domain=DOMAIN,
+        env=None,
+        prefix=(),
+        api_key=None,
+        keys="",
+        **options,
     ):
         self.directory = Path(tempfile.mkdtemp(prefix="envd-"))
-        self.api_key = "e2b_" + secrets.token_hex(20)
+        self.api_key = api_key or "e2b_" + secrets.token_hex(20)
         self.key_file = self.directory / "api-key"
-        self.key_file.write_text(self.api_key + "\n")
+        self.key_file.write_text(f"{self.api_key}\n{keys}")
         command = [*prefix, BRIDGE, "serve", "--listen", "tcp://127.0.0.1:0"]
         command += ["--api-key-file", self.key_file]
         if "--drain-timeout" not in flags:
@@ -90,6 +110,19 @@ class Bridge(Daemon):
         self.url = self.address.replace("tcp", "https" if tls else "http")
         self.anonymous = Client(self.address, wrap=tls and tls.wrap)
         self.api = self.anonymous.with_headers({"X-API-Key": self.api_key})
+
+    def as_team(self, name):
+        """The same bridge, as the team whose key `team_keys` has made sees it."""
+        view = copy.copy(self)
+        view.api_key = team_key(name)
+        view.api = self.anonymous.with_headers({"X-API-Key": view.api_key})
+        return view
+
+    def hang_up(self, message="keys loaded"):
+        """Sends SIGHUP, and gives the log's next entry with this message."""
+        before = len(self.logged(message))
+        os.kill(self.pid, signal.SIGHUP)
+        return wait_until(lambda: self.logged(message)[before:])[0]
 
     def put(self, sandbox_id, address, **fields):
         """The answer to a registration, whatever it is."""
@@ -191,6 +224,11 @@ class Sandbox:
     def seconds_left(self):
         """Until its `endAt`, which is in the past once it is paused."""
         return (datetime.fromisoformat(self.info()["endAt"]) - datetime.now(UTC)).total_seconds()
+
+    def logs(self, **query):
+        answer = self.bridge.api.get(f"/v2/sandboxes/{self.id}/logs", query=query)
+        assert answer.status == 200, answer
+        return answer.json()["logs"]
 
     def kill(self):
         return self.bridge.api.request("DELETE", f"/sandboxes/{self.id}")

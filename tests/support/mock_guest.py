@@ -122,6 +122,7 @@ class MockGuest:
         self.control = dict.fromkeys(["/health", "/init", "/freeze"], NO_CONTENT)
         self.control["/tunnel"] = TUNNEL_OPEN
         self.control["/connections/park"] = answer(status=404)
+        self.control["/journal"] = answer(status=404)
         self.requests, self.control_requests, self.peers = [], [], set()
         self.connections = 0
         self._listener = socket.socket(socket.AF_UNIX)

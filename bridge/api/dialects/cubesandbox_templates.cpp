@@ -71,7 +71,8 @@ Task<Result<Reply>> begin(Call& call, std::string name, BuildRecord build) {
   CO_TRY(check_build_size(build));
   build.wanted_tags = {std::string(default_tag)};
   build.idempotency = identify(call.idempotency_key, call.id, call.body);
-  CO_TRY_LET(added, co_await call.services.catalog.add_build(std::move(name), std::move(build)));
+  CO_TRY(co_await admit_build(call, build));
+  CO_TRY_LET(added, co_await call.services.catalog.add_build(call.team.name, std::move(name), std::move(build)));
   CO_TRY(
       co_await call.services.builds.start(added.template_id, added.build_id, std::move(recipe), call.idempotency_key));
   Reply reply(202);
@@ -127,7 +128,7 @@ Task<Result<Reply>> set_template_alias(Call& call) {
   CO_TRY_LET(found, co_await find_built_template(call, call.id));
   Catalog& catalog = call.services.catalog;
   const Catalog::Edit edit = [&](TemplateRecord& record) -> Result<> {
-    if (const TemplateRecord* owner = catalog.find(alias); owner && owner->id != record.id) {
+    if (const TemplateRecord* owner = catalog.find_own(alias, record.team); owner && owner->id != record.id) {
       return fail(Code::already_exists, "template '{}' has the name '{}'", owner->id, alias);
     }
     record.names.assign(alias.empty() ? 0 : 1, alias);

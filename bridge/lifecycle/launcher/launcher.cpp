@@ -23,7 +23,7 @@ std::string naming(std::string_view sandbox_id, std::string_view snapshot_id = {
   std::string request;
   JsonWriter json(request);
   json.begin_object();
-  if (!sandbox_id.empty()) json.member("sandboxID", sandbox_id);
+  json.member("sandboxID", sandbox_id);
   if (!snapshot_id.empty()) json.member("snapshotID", snapshot_id);
   if (!keep_memory) json.member("memory", false);
   json.end_object();
@@ -66,7 +66,8 @@ Result<> check_address(const JsonObject& answer, std::string_view address) {
 
 }  // namespace
 
-Result<> Launcher::recover(const std::string& state_directory) {
+Result<> Launcher::recover(const std::string& state_directory, const std::string& shared_directory) {
+  if (!shared_directory.empty()) shared_directory_ = shared_directory + "/launcher";
   if (state_directory.empty()) return {};
   return requests_.recover(state_directory + "/requests", limit_);
 }
@@ -139,12 +140,13 @@ Task<Result<Launched>> Launcher::create(SandboxRecord record) {
   if (!egress_ca_.empty()) json.member("egressCertificate", egress_ca_);
   std::shared_ptr<BuildFiles> build;
   if (snapshot_id.empty()) {
-    CO_TRY_LET(located, built_.locate(record.template_id));
+    CO_TRY_LET(located, built_.locate(record.template_id, record.team));
     build = std::move(located);
     json.member("templateID", record.template_id);
     if (build) json.member("templateDirectory", build->directory);
   } else {
     json.member("snapshotID", snapshot_id);
+    if (!shared_directory_.empty()) json.member("sharedDirectory", shared_directory_);
   }
   if (record.size.cpu_count > 0) json.member("cpuCount", record.size.cpu_count);
   if (record.size.memory_mb > 0) json.member("memoryMB", record.size.memory_mb);
@@ -202,9 +204,25 @@ Task<Result<>> Launcher::snapshot(std::string sandbox_id, std::string snapshot_i
   co_return {};
 }
 
+std::string Launcher::naming_snapshot(std::string_view snapshot_id) const {
+  std::string request;
+  JsonWriter json(request);
+  json.begin_object().member("snapshotID", snapshot_id);
+  if (!shared_directory_.empty()) json.member("sharedDirectory", shared_directory_);
+  json.end_object();
+  return request;
+}
+
+// A launcher without this verb must keep its snapshots where every node finds them.
+Task<Result<>> Launcher::share_snapshot(std::string snapshot_id) {
+  const Result<> offered = co_await check_offered("share-snapshot");
+  if (offered) CO_TRY(co_await call("share-snapshot", snapshot_id, naming_snapshot(snapshot_id)));
+  co_return {};
+}
+
 Task<Result<>> Launcher::forget_snapshot(std::string snapshot_id) {
   CO_TRY(check_present());
-  const Result<JsonObject> answer = co_await call("forget-snapshot", snapshot_id, naming("", snapshot_id));
+  const Result<JsonObject> answer = co_await call("forget-snapshot", snapshot_id, naming_snapshot(snapshot_id));
   // A launcher that has no snapshots does not have this one.
   if (answer || answer.error().code == Code::not_found || answer.error().code == Code::unimplemented) co_return {};
   co_return answer.error();

@@ -19,7 +19,7 @@ class Launcher final : public Machines {
       : program_(std::move(program)), limit_(limit), egress_ca_(std::move(egress_ca)), built_(built) {}
 
   // For start-up. Calls then wait for those on the same sandbox or snapshot that a crashed bridge has left running.
-  Result<> recover(const std::string& state_directory);
+  Result<> recover(const std::string& state_directory, const std::string& shared_directory);
 
   Result<> check_present() const override;
   Task<bool> can_drop_memory() override;
@@ -28,6 +28,7 @@ class Launcher final : public Machines {
   Task<Result<>> pause(std::string sandbox_id, bool keep_memory) override;
   Task<Result<GuestStatus>> resume(SandboxRecord record) override;
   Task<Result<>> snapshot(std::string sandbox_id, std::string snapshot_id, bool keep_memory) override;
+  Task<Result<>> share_snapshot(std::string snapshot_id) override;
   Task<Result<>> forget_snapshot(std::string snapshot_id) override;
   Task<Result<GuestStatus>> status(std::string sandbox_id) override;
   Task<Result<std::vector<TemplateInfo>>> templates() override;
@@ -39,7 +40,10 @@ class Launcher final : public Machines {
   Task<> learn_capabilities();
   Task<Result<>> check_offered(std::string_view verb);
 
+  std::string naming_snapshot(std::string_view snapshot_id) const;
+
   std::string program_;
+  std::string shared_directory_;  // empty outside a cluster
   Duration limit_;
   std::string egress_ca_;
   BuiltTemplates& built_;

@@ -106,7 +106,11 @@ def ensure_key() -> bool:
 
 
 def read_key() -> str:
-    return KEY.read_text("utf-8-sig").strip()
+    """Returns the operator's first key, or else the first of all."""
+    text = KEY.read_text("utf-8-sig")
+    lines = [re.sub(r"(^|\s)#.*", "", line).split() for line in text.splitlines()]
+    keys = [words for words in lines if 0 < len(words) <= 2 and words[0].lower() != "team"]
+    return min(keys, key=len)[0] if keys else text.strip()
 
 
 def start(configuration: Configuration, restarts: bool) -> None:

@@ -157,7 +157,7 @@ def test_routes_of_e2b_that_are_not_served_are_named(bridge, mock_launcher):
         "GET /templates/base/tags/count",
         "GET /nodes/a",
         "GET /sandboxes/metrics",
-        "GET /v2/sandboxes/a/logs",
+        "GET /teams",
         "POST /events/webhooks",
     ]:
         refused = bridge.api.request(*route.split())

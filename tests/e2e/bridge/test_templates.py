@@ -7,41 +7,16 @@ from urllib.parse import urlsplit
 import pytest
 
 from support.connect import wait_until
+from support.mock_builder import begin_build, outcome_of, write_builder
 
 HASH = "ab" * 32
-# A recipe's start command says what to do.
-BUILDER = """#!/usr/bin/env python3
-import json, pathlib, sys
-request = json.loads(sys.stdin.readline())
-here = pathlib.Path(__file__).parent
-with (here / "calls").open("a") as calls:
-    print(json.dumps(request | {"verb": sys.argv[1]}), file=calls)
-if sys.argv[1] == "sweep":
-    sys.exit()
-order = request["recipe"].get("startCmd")
-def say(level, message):
-    print(json.dumps({"level": level, "step": "2", "message": message}), flush=True)
-for number in range({"talk": 250, "flood": 60000}.get(order, 1)):
-    say("warn" if number == 7 else "info", f"line {number}")
-pathlib.Path(request["output"]).mkdir()
-if order == "hang":
-    sys.stdin.read()
-    (here / "stopped").touch()
-if order in ("fail", "hang", "flood"):
-    say("error", "it broke")
-sys.exit(order in ("fail", "hang", "flood", "crash"))
-"""
 
 
 class Host:
     def __init__(self, directory, launcher, start_bridge):
         self.directory, self.launcher, self._start_bridge = directory, launcher, start_bridge
         self.files = directory / "state/templates"
-        (directory / "builder").write_text(BUILDER)
-        (directory / "builder").chmod(0o755)
-        launcher.prints("capabilities", verbs=["templates"])
-        base = {"templateID": "base", "aliases": ["my_alias"], "directory": "/made/by/hand"}
-        launcher.prints("templates", templates=[base | {"memoryMB": 512}])
+        write_builder(directory, launcher)
         self.start()
 
     def start(self, *flags):
@@ -50,16 +25,10 @@ class Host:
         self.api = self.bridge.api
 
     def begin(self, name, order="", recipe=None, **fields):
-        asked = self.api.post("/v3/templates", json={"name": name, **fields})
-        assert asked.status == 202, asked
-        build = "/templates/{templateID}/builds/{buildID}".format(**asked.json())
-        started = self.api.post(f"/v2{build}", json=recipe or {"fromImage": "a", "startCmd": order})
-        assert started.status == 202, started
-        return build
+        return begin_build(self.api, name, order, recipe, **fields)
 
     def outcome(self, build):
-        wait_until(lambda: self.status(build)["status"] != "building")
-        return self.status(build)
+        return outcome_of(self.api, build)
 
     def build(self, name, **options):
         status = self.outcome(self.begin(name, **options))

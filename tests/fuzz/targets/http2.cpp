@@ -17,7 +17,8 @@ Task<> check_as_http1(const http::Exchange& exchange, const std::string& body) {
   const auto sent = stream->written;
   http::Client client(std::move(stream));
   const bridge::Destination destination{"box", 80, bridge::RoutedBy::host, request.target};
-  client.begin(bridge::head_for_guest(request, destination, {}, {}, "the-key"), exchange.body_size());
+  client.begin(bridge::head_for_guest(request, destination, {}, {}, Keys::of_operator("the-key")),
+               exchange.body_size());
   client.queue(body);
   const Result<> finished = co_await client.finish();
   REQUIRE(finished);

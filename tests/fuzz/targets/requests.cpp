@@ -47,11 +47,12 @@ std::string transcript(const std::vector<Request>& requests) {
 // The guest must read exactly one request, and the one that the bridge checked.
 Task<> check_forwarded(const Request& request, const bridge::Destination& destination) {
   REQUIRE(bridge::check_sandbox_id(destination.sandbox_id) && destination.port != 0);
+  const Keys keys = Keys::of_operator(api_key);
   const bridge::Access access{.masked_host = "localhost:${PORT}"};
   auto stream = std::make_unique<ScriptedStream>("", Arrival::whole);
   const auto sent = stream->written;
   http::Client client(std::move(stream));
-  client.begin(bridge::head_for_guest(request.head, destination, access, {"192.0.2.1"}, api_key), request.length);
+  client.begin(bridge::head_for_guest(request.head, destination, access, {"192.0.2.1"}, keys), request.length);
   client.queue(request.body);
   const Result<> finished = co_await client.finish();
   REQUIRE(finished);
@@ -62,7 +63,7 @@ Task<> check_forwarded(const Request& request, const bridge::Destination& destin
   REQUIRE_SAME(head.method, request.head.method);
   REQUIRE_SAME(head.target, destination.target);
   REQUIRE_SAME(received[0].body, request.body);
-  REQUIRE(!bridge::has_api_key(head.headers, api_key) && !head.headers.find("E2B-Traffic-Access-Token"));
+  REQUIRE(!bridge::team_of(head.headers, keys) && !head.headers.find("E2B-Traffic-Access-Token"));
   const bool is_internal = bridge::is_internal_route(destination.target);
   REQUIRE(is_internal || (head.path() != "/init" && head.path() != "/freeze"));
 }
@@ -73,7 +74,8 @@ Task<> check_requests(std::string_view input) {
   REQUIRE_SAME(transcript(whole), transcript(in_pieces));
 
   const bridge::Registry registry;
-  const bridge::Proxy proxy(registry, {.domain = "sbx.test"});
+  const Keys keys;
+  const bridge::Proxy proxy(registry, keys, {.domain = "sbx.test"});
   for (const Request& request : whole) {
     const auto destination = proxy.destination_of(request.head);
     if (destination && *destination) co_await check_forwarded(request, **destination);

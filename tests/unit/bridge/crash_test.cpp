@@ -14,8 +14,8 @@ namespace {
 struct Process {
   Process(World& world, Duration retry_interval)
       : events(world, 1 << 20),
-        parts{registry, world, world, world, events, operations},
-        fleet(parts, {.sandboxes = 100, .ready_timeout = 1h, .guest_timeout = 1h, .retry_interval = retry_interval}),
+        parts{registry, world, world, world, events, operations, admission, logs, commands},
+        fleet(parts, {.ready_timeout = 1h, .guest_timeout = 1h, .retry_interval = retry_interval}),
         snapshots(fleet, parts, retry_interval) {
     CHECK(fleet.recover());
     CHECK(snapshots.recover());
@@ -25,6 +25,9 @@ struct Process {
   ~Process() { operations.abandon(); }
 
   Registry registry;
+  Admission admission{{.sandboxes = 100, .free_memory = 0}, ""};
+  SandboxLogs logs{1 << 20};
+  CommandCollector commands{logs};
   EventLog events;
   Operations operations;
   FleetParts parts;
@@ -146,10 +149,10 @@ class Trial {
     const request::Claim claim{.wanted = {.settings = {.default_user = random_() % 2 ? "root" : ""}}};
     CO_TRY_LET(pooled, co_await process_->fleet.create(record, claim.creation));
     CHECK_FALSE(process_->fleet.find(pooled->id()));
-    const Result<SandboxPtr> claimed = co_await process_->fleet.claim(pooled, claim);
+    const Result<SandboxPtr> claimed = co_await process_->fleet.claim(pooled, claim, Admission::Reservation());
     note_made(claimed);
     if (!claimed) (void)co_await process_->fleet.discard(pooled);
-    const Result<SandboxPtr> again = co_await process_->fleet.claim(pooled, claim);
+    const Result<SandboxPtr> again = co_await process_->fleet.claim(pooled, claim, Admission::Reservation());
     CHECK_FALSE(again);
     co_return {};
   }
@@ -158,7 +161,7 @@ class Trial {
     const request::Register request{.address = world.new_address()};
     const std::string id = fmt::format("own-{}", ++registrations_);
     world.guests[id] = {.address = request.address, .launched = false};
-    CO_TRY_LET(change, co_await process_->fleet.put(id, request, 1h));
+    CO_TRY_LET(change, co_await process_->fleet.put(id, std::string(operator_team), request, 1h));
     note_made(change.sandbox);
     co_return {};
   }
@@ -172,7 +175,7 @@ class Trial {
     const request::Register request{.address = sandbox->record().address,
                                     .access_token = unanswered_.contains(id) ? unanswered_[id] : token};
     ++promises_[id].open_calls;
-    const Result<Change> rotated = co_await process_->fleet.put(id, request, 1h);
+    const Result<Change> rotated = co_await process_->fleet.put(id, std::string(operator_team), request, 1h);
     --promises_[id].open_calls;
     if (rotated) unanswered_.erase(id);
     co_return {};

@@ -125,6 +125,7 @@ class World final : public Store, public Machines, public Agents {
     });
   }
 
+  Task<Result<>> share_snapshot(std::string) override { co_return {}; }
   Task<Result<>> forget_snapshot(std::string id) override {
     return act<void>("forget " + id, Kind::fallible, [this, id]() -> Result<> {
       snapshots.erase(id);

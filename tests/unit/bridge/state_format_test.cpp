@@ -24,7 +24,7 @@ TEST_CASE("every field of a state file is read and written back") {
   REQUIRE(from_state_file(version_1, record));
   CHECK(to_state_file(record).starts_with(version_1.substr(0, version_1.size() - 2)));
   CHECK(record.settled());
-  CHECK(record.team == default_team);
+  CHECK(record.team == operator_team);
   CHECK(record.retained_since == record.paused_at);
 }
 

@@ -1,0 +1,105 @@
+// A sandbox's log, in both of E2B's forms.
+#include <limits>
+
+#include "base/text.hpp"
+#include "bridge/api/paging.hpp"
+
+namespace envd::bridge {
+namespace {
+
+constexpr std::size_t most_entries = 1000;
+
+using Entries = std::vector<SandboxLogEntry>;
+
+struct LogQuery {
+  std::size_t cursor = 0;  // Unix milliseconds, which the page begins at
+  bool is_backward = false;
+  int least_severity = 0;
+  std::string search;
+};
+
+std::size_t millis_of(const SandboxLogEntry& entry) {
+  return static_cast<std::size_t>(entry.time.seconds * 1000 + entry.time.nanos / 1'000'000);
+}
+
+bool mentions(const SandboxLogEntry& entry, std::string_view text) {
+  const auto has_text = [&](const auto& field) { return contains(field.second, text); };
+  return contains(entry.message, text) || std::ranges::any_of(entry.fields, has_text);
+}
+
+Task<Result<Entries>> read_page(Call& call, LogQuery query) {
+  CO_TRY_LET(asked, read_count(call.query, "limit", 0, most_entries));
+  const Result<SandboxPtr> sandbox = call.services.fleet.find(call.id, call.team.name);
+  if (sandbox) co_await call.services.commands.collect((*sandbox)->endpoint());
+  Result<Entries> entries = co_await call.services.logs.read(call.id, call.team.name);
+  if (!entries && sandbox) co_return Entries();  // its log has had to make room for others
+  CO_TRY(entries);
+
+  std::erase_if(*entries, [&](const SandboxLogEntry& entry) {
+    const Result<int> level = severity(entry.level);
+    return (query.is_backward ? millis_of(entry) > query.cursor : millis_of(entry) < query.cursor) || !level ||
+           *level < query.least_severity || !mentions(entry, query.search);
+  });
+  if (query.is_backward) std::ranges::reverse(*entries);
+  // The next page is asked for from 1 ms further on, so a page ends with a whole millisecond if it can.
+  const std::size_t limit = std::min({asked, most_entries, entries->size()});
+  std::size_t size = limit;
+  while (size > 0 && limit < entries->size() && millis_of((*entries)[size - 1]) == millis_of((*entries)[limit])) --size;
+  entries->resize(size > 0 ? size : limit);
+  co_return std::move(entries);
+}
+
+void write_entries(JsonWriter& json, std::string_view key, const Entries& entries) {
+  json.key(key).begin_array();
+  for (const SandboxLogEntry& entry : entries) {
+    StringMap fields = entry.fields;
+    fields["logger"] = entry.logger;
+    write_time(json.begin_object(), "timestamp", entry.time)
+        .member("level", entry.level)
+        .member("message", entry.message);
+    write_map(json, "fields", fields).end_object();
+  }
+  json.end_array();
+}
+
+// E2B's CLI parses this, and needs its `level`.
+std::string as_line(const SandboxLogEntry& entry) {
+  std::string line;
+  JsonWriter json(line);
+  json.begin_object().member("level", entry.level).member("logger", entry.logger).member("message", entry.message);
+  for (const auto& [name, value] : entry.fields) json.member(name, value);
+  json.end_object();
+  return line;
+}
+
+}  // namespace
+
+Task<Result<Reply>> get_logs(Call& call) {
+  CO_TRY_LET(start, read_count(call.query, "start", 0, 0));
+  const LogQuery query{.cursor = start};
+  CO_TRY_LET(entries, co_await read_page(call, query));
+  Reply reply(200);
+  JsonWriter json(reply.body);
+  json.begin_object().key("logs").begin_array();
+  for (const SandboxLogEntry& entry : entries)
+    write_time(json.begin_object(), "timestamp", entry.time).member("line", as_line(entry)).end_object();
+  write_entries(json.end_array(), "logEntries", entries);
+  json.end_object();
+  co_return std::move(reply);
+}
+
+Task<Result<Reply>> get_logs_v2(Call& call) {
+  CO_TRY_LET(is_backward, read_is_backward(call.query));
+  CO_TRY_LET(cursor, read_count(call.query, "cursor", 0, is_backward ? std::numeric_limits<std::size_t>::max() : 0));
+  const std::string_view level = call.query.get("level");
+  CO_TRY_LET(least, severity(level.empty() ? "debug" : level));
+  const LogQuery query{cursor, is_backward, least, std::string(call.query.get("search"))};
+  CO_TRY_LET(entries, co_await read_page(call, query));
+  Reply reply(200);
+  JsonWriter json(reply.body);
+  write_entries(json.begin_object(), "logs", entries);
+  json.end_object();
+  co_return std::move(reply);
+}
+
+}  // namespace envd::bridge

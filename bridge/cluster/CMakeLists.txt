@@ -1,0 +1,1 @@
+envd_layer(USES bridge_proxy bridge_shared)

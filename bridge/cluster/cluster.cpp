@@ -1,0 +1,165 @@
+#include "bridge/cluster/cluster.hpp"
+
+#include "base/blocking.hpp"
+#include "base/log.hpp"
+#include "base/secret.hpp"
+#include "base/text.hpp"
+#include "bridge/cluster/peer_source.hpp"
+#include "bridge/proxy/headers.hpp"
+#include "bridge/shared/storage.hpp"
+#include "rpc/codec/codec.hpp"
+
+namespace envd::bridge {
+namespace {
+
+// With 40 bits, two of 1,000 names have the same tag in one cluster of two million. `announce` refuses the second.
+constexpr std::size_t tag_length = 10;
+constexpr std::size_t launched_id_length = tag_length + 20;
+constexpr Duration between_readings = 1s;
+
+Result<std::string> new_key() { return to_hex(random_bytes(32)) + "\n"; }
+
+Result<std::vector<NodeRecord>> read_records(const std::string& directory) {
+  TRY_LET(names, list_names(directory));
+  std::vector<NodeRecord> records;
+  for (const std::string& name : names) {
+    if (!name.ends_with(".json")) continue;
+    NodeRecord record;
+    const Result<std::string> text = read_file(fmt::format("{}/{}", directory, name));
+    const Result<> read = text ? decode_json(*text, record) : text.error();
+    if (!read) log::error("skipped a node's record", {{"file", name}, {"error", read.error().message}});
+    if (read) records.push_back(std::move(record));
+  }
+  return records;
+}
+
+}  // namespace
+
+std::string node_tag(std::string_view node_name) { return to_hex(sha256(node_name)).substr(0, tag_length); }
+
+std::string Cluster::record_path(std::string_view tag) const {
+  return fmt::format("{}/nodes/{}.json", options_.shared_directory, tag);
+}
+
+// Each node is shown another, so whatever has come to be at a node's address learns none that works elsewhere.
+std::string Cluster::credential_for(std::string_view tag) const {
+  return to_hex(sha256(fmt::format("{} {}", tag, key_)));
+}
+
+Task<Result<>> Cluster::join(Address own_address) {
+  const std::string& directory = options_.shared_directory;
+  address_ = std::move(own_address);
+  own_ = {.name = options_.node_name, .address = address_.to_string()};
+  for (const char* folder : {"/nodes", "/claims", "/locks"}) CO_TRY(make_private_directory(directory + folder));
+  CO_TRY_LET(key, read_or_create(directory + "/cluster-key", new_key));
+  key_ = trim(key);
+  records_.share(directory + "/nodes.version");
+  CO_TRY(co_await records_.load());
+  // An engine may list nothing until a first node is ready, so only a mistake in the list stops the start.
+  const Result<> read = co_await read_peers();
+  if (!read && (read.error().code == Code::invalid_argument || read.error().os_error != 0))
+    co_return read.error().with_context("--peers");
+  upkeep_.spawn(follow_engine());
+  co_return {};
+}
+
+Task<Result<>> Cluster::announce(std::string certificate) {
+  const auto turn = co_await records_.take_turn();
+  CO_TRY(turn);
+  // The last one is shown until the caller has changed over.
+  std::vector<std::string>& shown = own_.certificates;
+  if (shown.size() > 1) shown.erase(shown.begin());
+  if (!certificate.empty()) shown.push_back(std::move(certificate));
+  auto job = [path = record_path(tag_), record = own_]() -> Result<> {
+    NodeRecord present;
+    if (const auto text = read_file(path); text && decode_json(*text, present) && present.name != record.name)
+      return fail(Code::already_exists, "--node '{}' has the same tag as '{}'; choose another name", record.name,
+                  present.name);
+    return replace_file(path, to_json(record, plain_json) + "\n", 0600);
+  };
+  co_return co_await blocking(job);
+}
+
+Task<> Cluster::leave() {
+  const auto turn = co_await records_.take_turn();
+  auto job = [directory = options_.shared_directory + "/nodes", path = record_path(tag_)] {
+    return remove_file(directory, path);
+  };
+  if (turn) (void)co_await blocking(job);
+}
+
+Task<Result<>> Cluster::reload() {
+  auto job = [directory = options_.shared_directory + "/nodes"] { return read_records(directory); };
+  CO_TRY_LET(records, co_await blocking(job));
+  auto before = std::exchange(nodes_, {});
+  for (NodeRecord& record : records) {
+    const std::string tag = node_tag(record.name);
+    if (tag == tag_) continue;
+    NodePtr& node = nodes_[tag] = before[tag];
+    if (!node) {
+      node = std::make_shared<Node>(
+          Node::Options{options_.peer_timeout, credential_for(tag), [this] { return records_.refresh(); }});
+    }
+    node->update(std::move(record));
+  }
+  mark_listed();
+  co_return {};
+}
+
+Task<Result<>> Cluster::read_peers() {
+  auto job = [source = options_.peers, port = address_.port] { return list_peers(source, port); };
+  CO_TRY_LET(addresses, co_await blocking(job));
+  listed_ = std::move(addresses);
+  mark_listed();
+  co_return {};
+}
+
+void Cluster::mark_listed() {
+  for (const auto& [tag, node] : nodes_) {
+    const bool is_listed = listed_.contains(node->record().address);
+    if (std::exchange(node->is_listed, is_listed) != is_listed)
+      log::info(is_listed ? "a node is listed" : "a node is no longer listed", {{"node", node->name()}});
+  }
+}
+
+// After a failure, what was known holds.
+Task<> Cluster::follow_engine() {
+  for (std::string last_error;;) {
+    co_await sleep_for(between_readings);
+    const Result<> listed = co_await read_peers();
+    const Result<> refreshed = co_await records_.refresh();
+    const std::string error = !listed ? listed.error().message : !refreshed ? refreshed.error().message : "";
+    if (std::exchange(last_error, error) != error && !error.empty())
+      log::warn("cannot learn of the other nodes", {{"error", error}});
+  }
+}
+
+Result<bool> Cluster::is_from_peer(const http::RequestHead& request) const {
+  const std::optional<std::string_view> credential = request.headers.find(peer_header);
+  if (!credential || secrets_equal(*credential, credential_for(tag_))) return credential.has_value();
+  return fail(Code::permission_denied, "{} is wrong for this node; its sender has an outdated address, or is no node",
+              peer_header)
+      .with_status(misdirected);
+}
+
+std::vector<NodePtr> Cluster::nodes() const {
+  std::vector<NodePtr> all;
+  all.reserve(nodes_.size());
+  for (const auto& [tag, node] : nodes_) all.push_back(node);
+  return all;
+}
+
+NodePtr Cluster::with_tag(std::string_view tag) const {
+  const auto found = nodes_.find(tag);
+  return found == nodes_.end() ? nullptr : found->second;
+}
+
+Task<std::string> Cluster::tag_in(std::string sandbox_id) {
+  if (sandbox_id.size() != launched_id_length) co_return "";
+  const std::string tag = sandbox_id.substr(0, tag_length);
+  const auto is_known = [&] { return tag == tag_ || nodes_.contains(tag); };
+  if (!is_known()) (void)co_await records_.refresh();  // it may have only just joined
+  co_return is_known() ? tag : "";
+}
+
+}  // namespace envd::bridge

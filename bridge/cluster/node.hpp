@@ -1,0 +1,76 @@
+// Another node of the cluster, and connections to it. Nothing here sends a request twice.
+#pragma once
+
+#include "base/task_group.hpp"
+#include "rpc/http/client.hpp"
+#include "rpc/http/exchange.hpp"
+
+namespace envd::bridge {
+
+// What a node says of itself in the shared directory.
+struct NodeRecord {
+  std::int64_t version = 1;
+  std::string name;
+  std::string address;
+  // The fingerprints of the certificates that it may show. With none, it serves plain HTTP.
+  std::vector<std::string> certificates;
+
+  bool operator==(const NodeRecord&) const = default;
+  void describe(Fields& f) {
+    f.add(1, "version", version).add(2, "name", name).add(3, "address", address).add(4, "certificates", certificates);
+  }
+};
+
+// The code of an error after which the node may have acted on the request. After any other, it has not got it.
+inline constexpr Code outcome_unknown = Code::deadline_exceeded;
+
+// The status with which a bridge refuses a request that claims to be from a node, and is not meant for it.
+inline constexpr int misdirected = 421;
+
+// Errors name the node and never its address, since anyone may be shown them.
+class Node {
+ public:
+  struct Options {
+    Duration timeout;
+    std::string credential;                          // for `peer_header`
+    std::function<Task<Result<>>()> refresh_record;  // which may call `update`
+  };
+
+  explicit Node(Options options) : options_(std::move(options)) {}
+
+  const NodeRecord& record() const { return record_; }
+  const std::string& name() const { return record_.name; }
+  void update(NodeRecord record);
+
+  // Both wait for as long as the node answers /health, and fail at once if it is known not to.
+  Task<Result<>> forward(http::Exchange& exchange);
+  Task<Result<http::Response>> fetch(http::RequestHead head, std::string body);
+
+  // Whether Nomad or Kubernetes counts it as alive.
+  bool is_listed = false;
+
+ private:
+  using Connection = std::unique_ptr<http::Client>;
+
+  Task<Result<Connection>> dial_anew();
+  Task<Result<Connection>> connect();
+  void keep(Connection connection);
+  Task<> expire_idle();
+  Task<> until_silent();
+  Task<> watch();
+  Task<bool> probe();
+  Error failure(Code code, const Error* cause) const;
+
+  Options options_;
+  NodeRecord record_;
+  std::vector<std::pair<Connection, TimePoint>> idle_;  // oldest first
+  bool is_silent_ = false;
+  std::size_t waiting_ = 0;
+  Event fell_silent_;
+  TaskGroup expiry_;
+  TaskGroup watcher_;
+};
+
+using NodePtr = std::shared_ptr<Node>;
+
+}  // namespace envd::bridge

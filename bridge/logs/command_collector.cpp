@@ -1,0 +1,117 @@
+#include "bridge/logs/command_collector.hpp"
+
+#include "base/counted.hpp"
+#include "base/signals.hpp"
+#include "base/utf8.hpp"
+#include "rpc/codec/codec.hpp"
+#include "rpc/messages/journal.hpp"
+
+namespace envd::bridge {
+namespace {
+
+constexpr Duration shortest_pause = 1s;
+constexpr Duration longest_pause = 30s;
+// A kill or a pause waits for the first, and nobody for the second.
+constexpr Duration callers_limit = 1s;
+constexpr Duration background_limit = 10s;
+// More than an honest agent's journal holds.
+constexpr int most_pages = 8;
+constexpr std::size_t longest_name = 128;
+
+std::string tidy(std::string_view name) { return printable(name.substr(0, longest_name)); }
+
+SandboxLogEntry to_log_entry(const msg::JournalEntry& entry, Timestamp time) {
+  SandboxLogEntry logged{time, "info", "process", "command started"};
+  StringMap& fields = logged.fields = {{"program", tidy(entry.program)}, {"user", tidy(entry.user)}};
+  if (entry.event == "failed") {
+    logged.level = "warn";
+    logged.message = "command failed to start";
+    return logged;
+  }
+  fields["pid"] = std::to_string(entry.pid);
+  if (entry.event != "ended") return logged;
+  logged.message = "command ended";
+  fields["durationMs"] = std::to_string(entry.duration_micros / 1000);
+  if (entry.signal == 0) fields["exitCode"] = std::to_string(entry.exit_code);
+  if (entry.signal != 0) fields["signal"] = signal_name(entry.signal);
+  if (entry.timed_out || entry.oom_killed) fields["cause"] = entry.timed_out ? "timeout" : "out of memory";
+  return logged;
+}
+
+Timestamp earlier_by(Timestamp time, Duration age) {
+  const std::int64_t micros = time.seconds * 1'000'000 + time.nanos / 1000 - age / 1us;
+  return {micros / 1'000'000, static_cast<std::int32_t>(micros % 1'000'000 * 1000)};
+}
+
+}  // namespace
+
+std::shared_ptr<CommandCollector::Followed> CommandCollector::start_following(const EndpointPtr& sandbox) {
+  std::shared_ptr<Followed>& followed = followed_[sandbox.get()];
+  if (followed) return followed;
+  followed = std::make_shared<Followed>();
+  tasks_.spawn(keep_collecting(sandbox, followed));
+  return followed;
+}
+
+void CommandCollector::follow(const EndpointPtr& sandbox) {
+  sandbox->may_have_run_commands = true;
+  const std::shared_ptr<Followed> followed = start_following(sandbox);
+  followed->has_news = true;
+  followed->news.notify();
+}
+
+Task<> CommandCollector::keep_collecting(EndpointPtr sandbox, std::shared_ptr<Followed> followed) {
+  for (Duration pause = shortest_pause; sandbox->guest(); pause = std::min(pause * 2, longest_pause)) {
+    if (!followed->has_news) co_await within(pause, followed->news.next());
+    if (followed->has_news) pause = shortest_pause;
+    co_await sleep_for(shortest_pause);
+    followed->has_news = false;
+    const bool is_busy = co_await fetch(*sandbox, *followed);
+    if (!is_busy && !followed->has_news) break;
+  }
+  followed_.erase(sandbox.get());
+}
+
+Task<> CommandCollector::collect(EndpointPtr sandbox) {
+  if (!sandbox->may_have_run_commands || !sandbox->guest()) co_return;
+  const std::shared_ptr<Followed> followed = start_following(sandbox);
+  co_await within(callers_limit, fetch(*sandbox, *followed));
+}
+
+Task<bool> CommandCollector::fetch(Endpoint& sandbox, Followed& followed) {
+  const Mutex::Lock turn = co_await followed.asking.lock();
+  const std::shared_ptr<Guest> guest = sandbox.guest();
+  if (!guest) co_return false;
+  if (is_suspended_ || guest->parking().is_parked()) co_return true;
+
+  const Counted counted(fetches_);
+  const TimePoint asked = Clock::now();
+  const Timestamp now = Timestamp::now();
+  // Whoever follows the log has seen all up to the last fetch, and asks for what is at least 1 ms later.
+  const Duration oldest = std::max<Duration>(asked - std::exchange(sandbox.commands_fetched_at, asked) - 1ms, 0s);
+  const std::string token = sandbox.access().access_token;
+  msg::Journal page{.has_more = true};
+  for (int pages = 0; page.has_more && pages < most_pages; ++pages) {
+    const auto answer =
+        co_await unless(guest->until_retired(), guest->ask("POST", "/journal", token, "", background_limit));
+    page = {};
+    if (!answer || !*answer || (*answer)->head.status != 200 || !decode_json((*answer)->body, page)) co_return false;
+    const auto time_of = [&](const msg::JournalEntry& entry) {
+      return earlier_by(now, std::chrono::microseconds(std::clamp<std::int64_t>(entry.age_micros, 0, oldest / 1us)));
+    };
+    if (page.dropped > 0 && !page.entries.empty()) {
+      const StringMap fields = {{"count", std::to_string(page.dropped)}};
+      logs_.add(sandbox, {time_of(page.entries.front()), "warn", "process", "entries were lost", fields});
+    }
+    for (const msg::JournalEntry& entry : page.entries) logs_.add(sandbox, to_log_entry(entry, time_of(entry)));
+  }
+  co_return page.is_busy || page.has_more;
+}
+
+Task<> CommandCollector::suspend() {
+  is_suspended_ = true;
+  for (const TimePoint deadline = Clock::now() + callers_limit; fetches_ > 0 && Clock::now() < deadline;)
+    co_await sleep_for(1ms);
+}
+
+}  // namespace envd::bridge

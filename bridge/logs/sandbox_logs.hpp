@@ -1,0 +1,74 @@
+// What each sandbox has done, for its owner to read. A log outlasts its sandbox, and is DIRECTORY/ID.TEAM.jsonl.
+#pragma once
+
+#include <list>
+#include <map>
+
+#include "base/task_group.hpp"
+#include "bridge/guest/endpoint.hpp"
+
+namespace envd::bridge {
+
+struct SandboxLogEntry {
+  Timestamp time;
+  std::string level;
+  std::string logger;  // "lifecycle", "process" or "egress"
+  std::string message;
+  StringMap fields;
+
+  void describe(Fields& f) {
+    f.add(1, "timestamp", time).add(2, "level", level).add(3, "logger", logger).add(4, "message", message);
+    f.add(5, "fields", fields);
+  }
+};
+
+// A log that outgrows its bound loses its older half. Past the bound on all of them, or after seven days, the log that
+// was written longest ago goes. Lines are written in batches, and are not synced.
+class SandboxLogs {
+ public:
+  static constexpr std::size_t largest_log = 256 << 10;
+
+  // Until `open`, logs are kept in memory.
+  explicit SandboxLogs(std::size_t limit) : limit_(limit) {}
+  // Blocks.
+  Result<> open(std::string directory);
+
+  void add(const Endpoint& sandbox, const SandboxLogEntry& entry);
+  // Oldest first. `not_found` unless there is a log that the team may see.
+  Task<Result<std::vector<SandboxLogEntry>>> read(std::string sandbox_id, std::string team);
+
+  // Writes what has been added. Until `resume` no more is written, so that another process may take the files over.
+  Task<> suspend();
+  void resume();
+
+ private:
+  struct Log {
+    std::string sandbox_id;
+    std::string team;
+    std::int64_t written_at = 0;  // in Unix seconds
+    std::size_t size = 0;
+    std::string unwritten;  // with no directory, all of it
+  };
+  using Logs = std::list<Log>;
+
+  std::string path_of(const Log& log) const;
+  void set_size(Log& log, std::size_t size);
+  void drop(Logs::iterator log);
+  void drop_old();
+  void write_soon();
+  Task<> keep_writing();
+  Task<> flush();
+
+  std::size_t limit_;
+  std::string directory_;
+  Logs logs_;  // by the time of their last line
+  std::map<std::string, Logs::iterator, std::less<>> by_id_;
+  std::size_t bytes_ = 0;
+  std::set<std::string> unwritten_ids_;
+  std::vector<std::string> doomed_paths_;
+  bool is_suspended_ = false;
+  Mutex writing_;
+  TaskGroup writer_;
+};
+
+}  // namespace envd::bridge

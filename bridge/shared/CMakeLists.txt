@@ -1,0 +1,1 @@
+envd_layer(USES base)

@@ -1,0 +1,27 @@
+#include "bridge/shared/storage.hpp"
+
+#include <sys/stat.h>
+
+#include "base/fd.hpp"
+#include "base/secret.hpp"
+
+namespace envd {
+
+Result<> make_private_directory(const std::string& path) {
+  if (::mkdir(path.c_str(), 0700) < 0 && errno != EEXIST) return os_error(errno, "cannot make '{}'", path);
+  return {};
+}
+
+Result<std::string> read_or_create(const std::string& path, Result<std::string> (*generate)()) {
+  Result<std::string> present = read_file(path);
+  if (present || present.error().os_error != ENOENT) return present;
+  TRY_LET(content, generate());
+  const std::string staged = fmt::format("{}.{}", path, random_id(8));
+  TRY(replace_file(staged, content, 0600));
+  const int error = ::link(staged.c_str(), path.c_str()) < 0 ? errno : 0;
+  TRY(remove_file(path.substr(0, path.rfind('/')), staged));
+  if (error != 0 && error != EEXIST) return os_error(error, "cannot make '{}'", path);
+  return read_file(path);
+}
+
+}  // namespace envd
