@@ -69,7 +69,7 @@ def test_any_node_serves_any_sandbox(local_launcher, cluster, certificates, encr
 
 def test_a_guest_sees_nothing_of_the_cluster_and_may_upgrade(trio, mock_guest):
     def serve(peer, request):
-        upgrade = [("Connection", "Upgrade"), ("Upgrade", "echo"), ("Envd-Peer-Authenticated", 1)]
+        upgrade = ["Connection: Upgrade", "Upgrade: echo", "Envd-Peer-Authenticated: 1"]
         peer.send(answer(status=101, headers=upgrade))
         peer.send(peer.receive())
 

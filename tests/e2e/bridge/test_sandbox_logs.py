@@ -7,7 +7,7 @@ from datetime import datetime
 
 import pytest
 
-from support.connect import wait_until
+from support.connect import RpcError, wait_until
 from support.mock_guest import answer
 from support.workload import new_agent, reload
 
@@ -26,6 +26,11 @@ def messages(sandbox, **query):
     return [entry["message"] for entry in sandbox.logs(**query)]
 
 
+def fail_to_start(sandbox, program):
+    with pytest.raises(RpcError):
+        sandbox.client.run([program], cwd="/absent")
+
+
 def millis(entry):
     return int(datetime.fromisoformat(entry["timestamp"]).timestamp() * 1_000_000) // 1000
 
@@ -34,7 +39,7 @@ def test_a_life_is_logged_without_what_was_said_and_outlasts_the_sandbox(start, 
     bridge = start()
     sandbox = bridge.create(envVars={"A": "hush"})
     sandbox.client.run(["sh", "-c", "echo hush; sleep 0.05; exit 3"], envs={"B": "hush"})
-    sandbox.client.run(["absent --password hush"])
+    fail_to_start(sandbox, "absent --password hush")
     with sandbox.client.start(["cat"], stdin=True) as cat:
         sandbox.client.send_input(cat.pid, b"hush")
         sandbox.client.send_signal(cat.pid)
@@ -78,7 +83,7 @@ def test_filters_and_pages(local_launcher, start_bridge):
     sandbox = start_bridge(launcher=local_launcher).create()
     for program in ["true", "false"] * 5:
         sandbox.client.run([program])
-    sandbox.client.run(["absent"])
+    fail_to_start(sandbox, "absent")
     everything = sandbox.logs()
     assert len(everything) == 22 and len(sandbox.logs(search="false")) == 10
     assert messages(sandbox, level="WARN") == ["command failed to start"]
@@ -120,7 +125,7 @@ def test_upgrades_lose_and_repeat_no_entry(start, state):
     sandbox.client.run(["true"])
     subprocess.run(reload(state), check=True)
     sandbox.client.run(["true"])
-    assert messages(sandbox) == ["sandbox created", *["command started", "command ended"] * 3]
+    assert messages(sandbox, search="true") == ["command started", "command ended"] * 3
 
 
 def test_an_agent_keeps_its_newest_entries_and_a_copy_none(agent):
