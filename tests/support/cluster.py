@@ -5,6 +5,7 @@ import secrets
 import pytest
 
 from support.connect import wait_until
+from support.internet import own_network
 
 
 class Cluster:
@@ -53,6 +54,11 @@ def drain(bridge, name, status="draining"):
 
 
 @pytest.fixture
-def cluster(tmp_path, start_bridge):
-    """Name a launcher's fixture before this one."""
-    return Cluster(tmp_path, start_bridge)
+def cluster(request, tmp_path, start_bridge):
+    """It has a network of its own, or `internet`'s. Name launchers and SDKs before this."""
+    if "internet" in request.fixturenames:
+        request.getfixturevalue("internet")
+        yield Cluster(tmp_path, start_bridge)
+    else:
+        with own_network():
+            yield Cluster(tmp_path, start_bridge)

@@ -35,6 +35,20 @@ def ip(*commands):
     subprocess.run(["ip", "-batch", "-"], input="\n".join(commands), text=True, check=True)
 
 
+@contextlib.contextmanager
+def own_network():
+    """Moves this thread, and all that it starts, to a network with loopback alone."""
+    if os.geteuid() != 0:
+        pytest.skip("only root can move one thread into a network namespace")
+    with open("/proc/thread-self/ns/net") as outside:
+        checked(libc.unshare(CLONE_NEWNET))
+        try:
+            ip("link set lo up")
+            yield
+        finally:
+            checked(libc.setns(outside.fileno(), CLONE_NEWNET))
+
+
 class Internet(contextlib.ExitStack):
     def __init__(self, directory, certificates):
         super().__init__()

@@ -6,13 +6,12 @@ and so changes none of this machine's.
 
 import contextlib
 import json
-import os
 import subprocess
 from pathlib import Path
 
 from support.agent import clean_environment
 from support.connect import wait_until
-from support.internet import CLONE_NEWNET, checked, ip, libc
+from support.internet import ip, own_network
 from support.sdks import conda_forge
 
 NETWORK = "10.77.0"
@@ -74,11 +73,8 @@ class Nomad(contextlib.ExitStack):
         self.nodes = {}
 
     def start(self):
-        outside = os.open("/proc/thread-self/ns/net", os.O_RDONLY)
-        self.callback(os.close, outside)
-        checked(libc.unshare(CLONE_NEWNET))
-        self.callback(libc.setns, outside, CLONE_NEWNET)
-        ip("link set lo up", "link add lan up type bridge", f"address add {NETWORK}.1/24 dev lan")
+        self.enter_context(own_network())
+        ip("link add lan up type bridge", f"address add {NETWORK}.1/24 dev lan")
         for name in NAMES:
             self._boot(name)
         wait_until(lambda: list(self.statuses().values()) == ["ready"] * len(NAMES), timeout=180)

@@ -94,7 +94,7 @@ def test_only_a_node_is_taken_for_one(trio):
     assert a.anonymous.post("/nodes/inquiry", json={}).status == 401
 
 
-def test_a_node_is_known_by_its_certificate(mock_launcher, cluster, certificates):
+def test_a_node_is_known_by_its_certificate(mock_launcher, cluster, start_bridge, certificates):
     a, b = cluster.start_all("ab", launcher=mock_launcher, tls=certificates)
     sandbox = a.create().on(b)
     certificates.issue("renewed")
@@ -103,7 +103,7 @@ def test_a_node_is_known_by_its_certificate(mock_launcher, cluster, certificates
 
     a.kill()
     certificates.issue("of an impostor")
-    cluster._start_bridge(f"--listen={a.address}", tls=certificates, listeners=2)
+    start_bridge(f"--listen={a.address}", tls=certificates, listeners=2)
     assert "has another certificate" in sandbox.get().text
 
 
@@ -354,7 +354,7 @@ def test_a_newer_build_on_another_node_wins(builders):
         ("--advertise=0.0.0.0:1", "wildcard"),
     ],
 )
-def test_bad_flags_are_named(tmp_path, flags, cause):
+def test_bad_flags_are_named(tmp_path, cluster, flags, cause):
     command = [BRIDGE, "serve", "--listen=tcp://127.0.0.1:0", *flags.split()]
     env = clean_environment({"ENVD_BRIDGE_API_KEY": "key"})
     done = subprocess.run(

@@ -4,7 +4,7 @@ import pytest
 
 from support.launcher import Launcher
 
-pytestmark = pytest.mark.timeout(600)
+pytestmark = [pytest.mark.timeout(600), pytest.mark.qemu]
 
 
 @pytest.fixture
