@@ -30,7 +30,7 @@ bool is_own_user(const Call& call) {
 }
 
 Result<> refuse_web_pages(const Call& call) {
-  if (call.entrance.is_vouched_for || !call.agent.is_open() || call.agent.options.e2b_profile) return {};
+  if (call.entrance.is_trusted || !call.agent.is_open() || call.agent.options.e2b_profile) return {};
   const http::Headers& headers = call.exchange.request().headers;
   const std::string_view host = http::host_without_port(headers.get("Host"));
   const bool is_local = host.empty() || equals_ignoring_case(host, "localhost") || is_ip_address(host);
@@ -42,7 +42,7 @@ Result<> refuse_web_pages(const Call& call) {
 
 Result<Proof> admit(const Call& call, Access access) {
   if (access == Access::anyone) return Proof::none;
-  if (call.agent.is_open() || call.entrance.is_vouched_for) return Proof::token;
+  if (call.agent.is_open() || call.entrance.is_trusted) return Proof::token;
   const AccessToken& token = call.agent.sandbox.token;
   const std::string_view offered = call.exchange.request().headers.get("X-Access-Token");
   if (token.matches(offered)) return Proof::token;
@@ -60,7 +60,7 @@ Result<Proof> admit(const Call& call, Access access) {
 }
 
 Result<std::optional<User>> basic_user(const Call& call) {
-  if (call.entrance.is_vouched_for) return std::optional<User>();
+  if (call.entrance.is_trusted) return std::optional<User>();
   const auto [scheme, credentials] = cut(call.exchange.request().headers.get("Authorization"), ' ');
   const auto decoded = equals_ignoring_case(scheme, "Basic") ? from_base64(trim(credentials)) : std::nullopt;
   if (!decoded || cut(*decoded, ':').first.empty()) return std::optional<User>();

@@ -16,8 +16,8 @@ namespace envd::agent {
 
 // How a request got in, if not by one of the agent's own listeners.
 struct Entrance {
-  bool is_code_port = false;    // which has the code routes alone
-  bool is_vouched_for = false;  // it needs no token, and acts as the default user
+  bool is_code_port = false;  // which has the code routes alone
+  bool is_trusted = false;    // it needs no token, and acts as the default user
 };
 
 struct Call {

@@ -6,6 +6,8 @@
 #include <csignal>
 
 #include "base/blocking.hpp"
+#include "base/fd.hpp"
+#include "base/text.hpp"
 
 namespace envd {
 
@@ -14,6 +16,13 @@ std::vector<char*> c_strings(const std::vector<std::string>& strings) {
   std::ranges::transform(strings, pointers.begin(),
                          [](const std::string& text) { return const_cast<char*>(text.c_str()); });
   return pointers;
+}
+
+Result<std::vector<std::string>> read_process_strings(std::string_view file) {
+  TRY_LET(text, read_file(fmt::format("/proc/self/{}", file)));
+  std::vector<std::string_view> pieces = split(text, '\0');
+  pieces.pop_back();  // what follows the last NUL
+  return std::vector<std::string>(pieces.begin(), pieces.end());
 }
 
 Result<pid_t> start_child(const std::string& program, const std::vector<std::string>& argv, char* const* environment,

@@ -16,6 +16,9 @@ namespace envd {
 // For exec: pointers into `strings`, and a null one.
 std::vector<char*> c_strings(const std::vector<std::string>& strings);
 
+// "cmdline" or "environ" in /proc/self: as this process was started, whatever it has changed since.
+Result<std::vector<std::string>> read_process_strings(std::string_view file);
+
 // Starts `program`, found on PATH, in a session of its own. `descriptors` become its 0, 1, 2 and so on, so none may be
 // lower than its new number. Blocks until the program has been executed.
 Result<pid_t> start_child(const std::string& program, const std::vector<std::string>& argv, char* const* environment,

@@ -1,6 +1,7 @@
 #include "base/fd.hpp"
 
 #include <dirent.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 
 #include <array>
@@ -14,6 +15,12 @@ Result<Pipe> make_pipe() {
   std::array<int, 2> ends{};
   if (::pipe2(ends.data(), O_CLOEXEC) < 0) return os_error(errno, "create a pipe");
   return Pipe{Fd(ends[0]), Fd(ends[1])};
+}
+
+Result<std::array<Fd, 2>> socket_pair(int type) {
+  std::array<int, 2> ends{};
+  if (::socketpair(AF_UNIX, type | SOCK_CLOEXEC, 0, ends.data()) < 0) return os_error(errno, "socketpair");
+  return std::array{Fd(ends[0]), Fd(ends[1])};
 }
 
 Result<Fd> duplicate(int fd) {

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <array>
 #include <cstddef>
 #include <functional>
 #include <string>
@@ -43,6 +44,8 @@ struct Pipe {
 
 // Every descriptor made here is close-on-exec.
 Result<Pipe> make_pipe();
+// Two connected Unix sockets, of SOCK_STREAM or SOCK_SEQPACKET.
+Result<std::array<Fd, 2>> socket_pair(int type);
 Result<Fd> duplicate(int fd);
 Result<Fd> open_at(int directory, const std::string& path, int flags, mode_t mode = 0);
 

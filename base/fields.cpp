@@ -3,7 +3,12 @@
 namespace envd {
 
 Fields& Fields::push(std::uint32_t number, std::string_view name, void* member, const FieldType& type) {
-  fields_.at(size_++) = {number, false, name, member, &type};
+  fields_.at(size_++) = {number, false, Field::Presence::usual, name, member, &type};
+  return *this;
+}
+
+Fields& Fields::mark(Field::Presence presence) {
+  fields_.at(size_ - 1).presence = presence;
   return *this;
 }
 

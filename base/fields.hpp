@@ -8,6 +8,9 @@
 // A member's type says the rest: std::optional has explicit presence, std::vector repeats, and an enum needs a
 // `describe(TheEnum)` beside it. Descriptions are erased to plain tables, so each codec is compiled once and not once
 // per message.
+//
+// What is only ever plain JSON, such as the bridge's API and its state files, is described with no numbers. One that
+// calls another's `describe` has that one's members as its own.
 #pragma once
 
 #include <array>
@@ -72,8 +75,12 @@ struct FieldType {
 };
 
 struct Field {
+  // In plain JSON.
+  enum class Presence : std::uint8_t { usual, required, sparse, nullable, raw };
+
   std::uint32_t number;
   bool in_oneof;
+  Presence presence;
   std::string_view name;  // as in the .proto file
   void* member;
   const FieldType* type;
@@ -153,13 +160,35 @@ inline constexpr FieldType field_type = [] {
 
 }  // namespace detail
 
-// The fields of one message object, at most 24.
+// The fields of one message object, at most 48.
 class Fields {
  public:
   template <class T>
   Fields& add(std::uint32_t number, std::string_view name, T& member) {
     return push(number, name, &member, detail::field_type<T, detail::kind_of<typename detail::Holder<T>::Value>()>);
   }
+  // These five are for plain JSON. A std::optional with no value is left out, unless it is nullable.
+  template <class T>
+  Fields& add(std::string_view name, T& member) {
+    return add(0, name, member);
+  }
+  // JsonObject::read refuses an object without it.
+  template <class T>
+  Fields& required(std::string_view name, T& member) {
+    return add(name, member).mark(Field::Presence::required);
+  }
+  // Left out while it is zero, false or empty.
+  template <class T>
+  Fields& sparse(std::string_view name, T& member) {
+    return add(name, member).mark(Field::Presence::sparse);
+  }
+  template <class T>
+  Fields& nullable(std::string_view name, std::optional<T>& member) {
+    return add(name, member).mark(Field::Presence::nullable);
+  }
+  // The string is JSON already, or empty to be left out.
+  Fields& raw(std::string_view name, std::string& member) { return add(name, member).mark(Field::Presence::raw); }
+
   // For a string that holds any bytes.
   template <class T>
   Fields& bytes(std::uint32_t number, std::string_view name, T& member) {
@@ -200,8 +229,9 @@ class Fields {
 
  private:
   Fields& push(std::uint32_t number, std::string_view name, void* member, const FieldType& type);
+  Fields& mark(Field::Presence presence);
 
-  std::array<Field, 24> fields_;
+  std::array<Field, 48> fields_;
   std::size_t size_ = 0;
   std::string_view message_name_;
   bool is_closed_ = false;
@@ -225,6 +255,13 @@ class MessageRef {
   void* object_;
   void (*describe_)(void*, Fields&);
 };
+
+// For an enum whose values are described in order, from 0.
+template <class Enum>
+  requires requires(Enum value) { describe(value); }
+std::string_view name_of(Enum value) {
+  return describe(value).values[static_cast<std::size_t>(value)].name;
+}
 
 struct Empty {
   void describe(Fields&) {}

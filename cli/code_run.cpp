@@ -1,6 +1,7 @@
 #include "cli/code_run.hpp"
 
 #include "base/json_writer.hpp"
+#include "base/line_splitter.hpp"
 #include "rpc/codec/codec.hpp"
 
 namespace envd::cli {
@@ -39,21 +40,20 @@ Task<Result<Connection>> start(Remote& remote, const CodeRequest& request) {
 Task<Result<int>> run_code(Remote& remote, const CodeRequest& request, const CodeListener& listener) {
   CO_TRY_LET(connection, co_await start(remote, request));
   int exit_code = 0;
-  for (std::string held;;) {
+  for (LineSplitter lines;;) {
     auto piece = co_await within(longest_silence, connection->read_body());
     if (!piece) co_return fail(Code::deadline_exceeded, "the agent has stopped answering");
     CO_TRY_LET(bytes, std::move(*piece));
     if (bytes.empty()) co_return fail(Code::data_loss, "the answer ended before the run did");
-    for (std::size_t end = 0; (end = bytes.find('\n')) != std::string_view::npos; bytes.remove_prefix(end + 1)) {
-      const std::string line = std::exchange(held, {}).append(bytes.substr(0, end + 1));
+    while (const std::optional<std::string> text = lines.next(bytes)) {
+      const std::string line = *text + "\n";
       CodeEvent event;
       CO_TRY(decode_json(line, event, 1024));
       CO_TRY(listener(event, line));
       if (event.type == "error") exit_code = 1;
       if (event.type == "end_of_execution") co_return event.exit_code.value_or(exit_code);
     }
-    held += bytes;
-    if (held.size() > longest_line) co_return fail(Code::data_loss, "the agent sent a line with no end");
+    if (lines.held() > longest_line) co_return fail(Code::data_loss, "the agent sent a line with no end");
   }
 }
 

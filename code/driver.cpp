@@ -107,10 +107,9 @@ class Driver::Forwarder {
 
 Result<std::shared_ptr<Driver>> Driver::launch(process::Supervisor& supervisor, const Language& language,
                                                process::CommandSpec spec) {
-  std::array<int, 2> ends{};
-  if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) < 0) return os_error(errno, "socketpair");
-  Fd ours(ends[0]);
-  spec.extra_fds.emplace_back(ends[1]);
+  TRY_LET(ends, socket_pair(SOCK_STREAM));
+  Fd ours = std::move(ends[0]);
+  spec.extra_fds.push_back(std::move(ends[1]));
   TRY_LET(source, memory_file(language.driver));
   spec.extra_fds.push_back(std::move(source));
   spec.invocation.program = language.command.front();
@@ -192,8 +191,8 @@ Task<std::optional<std::string>> Driver::next_message() {
 
 Task<Result<>> Driver::until_ready() {
   CO_TRY(co_await command_->until_started());
-  const auto greeting = co_await within(start_limit, next_message());
-  is_ready_ = greeting && *greeting == "ready";
+  const auto first_message = co_await within(start_limit, next_message());
+  is_ready_ = first_message && *first_message == "ready";
   if (is_ready_) co_return {};
 
   const std::string& program = language_.command.front();
@@ -204,14 +203,14 @@ Task<Result<>> Driver::until_ready() {
     return fail(Code::invalid_argument, "'{}' is not python, javascript, typescript or bash, and no kernel runs it: {}",
                 language_.name, advice);
   };
-  if (const auto [word, advice] = cut(greeting && *greeting ? **greeting : std::string_view(), ' ');
+  if (const auto [word, advice] = cut(first_message && *first_message ? **first_message : std::string_view(), ' ');
       word == "unavailable") {
     command_->kill();
     co_await command_->until_ended();
     co_return unavailable(printable(advice.substr(0, 1000)));
   }
-  if (!greeting) stop({"", fmt::format("it was not ready after {} ms", to_millis(start_limit))});
-  if (greeting && *greeting) stop({"", "it does not speak the driver's protocol"});
+  if (!first_message) stop({"", fmt::format("it was not ready after {} ms", to_millis(start_limit))});
+  if (first_message && *first_message) stop({"", "it does not speak the driver's protocol"});
   const process::Ending ending = co_await command_->until_ended();
   if (!stop_reason_ && ending.exit_code == 127) {
     if (is_kernel) co_return unavailable("install python3, jupyter_client and a Jupyter kernel for it");

@@ -26,11 +26,11 @@ constexpr const char* template_alias = "code-interpreter-v1";
 
 Daemon agent_in(const std::string& directory) { return {directory, "agent"}; }
 
-Result<Size> size_of_this_machine(const std::string& directory) {
+Result<MachineSize> size_of_this_machine(const std::string& directory) {
   struct statvfs disk{};
   if (::statvfs(directory.c_str(), &disk) < 0) return os_error(errno, "measure '{}'", directory);
-  return Size{::sysconf(_SC_NPROCESSORS_ONLN), (::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE)) >> 20,
-              static_cast<std::int64_t>((disk.f_blocks * disk.f_frsize) >> 20)};
+  return MachineSize{::sysconf(_SC_NPROCESSORS_ONLN), (::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE)) >> 20,
+                     static_cast<std::int64_t>((disk.f_blocks * disk.f_frsize) >> 20)};
 }
 
 // The bridge's own ENVD_ settings, its API key among them, are not the agent's.
@@ -65,14 +65,15 @@ Result<> kill_agent(const std::string& directory) {
   return {};
 }
 
-Result<> create(Request& request, JsonWriter& answer) {
-  if (request.names_snapshot()) return fail(Code::unimplemented, "the local launcher has no snapshots");
-  TRY(request.template_id({template_name, template_alias}));
+Result<Launched> create(const Request& request) {
+  if (!request.snapshot_id.empty()) return fail(Code::unimplemented, "the local launcher has no snapshots");
+  TRY(request.checked_template_id({template_name, template_alias}));
   const auto program = find_program(setting("ENVD_LAUNCHER_AGENT", "envd"));
   if (!program) return fail(Code::internal, "envd was not found; name it in ENVD_LAUNCHER_AGENT");
-  TRY_LET(token_hash, request.token_hash());
+  const std::string& token_hash = request.token_sha512;
   warn("the local launcher isolates nothing: commands run on this machine");
 
+  Launched launched{.network_isolated = false};
   const auto start = [&](const std::string& directory) -> Result<> {
     TRY_LET(socket, socket_path(directory, "agent.sock"));
     const std::string address = "unix://" + socket;
@@ -85,17 +86,19 @@ Result<> create(Request& request, JsonWriter& answer) {
     TRY(agent.start(spec));
 
     TRY_LET(size, size_of_this_machine(directory));
-    answer.member("address", address).member("defaultUser", Accounts::current()->user_name(::geteuid()));
-    write_size(answer.member("defaultWorkdir", home).member("networkIsolated", false), size);
+    launched.address = address;
+    launched.settings = {.default_user = Accounts::current()->user_name(::geteuid()), .default_workdir = home};
+    launched.size = size;
     TRY(connect_when_listening(agent, socket));  // So the bridge's first dial succeeds.
     return {};
   };
-  return create_sandbox(request, start, kill_agent);
+  TRY(create_sandbox(request, start, kill_agent));
+  return launched;
 }
 
-Result<> kill(Request& request, JsonWriter&) { return destroy_sandbox(request, kill_agent); }
+Result<> kill(const Request& request) { return destroy_sandbox(request, kill_agent); }
 
-Result<> pause(Request& request, JsonWriter&) {
+Result<> pause(const Request& request) {
   TRY_LET(sandbox, lock_sandbox(request));
   const Daemon agent = agent_in(sandbox.directory);
   // The agent goes first: while a child that has not yet executed is stopped, it waits in vfork and cannot stop.
@@ -105,7 +108,7 @@ Result<> pause(Request& request, JsonWriter&) {
   return {};
 }
 
-Result<> resume(Request& request, JsonWriter&) {
+Result<> resume(const Request& request) {
   TRY_LET(sandbox, lock_sandbox(request));
   const auto agent = agent_in(sandbox.directory).live_pid();
   if (!agent) return agent.error().with_code(Code::not_found);
@@ -123,23 +126,22 @@ GuestStatus inspect(const std::string& directory) {
   return {GuestStatus::State::exited, "agent has exited", read_tail(agent.log_path(), console_tail_size)};
 }
 
-Result<> status(Request& request, JsonWriter& answer) { return report_status(request, answer, inspect); }
+Result<GuestStatus> status(const Request& request) { return report_status(request, inspect); }
 
-Result<> templates(Request&, JsonWriter& answer) {
+Result<ListedTemplates> templates(const Request&) {
   TRY_LET(directory, sandboxes_directory());
   TRY(make_private_directory(directory));
   TRY_LET(size, size_of_this_machine(directory));
-  write_templates(answer, {{template_name, {template_alias}, size}});
-  return {};
+  return ListedTemplates{{{template_name, {template_alias}, size}}};
 }
 
 constexpr std::array<Verb, 6> verbs = {{
-    {"create", create},
-    {"kill", kill},
-    {"pause", pause},
-    {"resume", resume},
-    {"status", status},
-    {"templates", templates},
+    {"create", answering<create>},
+    {"kill", answering<kill>},
+    {"pause", answering<pause>},
+    {"resume", answering<resume>},
+    {"status", answering<status>},
+    {"templates", answering<templates>},
 }};
 
 }  // namespace

@@ -10,8 +10,8 @@
 namespace envd::launcher {
 namespace {
 
-Result<std::string> directory_of(Request& request) {
-  TRY_LET(id, request.sandbox_id());
+Result<std::string> directory_of(const Request& request) {
+  TRY_LET(id, request.checked_sandbox_id());
   TRY_LET(parent, sandboxes_directory());
   return path_in(parent, id);
 }
@@ -67,13 +67,13 @@ Result<std::string> sandboxes_directory() { return state_directory("sandboxes");
 
 Result<std::string> snapshots_directory() { return state_directory("snapshots"); }
 
-Result<LockedSandbox> lock_sandbox(Request& request) {
+Result<LockedSandbox> lock_sandbox(const Request& request) {
   TRY_LET(directory, directory_of(request));
   TRY_LET(lock, lock_directory(directory, LOCK_EX));
   return LockedSandbox{directory, std::move(lock)};
 }
 
-Result<> create_sandbox(Request& request, const DirectoryAction& start, const DirectoryAction& stop) {
+Result<> create_sandbox(const Request& request, const DirectoryAction& start, const DirectoryAction& stop) {
   TRY_LET(directory, directory_of(request));
   TRY_LET(parent, sandboxes_directory());
   TRY(make_private_directory(parent));
@@ -89,7 +89,7 @@ Result<> create_sandbox(Request& request, const DirectoryAction& start, const Di
   return started;
 }
 
-Result<> destroy_sandbox(Request& request, const DirectoryAction& stop) {
+Result<> destroy_sandbox(const Request& request, const DirectoryAction& stop) {
   TRY_LET(directory, directory_of(request));
   ::chmod(directory.c_str(), 0700);  // A local sandbox's commands can reach even this directory.
   const auto lock = lock_directory(directory, LOCK_EX);
@@ -97,11 +97,10 @@ Result<> destroy_sandbox(Request& request, const DirectoryAction& stop) {
   return stop_and_remove(directory, stop);
 }
 
-Result<> report_status(Request& request, JsonWriter& answer, const Inspection& inspect) {
+Result<GuestStatus> report_status(const Request& request, const Inspection& inspect) {
   TRY_LET(directory, directory_of(request));
   TRY_LET(opened, open_sandbox(directory));
-  write_status(answer, is_being_created(opened) ? GuestStatus() : inspect(directory));
-  return {};
+  return is_being_created(opened) ? GuestStatus() : inspect(directory);
 }
 
 }  // namespace envd::launcher

@@ -23,16 +23,16 @@ struct LockedSandbox {
   std::string directory;
   Fd lock;
 };
-Result<LockedSandbox> lock_sandbox(Request& request);
+Result<LockedSandbox> lock_sandbox(const Request& request);
 
 using DirectoryAction = std::function<Result<>(const std::string& directory)>;
 using Inspection = std::function<GuestStatus(const std::string& directory)>;
 
 // If `start` fails, `stop` ends what it started and nothing is left.
-Result<> create_sandbox(Request& request, const DirectoryAction& start, const DirectoryAction& stop);
+Result<> create_sandbox(const Request& request, const DirectoryAction& start, const DirectoryAction& stop);
 // Succeeds however much of the sandbox exists.
-Result<> destroy_sandbox(Request& request, const DirectoryAction& stop);
+Result<> destroy_sandbox(const Request& request, const DirectoryAction& stop);
 // Answers `status`, without the lock. A sandbox that is still being created counts as running.
-Result<> report_status(Request& request, JsonWriter& answer, const Inspection& inspect);
+Result<GuestStatus> report_status(const Request& request, const Inspection& inspect);
 
 }  // namespace envd::launcher

@@ -97,12 +97,12 @@ Result<std::vector<std::string>> template_names(const std::string& root) {
 
 }  // namespace
 
-Result<Template> Template::find(Request& request) {
-  TRY_LET(directory, request.template_directory());
+Result<Template> Template::find(const Request& request) {
+  const std::string& directory = request.template_directory;
   if (!directory.empty()) return load(directory);
   const std::string root = templates_root();
   TRY_LET(names, template_names(root));
-  TRY_LET(name, request.template_id(names));
+  TRY_LET(name, request.checked_template_id(names));
   return load(path_in(root, name));
 }
 
@@ -149,9 +149,9 @@ Result<std::string> fingerprint(const std::string& path) {
                                 file.st_mtim.tv_nsec, file.st_ctim.tv_sec, file.st_ctim.tv_nsec));
 }
 
-Size Template::size() const { return {cpu_count, memory_mb, file_size(disk).value_or(0) >> 20}; }
+MachineSize Template::size() const { return {cpu_count, memory_mb, file_size(disk).value_or(0) >> 20}; }
 
-Result<> list_templates(Request&, JsonWriter& answer) {
+Result<ListedTemplates> list_templates() {
   const std::string root = templates_root();
   TRY_LET(names, template_names(root));
   // Directories come first, so that a link is a template of its own only if it leads out of the root.
@@ -176,8 +176,7 @@ Result<> list_templates(Request&, JsonWriter& answer) {
       listed[entry->second].aliases.push_back(name);
     }
   }
-  write_templates(answer, listed);
-  return {};
+  return ListedTemplates{listed};
 }
 
 }  // namespace envd::launcher

@@ -12,7 +12,7 @@ namespace envd::launcher {
 
 struct Template {
   // The one that the request's templateDirectory names, or else its templateID.
-  static Result<Template> find(Request& request);
+  static Result<Template> find(const Request& request);
   // The paths of the result are absolute.
   static Result<Template> load(const std::string& directory);
   // The same, but its files need not exist. A running guest of release 1.0.0 may name those of a deleted template.
@@ -21,7 +21,7 @@ struct Template {
   Result<> save(const std::string& into) const;
   // Changes with any key, and with any of the files. Templates that are alike have the same.
   Result<std::string> build_id() const;
-  Size size() const;
+  MachineSize size() const;
   bool uses_vsock() const { return transport == "vsock"; }
 
   std::string directory;  // that it was loaded from
@@ -59,6 +59,6 @@ inline constexpr std::string_view description_file = "template.json";
 Result<std::string> fingerprint(const std::string& path);
 
 // The `templates` verb. A template that does not load is left out, and named on stderr.
-Result<> list_templates(Request& request, JsonWriter& answer);
+Result<ListedTemplates> list_templates();
 
 }  // namespace envd::launcher

@@ -52,9 +52,8 @@ Result<Fd> connect_when_listening(const Daemon& daemon, const std::string& path)
 }
 
 Result<SocketPair> make_socket_pair() {
-  std::array<int, 2> ends{};
-  if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) < 0) return os_error(errno, "create sockets");
-  SocketPair pair{Fd(ends[0]), Fd(ends[1])};
+  TRY_LET(ends, socket_pair(SOCK_STREAM));
+  SocketPair pair{std::move(ends[0]), std::move(ends[1])};
   set_timeouts(pair.ours);
   return pair;
 }

@@ -7,10 +7,12 @@
 
 #include "base/text.hpp"
 #include "base/utf8.hpp"
+#include "rpc/codec/codec.hpp"
 
 namespace envd {
 
 using Json = nlohmann::json;
+using Kind = FieldType::Kind;
 
 struct JsonObject::Document {
   Json root;
@@ -167,6 +169,71 @@ JsonObject& JsonObject::read(std::string_view name, std::vector<std::int64_t>& t
   return *this;
 }
 
+void JsonObject::store_number(const Field& field, std::int64_t number) {
+  const Kind kind = field.type->kind;
+  if (kind != Kind::int64 &&
+      !(kind == Kind::uint32 ? std::in_range<std::uint32_t>(number) : std::in_range<std::int32_t>(number)))
+    reject(field.name, "is out of range");
+  detail::store_integer(kind, field.place(), number);
+}
+
+void JsonObject::read_one(const Field& field) {
+  switch (field.type->kind) {
+    case Kind::boolean: read(field.name, *static_cast<bool*>(field.place())); break;
+    case Kind::real: read(field.name, *static_cast<double*>(field.place())); break;
+    case Kind::string: read(field.name, *static_cast<std::string*>(field.place())); break;
+    case Kind::timestamp: read(field.name, *static_cast<Timestamp*>(field.place())); break;
+    case Kind::map: read(field.name, *static_cast<StringMap*>(field.place())); break;
+    case Kind::message: object(field.name).read(MessageRef(field.place(), *field.type)); break;
+    case Kind::enumeration: {
+      std::string name;
+      read(field.name, name);
+      const std::span<const EnumValue> values = field.type->names().values;
+      const auto known = std::ranges::find(values, name, &EnumValue::name);
+      if (known != values.end()) {
+        store_number(field, known->number);
+        break;
+      }
+      std::vector<std::string> names;
+      names.reserve(values.size());
+      for (const EnumValue& value : values) names.emplace_back(value.name);
+      reject(field.name, "must be one of " + join(names, ", "));
+      break;
+    }
+    default: {
+      std::int64_t number = 0;
+      read(field.name, number).store_number(field, number);
+    }
+  }
+}
+
+void JsonObject::read_many(const Field& field) {
+  if (field.type->kind == Kind::message) {
+    for (JsonObject& element : objects(field.name)) element.read(MessageRef(field.place(), *field.type));
+  } else if (field.type->kind == Kind::string) {
+    read(field.name, *static_cast<std::vector<std::string>*>(field.member));
+  } else {
+    std::vector<std::int64_t> numbers;
+    read(field.name, numbers);
+    for (const std::int64_t number : numbers) store_number(field, number);
+  }
+}
+
+JsonObject& JsonObject::read(MessageRef message) {
+  for (const Field& field : message.fields()) {
+    if (!has(field.name)) {
+      if (field.presence == Field::Presence::required) reject(field.name, "is required");
+    } else if (field.presence == Field::Presence::raw) {
+      *static_cast<std::string*>(field.member) = raw(field.name);
+    } else if (field.type->shape == FieldType::Shape::repeated) {
+      read_many(field);
+    } else {
+      read_one(field);
+    }
+  }
+  return *this;
+}
+
 JsonObject JsonObject::object(std::string_view name) {
   static const Json nothing = Json::object();
   const Json* value = take(name);
@@ -216,6 +283,13 @@ std::vector<std::string> JsonObject::keys() const {
 
 std::string JsonObject::canonical_text() const { return value_->dump(); }
 
+std::string to_plain_json(MessageRef message) { return to_json(message, plain_json); }
+
+Result<> from_plain_json(std::string_view text, MessageRef message) {
+  TRY_LET(object, JsonObject::parse(text));
+  return object.read(message).status();
+}
+
 JsonWriter& write_map(JsonWriter& json, std::string_view name, const StringMap& map) {
   json.key(name).begin_object();
   for (const auto& [key, value] : map) json.member(key, value);
@@ -226,10 +300,6 @@ void write_strings(JsonWriter& json, std::string_view key, const std::vector<std
   json.key(key).begin_array();
   for (const std::string& text : strings) json.value(text);
   json.end_array();
-}
-
-JsonWriter& write_time(JsonWriter& json, std::string_view name, std::optional<Timestamp> time) {
-  return time ? json.member(name, to_rfc3339(*time)) : json.key(name).raw("null");
 }
 
 }  // namespace envd

@@ -1,4 +1,4 @@
-// Plain JSON, for the host's programs. The agent's messages have codecs of their own (rpc/codec).
+// Plain JSON, for the host's programs: the API, state files and the launcher contract.
 #pragma once
 
 #include <cstdint>
@@ -11,13 +11,12 @@
 
 #include <nlohmann/json_fwd.hpp>
 
+#include "base/fields.hpp"
 #include "base/json_writer.hpp"
 #include "base/result.hpp"
 #include "base/time.hpp"
 
 namespace envd {
-
-using StringMap = std::map<std::string, std::string>;
 
 // Reads the fields of a JSON object into variables. A field that is absent or null leaves its variable alone. The
 // first mistake is kept for `status`, so that a run of reads needs one check.
@@ -29,6 +28,8 @@ class JsonObject {
   static Result<JsonObject> parse(std::string_view text);
   static Result<std::vector<JsonObject>> parse_array(std::string_view text);
 
+  // Every member that the message describes.
+  JsonObject& read(MessageRef message);
   JsonObject& read(std::string_view name, std::string& target);
   JsonObject& read(std::string_view name, bool& target);
   JsonObject& read(std::string_view name, std::int64_t& target);
@@ -70,6 +71,9 @@ class JsonObject {
  private:
   struct Document;
   JsonObject(std::shared_ptr<Document> document, const nlohmann::json* value, std::string prefix);
+  void read_one(const Field& field);
+  void read_many(const Field& field);
+  void store_number(const Field& field, std::int64_t number);
   const nlohmann::json* take(std::string_view name);
 
   std::shared_ptr<Document> document_;
@@ -77,9 +81,30 @@ class JsonObject {
   std::string prefix_;
 };
 
+std::string to_plain_json(MessageRef message);
+
+template <Message T>
+std::string to_plain_json(const std::vector<T>& messages) {
+  std::string text;
+  JsonWriter json(text);
+  json.begin_array();
+  for (const T& message : messages) json.raw(to_plain_json(message));
+  json.end_array();
+  return text;
+}
+
+// Unlike decode_json, these match names exactly, and heed `required`.
+Result<> from_plain_json(std::string_view text, MessageRef message);
+
+template <Message T>
+Result<> from_plain_json(std::string_view text, std::vector<T>& messages) {
+  TRY_LET(objects, JsonObject::parse_array(text));
+  for (JsonObject& object : objects) TRY(object.read(messages.emplace_back()).status());
+  return {};
+}
+
+// For JSON whose shape no description fits.
 JsonWriter& write_map(JsonWriter& json, std::string_view name, const StringMap& map);
 void write_strings(JsonWriter& json, std::string_view key, const std::vector<std::string>& strings);
-// Null if there is none.
-JsonWriter& write_time(JsonWriter& json, std::string_view name, std::optional<Timestamp> time);
 
 }  // namespace envd

@@ -138,12 +138,6 @@ Result<Fd> listen_on(const Address& address) {
   return socket;
 }
 
-Result<std::array<Fd, 2>> socket_pair(int type) {
-  std::array<int, 2> ends{};
-  if (::socketpair(AF_UNIX, type | SOCK_CLOEXEC, 0, ends.data()) < 0) return os_error(errno, "socketpair");
-  return std::array{Fd(ends[0]), Fd(ends[1])};
-}
-
 Result<Address> local_address(int socket) {
   Endpoint endpoint{};
   socklen_t size = sizeof endpoint;

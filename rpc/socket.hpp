@@ -24,9 +24,6 @@ Result<Fd> listen_on(const Address& address);
 // Tells the port that 0 became.
 Result<Address> local_address(int socket);
 
-// Two connected Unix sockets, of SOCK_STREAM or SOCK_SEQPACKET.
-Result<std::array<Fd, 2>> socket_pair(int type);
-
 struct Accepted {
   Fd socket;
   Peer peer;

@@ -8,7 +8,7 @@ from tools import guest, install
 from tools.build import build
 from tools.shell import ROOT
 
-PARTS = ("mixed", "burst", "strangers", "limits", "scaling", "guest")
+PARTS = ("mixed", "burst", "unauthenticated", "limits", "scaling", "guest")
 
 # A network of its own takes the closed connections, and a tmpfs the millions of files.
 ISOLATE = """

@@ -38,7 +38,7 @@ bool is_outside(const Address& peer) {
 Task<> serve_code_tunnel(Call& call, std::unique_ptr<Stream> tunnel, std::optional<http::SavedConnection> adopted) {
   Agent& agent = call.agent;
   http::Server server(agent.options.limits.server, [&agent](http::Exchange& exchange) {
-    return dispatch(agent, exchange, {.is_code_port = true, .is_vouched_for = true});
+    return dispatch(agent, exchange, {.is_code_port = true, .is_trusted = true});
   });
   const Resumable resumable(call, [&server]() -> Result<SavedTunnel> {
     TRY_LET(connections, server.save(true));
@@ -54,7 +54,7 @@ std::unique_ptr<http::Server> make_code_server(Agent& agent) {
   return std::make_unique<http::Server>(agent.options.limits.server, [&agent](http::Exchange& exchange) {
     const bool is_set_up = agent.sandbox.token.value() || agent.is_open();
     return dispatch(agent, exchange,
-                    {.is_code_port = true, .is_vouched_for = is_set_up && is_outside(exchange.peer().address)});
+                    {.is_code_port = true, .is_trusted = is_set_up && is_outside(exchange.peer().address)});
   });
 }
 

@@ -67,7 +67,7 @@ Result<code::ContextSpec> context_spec(const Call& call, const CreateRequest& re
 
 // Who has shown no access token acts as the default user, and must not get at root through root's context.
 bool may_see(const Call& call, const code::Context& context) {
-  if (!call.entrance.is_vouched_for) return true;
+  if (!call.entrance.is_trusted) return true;
   const Result<User> user = call.user();
   return user && user->name == context.spec().user;
 }

@@ -144,7 +144,7 @@ Task<Result<>> init(Call& call) {
   InitRequest request;
   CO_TRY(co_await call.read_json(request, agent.options.limits.init_body));
   CO_TRY(validate(request));
-  CO_TRY_LET(voucher, co_await authorise(call, request, identity));
+  CO_TRY_LET(metadata, co_await authorise(call, request, identity));
   call.exchange.trust();
   CO_TRY_LET(provisions, to_provisions(agent, request));
 
@@ -152,7 +152,7 @@ Task<Result<>> init(Call& call) {
   const bool is_stale = request.timestamp && request.timestamp < agent.sandbox.newest_init;
   if (machine && !request.entropy.empty()) CO_TRY(guest::reseed_kernel(request.entropy));
   // E2B makes sandboxes with no token from snapshots that had one.
-  const bool may_clear_token = agent.options.e2b_profile && voucher && !is_stale;
+  const bool may_clear_token = agent.options.e2b_profile && metadata && !is_stale;
   // A copy of a template or a snapshot gets a new token, and did not run what its source did.
   if (request.access_token && agent.sandbox.token.value() && !agent.sandbox.token.matches(*request.access_token))
     agent.commands.journal = {};
@@ -164,8 +164,8 @@ Task<Result<>> init(Call& call) {
     apply_settings(agent.sandbox, std::move(request), provisions.events_ip);
   }
   abandon_parked_connections(agent);  // the bridge attaches first, so these are a copy's, or were cut by a pause
-  if (voucher) identity->adopt(*voucher);
-  if (identity && !voucher) identity->refresh();
+  if (metadata) identity->adopt(*metadata);
+  if (identity && !metadata) identity->refresh();
   if (machine) {
     machine->save();
     CO_TRY(co_await machine->wake(std::move(provisions)));

@@ -19,7 +19,7 @@ Task<Result<Empty>> resize_terminal(Call& call, msg::UpdateRequest request);
 Task<Result<>> resume_events(Call& call);
 Task<Result<>> resume_input(Call& call);
 
-// Gives the oldest entries of the journal, and forgets them.
+// Forgets the entries of the journal that the request confirms, and gives the oldest of the rest.
 Task<Result<>> take_journal(Call& call);
 
 }  // namespace envd::agent

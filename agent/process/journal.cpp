@@ -2,7 +2,9 @@
 #include "rpc/messages/journal.hpp"
 
 #include "agent/process/handlers.hpp"
+#include "base/text.hpp"
 #include "rpc/codec/codec.hpp"
+#include "rpc/http/url.hpp"
 
 namespace envd::agent {
 namespace {
@@ -30,11 +32,18 @@ msg::JournalEntry to_message(const process::Journal::Entry& entry) {
 
 Task<Result<>> take_journal(Call& call) {
   process::Journal& journal = call.agent.commands.journal;
-  msg::Journal page{.dropped = std::exchange(journal.dropped, 0), .is_busy = call.agent.commands.is_busy()};
-  for (std::size_t size = 0; size < page_bytes && !journal.entries.empty(); journal.entries.pop_front()) {
-    size += to_json(page.entries.emplace_back(to_message(journal.entries.front())), plain_json).size();
+  CO_TRY_LET(query, http::Query::parse(call.exchange.request().query()));
+  if (const auto receipt = parse_integer<Duration::rep>(query.get("receipt")))
+    journal.confirm(TimePoint(Duration(*receipt)));
+
+  msg::Journal page{.is_busy = call.agent.commands.is_busy()};
+  std::size_t size = 0;
+  for (const process::Journal::Entry& entry : journal.entries) {
+    if (size >= page_bytes) break;
+    size += to_json(page.entries.emplace_back(to_message(entry)), plain_json).size();
+    page.dropped += entry.dropped_before;
+    page.receipt = std::to_string(entry.time.time_since_epoch().count());
   }
-  page.has_more = !journal.entries.empty();
   call.exchange.respond_json(200, to_json(page, plain_json));
   co_return {};
 }

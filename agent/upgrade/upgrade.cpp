@@ -6,6 +6,7 @@
 #include "agent/resumable.hpp"
 #include "agent/upgrade/executable.hpp"
 #include "agent/upgrade/state.hpp"
+#include "base/child.hpp"
 #include "base/counted.hpp"
 #include "base/log.hpp"
 #include "base/memory_file.hpp"
@@ -19,7 +20,6 @@ namespace envd::agent {
 namespace {
 
 constexpr std::string_view consent = "envd can take over\n";
-constexpr Duration usual_wait = 30s;
 constexpr Duration longest_check = 30s;
 // New requests wait for at most this long at a time, and are then served for four times as long.
 constexpr Duration longest_pause = 100ms;
@@ -100,15 +100,9 @@ Task<Result<>> run_check(Agent& agent, int executable, Fd state) {
 
 // Returns only if it fails, and has then changed nothing.
 Result<> exec_into(int executable, int state, std::vector<int> descriptors) {
-  TRY_LET(command_line, read_file("/proc/self/cmdline"));
-  std::vector<char*> arguments;
-  for (std::size_t at = 0; at < command_line.size(); at = command_line.find('\0', at) + 1)
-    arguments.push_back(&command_line[at]);
-  arguments.push_back(nullptr);
-  std::string variable = fmt::format("{}={}", handover_variable, state);
-  std::vector<char*> variables{variable.data()};
-  for (char** entry = environ; *entry; ++entry) variables.push_back(*entry);
-  variables.push_back(nullptr);
+  TRY_LET(arguments, read_process_strings("cmdline"));
+  std::vector<std::string> variables = {fmt::format("{}={}", handover_variable, state)};
+  for (char** entry = environ; *entry; ++entry) variables.emplace_back(*entry);
 
   descriptors.push_back(state);
   for (const int fd : descriptors) ::fcntl(fd, F_SETFD, 0);
@@ -117,7 +111,7 @@ Result<> exec_into(int executable, int state, std::vector<int> descriptors) {
   ::getrlimit(RLIMIT_NOFILE, &raised);
   const rlimit original = raise_descriptor_limit();
   ::setrlimit(RLIMIT_NOFILE, &original);
-  ::fexecve(executable, arguments.data(), variables.data());
+  ::fexecve(executable, c_strings(arguments).data(), c_strings(variables).data());
   const int error = errno;
   ::setrlimit(RLIMIT_NOFILE, &raised);
   for (const int fd : descriptors) ::fcntl(fd, F_SETFD, FD_CLOEXEC);
@@ -138,7 +132,7 @@ Task<Result<>> upgrade_agent(Call& call) {
   Agent& agent = call.agent;
   CO_TRY(authorize(call));
   const std::string_view asked = call.query.get("wait");
-  CO_TRY_LET(wait, asked.empty() ? usual_wait : parse_duration(asked));
+  CO_TRY_LET(wait, asked.empty() ? msg::default_upgrade_wait : parse_duration(asked));
   if (agent.upgrade.under_way > 0) co_return fail(Code::aborted, "another upgrade is under way").with_status(409);
   const Counted under_way(agent.upgrade.under_way);
   CO_TRY_LET(executable, co_await receive_executable(call.exchange));

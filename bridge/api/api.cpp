@@ -29,6 +29,7 @@ Task<Result<Reply>> run(const Route& route, std::unique_ptr<Call> call) {
   if (route.has(Route::reads_shared)) CO_TRY(co_await refresh_shared(call->services));
   if (route.has(Route::of_sandbox) && !route.has(Route::of_ended_too) && !call->team.is_operator())
     CO_TRY(call->services.fleet.find(call->id, call->team.name));
+  if (route.has(Route::needs_room) && call->original) co_return co_await place(*call, route.handler);
   co_return co_await route.handler(*call);
 }
 
@@ -117,8 +118,12 @@ Task<Result<>> Api::receive_upload(http::Exchange& exchange, bool is_from_peer) 
 
 Task<NodePtr> Api::node_for(const Match& match) {
   if (match.route.has(Route::of_node)) co_return services_.cluster->with_tag(node_tag(to_lower(match.id)));
-  if (!match.route.has(Route::of_sandbox) || services_.fleet.all().contains(match.id)) co_return nullptr;
-  co_return co_await locator_->home_of(match.id);
+  if (services_.fleet.all().contains(match.id)) co_return nullptr;
+  if (match.route.has(Route::of_any_id)) co_return co_await locator_->home_of(match.id, Locator::Search::afresh);
+  if (!match.route.has(Route::of_sandbox)) co_return nullptr;
+  const bool wants_log = match.route.has(Route::of_ended_too) && !services_.logs.has(match.id);
+  const Locator::Search how = wants_log ? Locator::Search::ended_too : Locator::Search::usual;
+  co_return co_await locator_->home_of(match.id, how);
 }
 
 Task<Result<>> Api::dispatch(http::Exchange& exchange, bool is_from_peer) {

@@ -4,7 +4,6 @@
 #include <span>
 
 #include "base/text.hpp"
-#include "bridge/api/dialects/cubesandbox_templates.hpp"
 #include "bridge/api/paging.hpp"
 #include "bridge/api/requests.hpp"
 #include "bridge/api/templates.hpp"
@@ -67,24 +66,24 @@ Result<Entries> entries_of_level(const Call& call, const BuildLog& log) {
   return entries;
 }
 
-// Writes a page twice: as entries under one key, and as bare messages under the other.
-Result<> write_page(JsonWriter& json, const Call& call, std::span<const LogEntry* const> entries,
-                    std::string_view entries_key, std::string_view messages_key) {
+// The page is given twice: as entries under one key, and as bare messages under the other.
+Result<BuildProgress> progress_of(const Call& call, const TemplateRecord& record, const BuildRecord& build,
+                                  std::span<const LogEntry* const> entries, std::string_view entries_key,
+                                  std::string_view messages_key) {
   TRY_LET(limit, read_count(call.query, "limit", 0, largest_page));
-  entries = entries.first(std::min({entries.size(), limit, largest_page}));
-  json.key(entries_key).begin_array();
-  for (const LogEntry* entry : entries) entry->write(json);
-  json.end_array().key(messages_key).begin_array();
-  for (const LogEntry* entry : entries) json.value(entry->message);
-  json.end_array();
-  return {};
-}
-
-void write_status(JsonWriter& json, const TemplateRecord& record, const BuildRecord& build) {
-  json.member("templateID", record.id).member("buildID", build.id).member("status", name_of(build.status));
-  cubesandbox::write_build_status(json, build);
-  if (build.status != BuildStatus::error) return;
-  json.key("reason").begin_object().member("message", build.failure).member("step", build.failed_step).end_object();
+  BuildProgress progress{.template_id = record.id,
+                         .build_id = build.id,
+                         .status = build.status,
+                         .entries_key = entries_key,
+                         .messages_key = messages_key,
+                         .percent = build.has_ended() ? 100 : 0,
+                         .error = build.failure};
+  if (build.status == BuildStatus::error) progress.reason = {build.failure, build.failed_step};
+  for (const LogEntry* entry : entries.first(std::min({entries.size(), limit, largest_page}))) {
+    progress.entries.push_back(*entry);
+    progress.messages.push_back(entry->message);
+  }
+  return progress;
 }
 
 // A log may hold secrets, so it is not published with its template.
@@ -114,21 +113,19 @@ Task<Result<Reply>> request_build(Call& call) {
   CO_TRY_LET(tag, clean_tag(reference.tag));
   if ((reference.has_tag || tags.empty()) && std::ranges::count(tags, tag) == 0) tags.insert(tags.begin(), tag);
   build.wanted_tags = tags;
-  CO_TRY(co_await admit_build(call, build));
+  CO_TRY(co_await check_team_has_room(call, build));
 
   CO_TRY_LET(added, co_await call.services.catalog.add_build(call.team.name, reference.name, std::move(build)));
   CO_TRY_LET(record, co_await find_template(call, added.template_id));
-  Reply reply(202);
-  JsonWriter json(reply.body);
-  write_names(json.begin_object().member("buildID", added.build_id), record);
-  write_strings(json, "tags", tags);
-  json.end_object();
-  co_return std::move(reply);
+  const RequestedBuild answer{{record.id, record.is_public, record.names}, {added.build_id, tags}};
+  co_return json_reply(202, answer);
 }
 
 Task<Result<Reply>> get_upload_link(Call& call) {
   CO_TRY(call.services.builds.check_present());
   CO_TRY_LET(record, co_await find_built_template(call, call.id));
+  const Resources any_disk{.disk_mb = 1};
+  CO_TRY(co_await call.services.admission.admit_within_team(call.team.name, any_disk));
   const std::string hash = to_lower(call.second_id);
   if (hash.size() != hash_digits || hash.find_first_not_of("0123456789abcdef") != std::string::npos) {
     co_return fail(Code::invalid_argument, "the hash of a step's files is {} hex digits", hash_digits);
@@ -137,17 +134,19 @@ Task<Result<Reply>> get_upload_link(Call& call) {
   const bool is_present = co_await Uploads::renew(path);
   std::string url = fmt::format("{}{}?token={}", call.origin, upload_route, call.services.uploads.permit(path));
   if (call.services.cluster) url += "&node=" + call.services.cluster->tag();
-  Reply reply(201);
-  JsonWriter(reply.body).begin_object().member("present", is_present).member("url", url).end_object();
-  co_return std::move(reply);
+  const UploadLink link{is_present, url};
+  co_return json_reply(201, link);
 }
 
 Task<Result<Reply>> start_build(Call& call) {
   CO_TRY(call.services.builds.check_present());
   CO_TRY_LET(record, co_await find_built_template(call, call.id));
   CO_TRY_LET(recipe, read_recipe(call.body));
-  if (const BuildRecord* build = record.build(call.second_id); build && build->status == BuildStatus::waiting)
-    CO_TRY(co_await admit_build(call, *build));
+  Admission::Reservation reservation;
+  if (const BuildRecord* build = record.build(call.second_id); build && build->status == BuildStatus::waiting) {
+    CO_TRY_LET(admitted, co_await admit_build(call, *build));
+    reservation = std::move(admitted);
+  }
   CO_TRY(co_await call.services.builds.start(record.id, call.second_id, std::move(recipe), call.idempotency_key));
   co_return Reply(202);
 }
@@ -158,13 +157,10 @@ Task<Result<Reply>> get_build_status(Call& call) {
   CO_TRY_LET(build, find_build(record, call.second_id));
   const std::shared_ptr<const BuildLog> log = co_await call.services.builds.log_of(build->id);
   CO_TRY_LET(entries, entries_of_level(call, *log));
-  Reply reply(200);
-  JsonWriter json(reply.body);
-  write_status(json.begin_object(), record, *build);
-  if (!log->entries().empty()) json.member("phase", log->entries().back().step);
-  CO_TRY(write_page(json, call, std::span(entries).subspan(std::min(offset, entries.size())), "logEntries", "logs"));
-  json.end_object();
-  co_return std::move(reply);
+  const auto page = std::span(entries).subspan(std::min(offset, entries.size()));
+  CO_TRY_LET(progress, progress_of(call, record, *build, page, "logEntries", "logs"));
+  if (!log->entries().empty()) progress.phase = log->entries().back().step;
+  co_return json_reply(200, progress);
 }
 
 Task<Result<Reply>> get_build_logs(Call& call) {
@@ -179,12 +175,8 @@ Task<Result<Reply>> get_build_logs(Call& call) {
     return is_backward ? millis > cursor : millis < cursor;
   });
   if (is_backward) std::ranges::reverse(entries);
-  Reply reply(200);
-  JsonWriter json(reply.body);
-  write_status(json.begin_object(), record, *build);
-  CO_TRY(write_page(json, call, entries, "logs", "lines"));
-  json.end_object();
-  co_return std::move(reply);
+  CO_TRY_LET(progress, progress_of(call, record, *build, entries, "logs", "lines"));
+  co_return json_reply(200, progress);
 }
 
 }  // namespace envd::bridge

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "bridge/api/idempotency.hpp"
+#include "bridge/api/messages.hpp"
 #include "bridge/api/uploads.hpp"
 #include "bridge/cluster/inquiries.hpp"
 #include "bridge/egress/egress.hpp"
@@ -81,6 +82,9 @@ struct Reply {
   std::vector<std::string> missing_nodes;  // whose part of a list is not in it
 };
 
+// `content` is a message, or a vector of them.
+Reply json_reply(int status, const auto& content) { return Reply(status, to_plain_json(content)); }
+
 // Handlers run to their end, whether or not the caller stays.
 using Handler = Task<Result<Reply>>(Call& call);
 
@@ -97,9 +101,7 @@ Handler list_builds, list_tags, assign_tags, remove_tags;
 Handler request_build, get_upload_link, start_build, get_build_status, get_build_logs;
 Handler create_template_from_image, rebuild_template, set_template_alias;
 Handler get_sandbox_metrics, list_events, get_logs, get_logs_v2;
-Handler get_metrics, list_nodes, set_node_status;
-// For this node alone; `create_sandbox` chooses the node.
-Handler create_sandbox_here;
+Handler get_metrics, list_nodes, set_node_status, forget_node;
 
 // Catches up with what other nodes have done to templates, snapshots, secrets and volumes.
 Task<Result<>> refresh_shared(Services& services);

@@ -32,9 +32,8 @@ Task<Result<SandboxPtr>> start(Services& services, const SnapshotRecord* origin,
 
 }  // namespace
 
-Task<Result<Reply>> create_sandbox_here(Call& call) {
+Task<Result<Reply>> create_sandbox(Call& call) {
   Services& services = call.services;
-  const std::string& team = call.team.name;
   CO_TRY_LET(record, read_creation(call.body, call.dialect));
   CO_TRY_LET(rules, co_await read_network_rules(call, call.body.object("network")));
   request::Create request{.timeout = read_initial_timeout(call.body, call.dialect), .network = std::move(rules)};
@@ -45,19 +44,21 @@ Task<Result<Reply>> create_sandbox_here(Call& call) {
   CO_TRY(finish(call.body));
   CO_TRY(co_await check_memory_option(call, "autoPauseMemory", record.policy.auto_pause_memory));
 
-  record.team = team;
+  // What the operator makes of a team's snapshot is the team's, as a fork is.
+  const SnapshotRecord* origin = services.snapshots.find(record.template_id, call.team.name);
+  const std::string team = record.team = origin ? origin->team : call.team.name;
   record.idempotency = identify(call.idempotency_key, "", call.body);
   CO_TRY_LET(claim, co_await services.keys.claim(team, record.idempotency));
   if (!claim.earlier.empty()) {
     // All that a record of the first release can be compared by.
     if (claim.earlier[0]->record().template_id == record.template_id)
-      co_return sandbox_reply(201, call, *claim.earlier[0]);
+      co_return json_reply(201, to_connected(*claim.earlier[0], call));
     co_return fail(Code::already_exists, "this Idempotency-Key was used with another template");
   }
 
   request.expected_size = co_await size_of_template(call, record.template_id);
   if (record.size.memory_mb > 0) request.expected_size.memory_mb = record.size.memory_mb;
-  const SnapshotRecord* origin = services.snapshots.find(record.template_id, team);
+  origin = services.snapshots.find(record.template_id, team);
   const Mounts inherited_mounts = origin ? origin->mounts : Mounts();
   CO_TRY_LET(plan, co_await plan_mounts(services, call.team, wanted_mounts, inherited_mounts));
   record.access.mounts = plan.mounts;
@@ -71,7 +72,7 @@ Task<Result<Reply>> create_sandbox_here(Call& call) {
   }
   CO_TRY_LET(sandbox, co_await start(services, origin, record, request));
   services.catalog.count_spawn(record.template_id, team);
-  co_return sandbox_reply(201, call, *sandbox);
+  co_return json_reply(201, to_connected(*sandbox, call));
 }
 
 }  // namespace envd::bridge

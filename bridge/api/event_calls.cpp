@@ -27,12 +27,13 @@ Result<EventQuery> read_query(const http::Query& query) {
   const std::string names = join(query.all("types"), ",");
   for (const std::string_view name : split(names, ',')) {
     if (name.empty()) continue;
-    const std::optional<EventType> type = event_type_named(name);
-    if (!type) {
+    const std::span<const EnumValue> types = describe(EventType()).values;
+    const auto type = std::ranges::find(types, name, &EnumValue::name);
+    if (type == types.end()) {
       return fail(Code::invalid_argument, "'{}' is not a type of event, as {} is", excerpt(name),
                   name_of(EventType::killed));
     }
-    wanted.types.push_back(*type);
+    wanted.types.push_back(static_cast<EventType>(type->number));
   }
   return wanted;
 }

@@ -68,7 +68,7 @@ Task<Result<Reply>> sandbox_page(const Call& call, const Filter& filter, Paging 
   const auto passes = [&](const Sandbox& sandbox) {
     return may_see(call.team.name, sandbox.record().team) && filter.passes(sandbox.record());
   };
-  Reply own = page_of(call.services.fleet.listing().by_start(), paging.for_one_node(call), passes, write_listed);
+  Reply own = page_of(call.services.fleet.listing().by_start(), paging.for_one_node(call), passes, to_listed);
   return merge_with_other_nodes(call, std::move(own), std::move(paging), {"startedAt", "sandboxID"});
 }
 
@@ -81,7 +81,7 @@ Reply snapshot_page(const Call& call, const Paging& paging) {
     if (!sandbox_id.empty() && sandbox_id != record->sandbox_id) continue;
     if (name.empty() || name == record->name || name == record->id) matches[{record->taken_at, record->id}] = record;
   }
-  return page_of(matches, paging, write_snapshot);
+  return page_of(matches, paging, to_snapshot_view);
 }
 
 }  // namespace

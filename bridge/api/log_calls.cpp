@@ -49,18 +49,30 @@ Task<Result<Entries>> read_page(Call& call, LogQuery query) {
   co_return std::move(entries);
 }
 
-void write_entries(JsonWriter& json, std::string_view key, const Entries& entries) {
-  json.key(key).begin_array();
+std::vector<LogEntryView> to_views(const Entries& entries) {
+  std::vector<LogEntryView> views;
+  views.reserve(entries.size());
   for (const SandboxLogEntry& entry : entries) {
-    StringMap fields = entry.fields;
-    fields["logger"] = entry.logger;
-    write_time(json.begin_object(), "timestamp", entry.time)
-        .member("level", entry.level)
-        .member("message", entry.message);
-    write_map(json, "fields", fields).end_object();
+    views.push_back({entry.time, entry.level, entry.message, entry.fields});
+    views.back().fields["logger"] = entry.logger;
   }
-  json.end_array();
+  return views;
 }
+
+struct LogLine {
+  Timestamp time;
+  std::string line;
+
+  void describe(Fields& f) { f.add("timestamp", time).add("line", line); }
+};
+
+// The answer of the route with no /v2.
+struct FirstLogPage {
+  std::vector<LogLine> lines;
+  std::vector<LogEntryView> entries;
+
+  void describe(Fields& f) { f.add("logs", lines).add("logEntries", entries); }
+};
 
 // E2B's CLI parses this, and needs its `level`.
 std::string as_line(const SandboxLogEntry& entry) {
@@ -78,14 +90,9 @@ Task<Result<Reply>> get_logs(Call& call) {
   CO_TRY_LET(start, read_count(call.query, "start", 0, 0));
   const LogQuery query{.cursor = start};
   CO_TRY_LET(entries, co_await read_page(call, query));
-  Reply reply(200);
-  JsonWriter json(reply.body);
-  json.begin_object().key("logs").begin_array();
-  for (const SandboxLogEntry& entry : entries)
-    write_time(json.begin_object(), "timestamp", entry.time).member("line", as_line(entry)).end_object();
-  write_entries(json.end_array(), "logEntries", entries);
-  json.end_object();
-  co_return std::move(reply);
+  FirstLogPage page{.entries = to_views(entries)};
+  for (const SandboxLogEntry& entry : entries) page.lines.push_back({entry.time, as_line(entry)});
+  co_return json_reply(200, page);
 }
 
 Task<Result<Reply>> get_logs_v2(Call& call) {
@@ -95,11 +102,8 @@ Task<Result<Reply>> get_logs_v2(Call& call) {
   CO_TRY_LET(least, severity(level.empty() ? "debug" : level));
   const LogQuery query{cursor, is_backward, least, std::string(call.query.get("search"))};
   CO_TRY_LET(entries, co_await read_page(call, query));
-  Reply reply(200);
-  JsonWriter json(reply.body);
-  write_entries(json.begin_object(), "logs", entries);
-  json.end_object();
-  co_return std::move(reply);
+  const LogPage page{to_views(entries)};
+  co_return json_reply(200, page);
 }
 
 }  // namespace envd::bridge

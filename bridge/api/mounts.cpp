@@ -56,9 +56,9 @@ Result<MountRequest> read_mount_request(JsonObject& body, const StringMap& metad
   }
   if (body.has("volumeMounts")) request.volumes.emplace();
   for (JsonObject& object : body.objects("volumeMounts")) {
-    Mount& mount = request.volumes->emplace_back();
-    object.require("name", mount.volume_id).require("path", mount.path).read("readOnly", mount.read_only);
-    TRY(finish_mount(object));
+    VolumeMount wanted;
+    TRY(finish_mount(object.read(wanted)));
+    request.volumes->push_back({.path = wanted.path, .volume_id = wanted.name, .read_only = wanted.read_only});
   }
   return request;
 }
@@ -96,17 +96,6 @@ Task<Result<MountPlan>> plan_mounts(Services& services, Team owner, MountRequest
   }
   CO_TRY(check_apart(plan.mounts));
   co_return std::move(plan);
-}
-
-void write_volume_mounts(JsonWriter& json, const Mounts& mounts) {
-  json.key("volumeMounts").begin_array();
-  for (const Mount& mount : mounts) {
-    if (!mount.is_volume()) continue;
-    json.begin_object().member("name", mount.volume_name).member("path", mount.path);
-    if (mount.read_only) json.member("readOnly", true);
-    json.end_object();
-  }
-  json.end_array();
 }
 
 }  // namespace envd::bridge

@@ -28,6 +28,4 @@ struct MountRequest {
 Result<MountRequest> read_mount_request(JsonObject& body, const StringMap& metadata);
 Task<Result<MountPlan>> plan_mounts(Services& services, Team owner, MountRequest request, Mounts inherited);
 
-void write_volume_mounts(JsonWriter& json, const Mounts& mounts);
-
 }  // namespace envd::bridge

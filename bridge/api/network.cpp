@@ -61,21 +61,6 @@ Result<NetworkRules> inherit_rules(const NetworkRules& origin, const NetworkRule
       "update the sandbox's network");
 }
 
-void write_network(JsonWriter& json, const Access& access, Dialect dialect) {
-  const egress::Policy policy = egress::from_saved_form(access.network.policy);
-  if (policy.internet_access) {
-    json.member("allowInternetAccess", *policy.internet_access);
-  } else {
-    json.key("allowInternetAccess").raw("null");
-  }
-  json.key("network").begin_object().member("allowPublicTraffic", access.public_traffic);
-  if (!access.masked_host.empty()) json.member("maskRequestHost", access.masked_host);
-  write_https_ports(json, access.https_ports);
-  // E2B's SDKs fail on `rules` that are an array.
-  egress::write_policy(json, policy, dialect == Dialect::cubesandbox ? "rules" : "requestRules");
-  json.end_object();
-}
-
 // It replaces all of the rules for outbound traffic, unless it is only about inbound traffic.
 Task<Result<Reply>> update_network(Call& call) {
   CO_TRY_LET(sandbox, call.services.fleet.find(call.id));
@@ -92,19 +77,12 @@ Task<Result<Reply>> update_network(Call& call) {
 Task<Result<Reply>> list_refusals(Call& call) {
   CO_TRY(call.services.fleet.find(call.id));
   CO_TRY_LET(egress, egress_of(call));
-  const std::vector<egress::Refusal> refusals = egress->refusals_of(call.id);
-  Reply reply(200);
-  JsonWriter json(reply.body);
-  json.begin_array();
-  for (const egress::Refusal& refusal : refusals) {
-    const egress::Decision& decision = refusal.decision;
-    write_time(json.begin_object(), "time", refusal.time).member("count", refusal.count);
-    json.member("kind", decision.kind).member("outcome", decision.outcome).member("destination", decision.destination);
-    json.member("request", decision.request).member("rule", decision.rule).member("reason", decision.reason);
-    json.end_object();
+  std::vector<RefusalView> views;
+  for (const auto& [decision, time, count] : egress->refusals_of(call.id)) {
+    views.push_back({time, count, std::string(decision.kind), std::string(decision.outcome), decision.destination,
+                     decision.request, decision.rule, decision.reason});
   }
-  json.end_array();
-  co_return std::move(reply);
+  co_return json_reply(200, views);
 }
 
 }  // namespace envd::bridge

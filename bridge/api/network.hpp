@@ -16,6 +16,4 @@ Task<Result<std::optional<NetworkRules>>> read_network_rules(Call& call, JsonObj
 // nothing. It is a conflict if they may allow what the origin's do not.
 Result<NetworkRules> inherit_rules(const NetworkRules& origin, const NetworkRules& wanted);
 
-void write_network(JsonWriter& json, const Access& access, Dialect dialect);
-
 }  // namespace envd::bridge

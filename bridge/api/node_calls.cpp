@@ -23,11 +23,16 @@ std::string sandbox_for(const Services& services, const Inquiry& inquiry) {
 
 NodeReport report_on(const Services& services, const Inquiry& inquiry) {
   const Admission& admission = services.admission;
-  return {admission.is_draining, admission.used(), admission.used_by(inquiry.team), sandbox_for(services, inquiry)};
+  return {admission.is_draining,
+          admission.used(),
+          admission.used_by(inquiry.team),
+          sandbox_for(services, inquiry),
+          services.logs.has(inquiry.sandbox_id),
+          static_cast<std::int64_t>(services.builds.running())};
 }
 
 NodeView view_of(std::string name, std::string address, const NodeReport& report) {
-  return {std::move(name), std::move(address), report.is_draining ? "draining" : "ready", report.used};
+  return {std::move(name), std::move(address), report.is_draining ? "draining" : "ready", report.used, report.builds};
 }
 
 }  // namespace
@@ -63,12 +68,7 @@ Task<Result<Reply>> list_nodes(Call& call) {
     }
   }
   std::ranges::sort(views, {}, &NodeView::name);
-  Reply reply(200);
-  JsonWriter json(reply.body);
-  json.begin_array();
-  for (const NodeView& view : views) json.raw(to_json(view, plain_json));
-  json.end_array();
-  co_return std::move(reply);
+  co_return json_reply(200, views);
 }
 
 Task<Result<Reply>> set_node_status(Call& call) {
@@ -88,6 +88,19 @@ Task<Result<Reply>> set_node_status(Call& call) {
   if (!services.state_directory.empty()) CO_TRY(co_await blocking(job));
   services.admission.is_draining = is_draining;
   log::info(is_draining ? "taking no new sandboxes" : "taking new sandboxes again");
+  co_return Reply(204);
+}
+
+Task<Result<Reply>> forget_node(Call& call) {
+  Cluster* const cluster = call.services.cluster;
+  if (cluster) CO_TRY(co_await cluster->refresh());
+  const std::string tag = node_tag(to_lower(call.id));
+  const NodePtr node = cluster ? cluster->with_tag(tag) : nullptr;
+  if (node ? node->is_listed : to_lower(call.id) == call.services.node_name)
+    co_return fail(Code::failed_precondition, "node '{}' is alive; only one that is gone can be forgotten", call.id);
+  if (!node) co_return fail(Code::not_found, "node '{}' was not found", excerpt(call.id));
+  CO_TRY(co_await cluster->forget(tag));
+  log::info("node forgotten", {{"node", node->name()}});
   co_return Reply(204);
 }
 

@@ -37,9 +37,8 @@ Result<std::size_t> read_count(const http::Query& query, std::string_view name, 
 Result<bool> read_is_backward(const http::Query& query);
 
 // It looks at no item before the token's, nor at any after the first that does not fit the page.
-template <class Pointer, class Filter, class Item>
-Reply page_of(const std::map<Place, Pointer>& items, const Paging& paging, Filter passes,
-              void write(JsonWriter&, const Item&)) {
+template <class Pointer, class Filter, class View>
+Reply page_of(const std::map<Place, Pointer>& items, const Paging& paging, Filter passes, View view) {
   Reply reply(200);
   JsonWriter json(reply.body);
   const auto write_from = [&](auto next, auto end) {
@@ -50,7 +49,7 @@ Reply page_of(const std::map<Place, Pointer>& items, const Paging& paging, Filte
         reply.next_token = token_after(*last);
         break;
       }
-      write(json, *next->second);
+      json.raw(to_plain_json(view(*next->second)));
       last = &next->first;
     }
   };
@@ -64,9 +63,9 @@ Reply page_of(const std::map<Place, Pointer>& items, const Paging& paging, Filte
   return reply;
 }
 
-template <class Item>
-Reply page_of(const std::map<Place, const Item*>& items, const Paging& paging, void write(JsonWriter&, const Item&)) {
-  return page_of(items, paging, [](const Item&) { return true; }, write);
+template <class Item, class View>
+Reply page_of(const std::map<Place, const Item*>& items, const Paging& paging, View view) {
+  return page_of(items, paging, [](const Item&) { return true; }, view);
 }
 
 }  // namespace envd::bridge

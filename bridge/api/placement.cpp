@@ -6,6 +6,7 @@
 
 #include "base/blocking.hpp"
 #include "base/secret.hpp"
+#include "base/text.hpp"
 #include "rpc/errors.hpp"
 
 namespace envd::bridge {
@@ -22,6 +23,8 @@ std::string claim_name(std::string_view team, std::string_view key) {
   return to_hex(sha256(fmt::format("{} {}", team, key)));
 }
 
+std::string no_node(const Cluster& cluster) { return fmt::format("{:{}}", "", cluster.tag().size()); }
+
 // Null stands for this node.
 std::vector<NodePtr> candidates(const Cluster& cluster, const NodePtr& asked_before) {
   std::vector<NodePtr> nodes = cluster.nodes();
@@ -33,11 +36,11 @@ std::vector<NodePtr> candidates(const Cluster& cluster, const NodePtr& asked_bef
 }
 
 // A node that the request did not reach has no room either, unless an earlier try may have made the sandbox there.
-Task<Result<Reply>> create_on(Node& node, const Original& original, bool was_asked_before) {
+Task<Result<Reply>> run_on(Node& node, const Original& original, bool was_asked_before) {
   Result<http::Response> answer = co_await node.fetch(original.head, original.body);
   if (!answer && (was_asked_before || answer.error().code == outcome_unknown))
-    co_return fail(Code::unavailable, "the sandbox may have been made, but {}", answer.error().message);
-  if (!answer) co_return answer.error().with_code(Code::resource_exhausted);
+    co_return fail(Code::unavailable, "it may have been made, but {}", answer.error().message);
+  if (!answer) co_return answer.error().with_code(Code::resource_exhausted).with_status(429);
   if (answer->head.headers.find(no_room_header))
     co_return error_from_response(answer->head.status, answer->body).with_code(Code::resource_exhausted);
   co_return Reply(answer->head.status, std::move(answer->body));
@@ -55,7 +58,7 @@ std::vector<std::string> old_claims_of(const std::string& directory, const std::
     const std::string path = fmt::format("{}/{}", directory, name);
     if (!is_old(path)) return true;
     const Result<std::string> content = read_file(path);
-    return !content || (!content->empty() && *content != tag);
+    return !content || (!trim(*content).empty() && *content != tag);
   });
   return std::move(*names);
 }
@@ -71,12 +74,12 @@ std::set<std::string> claims_in_use(const Fleet& fleet) {
 
 }  // namespace
 
-Task<Result<Reply>> create_sandbox(Call& call) {
-  if (!call.original) co_return co_await create_sandbox_here(call);
+Task<Result<Reply>> place(Call& call, Handler* handler) {
   Cluster& cluster = *call.services.cluster;
   std::optional<FileLock> claim;
   NodePtr asked_before;
-  if (!call.idempotency_key.empty()) {
+  // The keys of builds are in the shared records of templates.
+  if (handler == create_sandbox && !call.idempotency_key.empty()) {
     const std::string path = fmt::format("{}/{}", claims_in(cluster), claim_name(call.team.name, call.idempotency_key));
     CO_TRY_LET(lock, co_await FileLock::take(path, FileLock::Mode::exclusive, longest_create));
     claim.emplace(std::move(lock));
@@ -88,14 +91,14 @@ Task<Result<Reply>> create_sandbox(Call& call) {
   for (const NodePtr& node : candidates(cluster, asked_before)) {
     const std::string tag = node ? node_tag(node->name()) : cluster.tag();
     if (claim) CO_TRY(co_await claim->write(tag));
-    Task<Result<Reply>> attempt =
-        node ? create_on(*node, *call.original, node == asked_before) : create_sandbox_here(call);
+    Task<Result<Reply>> attempt = node ? run_on(*node, *call.original, node == asked_before) : handler(call);
     Result<Reply> reply = co_await attempt;
+    // Nothing was made, so a repeat need not wait for this node.
+    if (claim && (reply ? reply->status : status_of(reply.error())) == 429)
+      CO_TRY(co_await claim->write(no_node(cluster)));
     if (reply || !is_lack_of_room(reply.error())) co_return std::move(reply);
     if (!node) own_refusal = reply.error();
   }
-  // Or a repeat would wait for a node that never got the request.
-  if (claim) CO_TRY(co_await claim->write(cluster.tag()));
   co_return own_refusal->with_context(fmt::format("no node has room; on '{}'", call.services.node_name));
 }
 

@@ -39,7 +39,7 @@ bool has_nul(std::string_view text) { return text.find('\0') != std::string_view
 
 // What would make every command fail. The agent would refuse most of it too, but only once a guest has been booted.
 void read_checked_settings(JsonObject& body, GuestSettings& settings) {
-  read_settings(body, settings);
+  body.read(settings);
   const auto is_control = [](unsigned char c) { return c < ' '; };
   if (settings.default_user.size() >= LOGIN_NAME_MAX || std::ranges::any_of(settings.default_user, is_control)) {
     body.reject("defaultUser", "is too long for an account's name, or has a control character");
@@ -69,6 +69,26 @@ bool is_host_mask(const std::string& mask) {
   constexpr std::string_view allowed = "abcdefghijklmnopqrstuvwxyz0123456789.-_";
   if (host.empty() || host.starts_with('.') || contains(host, "..")) return false;
   return to_lower(host).find_first_not_of(allowed) == std::string::npos;
+}
+
+std::optional<Ports> read_https_ports(JsonObject& object) {
+  constexpr std::string_view key = "httpsPorts";
+  constexpr std::size_t most_https_ports = 128;
+  if (!object.has(key)) return std::nullopt;
+  std::vector<std::int64_t> numbers;
+  object.read(key, numbers);
+  std::set<std::uint32_t> ports;
+  for (const std::int64_t number : numbers) {
+    if (number < 1 || number > UINT16_MAX) {
+      object.reject(key, fmt::format("has {}, and a port is from 1 to 65535", number));
+    } else if (number == agent_port) {
+      object.reject(key, fmt::format("has {}, which is the agent's own port", number));
+    } else {
+      ports.insert(static_cast<std::uint32_t>(number));
+    }
+  }
+  if (ports.size() > most_https_ports) object.reject(key, fmt::format("has more than {} ports", most_https_ports));
+  return Ports(ports.begin(), ports.end());
 }
 
 // E2B's spelling, and then CubeSandbox's.

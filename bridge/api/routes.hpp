@@ -20,6 +20,10 @@ struct Route {
     // The body is not JSON, and may be large.
     takes_file = 1 << 4,
     for_operator = 1 << 5,
+    // The first * is a sandbox, which need not exist. If another node has it, the call goes there.
+    of_any_id = 1 << 6,
+    // It starts a guest, so it goes to another node if this one has no room.
+    needs_room = 1 << 7,
   };
 
   bool has(Trait trait) const { return (traits & trait) != 0; }

@@ -17,7 +17,7 @@ Task<Result<Reply>> carry_out(Call& call, Request request) {
 Task<Result<Reply>> reply_after(Call& call, Request request) {
   CO_TRY(finish(call.body));
   CO_TRY_LET(change, co_await call.services.fleet.apply(call.id, std::move(request)));
-  co_return sandbox_reply(change.before == State::paused ? 201 : 200, call, *change.sandbox);
+  co_return json_reply(change.before == State::paused ? 201 : 200, to_connected(*change.sandbox, call));
 }
 
 }  // namespace
@@ -37,7 +37,7 @@ Task<Result<Reply>> put_sandbox(Call& call) {
   }
   CO_TRY_LET(change, co_await call.services.fleet.put(call.id, call.team.name, registration.request,
                                                       registration.ready_timeout));
-  co_return sandbox_reply(change.before == State::starting ? 201 : 200, call, *change.sandbox);
+  co_return json_reply(change.before == State::starting ? 201 : 200, to_connected(*change.sandbox, call));
 }
 
 Task<Result<Reply>> get_sandbox(Call& call) {
@@ -47,10 +47,7 @@ Task<Result<Reply>> get_sandbox(Call& call) {
     co_return fail(Code::unimplemented, "this bridge does not support GET /sandboxes/metrics");
   }
   if (!sandbox) co_return sandbox.error();
-  Reply reply(200);
-  JsonWriter json(reply.body);
-  write_detail(json, **sandbox, call);
-  co_return std::move(reply);
+  co_return json_reply(200, to_detail(**sandbox, call));
 }
 
 Task<Result<Reply>> kill_sandbox(Call& call) {

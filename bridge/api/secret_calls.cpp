@@ -12,26 +12,16 @@ using egress::Secret;
 
 constexpr std::size_t largest_metadata = 8 << 10;
 
-void write_fields(JsonWriter& json, const Secret& secret) {
-  json.member("secretID", secret.id).member("name", secret.name).member("currentVersion", secret.version);
-  write_map(json, "metadata", secret.metadata).member("randomizedPlaceholder", !secret.random.empty());
-  write_team(json, secret.team);
-  write_time(json, "createdAt", secret.created_at);
-  write_time(json, "updatedAt", secret.updated_at);
-}
-
-void write_listed_secret(JsonWriter& json, const Secret& secret) {
-  write_fields(json.begin_object(), secret);
-  json.end_object();
+SecretView to_view(const Secret& secret) {
+  return {secret.id,         secret.name,      shown_team(secret.team),
+          secret.version,    secret.metadata,  !secret.random.empty(),
+          secret.created_at, secret.updated_at};
 }
 
 Reply secret_reply(int status, const Secret& secret, bool with_placeholder) {
-  Reply reply(status);
-  JsonWriter json(reply.body);
-  write_fields(json.begin_object(), secret);
-  if (with_placeholder) json.member("placeholder", egress::placeholder_for(secret.reference()));
-  json.end_object();
-  return reply;
+  SecretView view = to_view(secret);
+  if (with_placeholder) view.placeholder = egress::placeholder_for(secret.reference());
+  return json_reply(status, view);
 }
 
 void read_content(JsonObject& body, std::string& value, std::optional<StringMap>& metadata) {
@@ -92,7 +82,7 @@ Task<Result<Reply>> list_secrets(Call& call) {
   for (const auto& [id, secret] : egress->secrets().all()) {
     if (may_see(call.team.name, secret.team)) secrets[{secret.created_at, id}] = &secret;
   }
-  co_return page_of(secrets, paging, write_listed_secret);
+  co_return page_of(secrets, paging, to_view);
 }
 
 }  // namespace envd::bridge

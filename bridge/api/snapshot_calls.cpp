@@ -24,17 +24,13 @@ Task<Result<Forks>> fork_once(Call& call, ForkRequest request) {
 }  // namespace
 
 Task<Result<Reply>> create_snapshot(Call& call) {
-  std::string name;
-  call.body.read("name", name);
-  if (name.size() > longest_name) call.body.reject("name", "is longer than 256 bytes");
-  bool keep_memory = true;
-  CO_TRY(finish(call.body.read("memory", keep_memory)));
-  CO_TRY(co_await check_memory_option(call, "memory", keep_memory));
-  CO_TRY_LET(snapshot, co_await call.services.snapshots.take(call.id, std::move(name), keep_memory));
-  Reply reply(201);
-  JsonWriter json(reply.body);
-  write_snapshot(json, snapshot);
-  co_return std::move(reply);
+  SnapshotRequest request;
+  call.body.read(request);
+  if (request.name.size() > longest_name) call.body.reject("name", "is longer than 256 bytes");
+  CO_TRY(finish(call.body));
+  CO_TRY(co_await check_memory_option(call, "memory", request.keep_memory));
+  CO_TRY_LET(snapshot, co_await call.services.snapshots.take(call.id, request.name, request.keep_memory));
+  co_return json_reply(201, to_snapshot_view(snapshot));
 }
 
 Task<Result<Reply>> fork_sandbox(Call& call) {
@@ -46,21 +42,14 @@ Task<Result<Reply>> fork_sandbox(Call& call) {
   CO_TRY(finish(call.body));
   CO_TRY_LET(forks, co_await fork_once(call, request));
 
-  Reply reply(201);
-  JsonWriter json(reply.body);
-  json.begin_array();
+  std::vector<ForkOutcome> outcomes;
+  outcomes.reserve(forks.size());
   for (const Result<SandboxPtr>& forked : forks) {
-    json.begin_object();
-    if (forked) {
-      write_sandbox(json.key("sandbox"), (*forked)->record(), call);
-    } else {
-      json.key("error").begin_object().member("code", status_of(forked.error()));
-      json.member("message", forked.error().message).end_object();
-    }
-    json.end_object();
+    ForkOutcome& outcome = outcomes.emplace_back();
+    if (forked) outcome.sandbox = to_connected(**forked, call);
+    if (!forked) outcome.error = {status_of(forked.error()), forked.error().message};
   }
-  json.end_array();
-  co_return std::move(reply);
+  co_return json_reply(201, outcomes);
 }
 
 Task<Result<Reply>> roll_back_sandbox(Call& call) {
@@ -75,11 +64,8 @@ Task<Result<Reply>> roll_back_sandbox(Call& call) {
     rules = std::move(inherited);
   }
   CO_TRY(co_await call.services.snapshots.roll_back(call.id, origin_id, rules));
-  Reply reply(200);
-  JsonWriter json(reply.body);
-  json.begin_object().member("sandboxID", call.id).member("snapshotID", snapshot_id);
-  json.member("status", "success").end_object();
-  co_return std::move(reply);
+  const RolledBack answer{call.id, snapshot_id};
+  co_return json_reply(200, answer);
 }
 
 }  // namespace envd::bridge

@@ -7,13 +7,13 @@ namespace {
 Resources stored_by(const Services& services, const std::string& team) {
   Resources stored;
   for (const SnapshotRecord* snapshot : services.snapshots.all()) {
-    if (snapshot->team == team) stored = stored + snapshot->size.of_image();
+    if (snapshot->team == team) stored = stored + resources_of_image(snapshot->size);
   }
   for (const auto& [id, record] : services.catalog.all()) {
     if (record.team != team) continue;
     for (const BuildRecord& build : record.builds) {
-      if (build.status == BuildStatus::building) stored = stored + build.least_size().of_image();
-      if (!record.tags_of(build.id).empty()) stored = stored + build.size.of_image();
+      if (build.status == BuildStatus::building) stored = stored + resources_of_image(build.least_size());
+      if (!record.tags_of(build.id).empty()) stored = stored + resources_of_image(build.size);
     }
   }
   for (const auto& [id, volume] : services.volumes.all()) {

@@ -11,16 +11,11 @@
 namespace envd::bridge {
 namespace {
 
-void write_listed_template(JsonWriter& json, const TemplateRecord& record) {
-  write_template(json.begin_object(), record);
-  json.end_object();
-}
-
 Task<Result<Reply>> page_of_templates(Call& call, Paging paging) {
   CO_TRY_LET(records, co_await all_templates(call));
   std::map<Place, const TemplateRecord*> ordered;
   for (const TemplateRecord& record : records) ordered[{record.created_at, record.id}] = &record;
-  co_return page_of(ordered, paging, write_listed_template);
+  co_return page_of(ordered, paging, to_template_view);
 }
 
 // A filter is a list with commas. An empty one passes everything.
@@ -46,24 +41,17 @@ Task<Result<Reply>> list_all_templates(Call& call) {
 
 Task<Result<Reply>> get_template(Call& call) {
   CO_TRY_LET(record, co_await find_template(call, call.id));
-  Reply reply(200);
-  JsonWriter json(reply.body);
-  write_template(json.begin_object(), record);
-  json.key("builds").begin_array();
-  for (auto build = record.builds.rbegin(); build != record.builds.rend(); ++build) {
-    write_build(json, with_tags(record, *build));
-  }
-  json.end_array().end_object();
-  co_return std::move(reply);
+  TemplateView view = to_template_view(record);
+  for (const BuildRecord& build : record.builds) view.builds.insert(view.builds.begin(), to_build_view(record, build));
+  co_return json_reply(200, view);
 }
 
 Task<Result<Reply>> get_template_alias(Call& call) {
   CO_TRY_LET(record, co_await find_template(call, call.id));
   const Reference wanted = Reference::parse(call.id);
   if (wanted.has_tag ? !record.tagged(wanted.tag) : record.tags.empty()) co_return no_such_tag(wanted.name, wanted.tag);
-  Reply reply(200);
-  JsonWriter(reply.body).begin_object().member("templateID", record.id).member("public", record.is_public).end_object();
-  co_return std::move(reply);
+  const TemplateAlias alias{record.id, record.is_public};
+  co_return json_reply(200, alias);
 }
 
 Task<Result<Reply>> update_template(Call& call) {
@@ -95,30 +83,19 @@ Task<Result<Reply>> delete_template(Call& call) {
 Task<Result<Reply>> list_builds(Call& call) {
   CO_TRY_LET(paging, read_paging(call));
   CO_TRY_LET(record, co_await find_template(call, call.id));
-  std::vector<TaggedBuild> builds;
-  builds.reserve(record.builds.size());
-  std::map<Place, const TaggedBuild*> ordered;
-  for (const BuildRecord& build : record.builds) {
-    const TaggedBuild& tagged = builds.emplace_back(with_tags(record, build));
-    if (passes(call.query.get("statuses"), {std::string(name_of(build.status))}) &&
-        passes(call.query.get("tags"), tagged.tags)) {
-      ordered[{build.created_at, build.id}] = &tagged;
-    }
-  }
-  co_return page_of(ordered, paging, write_build);
+  std::map<Place, const BuildRecord*> ordered;
+  for (const BuildRecord& build : record.builds) ordered[{build.created_at, build.id}] = &build;
+  const auto view = [&](const BuildRecord& build) { return to_build_view(record, build); };
+  const auto is_wanted = [&](const BuildRecord& build) {
+    return passes(call.query.get("statuses"), {std::string(name_of(build.status))}) &&
+           passes(call.query.get("tags"), view(build).tags);
+  };
+  co_return page_of(ordered, paging, is_wanted, view);
 }
 
 Task<Result<Reply>> list_tags(Call& call) {
   CO_TRY_LET(record, co_await find_template(call, call.id));
-  Reply reply(200);
-  JsonWriter json(reply.body);
-  json.begin_array();
-  for (const auto& [name, tag] : record.tags) {
-    json.begin_object().member("tag", name).member("buildID", tag.build_id);
-    write_time(json, "createdAt", tag.created_at).end_object();
-  }
-  json.end_array();
-  co_return std::move(reply);
+  co_return json_reply(200, record.listed_tags());
 }
 
 Task<Result<Reply>> assign_tags(Call& call) {
@@ -138,11 +115,8 @@ Task<Result<Reply>> assign_tags(Call& call) {
   };
   CO_TRY(co_await call.services.catalog.change(found.id, edit));
   co_await call.services.builds.sweep();
-  Reply reply(201);
-  JsonWriter json(reply.body);
-  write_strings(json.begin_object().member("buildID", build_id), "tags", tags);
-  json.end_object();
-  co_return std::move(reply);
+  const TaggedBuild tagged{build_id, tags};
+  co_return json_reply(201, tagged);
 }
 
 Task<Result<Reply>> remove_tags(Call& call) {

@@ -7,7 +7,6 @@
 #include "base/version.hpp"
 #include "bridge/api/dialects/cubesandbox_templates.hpp"
 #include "bridge/api/views.hpp"
-#include "bridge/lifecycle/state_format.hpp"
 #include "bridge/templates/names.hpp"
 
 namespace envd::bridge {
@@ -20,9 +19,8 @@ Task<Result<std::vector<TemplateInfo>>> hand_made_templates(Call& call) {
   co_return std::move(listed);
 }
 
-void write_build_facts(JsonWriter& json, const BuildRecord& build) {
-  write_size(json.member("buildID", build.id), build.size);
-  json.member("envdVersion", build.envd_version.empty() ? protocol_version : std::string_view(build.envd_version));
+BuildFacts facts_of(const BuildRecord& build) {
+  return {build.id, build.size, build.envd_version.empty() ? std::string(protocol_version) : build.envd_version};
 }
 
 }  // namespace
@@ -69,10 +67,19 @@ Result<> check_owner(const Call& call, const TemplateRecord& record) {
   return fail(Code::permission_denied, "template '{}' is the operator's", record.id);
 }
 
-Task<Result<>> admit_build(Call& call, const BuildRecord& build) {
-  const Resources wanted{0, build.size.memory_mb, build.least_size().of_image().disk_mb};
+Task<Result<>> check_team_has_room(Call& call, const BuildRecord& build) {
+  const Resources wanted{0, build.size.memory_mb, resources_of_image(build.least_size()).disk_mb};
   CO_TRY(co_await call.services.admission.admit_within_team(call.team.name, wanted));
   co_return {};
+}
+
+Task<Result<Admission::Reservation>> admit_build(Call& call, const BuildRecord& build) {
+  Admission& admission = call.services.admission;
+  CO_TRY(admission.check_takes_creates());
+  CO_TRY(admission.check_free_space());
+  CO_TRY(admission.check_host({.sandboxes = 1, .memory_mb = build.size.memory_mb}));
+  CO_TRY(co_await check_team_has_room(call, build));
+  co_return co_await admission.admit_within_team(call.team.name, resources_of_image(build.least_size()));
 }
 
 Result<const BuildRecord*> find_build(const TemplateRecord& record, std::string_view build_id) {
@@ -80,39 +87,34 @@ Result<const BuildRecord*> find_build(const TemplateRecord& record, std::string_
   return fail(Code::not_found, "build '{}' was not found", excerpt(build_id));
 }
 
-void write_names(JsonWriter& json, const TemplateRecord& record) {
-  json.member("templateID", record.id).member("public", record.is_public);
-  write_strings(json, "names", record.names);
-  write_strings(json, "aliases", record.names);
+BuildView to_build_view(const TemplateRecord& record, const BuildRecord& build) {
+  return {.facts = facts_of(build),
+          .status = build.status,
+          .tags = build.status == BuildStatus::ready ? record.tags_of(build.id) : build.wanted_tags,
+          .created_at = build.created_at,
+          .updated_at = build.updated_at,
+          .finished_at = build.has_ended() ? std::optional(build.updated_at) : std::nullopt};
 }
 
-void write_template(JsonWriter& json, const TemplateRecord& record) {
-  const BuildRecord* by_default = record.tagged(default_tag);
-  const BuildRecord& shown = record.current_build();
-  write_names(json, record);
-  write_team(json, record.team);
-  write_build_facts(json, shown);
-  json.member("buildStatus", name_of(shown.status)).member("buildCount", record.build_count);
-  json.member("spawnCount", record.spawn_count).member("isDefault", record.is_hand_made).key("createdBy").raw("null");
-  write_time(json, "lastSpawnedAt", record.last_spawned_at);
-  write_time(json, "createdAt", record.created_at);
-  write_time(json, "updatedAt", record.updated_at);
-  if (by_default) write_build(json.key("defaultBuild"), with_tags(record, *by_default));
-  cubesandbox::write_template_status(json, record);
-}
-
-TaggedBuild with_tags(const TemplateRecord& record, const BuildRecord& build) {
-  return {&build, build.status == BuildStatus::ready ? record.tags_of(build.id) : build.wanted_tags};
-}
-
-void write_build(JsonWriter& json, const TaggedBuild& tagged) {
-  const BuildRecord& build = *tagged.build;
-  write_build_facts(json.begin_object().member("status", name_of(build.status)), build);
-  write_strings(json, "tags", tagged.tags);
-  write_time(json, "createdAt", build.created_at);
-  write_time(json, "updatedAt", build.updated_at);
-  if (build.has_ended()) write_time(json, "finishedAt", build.updated_at);
-  json.end_object();
+TemplateView to_template_view(const TemplateRecord& record) {
+  const BuildRecord& current = record.current_build();
+  const BuildRecord& latest = record.builds.back();
+  TemplateView view{.names = {record.id, record.is_public, record.names},
+                    .team = shown_team(record.team),
+                    .current = facts_of(current),
+                    .build_status = current.status,
+                    .build_count = record.build_count,
+                    .spawn_count = record.spawn_count,
+                    .is_default = record.is_hand_made,
+                    .last_spawned_at = record.last_spawned_at,
+                    .created_at = record.created_at,
+                    .updated_at = record.updated_at,
+                    .job_status = cubesandbox::job_status(latest.has_ended() ? current : latest),
+                    .job_id = latest.id,
+                    .last_error = latest.failure};
+  if (const BuildRecord* by_default = record.tagged(default_tag))
+    view.default_build = to_build_view(record, *by_default);
+  return view;
 }
 
 }  // namespace envd::bridge

@@ -1,10 +1,11 @@
-// Finding the template that a call names, and showing it. One object has the fields of every SDK's model.
+// Finding the template that a call names, and showing it.
 #pragma once
 
 #include <string>
 #include <vector>
 
 #include "bridge/api/call.hpp"
+#include "bridge/api/template_messages.hpp"
 
 namespace envd::bridge {
 
@@ -16,19 +17,13 @@ Task<Result<TemplateRecord>> find_template(Call& call, std::string reference);
 Task<Result<TemplateRecord>> find_built_template(Call& call, std::string reference);
 // Fails for a template that the caller may only use.
 Result<> check_owner(const Call& call, const TemplateRecord& record);
-// Whether the caller's team has room for the build's guest and for what it will leave. It reserves nothing.
-Task<Result<>> admit_build(Call& call, const BuildRecord& build);
+// Whether the caller's team has room for the build's guest and for what it will leave.
+Task<Result<>> check_team_has_room(Call& call, const BuildRecord& build);
+// The same, and whether this node has. Once the build has started, its record counts in the reservation's place.
+Task<Result<Admission::Reservation>> admit_build(Call& call, const BuildRecord& build);
 Result<const BuildRecord*> find_build(const TemplateRecord& record, std::string_view build_id);
 
-// These write members of an open object.
-void write_names(JsonWriter& json, const TemplateRecord& record);
-void write_template(JsonWriter& json, const TemplateRecord& record);
-
-struct TaggedBuild {
-  const BuildRecord* build;
-  std::vector<std::string> tags;
-};
-TaggedBuild with_tags(const TemplateRecord& record, const BuildRecord& build);
-void write_build(JsonWriter& json, const TaggedBuild& tagged);
+TemplateView to_template_view(const TemplateRecord& record);
+BuildView to_build_view(const TemplateRecord& record, const BuildRecord& build);
 
 }  // namespace envd::bridge

@@ -10,7 +10,6 @@
 namespace envd::bridge {
 namespace {
 
-constexpr Duration usual_wait = 30s;
 constexpr Duration longest_wait = 5min;
 // To send the file and try it out, in a guest that may be emulated.
 constexpr Duration time_to_check = 60s;
@@ -26,7 +25,7 @@ Error refusal(const http::Response& answer) {
 
 Task<Result<Reply>> upgrade_agent(Call& call) {
   const std::string_view asked = call.query.get("wait");
-  CO_TRY_LET(wait, asked.empty() ? usual_wait : parse_duration(asked));
+  CO_TRY_LET(wait, asked.empty() ? msg::default_upgrade_wait : parse_duration(asked));
   if (wait > longest_wait) co_return fail(Code::invalid_argument, "wait may be 5m at most");
   CO_TRY_LET(sandbox, call.services.fleet.find(call.id));
   const std::shared_ptr<Guest> guest = sandbox->endpoint()->guest();

@@ -4,6 +4,7 @@
 
 #include "base/blocking.hpp"
 #include "base/secret.hpp"
+#include "bridge/shared/staged_file.hpp"
 #include "rpc/http/url.hpp"
 
 namespace envd::bridge {
@@ -16,13 +17,9 @@ Error too_large() {
   return fail(Code::resource_exhausted, "a step's files may take {} GiB", largest_upload >> 30).with_status(413);
 }
 
-Result<> publish(int file, const std::string& path) {
-  const std::string staged = fmt::format("{}.{}", path, random_id(8));
-  const std::string unnamed = fmt::format("/proc/self/fd/{}", file);
-  if (::fsync(file) < 0 || ::linkat(AT_FDCWD, unnamed.c_str(), AT_FDCWD, staged.c_str(), AT_SYMLINK_FOLLOW) < 0 ||
-      ::rename(staged.c_str(), path.c_str()) < 0) {
+Result<> publish(const StagedFile& file, const std::string& path) {
+  if (::fsync(file.fd()) < 0 || ::rename(file.path().c_str(), path.c_str()) < 0)
     return os_error(errno, "store the upload");
-  }
   return {};
 }
 
@@ -50,20 +47,18 @@ Task<Result<>> Uploads::receive(http::Exchange& exchange) {
   exchange.trust();
   if (exchange.body_size().value_or(0) > largest_upload) co_return too_large();
 
-  auto create = [folder = path.substr(0, path.rfind('/'))] {
-    return open_at(AT_FDCWD, folder, O_TMPFILE | O_WRONLY, 0600);
-  };
+  auto create = [folder = path.substr(0, path.rfind('/'))] { return StagedFile::create(folder); };
   CO_TRY_LET(created, co_await blocking(create));
-  const auto file = std::make_shared<Fd>(std::move(created));
+  const auto file = std::make_shared<StagedFile>(std::move(created));
   for (std::uint64_t size = 0;;) {
     CO_TRY_LET(piece, co_await exchange.read_body());
     if (piece.empty()) break;
     size += piece.size();
     if (size > largest_upload) co_return too_large();
-    auto write = [file, bytes = std::string(piece)] { return write_all(file->get(), bytes); };
+    auto write = [file, bytes = std::string(piece)] { return write_all(file->fd(), bytes); };
     CO_TRY(co_await blocking(write));
   }
-  auto store = [file, path] { return publish(file->get(), path); };
+  auto store = [file, path] { return publish(*file, path); };
   co_return co_await blocking(store);
 }
 

@@ -28,13 +28,17 @@ Result<std::int64_t> read_time(const Call& call, std::string_view name, std::int
   return fail(Code::invalid_argument, "{} must be Unix seconds", name);
 }
 
-void write_usage(JsonWriter& json, const Usage& usage) {
-  write_time(json.begin_object(), "timestamp", Timestamp{usage.time, 0}).member("timestampUnix", usage.time);
-  json.member("cpuCount", usage.cpu_count).member("cpuUsedPct", usage.cpu_percent);
-  json.member("memUsed", usage.memory_used).member("memTotal", usage.memory_total);
-  json.member("memCache", usage.memory_cache).member("diskUsed", usage.disk_used);
-  json.member("diskTotal", usage.disk_total).end_object();
-}
+// E2B's names for it, where the agent's /metrics has others.
+struct UsageView {
+  Usage usage;
+  Timestamp time{usage.time, 0};
+
+  void describe(Fields& f) {
+    f.add("timestamp", time).add("timestampUnix", usage.time).add("cpuCount", usage.cpu_count);
+    f.add("cpuUsedPct", usage.cpu_percent).add("memUsed", usage.memory_used).add("memTotal", usage.memory_total);
+    f.add("memCache", usage.memory_cache).add("diskUsed", usage.disk_used).add("diskTotal", usage.disk_total);
+  }
+};
 
 }  // namespace
 
@@ -45,14 +49,11 @@ Task<Result<Reply>> get_sandbox_metrics(Call& call) {
   const Result<> sampled = co_await take_sample(*sandbox, call.services.guest_timeout);
   if (!sampled) co_return sampled.error().with_context("the agent gave no metrics").with_status(502);
 
-  Reply reply(200);
-  JsonWriter json(reply.body);
-  json.begin_array();
+  std::vector<UsageView> views;
   for (const Usage& usage : sandbox->usage) {
-    if (usage.time >= start && usage.time <= end) write_usage(json, usage);
+    if (usage.time >= start && usage.time <= end) views.push_back({usage});
   }
-  json.end_array();
-  co_return std::move(reply);
+  co_return json_reply(200, views);
 }
 
 }  // namespace envd::bridge

@@ -1,9 +1,6 @@
 #include "bridge/api/views.hpp"
 
 #include "bridge/api/dialects/seacloud.hpp"
-#include "bridge/api/mounts.hpp"
-#include "bridge/api/network.hpp"
-#include "bridge/lifecycle/state_format.hpp"
 
 namespace envd::bridge {
 namespace {
@@ -11,73 +8,73 @@ namespace {
 // SDKs require an endAt. This is the start of the year 9999, which any time zone can still show.
 constexpr Timestamp no_end{253'370'764'800, 0};
 
-void write_identity(JsonWriter& json, const SandboxRecord& record) {
-  json.member("sandboxID", record.id).member("templateID", record.template_id);
-  json.member("clientID", "envd-bridge").member("envdVersion", record.envd_version);
+SandboxIdentity identity_of(const SandboxRecord& record) {
+  return {record.id, record.template_id, record.envd_version};
 }
 
-void write_access(JsonWriter& json, const SandboxRecord& record, const Call& call) {
-  json.member("envdAccessToken", record.access.access_token).member("trafficAccessToken", record.access.traffic_token);
-  json.member("domain", call.domain);
-  seacloud::write_agent_url(json, call.seacloud_gateway, record.id);
+SandboxTokens tokens_of(const SandboxRecord& record, const Call& call) {
+  return {record.access.access_token, record.access.traffic_token, call.domain,
+          seacloud::agent_url(call.seacloud_gateway, record.id)};
 }
 
-void write_info(JsonWriter& json, const Sandbox& sandbox) {
-  const SandboxRecord& record = sandbox.record();
-  write_identity(json, record);
-  json.member("state", name_of(record.state)).member("address", record.address);
-  write_time(json, "startedAt", record.started_at);
-  write_time(json, "endAt", record.paused_at.value_or(sandbox.end_time().value_or(no_end)));
-  write_time(json, "expiresAt", record.paused_at ? sandbox.end_time() : std::nullopt);
-  const std::int64_t retention = record.policy.paused_retention;
-  json.key("pausedRetentionSeconds").raw(retention > 0 ? std::to_string(retention) : "null");
-  write_team(json, record.team);
-  write_size(json, record.size);
-  write_map(json, "metadata", record.metadata);
-  write_volume_mounts(json, record.access.mounts);
+std::string network_json(const Access& access, const egress::Policy& policy, Dialect dialect) {
+  std::string text;
+  JsonWriter json(text);
+  json.begin_object().member("allowPublicTraffic", access.public_traffic);
+  if (!access.masked_host.empty()) json.member("maskRequestHost", access.masked_host);
+  if (!access.https_ports.empty()) {
+    json.key("httpsPorts").begin_array();
+    for (const std::uint32_t port : access.https_ports) json.value(port);
+    json.end_array();
+  }
+  // E2B's SDKs fail on `rules` that are an array.
+  egress::write_policy(json, policy, dialect == Dialect::cubesandbox ? "rules" : "requestRules");
+  json.end_object();
+  return text;
 }
 
 }  // namespace
 
-void write_team(JsonWriter& json, std::string_view team) {
-  if (team != operator_team) json.member("team", team);
+std::string shown_team(const std::string& team) { return team == operator_team ? "" : team; }
+
+ConnectedSandbox to_connected(const Sandbox& sandbox, const Call& call) {
+  return {identity_of(sandbox.record()), tokens_of(sandbox.record(), call)};
 }
 
-void write_sandbox(JsonWriter& json, const SandboxRecord& record, const Call& call) {
-  write_identity(json.begin_object(), record);
-  write_access(json, record, call);
-  json.end_object();
+ListedSandbox to_listed(const Sandbox& sandbox) {
+  const SandboxRecord& record = sandbox.record();
+  ListedSandbox listed{.identity = identity_of(record),
+                       .state = record.state,
+                       .address = record.address,
+                       .team = shown_team(record.team),
+                       .started_at = record.started_at,
+                       .end_at = record.paused_at.value_or(sandbox.end_time().value_or(no_end)),
+                       .expires_at = record.paused_at ? sandbox.end_time() : std::nullopt,
+                       .size = record.size,
+                       .metadata = record.metadata};
+  if (record.policy.paused_retention > 0) listed.paused_retention = record.policy.paused_retention;
+  for (const Mount& mount : record.access.mounts) {
+    if (mount.is_volume()) listed.volume_mounts.push_back({mount.volume_name, mount.path, mount.read_only});
+  }
+  return listed;
 }
 
-Reply sandbox_reply(int status, const Call& call, const Sandbox& sandbox) {
-  Reply reply(status);
-  JsonWriter json(reply.body);
-  write_sandbox(json, sandbox.record(), call);
-  return reply;
+SandboxDetail to_detail(const Sandbox& sandbox, const Call& call) {
+  const SandboxRecord& record = sandbox.record();
+  const egress::Policy policy = egress::from_saved_form(record.access.network.policy);
+  return {.listed = to_listed(sandbox),
+          .tokens = tokens_of(record, call),
+          .node = call.services.cluster ? call.services.node_name : "",
+          .idle_timeout = record.policy.idle_timeout,
+          .internet_access = policy.internet_access,
+          .network = network_json(record.access, policy, call.dialect),
+          .lifecycle = {record.access.auto_resume, record.policy.auto_pause ? "pause" : "kill"}};
 }
 
-void write_listed(JsonWriter& json, const Sandbox& sandbox) {
-  write_info(json.begin_object(), sandbox);
-  json.end_object();
-}
-
-void write_detail(JsonWriter& json, const Sandbox& sandbox, const Call& call) {
-  const Access& access = sandbox.record().access;
-  const Policy& policy = sandbox.record().policy;
-  write_info(json.begin_object(), sandbox);
-  write_access(json, sandbox.record(), call);
-  if (call.services.cluster) json.member("nodeID", call.services.node_name);
-  if (policy.idle_timeout > 0) json.member("idleTimeout", policy.idle_timeout);
-  write_network(json, access, call.dialect);
-  json.key("lifecycle").begin_object().member("autoResume", access.auto_resume);
-  json.member("onTimeout", std::string_view(policy.auto_pause ? "pause" : "kill")).end_object().end_object();
-}
-
-void write_snapshot(JsonWriter& json, const SnapshotRecord& record) {
-  json.begin_object().member("snapshotID", record.id).key("names").begin_array();
-  if (!record.name.empty()) json.value(record.name);
-  write_team(json.end_array(), record.team);
-  json.end_object();
+SnapshotView to_snapshot_view(const SnapshotRecord& record) {
+  SnapshotView view{.id = record.id, .team = shown_team(record.team)};
+  if (!record.name.empty()) view.names = {record.name};
+  return view;
 }
 
 }  // namespace envd::bridge

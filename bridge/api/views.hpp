@@ -1,19 +1,16 @@
-// The objects that the API answers with.
+// From records to the API's messages.
 #pragma once
 
 #include "bridge/api/call.hpp"
 
 namespace envd::bridge {
 
-// Adds `team`, except for what is the operator's.
-void write_team(JsonWriter& json, std::string_view team);
+// A message's `team`.
+std::string shown_team(const std::string& team);
 
-// What a client needs to use a sandbox, its tokens included.
-void write_sandbox(JsonWriter& json, const SandboxRecord& record, const Call& call);
-Reply sandbox_reply(int status, const Call& call, const Sandbox& sandbox);
-// An item of a list; it holds no token.
-void write_listed(JsonWriter& json, const Sandbox& sandbox);
-void write_detail(JsonWriter& json, const Sandbox& sandbox, const Call& call);
-void write_snapshot(JsonWriter& json, const SnapshotRecord& record);
+ConnectedSandbox to_connected(const Sandbox& sandbox, const Call& call);
+ListedSandbox to_listed(const Sandbox& sandbox);
+SandboxDetail to_detail(const Sandbox& sandbox, const Call& call);
+SnapshotView to_snapshot_view(const SnapshotRecord& record);
 
 }  // namespace envd::bridge

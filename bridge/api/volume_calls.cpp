@@ -9,26 +9,19 @@ namespace envd::bridge {
 namespace {
 
 // In CubeSandbox, a volume's name is its id.
-void write_identity(JsonWriter& json, const Call& call, const mounts::Volume& volume) {
-  json.member("volumeID", call.dialect == Dialect::cubesandbox ? volume.name : volume.id).member("name", volume.name);
-  write_team(json, volume.team);
+VolumeView to_view(const Call& call, const mounts::Volume& volume, std::string token = {}) {
+  return {call.dialect == Dialect::cubesandbox ? volume.name : volume.id, volume.name, shown_team(volume.team),
+          std::move(token)};
 }
 
-Reply volume_reply(int status, const Call& call, const mounts::Volume& volume) {
-  Reply reply(status);
-  JsonWriter json(reply.body);
-  write_identity(json.begin_object(), call, volume);
-  json.member("token", volume.token).end_object();
-  return reply;
-}
-
-// Empty if none has it, as far as the nodes answer.
-Task<std::string> sandbox_that_mounts(Services& services, std::string volume_id) {
+// Empty if none has it. It fails if a node that might have it does not answer.
+Task<Result<std::string>> sandbox_that_mounts(Services& services, std::string volume_id) {
   if (services.cluster) {
     const Inquiry inquiry{.volume_id = volume_id};
     const auto reports = co_await inquire(*services.cluster, inquiry);
     for (const auto& [node, report] : reports) {
-      if (report && !report->sandbox_id.empty()) co_return report->sandbox_id;
+      if (!report) co_return report.error().with_context("cannot tell whether it is mounted").with_status(503);
+      if (!report->sandbox_id.empty()) co_return report->sandbox_id;
     }
   }
   co_return sandbox_with_volume(services.fleet, volume_id);
@@ -47,32 +40,27 @@ Task<Result<Reply>> create_volume(Call& call) {
   CO_TRY(reservation);
   CO_TRY_LET(volume, co_await call.services.volumes.create(std::move(name), call.team.name));
   log::info("volume created", {{"volumeID", volume->id}});
-  co_return volume_reply(201, call, *volume);
+  co_return json_reply(201, to_view(call, *volume, volume->token));
 }
 
 Task<Result<Reply>> list_volumes(Call& call) {
   CO_TRY(call.services.volumes.check_offered());
-  Reply reply(200);
-  JsonWriter json(reply.body);
-  json.begin_array();
+  std::vector<VolumeView> views;
   for (const auto& [id, volume] : call.services.volumes.all()) {
-    if (!may_see(call.team.name, volume->team)) continue;
-    write_identity(json.begin_object(), call, *volume);
-    json.end_object();
+    if (may_see(call.team.name, volume->team)) views.push_back(to_view(call, *volume));
   }
-  json.end_array();
-  co_return std::move(reply);
+  co_return json_reply(200, views);
 }
 
 Task<Result<Reply>> get_volume(Call& call) {
   CO_TRY_LET(volume, call.services.volumes.find(call.id, call.team.name));
-  co_return volume_reply(200, call, *volume);
+  co_return json_reply(200, to_view(call, *volume, volume->token));
 }
 
 Task<Result<Reply>> delete_volume(Call& call) {
   CO_TRY_LET(volume, call.services.volumes.find(call.id, call.team.name));
   const std::string id = volume->id;
-  const std::string user = co_await sandbox_that_mounts(call.services, id);
+  CO_TRY_LET(user, co_await sandbox_that_mounts(call.services, id));
   if (!user.empty())
     co_return fail(Code::failed_precondition, "volume '{}' is mounted in sandbox '{}'", volume->name, user);
   volume.reset();

@@ -81,28 +81,44 @@ std::string_view type_name(mode_t mode) {
   }
 }
 
-void write_info(JsonWriter& json, const FileInfo& info) {
+struct FileView {
+  std::string name;
+  std::string type;
+  std::string path;
+  std::int64_t size;
+  std::uint32_t mode, uid, gid;
+  Timestamp accessed, modified, changed;
+  std::string target;
+
+  void describe(Fields& f) {
+    f.add("name", name).add("type", type).add("path", path).add("size", size).add("mode", mode).add("uid", uid);
+    f.add("gid", gid).add("atime", accessed).add("mtime", modified).add("ctime", changed).sparse("target", target);
+  }
+};
+
+// Python's parser takes six digits at most.
+Timestamp to_microseconds(timespec time) {
+  return {time.tv_sec, static_cast<std::int32_t>(time.tv_nsec / 1000 * 1000)};
+}
+
+FileView to_view(const FileInfo& info) {
   const struct stat& status = info.status;
-  const auto write = [&](std::string_view name, timespec time) {
-    // Python's parser takes six digits at most.
-    write_time(json, name, Timestamp{time.tv_sec, static_cast<std::int32_t>(time.tv_nsec / 1000 * 1000)});
-  };
-  json.begin_object().member("name", info.path == "/" ? "/" : info.path.substr(info.path.rfind('/') + 1));
-  json.member("type", type_name(status.st_mode)).member("path", info.path).member("size", status.st_size);
-  json.member("mode", status.st_mode & ~S_IFMT).member("uid", status.st_uid).member("gid", status.st_gid);
-  write("atime", status.st_atim);
-  write("mtime", status.st_mtim);
-  write("ctime", status.st_ctim);
-  if (S_ISLNK(status.st_mode)) json.member("target", info.target);
-  json.end_object();
+  return {.name = info.path == "/" ? "/" : info.path.substr(info.path.rfind('/') + 1),
+          .type = std::string(type_name(status.st_mode)),
+          .path = info.path,
+          .size = status.st_size,
+          .mode = status.st_mode & ~S_IFMT,
+          .uid = status.st_uid,
+          .gid = status.st_gid,
+          .accessed = to_microseconds(status.st_atim),
+          .modified = to_microseconds(status.st_mtim),
+          .changed = to_microseconds(status.st_ctim),
+          .target = S_ISLNK(status.st_mode) ? info.target : ""};
 }
 
 Task<Result<>> respond_with(ContentCall& call, int status, Task<Result<FileInfo>> work) {
   CO_TRY_LET(info, co_await work);
-  std::string body;
-  JsonWriter json(body);
-  write_info(json, info);
-  call.exchange.respond_json(status, body);
+  call.exchange.respond_json(status, to_plain_json(to_view(info)));
   co_return {};
 }
 
@@ -145,12 +161,10 @@ Task<Result<>> list_directory(ContentCall& call) {
   if (depth < 1) co_return fail(Code::invalid_argument, "depth must be 1 or more");
   const auto list = [depth](VolumeFiles& files, const std::string& path) -> Result<std::string> {
     TRY_LET(entries, files.list(path, depth));
-    std::string body;
-    JsonWriter json(body);
-    json.begin_array();
-    for (const FileInfo& info : entries) write_info(json, info);
-    json.end_array();
-    return body;
+    std::vector<FileView> views;
+    views.reserve(entries.size());
+    for (const FileInfo& info : entries) views.push_back(to_view(info));
+    return to_plain_json(views);
   };
   CO_TRY_LET(body, co_await on_files(call, list));
   call.exchange.respond_json(200, body);
@@ -185,14 +199,15 @@ Task<Result<>> upload(ContentCall& call) {
   CO_TRY_LET(replaces, read_force(call.query, true));
   const Error too_large = os_error(ENOSPC, "the volume may hold {} bytes", call.volume.size_limit);
   if (call.exchange.body_size().value_or(0) > call.volume.size_limit) co_return too_large;
-  CO_TRY_LET(started, co_await on_files(call, std::mem_fn(&VolumeFiles::start_upload)));
-  const auto file = std::make_shared<mounts::Entry>(std::move(started));
+  auto start = [volume = call.volume, path = call.path] { return VolumeFiles::start_upload(volume, path); };
+  CO_TRY_LET(started, co_await blocking(start));
+  const auto file = std::make_shared<StagedFile>(std::move(started));
   for (std::uint64_t size = 0;;) {
     CO_TRY_LET(piece, co_await call.exchange.read_body());
     if (piece.empty()) break;
     size += piece.size();
     if (size > call.volume.size_limit) co_return too_large;
-    auto write = [file, bytes = std::string(piece)] { return write_all(file->fd.get(), bytes); };
+    auto write = [file, bytes = std::string(piece)] { return write_all(file->fd(), bytes); };
     CO_TRY(co_await blocking(write));
   }
   const auto publish = [file, attributes, replaces](VolumeFiles& files, const std::string& path) {

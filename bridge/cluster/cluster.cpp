@@ -6,13 +6,13 @@
 #include "base/text.hpp"
 #include "bridge/cluster/peer_source.hpp"
 #include "bridge/proxy/headers.hpp"
+#include "bridge/shared/state_file.hpp"
 #include "bridge/shared/storage.hpp"
-#include "rpc/codec/codec.hpp"
 
 namespace envd::bridge {
 namespace {
 
-// With 40 bits, two of 1,000 names have the same tag in one cluster of two million. `announce` refuses the second.
+// With 40 bits, two of 1,000 names have the same tag in one cluster of two million.
 constexpr std::size_t tag_length = 10;
 constexpr std::size_t launched_id_length = tag_length + 20;
 constexpr Duration between_readings = 1s;
@@ -26,7 +26,7 @@ Result<std::vector<NodeRecord>> read_records(const std::string& directory) {
     if (!name.ends_with(".json")) continue;
     NodeRecord record;
     const Result<std::string> text = read_file(fmt::format("{}/{}", directory, name));
-    const Result<> read = text ? decode_json(*text, record) : text.error();
+    const Result<> read = text ? read_state_file(*text, record) : text.error();
     if (!read) log::error("skipped a node's record", {{"file", name}, {"error", read.error().message}});
     if (read) records.push_back(std::move(record));
   }
@@ -55,6 +55,7 @@ Task<Result<>> Cluster::join(Address own_address) {
   key_ = trim(key);
   records_.share(directory + "/nodes.version");
   CO_TRY(co_await records_.load());
+  CO_TRY(co_await check_name_is_free());
   // An engine may list nothing until a first node is ready, so only a mistake in the list stops the start.
   const Result<> read = co_await read_peers();
   if (!read && (read.error().code == Code::invalid_argument || read.error().os_error != 0))
@@ -70,22 +71,34 @@ Task<Result<>> Cluster::announce(std::string certificate) {
   std::vector<std::string>& shown = own_.certificates;
   if (shown.size() > 1) shown.erase(shown.begin());
   if (!certificate.empty()) shown.push_back(std::move(certificate));
-  auto job = [path = record_path(tag_), record = own_]() -> Result<> {
-    NodeRecord present;
-    if (const auto text = read_file(path); text && decode_json(*text, present) && present.name != record.name)
-      return fail(Code::already_exists, "--node '{}' has the same tag as '{}'; choose another name", record.name,
-                  present.name);
-    return replace_file(path, to_json(record, plain_json) + "\n", 0600);
-  };
+  if (namesake_ && namesake_->name != own_.name)
+    co_return fail(Code::already_exists, "--node '{}' has the same tag as '{}'; choose another name", own_.name,
+                   namesake_->name);
+  auto job = [path = record_path(tag_), text = write_state_file(own_)] { return replace_file(path, text, 0600); };
   co_return co_await blocking(job);
 }
 
-Task<> Cluster::leave() {
+Task<Result<>> Cluster::forget(std::string tag) {
   const auto turn = co_await records_.take_turn();
-  auto job = [directory = options_.shared_directory + "/nodes", path = record_path(tag_)] {
+  CO_TRY(turn);
+  auto job = [directory = options_.shared_directory + "/nodes", path = record_path(tag)] {
     return remove_file(directory, path);
   };
-  if (turn) (void)co_await blocking(job);
+  CO_TRY(co_await blocking(job));
+  nodes_.erase(tag);
+  co_return {};
+}
+
+// A record with another address is this node's own from before a move, or that of a host with the same name.
+Task<Result<>> Cluster::check_name_is_free() {
+  if (!namesake_ || namesake_->address == own_.address) co_return {};
+  Node other({options_.peer_timeout, credential_for(tag_), [this] { return records_.refresh(); }});
+  other.update(*namesake_);
+  http::RequestHead head{"GET", "/health"};
+  const Result<http::Response> answer = co_await other.fetch(std::move(head), "");
+  if (!answer) co_return {};
+  co_return fail(Code::already_exists, "the node at {} is named '{}' already; give another --node",
+                 other.record().address, other.name());
 }
 
 Task<Result<>> Cluster::reload() {
@@ -94,6 +107,7 @@ Task<Result<>> Cluster::reload() {
   auto before = std::exchange(nodes_, {});
   for (NodeRecord& record : records) {
     const std::string tag = node_tag(record.name);
+    if (tag == tag_) namesake_ = record;
     if (tag == tag_) continue;
     NodePtr& node = nodes_[tag] = before[tag];
     if (!node) {

@@ -34,8 +34,8 @@ class Cluster {
   Task<Result<>> join(Address own_address);
   // Tells the others of this node. `certificate` is a fingerprint, or empty. Do this before it is shown.
   Task<Result<>> announce(std::string certificate);
-  // For a node that stops with no sandbox, so that lists do not miss it.
-  Task<> leave();
+  // Removes a node's record, so that lists no longer miss it. It announces itself again at its next start.
+  Task<Result<>> forget(std::string tag);
 
   // Whether another node has sent the request. An error if it says so falsely, or was meant for another.
   Result<bool> is_from_peer(const http::RequestHead& request) const;
@@ -52,6 +52,7 @@ class Cluster {
   std::string record_path(std::string_view tag) const;
   std::string credential_for(std::string_view tag) const;
   Task<Result<>> reload();
+  Task<Result<>> check_name_is_free();
   Task<Result<>> read_peers();
   void mark_listed();
   Task<> follow_engine();
@@ -61,6 +62,7 @@ class Cluster {
   std::string key_;
   Address address_;
   NodeRecord own_;
+  std::optional<NodeRecord> namesake_;                 // what the directory has under this node's name
   std::map<std::string, NodePtr, std::less<>> nodes_;  // by tag
   std::set<std::string> listed_;                       // addresses
   SharedRecords records_{[this] { return reload(); }};

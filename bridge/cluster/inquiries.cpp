@@ -54,31 +54,36 @@ Task<std::vector<FromNode<NodeReport>>> inquire(const Cluster& cluster, Inquiry 
   co_return std::move(reports);
 }
 
-Task<NodePtr> Locator::search(Inquiry inquiry) {
+Task<NodePtr> Locator::search(Inquiry inquiry, Search how) {
   const Throttle::Slot slot = co_await searches_.enter();
   const auto reports = co_await inquire(cluster_, std::move(inquiry));
   for (const auto& [node, report] : reports) {
     if (report && !report->sandbox_id.empty()) co_return node;
   }
+  for (const auto& [node, report] : reports) {
+    if (how == Search::ended_too && report && report->has_log) co_return node;
+  }
   co_return nullptr;
 }
 
 // A guest that was registered, or launched before its node joined, has no tag in its id.
-Task<NodePtr> Locator::home_of(std::string sandbox_id) {
+Task<NodePtr> Locator::home_of(std::string sandbox_id, Search how) {
   const std::string tag = co_await cluster_.tag_in(sandbox_id);
   if (!tag.empty()) co_return cluster_.with_tag(tag);
-  if (const auto known = found_.find(sandbox_id); known != found_.end() && Clock::now() < known->second.second)
+  if (const auto known = found_.find(sandbox_id);
+      how != Search::afresh && known != found_.end() && Clock::now() < known->second.second)
     co_return known->second.first;
 
   const Inquiry inquiry{.sandbox_id = sandbox_id};
-  NodePtr home = co_await search(inquiry);
+  NodePtr home = co_await search(inquiry, how);
   if (found_.size() >= most_remembered) found_.clear();
-  if (home) found_[sandbox_id] = {home, Clock::now() + remembered_for};
+  found_.erase(sandbox_id);
+  if (home && how != Search::ended_too) found_[sandbox_id] = {home, Clock::now() + remembered_for};
   co_return std::move(home);
 }
 
 Task<NodePtr> Locator::signer_of(const http::RequestHead& request) {
-  return search({.signed_method = request.method, .signed_target = request.target});
+  return search({.signed_method = request.method, .signed_target = request.target}, Search::usual);
 }
 
 }  // namespace envd::bridge

@@ -30,10 +30,12 @@ struct NodeReport {
   Resources used;
   Resources used_by_team;
   std::string sandbox_id;
+  bool has_log = false;  // of the sandbox whose id was asked for
+  std::int64_t builds = 0;
 
   void describe(Fields& f) {
     f.add(1, "draining", is_draining).add(2, "used", used).add(3, "usedByTeam", used_by_team);
-    f.add(4, "sandboxID", sandbox_id);
+    f.add(4, "sandboxID", sandbox_id).add(5, "hasLog", has_log).add(6, "builds", builds);
   }
 };
 
@@ -50,14 +52,20 @@ Task<std::vector<FromNode<NodeReport>>> inquire(const Cluster& cluster, Inquiry 
 // Finds the node that a request belongs to.
 class Locator {
  public:
+  enum class Search {
+    usual,      // an answer of the last few seconds will do
+    afresh,     // for a registration, which would otherwise go to where the id has just been
+    ended_too,  // failing a node that has the sandbox, one that has its log
+  };
+
   explicit Locator(Cluster& cluster);
 
   // For a sandbox that is not here. These give null if no other node has it.
-  Task<NodePtr> home_of(std::string sandbox_id);
+  Task<NodePtr> home_of(std::string sandbox_id, Search how = Search::usual);
   Task<NodePtr> signer_of(const http::RequestHead& request);
 
  private:
-  Task<NodePtr> search(Inquiry inquiry);
+  Task<NodePtr> search(Inquiry inquiry, Search how);
 
   Cluster& cluster_;
   std::map<std::string, std::pair<NodePtr, TimePoint>> found_;  // by id, with when each is to be forgotten

@@ -9,16 +9,13 @@ namespace envd::bridge {
 
 // What a node says of itself in the shared directory.
 struct NodeRecord {
-  std::int64_t version = 1;
   std::string name;
   std::string address;
   // The fingerprints of the certificates that it may show. With none, it serves plain HTTP.
   std::vector<std::string> certificates;
 
   bool operator==(const NodeRecord&) const = default;
-  void describe(Fields& f) {
-    f.add(1, "version", version).add(2, "name", name).add(3, "address", address).add(4, "certificates", certificates);
-  }
+  void describe(Fields& f) { f.required("name", name).required("address", address).add("certificates", certificates); }
 };
 
 // The code of an error after which the node may have acted on the request. After any other, it has not got it.

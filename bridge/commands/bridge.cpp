@@ -26,8 +26,8 @@ http::ServerLimits server_limits(const ServeOptions& options) {
   limits.half_close_time = 0s;  // leaving is how a client interrupts code, so it is passed on at once
   limits.connections = options.max_connections;
   // Visitors of public ports never prove a token, so there must be room for many.
-  limits.strangers = 8192;
-  limits.stranger_memory = 128 << 20;
+  limits.unauthenticated = 8192;
+  limits.unauthenticated_memory = 128 << 20;
   return limits;
 }
 
@@ -176,6 +176,7 @@ Task<Result<>> Bridge::recover() {
   }
   if (!options_.warm_pools.empty() && !store_->is_durable())
     log::warn("with no --state-dir, a crash leaves pooled guests running");
+  keys_.log_doubts();
   if (store_->is_durable()) {
     admission_.is_draining = ::access(draining_file(options_.state_dir).c_str(), F_OK) == 0;
     CO_TRY(logs_.open(options_.state_dir + "/logs"));
@@ -228,6 +229,7 @@ Task<Result<>> Bridge::load_keys() {
   };
   CO_TRY_LET(text, co_await blocking(job));
   CO_TRY(keys_.replace(text));
+  keys_.log_doubts();
   log::info("keys loaded", {{"path", options_.key_file}, {"keys", keys_.size()}});
   co_return {};
 }
@@ -265,7 +267,7 @@ Task<> Bridge::wind_down() {
   process_.older = predecessors_.close();
   server_.reset();
   co_await stop_upkeep();
-  if (cluster_ && fleet_.all().empty()) co_await cluster_->leave();
+  if (cluster_ && fleet_.all().empty()) (void)co_await cluster_->forget(cluster_->tag());
   co_await suspend_logs();
   co_await attachments_.suspend();
   co_await within(longest_handshake, until_handshakes_end());

@@ -25,7 +25,7 @@ Task<> Bridge::until_replaced() {
 }
 
 std::string_view Bridge::lasting_work() const {
-  if (builds_.is_building()) return "a template is being built";
+  if (builds_.running() > 0) return "a template is being built";
   if (api_.transfers() > 0) return "a file is being transferred, or an agent upgraded";
   const auto is_unsaved = [](const auto& entry) { return !entry.second->saved; };
   return std::ranges::any_of(fleet_.all(), is_unsaved) ? "a sandbox's state is not on disk" : "";

@@ -4,6 +4,7 @@
 #include "base/text.hpp"
 #include "base/utf8.hpp"
 #include "bridge/commands/api_command.hpp"
+#include "bridge/lifecycle/event_format.hpp"
 #include "rpc/http/url.hpp"
 
 namespace envd::bridge {
@@ -19,42 +20,23 @@ Result<bool> print_log_page(const ApiCommand& command, std::string_view level, s
   const std::string target = fmt::format("/v2{}/logs?cursor={}&level={}", sandbox_path(command.operands[0]), cursor,
                                          http::percent_encode(level));
   TRY_LET(answer, command.remote.call("GET", target));
-  TRY_LET(page, JsonObject::parse(answer.body));
-  std::vector<JsonObject> entries = page.objects("logs");
-  for (JsonObject& entry : entries) {
-    Timestamp time;
-    std::string severity;
-    std::string message;
-    StringMap fields;
-    TRY(entry.require("timestamp", time)
-            .read("level", severity)
-            .read("message", message)
-            .read("fields", fields)
-            .status());
+  LogPage page;
+  TRY(from_plain_json(answer.body, page));
+  for (const LogEntryView& entry : page.entries) {
+    StringMap fields = entry.fields;
     fields.erase("logger");
-    const std::string line =
-        fmt::format("{}  {:5}  {:20}  {}", to_the_second(time), to_upper(severity), message, spell_out(fields));
-    command.print_answer(entry.canonical_text(), trim(line));
-    cursor = time.seconds * 1000 + time.nanos / 1'000'000 + 1;
+    const std::string line = fmt::format("{}  {:5}  {:20}  {}", to_the_second(entry.time), to_upper(entry.level),
+                                         entry.message, spell_out(fields));
+    command.print_answer(to_plain_json(entry), trim(line));
+    cursor = entry.time.seconds * 1000 + entry.time.nanos / 1'000'000 + 1;
   }
-  return !entries.empty();
+  return !page.entries.empty();
 }
 
 Result<bool> has_ended(const ApiCommand& command) {
   const auto answer = command.remote.call("GET", sandbox_path(command.operands[0]));
   if (!answer && answer.error().status != 404) return answer.error();
   return !answer;
-}
-
-Result<Row> row_of_event(JsonObject& event) {
-  Timestamp time;
-  std::string type;
-  Row row(5);
-  event.read("timestamp", time).read("type", type).read("sandboxId", row[2]).read("team", row[3]);
-  TRY(event.object("eventData").read("reason", row[4]).read("snapshot_id", row[4]).status());
-  row[0] = to_the_second(time);
-  row[1] = type.substr(type.rfind('.') + 1);
-  return row;
 }
 
 }  // namespace
@@ -86,23 +68,20 @@ Result<> events_command(Arguments arguments) {
   if (!goes_on) return {};
 
   const std::string path = "/events" + (command.operands.empty() ? "/sandboxes" : sandbox_path(command.operands[0]));
-  std::vector<Row> rows;
-  std::vector<std::string> items;
-  for (bool has_more = true; has_more && items.size() < limit;) {
-    const std::size_t wanted = std::min(limit - items.size(), events_in_page);
-    TRY_LET(answer, command.remote.call("GET", fmt::format("{}?offset={}&limit={}", path, items.size(), wanted)));
-    TRY_LET(events, JsonObject::parse_array(answer.body));
-    for (JsonObject& event : events) {
-      TRY_LET(row, row_of_event(event));
-      rows.push_back(std::move(row));
-      items.push_back(event.canonical_text());
-    }
-    has_more = events.size() == wanted;
+  std::vector<SandboxEvent> events;
+  for (std::size_t asked = 0; events.size() == asked && asked < limit;) {
+    const std::size_t wanted = std::min(limit - asked, events_in_page);
+    TRY_LET(answer, command.remote.call("GET", fmt::format("{}?offset={}&limit={}", path, asked, wanted)));
+    TRY(from_plain_json(answer.body, events));
+    asked += wanted;
   }
-  rows.push_back({"TIME", "EVENT", "SANDBOX", "TEAM", "DETAIL"});
-  std::ranges::reverse(rows);
-  std::ranges::reverse(items);
-  command.print_answer(fmt::format("[{}]", join(items, ",")), rows);
+  std::ranges::reverse(events);
+  std::vector<Row> rows = {{"TIME", "EVENT", "SANDBOX", "TEAM", "DETAIL"}};
+  for (const SandboxEvent& event : events) {
+    rows.push_back({to_the_second(event.time), std::string(short_name_of(event.type)), event.sandbox_id, event.team,
+                    event.data.reason + event.data.snapshot_id + event.data.rolled_back_to});
+  }
+  command.print_answer(to_plain_json(events), rows);
   return {};
 }
 
@@ -112,18 +91,12 @@ Result<> refusals_command(Arguments arguments) {
   if (!goes_on) return {};
 
   TRY_LET(answer, command.remote.call("GET", sandbox_path(command.operands[0]) + "/network/refusals"));
-  TRY_LET(refusals, JsonObject::parse_array(answer.body));
+  std::vector<RefusalView> refusals;
+  TRY(from_plain_json(answer.body, refusals));
   std::vector<Row> rows{{"TIME", "COUNT", "KIND", "DESTINATION", "RULE", "REASON"}};
-  for (JsonObject& refusal : refusals) {
-    Row row(rows[0].size());
-    Timestamp time;
-    std::string request;
-    refusal.read("time", time).read("kind", row[2]).read("destination", row[3]).read("request", request);
-    TRY(refusal.read("rule", row[4]).read("reason", row[5]).status());
-    row[0] = to_the_second(time);
-    row[1] = refusal.raw("count");
-    if (!request.empty()) row[3] += " " + request;
-    rows.push_back(std::move(row));
+  for (const RefusalView& one : refusals) {
+    const std::string destination = one.request.empty() ? one.destination : one.destination + " " + one.request;
+    rows.push_back({to_the_second(one.time), std::to_string(one.count), one.kind, destination, one.rule, one.reason});
   }
   command.print_answer(answer.body, rows);
   return {};

@@ -2,18 +2,15 @@
 #include <thread>
 
 #include "base/text.hpp"
-#include "bridge/api/node_calls.hpp"
 #include "bridge/api/routes.hpp"
 #include "bridge/commands/api_command.hpp"
-#include "rpc/codec/codec.hpp"
 
 namespace envd::bridge {
 namespace {
 
 Result<std::vector<NodeView>> parse_nodes(std::string_view json) {
-  TRY_LET(objects, JsonObject::parse_array(json));
   std::vector<NodeView> nodes;
-  for (const JsonObject& object : objects) TRY(decode_json(object.canonical_text(), nodes.emplace_back()));
+  TRY(from_plain_json(json, nodes));
   return nodes;
 }
 
@@ -23,10 +20,10 @@ Result<> wait_until_empty(const ApiCommand& command, const std::string& name, Du
     TRY_LET(nodes, parse_nodes(answer.body));
     const auto node = std::ranges::find(nodes, to_lower(name), &NodeView::name);
     if (node == nodes.end() || !node->used) return fail(Code::unavailable, "node '{}' does not answer", name);
-    if (node->used->sandboxes == 0) return {};
+    if (node->used->sandboxes == 0 && node->builds == 0) return {};
     if (Clock::now() >= deadline)
-      return fail(Code::deadline_exceeded, "node '{}' is draining, and still has {} sandboxes", name,
-                  node->used->sandboxes);
+      return fail(Code::deadline_exceeded, "node '{}' is draining, and still has {} sandboxes and {} builds", name,
+                  node->used->sandboxes, node->builds.value_or(0));
   }
 }
 
@@ -39,8 +36,11 @@ std::string who_may_call(const Route& route) {
 
 Result<> nodes_command(Arguments arguments) {
   ApiCommand command;
+  std::string lost;
+  command.flags.add({"forget", "NODE", "that is gone for good, so that lists no longer miss it"}, lost);
   TRY_LET(goes_on, command.parse(arguments, "nodes [flags]", 0, 0));
   if (!goes_on) return {};
+  if (!lost.empty()) TRY(command.remote.call("DELETE", "/nodes/" + http::percent_encode(lost)));
   TRY_LET(answer, command.remote.call("GET", "/nodes"));
   TRY_LET(nodes, parse_nodes(answer.body));
   std::vector<Row> rows = {{"NODE", "STATUS", "SANDBOXES", "MEMORY (MiB)", "ADDRESS"}};
@@ -57,7 +57,7 @@ Result<> drain_command(Arguments arguments) {
   bool undoes = false;
   Duration wait{};
   command.flags.add({"undo", "", "take new sandboxes again"}, undoes);
-  command.flags.add({"wait", "TIME", "for its sandboxes to end; fail if any is left"}, wait);
+  command.flags.add({"wait", "TIME", "for its sandboxes and builds to end; fail if any is left"}, wait);
   TRY_LET(goes_on, command.parse(arguments, "drain NODE [flags]", 1, 1));
   if (!goes_on) return {};
   const std::string& name = command.operands[0];

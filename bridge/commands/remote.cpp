@@ -68,15 +68,15 @@ Result<http::Response> Remote::call(std::string method, std::string target, std:
   return run_loop(send(std::move(method), std::move(target), "application/json", body));
 }
 
-Result<std::vector<std::string>> Remote::list_sandboxes() const {
-  std::vector<std::string> pages;
+Result<std::vector<ListedSandbox>> Remote::list_sandboxes() const {
+  std::vector<ListedSandbox> sandboxes;
   std::string next;
   do {
     TRY_LET(page, call("GET", "/v2/sandboxes?order=asc&nextToken=" + http::percent_encode(next)));
     next = page.head.headers.get("X-Next-Token");
-    pages.push_back(std::move(page.body));
+    TRY(from_plain_json(page.body, sandboxes));
   } while (!next.empty());
-  return pages;
+  return sandboxes;
 }
 
 Result<> Remote::prepare() const {

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "base/flags.hpp"
+#include "bridge/api/messages.hpp"
 #include "rpc/http/client.hpp"
 
 namespace envd::bridge {
@@ -25,8 +26,8 @@ class Remote {
                                     std::string_view body) const;
   // A connection with nothing sent on it.
   Task<Result<std::unique_ptr<Stream>>> connect() const;
-  // Gives each page, which is a JSON array, oldest first.
-  Result<std::vector<std::string>> list_sandboxes() const;
+  // Oldest first.
+  Result<std::vector<ListedSandbox>> list_sandboxes() const;
 
  private:
   // Reads the key and resolves the name, once: the key's file may be a pipe.

@@ -3,52 +3,63 @@
 #include "base/text.hpp"
 #include "base/utf8.hpp"
 #include "bridge/commands/api_command.hpp"
-#include "bridge/guest/settings.hpp"
+#include "rpc/messages/launcher.hpp"
 
 namespace envd::bridge {
 namespace {
 
-// What `create` and `add` both say of a sandbox.
-struct SandboxFlags {
-  explicit SandboxFlags(Flags& flags) {
+// The body of a create or of a registration, as far as flags fill it in.
+struct SandboxRequest {
+  explicit SandboxRequest(Flags& flags) {
+    const auto seconds_into = [](std::int64_t& target) {
+      return [&target](std::string_view text) -> Result<> {
+        TRY_LET(duration, parse_duration(text));
+        target = whole_seconds(duration);
+        return {};
+      };
+    };
     flags.add({"env,e", "NAME=VALUE", "a variable for every command; may be repeated"}, pair_into(variables), true);
     flags.add({"metadata", "NAME=VALUE", "a label for lists; may be repeated"}, pair_into(metadata), true);
-    flags.add({"user,u", "NAME", "the default user"}, settings.default_user);
-    flags.add({"workdir,w", "DIR", "the default directory"}, settings.default_workdir);
-    flags.add({"timeout", "TIME", "end it after this long"}, timeout);
-    flags.add({"idle-timeout", "TIME", "end it when unused for this long"}, idle_timeout);
+    flags.add({"user,u", "NAME", "the default user"}, user);
+    flags.add({"workdir,w", "DIR", "the default directory"}, workdir);
+    flags.add({"timeout", "TIME", "end it after this long"}, seconds_into(timeout));
+    flags.add({"idle-timeout", "TIME", "end it when unused for this long"}, seconds_into(idle_timeout));
     flags.add({"public", "", "let anyone reach its ports"}, is_public);
   }
 
-  void write(JsonWriter& json) {
-    if (!variables.empty()) settings.env_vars = variables;
-    write_settings(json, settings);
-    if (!metadata.empty()) write_map(json, "metadata", metadata);
-    if (timeout > 0s) json.member("timeout", whole_seconds(timeout));
-    if (idle_timeout > 0s) json.member("idleTimeout", whole_seconds(idle_timeout));
-    json.member("allowPublicTraffic", is_public);
+  void describe(Fields& f) {
+    f.sparse("envVars", variables)
+        .sparse("metadata", metadata)
+        .sparse("defaultUser", user)
+        .sparse("defaultWorkdir", workdir);
+    f.sparse("timeout", timeout).sparse("idleTimeout", idle_timeout).add("allowPublicTraffic", is_public);
+    f.sparse("templateID", template_id).sparse("cpuCount", size.cpu_count).sparse("memoryMB", size.memory_mb);
+    f.add("allow_internet_access", internet_access).sparse("address", address).sparse("accessToken", token);
+    f.sparse("previousAccessToken", previous_token).add("readyTimeoutMs", ready_timeout_ms);
   }
 
-  GuestSettings settings;
   StringMap variables;
   StringMap metadata;
-  Duration timeout{};
-  Duration idle_timeout{};
+  std::string user;
+  std::string workdir;
+  std::int64_t timeout = 0;
+  std::int64_t idle_timeout = 0;
   bool is_public = false;
+  // Of a create.
+  std::string template_id;
+  MachineSize size;
+  std::optional<bool> internet_access;
+  // Of a registration.
+  std::string address;
+  std::string token;
+  std::string previous_token;
+  std::optional<std::int64_t> ready_timeout_ms;
 };
 
-Result<> write_token(JsonWriter& json, std::string_view name, const std::string& file) {
+Result<> read_token(const std::string& file, std::string& target) {
   if (file.empty()) return {};
   TRY_LET(token, read_secret_file(file));
-  json.member(name, token);
-  return {};
-}
-
-Result<> print_id(const ApiCommand& command, const http::Response& answer, std::string_view member) {
-  std::string id;
-  TRY_LET(object, JsonObject::parse(answer.body));
-  TRY(object.require(member, id).status());
-  command.print_answer(answer.body, id);
+  target = std::move(token);
   return {};
 }
 
@@ -71,7 +82,7 @@ Result<> call_on_each(const ApiCommand& command, const std::string& method, cons
 
 Result<> create_command(Arguments arguments) {
   ApiCommand command;
-  SandboxFlags sandbox(command.flags);
+  SandboxRequest request(command.flags);
   std::size_t cpus = 0;
   std::size_t memory = 0;
   bool has_no_internet = false;
@@ -82,20 +93,20 @@ Result<> create_command(Arguments arguments) {
   if (!goes_on) return {};
   if (memory > 0 && memory < (1 << 20)) return fail(Code::invalid_argument, "--memory needs a unit, as in 512M");
 
-  std::string body;
-  JsonWriter json(body);
-  json.begin_object().member("templateID", command.operands.empty() ? "base" : command.operands[0]);
-  sandbox.write(json);
-  if (sandbox.timeout == 0s && sandbox.idle_timeout > 0s) json.member("timeout", -1);
-  if (has_no_internet) json.member("allow_internet_access", false);
-  json.member("cpuCount", cpus).member("memoryMB", memory >> 20).end_object();
-  TRY_LET(answer, command.remote.call("POST", "/sandboxes", body));
-  return print_id(command, answer, "sandboxID");
+  request.template_id = command.operands.empty() ? "base" : command.operands[0];
+  request.size = {static_cast<std::int64_t>(cpus), static_cast<std::int64_t>(memory >> 20)};
+  if (request.timeout == 0 && request.idle_timeout > 0) request.timeout = never;
+  if (has_no_internet) request.internet_access = false;
+  TRY_LET(answer, command.remote.call("POST", "/sandboxes", to_plain_json(request)));
+  SandboxIdentity created;
+  TRY(from_plain_json(answer.body, created));
+  command.print_answer(answer.body, created.id);
+  return {};
 }
 
 Result<> add_command(Arguments arguments) {
   ApiCommand command;
-  SandboxFlags sandbox(command.flags);
+  SandboxRequest request(command.flags);
   std::string token_file;
   std::string previous_token_file;
   Duration wait = 30s;
@@ -106,14 +117,11 @@ Result<> add_command(Arguments arguments) {
   TRY_LET(goes_on, command.parse(arguments, "add ID ADDRESS [flags]", 2, 2));
   if (!goes_on) return {};
 
-  std::string body;
-  JsonWriter json(body);
-  json.begin_object().member("address", command.operands[1]);
-  TRY(write_token(json, "accessToken", token_file));
-  TRY(write_token(json, "previousAccessToken", previous_token_file));
-  sandbox.write(json);
-  json.member("readyTimeoutMs", to_millis(wait)).end_object();
-  TRY_LET(answer, command.remote.call("PUT", sandbox_path(command.operands[0]), body));
+  request.address = command.operands[1];
+  request.ready_timeout_ms = to_millis(wait);
+  TRY(read_token(token_file, request.token));
+  TRY(read_token(previous_token_file, request.previous_token));
+  TRY_LET(answer, command.remote.call("PUT", sandbox_path(command.operands[0]), to_plain_json(request)));
   print(printable_json(answer.body) + "\n");
   return {};
 }
@@ -148,12 +156,13 @@ Result<> snapshot_command(Arguments arguments) {
   TRY_LET(goes_on, command.parse(arguments, "snapshot ID [NAME] [flags]", 1, 2));
   if (!goes_on) return {};
 
-  std::string body;
-  JsonWriter json(body);
-  json.begin_object().member("name", command.operands.size() > 1 ? command.operands[1] : "");
-  json.member("memory", !drops_memory).end_object();
-  TRY_LET(answer, command.remote.call("POST", sandbox_path(command.operands[0]) + "/snapshots", body));
-  return print_id(command, answer, "snapshotID");
+  const SnapshotRequest request{command.operands.size() > 1 ? command.operands[1] : "", !drops_memory};
+  TRY_LET(answer,
+          command.remote.call("POST", sandbox_path(command.operands[0]) + "/snapshots", to_plain_json(request)));
+  SnapshotView taken;
+  TRY(from_plain_json(answer.body, taken));
+  command.print_answer(answer.body, taken.id);
+  return {};
 }
 
 }  // namespace envd::bridge

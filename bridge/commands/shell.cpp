@@ -39,15 +39,11 @@ Task<> serve_relay(const Remote& remote, Fd listener) {
 
 Result<std::string> fetch_token(const ApiCommand& command) {
   TRY_LET(answer, command.remote.call("GET", sandbox_path(command.operands[0])));
-  TRY_LET(sandbox, JsonObject::parse(answer.body));
-  std::string token;
-  std::string state;
-  bool wakes = false;
-  sandbox.object("lifecycle").read("autoResume", wakes);
-  TRY(sandbox.require("envdAccessToken", token).read("state", state).status());
-  if (state == "paused" && !wakes)
+  SandboxDetail sandbox;
+  TRY(from_plain_json(answer.body, sandbox));
+  if (sandbox.listed.state == State::paused && !sandbox.lifecycle.auto_resume)
     return fail(Code::failed_precondition, "sandbox '{0}' is paused; run: envd-bridge resume {0}", command.operands[0]);
-  return token;
+  return sandbox.tokens.access_token;
 }
 
 // `envd` has neither TLS nor a resolver, so it reaches the bridge through a relay on loopback, which adds no

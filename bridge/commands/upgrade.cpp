@@ -45,7 +45,7 @@ struct Rollout {
   }
 
   Remote remote;
-  Duration wait = 30s;
+  Duration wait = msg::default_upgrade_wait;
   std::string program;
   std::deque<std::string> ids;
   std::size_t failures = 0;
@@ -53,11 +53,8 @@ struct Rollout {
 };
 
 Result<> list_ids(const Remote& remote, std::deque<std::string>& ids) {
-  TRY_LET(pages, remote.list_sandboxes());
-  for (const std::string& page : pages) {
-    TRY_LET(sandboxes, JsonObject::parse_array(page));
-    for (JsonObject& sandbox : sandboxes) TRY(sandbox.require("sandboxID", ids.emplace_back()).status());
-  }
+  TRY_LET(sandboxes, remote.list_sandboxes());
+  for (const ListedSandbox& sandbox : sandboxes) ids.push_back(sandbox.identity.id);
   return {};
 }
 

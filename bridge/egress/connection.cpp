@@ -78,12 +78,12 @@ class Connection {
     CO_TRY(co_await hand_over(false, true));
     Report report;
     CO_TRY(co_await worker_->receive(report));
-    const Greeting greeting = report.greeting.value_or(Greeting());
+    const Preamble preamble = report.preamble.value_or(Preamble());
     flow_.protocol = Protocol::other;
-    if (greeting.is_tls || greeting.is_http) flow_.protocol = greeting.is_tls ? Protocol::tls : Protocol::http;
+    if (preamble.is_tls || preamble.is_http) flow_.protocol = preamble.is_tls ? Protocol::tls : Protocol::http;
     // What is not a plain name is no name, and so can only pass by its address.
-    flow_.name = normalize_name(greeting.name).value_or("");
-    if (flow_.name.empty() && !greeting.name.empty() && !parse_ipv4(greeting.name)) flow_.protocol = Protocol::other;
+    flow_.name = normalize_name(preamble.name).value_or("");
+    if (flow_.name.empty() && !preamble.name.empty() && !parse_ipv4(preamble.name)) flow_.protocol = Protocol::other;
     verdict_ = decide(sandbox_.policy, sandbox_.bounds(), flow_);
     co_return {};
   }

@@ -8,34 +8,17 @@
 #include "base/secret.hpp"
 #include "base/text.hpp"
 #include "base/utf8.hpp"
+#include "bridge/shared/state_file.hpp"
 
 namespace envd::egress {
 namespace {
 
-constexpr std::int64_t format_version = 1;
 constexpr std::ptrdiff_t most_secrets = 10'000;  // for each team
-
-std::string to_file(const Secret& secret) {
-  std::string text;
-  JsonWriter json(text);
-  json.begin_object().member("version", format_version).member("secretID", secret.id).member("name", secret.name);
-  json.member("value", secret.value).member("random", secret.random).member("currentVersion", secret.version);
-  write_map(json.member("teamID", secret.team), "metadata", secret.metadata);
-  write_time(json, "createdAt", secret.created_at);
-  write_time(json, "updatedAt", secret.updated_at).end_object();
-  return text + "\n";
-}
 
 Result<Secret> from_file(const std::string& path) {
   TRY_LET(text, read_file(path));
-  TRY_LET(file, JsonObject::parse(text));
   Secret secret;
-  std::int64_t version = 0;
-  file.require("version", version).require("secretID", secret.id).require("name", secret.name);
-  if (version > format_version) file.reject("version", "is newer than this bridge");
-  file.require("value", secret.value).require("random", secret.random).require("currentVersion", secret.version);
-  file.read("teamID", secret.team).read("metadata", secret.metadata).require("createdAt", secret.created_at);
-  TRY(file.require("updatedAt", secret.updated_at).status());
+  TRY(read_state_file(text, secret));
   return secret;
 }
 
@@ -92,7 +75,7 @@ void Secrets::keep(const Secret& secret) {
 Task<Result<Secret>> Secrets::save(Secret secret) {
   secret.updated_at = Timestamp::now();
   if (secret.version == 1) secret.created_at = secret.updated_at;
-  auto job = [path = path_of(secret), text = to_file(secret)] { return replace_file(path, text, 0600); };
+  auto job = [path = path_of(secret), text = write_state_file(secret)] { return replace_file(path, text, 0600); };
   Result<> saved;
   if (!directory_.empty()) saved = co_await blocking(job);
   if (!saved) co_return fail(Code::internal, "cannot save the secret: {}", saved.error().message);

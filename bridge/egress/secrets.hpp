@@ -26,6 +26,13 @@ struct Secret {
   StringMap metadata;
   Timestamp created_at;
   Timestamp updated_at;
+
+  // As its state file has it, with the value.
+  void describe(Fields& f) {
+    f.required("secretID", id).add("teamID", team).required("name", name).required("value", value);
+    f.required("random", random).required("currentVersion", version).add("metadata", metadata);
+    f.required("createdAt", created_at).required("updatedAt", updated_at);
+  }
 };
 
 // A change is on disk before it takes effect, and must not be cancelled.

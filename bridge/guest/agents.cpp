@@ -16,15 +16,22 @@ constexpr std::size_t entropy_bytes = 64;
 constexpr Duration first_attempt = 500ms;
 constexpr Duration longest_sync = 120s;
 
+// With the time and the entropy of the moment at which it is made.
+struct InitBody {
+  std::string token;
+  GuestSettings settings;
+  std::string hostname;
+  std::string entropy = random_bytes(entropy_bytes);
+  Timestamp time = Timestamp::now();
+
+  void describe(Fields& f) {
+    settings.describe(f.add("accessToken", token));
+    f.sparse("hostname", hostname).bytes(0, "entropy", entropy).add("timestamp", time);
+  }
+};
+
 std::string init_body(const Initialization& request) {
-  std::string body;
-  JsonWriter json(body);
-  json.begin_object().member("accessToken", request.token);
-  write_settings(json, request.settings);
-  if (!request.hostname.empty()) json.member("hostname", request.hostname);
-  json.key("entropy").base64(random_bytes(entropy_bytes));
-  write_time(json, "timestamp", Timestamp::now()).end_object();
-  return body;
+  return to_plain_json(InitBody{request.token, request.settings, request.hostname});
 }
 
 // SDKs parse the version, so a guest's is passed on only if it is plainly X.Y.Z.

@@ -7,7 +7,7 @@
 #include "bridge/guest/egress_setup.hpp"
 #include "bridge/guest/guest.hpp"
 #include "bridge/guest/mount_setup.hpp"
-#include "bridge/guest/settings.hpp"
+#include "rpc/messages/launcher.hpp"
 
 namespace envd::bridge {
 

@@ -17,6 +17,7 @@ struct NetworkRules {
   bool need_enforcing = false;
 
   bool operator==(const NetworkRules&) const = default;
+  void describe(Fields& f) { f.sparse("networkPolicy", policy).sparse("hasNetworkRules", need_enforcing); }
 };
 
 // Who may reach a sandbox, how they appear to it, and what it may reach.
@@ -79,6 +80,7 @@ class Endpoint {
   // For its log.
   bool may_have_run_commands = false;
   TimePoint commands_fetched_at;
+  std::string journal_receipt;
 
  private:
   std::string id_;

@@ -19,25 +19,6 @@ std::string Mount::key() const {
   return to_hex(sha256(fmt::format("{}:{}{}:{}{}", path.size(), path, read_only, host_path, volume_id)).substr(0, 16));
 }
 
-void write_mounts(JsonWriter& json, const Mounts& mounts) {
-  if (mounts.empty()) return;
-  json.key("mounts").begin_array();
-  for (const Mount& mount : mounts) {
-    json.begin_object().member("path", mount.path).member("hostPath", mount.host_path);
-    json.member("volumeID", mount.volume_id).member("volumeName", mount.volume_name);
-    json.member("readOnly", mount.read_only).end_object();
-  }
-  json.end_array();
-}
-
-void read_mounts(JsonObject& file, Mounts& mounts) {
-  for (JsonObject& object : file.objects("mounts")) {
-    Mount& mount = mounts.emplace_back();
-    object.require("path", mount.path).read("hostPath", mount.host_path).require("readOnly", mount.read_only);
-    object.read("volumeID", mount.volume_id).read("volumeName", mount.volume_name);
-  }
-}
-
 Task<Result<>> set_up_mounts(Guest& guest, std::string token, Mounts mounts, Duration mount_timeout) {
   MountSetup setup{.timeout_ms = static_cast<std::uint32_t>(to_millis(mount_timeout))};
   for (const Mount& mount : mounts) setup.mounts.push_back({mount.path, mount.key(), mount.read_only});

@@ -22,12 +22,13 @@ struct Mount {
   // What the agent knows it by. It tells the guest nothing of the host's paths.
   std::string key() const;
   bool operator==(const Mount&) const = default;
+  // As state files have it.
+  void describe(Fields& f) {
+    f.required("path", path).add("hostPath", host_path).add("volumeID", volume_id).add("volumeName", volume_name);
+    f.required("readOnly", read_only);
+  }
 };
 using Mounts = std::vector<Mount>;
-
-// As state files have them.
-void write_mounts(JsonWriter& json, const Mounts& mounts);
-void read_mounts(JsonObject& file, Mounts& mounts);
 
 // The guest gets these and no others. It is safe to repeat, and `unimplemented` if this guest cannot mount.
 Task<Result<>> set_up_mounts(Guest& guest, std::string token, Mounts mounts, Duration mount_timeout);

@@ -3,8 +3,6 @@
 namespace envd::bridge::http2 {
 namespace {
 
-constexpr Duration longest_stall = 2min;
-
 Error stream_reset() { return fail(Code::canceled, "the client reset the stream"); }
 
 }  // namespace
@@ -91,7 +89,7 @@ Task<> Exchange::conclude() {
   co_await next_turn();  // so that the head of an answer that is cut leaves before the reset
   while (!stream_.is_closed && (finished_ || !stream_.unsent().empty())) {
     const std::size_t before = stream_.unsent().size();
-    const bool has_news = co_await within(longest_stall, stream_.changed.next());
+    const bool has_news = co_await within(http::longest_stall, stream_.changed.next());
     if (!has_news && stream_.unsent().size() == before) co_return;
   }
 }

@@ -89,7 +89,8 @@ Result<> Admission::check_free_memory() const {
                       available >> 20, kept >> 20));
 }
 
-Result<> Admission::check_free_disk() const {
+Result<> Admission::check_free_space() const {
+  TRY(check_free_memory());
   struct statvfs disk{};
   if (::statvfs(state_directory_.c_str(), &disk) < 0) return {};
   const std::size_t available = disk.f_bavail * disk.f_frsize;
@@ -144,7 +145,9 @@ Task<Result<Throttle::Slot>> Admission::wait_to_launch() {
         fail(Code::resource_exhausted, "{} sandboxes are waiting to start already (--max-queued-launches)", waiting_));
   }
   const Counted counted(waiting_);
-  co_return co_await launches_.enter();
+  Throttle::Slot slot = co_await launches_.enter();
+  CO_TRY(check_free_space());  // which those before it in the queue may have taken
+  co_return std::move(slot);
 }
 
 }  // namespace envd::bridge

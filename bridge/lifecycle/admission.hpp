@@ -68,7 +68,9 @@ class Admission {
   // The host's state as it is now, whatever the size of the sandbox.
   Result<> check_takes_creates() const;
   Result<> check_free_memory() const;
-  Result<> check_free_disk() const;
+  // Memory and disk.
+  Result<> check_free_space() const;
+  Result<> check_host(Resources more) const;
 
   // Reserves `wanted`, to take the place of `held`. Only what grows is checked.
   Task<Result<Reservation>> admit(std::string team, Resources wanted, Resources held = {});
@@ -79,7 +81,6 @@ class Admission {
   Task<Result<Throttle::Slot>> wait_to_launch();
 
  private:
-  Result<> check_host(Resources more) const;
   Task<Result<Reservation>> reserve(std::string team, Resources wanted, Resources for_team, Resources for_host);
 
   HostLimits limits_;

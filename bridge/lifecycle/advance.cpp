@@ -133,7 +133,7 @@ Transition after_failed_freeze(SandboxRecord record, const Error& error) {
 
 Transition after_snapshot(SandboxRecord record, const Error* error) {
   if (error && error->code == Code::unimplemented) return failing(act(std::move(record), Step::initialize), *error);
-  const StringMap data = {{"snapshot_id", record.intent.snapshot_id}};
+  const EventData data{.snapshot_id = record.intent.snapshot_id};
   // A launcher that was killed for taking too long has left the guest stopped.
   if (error) return after_saving(failing(act(std::move(record), Step::resume), *error));
   return after_saving(announcing(act(std::move(record), Step::initialize), EventType::checkpointed, data));

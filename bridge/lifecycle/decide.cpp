@@ -170,8 +170,8 @@ Result<Transition> on(SandboxRecord record, const request::Wake&, Timestamp) {
 Result<Transition> on(SandboxRecord record, const request::SetTimeout& request, Timestamp now) {
   TRY(check_running(record));
   start_timeout(record, request.timeout, now);
-  StringMap data;
-  if (record.end_at) data["set_timeout"] = to_rfc3339(*record.end_at);
+  EventData data;
+  if (record.end_at) data.new_end = to_rfc3339(*record.end_at);
   return announcing(amend(std::move(record)), EventType::updated, std::move(data));
 }
 

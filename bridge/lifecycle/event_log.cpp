@@ -14,10 +14,6 @@ namespace {
 constexpr std::int64_t kept_seconds = 7LL * 24 * 3600;
 // So that one sandbox's labels cannot push the events of all others out.
 constexpr std::size_t most_metadata = 2048;
-constexpr std::array<std::string_view, 6> type_names = {"sandbox.lifecycle.created",      "sandbox.lifecycle.updated",
-                                                        "sandbox.lifecycle.paused",       "sandbox.lifecycle.resumed",
-                                                        "sandbox.lifecycle.checkpointed", "sandbox.lifecycle.killed"};
-
 // Clients parse ids as UUIDs. These are made from what they stand for, so an event that is repeated has the same one.
 std::string uuid_of(std::string_view sandbox_id, std::string_view what, Timestamp time) {
   const std::string hex = to_hex(sha256(fmt::format("{} {} {}", sandbox_id, what, to_rfc3339(time))));
@@ -31,70 +27,46 @@ std::size_t size_of(const StringMap& map) {
   return size;
 }
 
-// The run that has just ended, for those who bill by it.
-void write_execution(JsonWriter& json, const SandboxRecord& record, Timestamp until) {
-  if (!record.running_since) return;
-  const Timestamp since = *record.running_since;
-  write_time(json.key("execution").begin_object(), "started_at", since);
-  json.member("execution_time", (until.seconds - since.seconds) * 1000 + (until.nanos - since.nanos) / 1'000'000);
-  json.member("vcpu_count", record.size.cpu_count).member("memory_mb", record.size.memory_mb).end_object();
-}
-
-void write_data(JsonWriter& json, const SandboxRecord& record, const LifecycleEvent& event, Timestamp time) {
-  json.key("eventData").begin_object();
-  for (const auto& [key, value] : event.data) json.member(key, value);
+EventData data_of(const SandboxRecord& record, const LifecycleEvent& event, Timestamp time) {
+  EventData data = event.data;
   if (record.end) {
-    const std::string_view reason = name_of(record.end->reason);
-    // The second is E2B's spelling.
-    json.member("reason", reason).member("kill_reason", record.end->reason == EndReason::killed ? "request" : reason);
-    if (!record.end->message.empty()) json.member("message", record.end->message);
+    data.reason = name_of(record.end->reason);
+    data.kill_reason = record.end->reason == EndReason::killed ? "request" : data.reason;
+    data.message = record.end->message;
   }
-  if (event.type == EventType::paused || (record.end && !record.paused_at)) write_execution(json, record, time);
-  if (size_of(record.metadata) <= most_metadata) write_map(json, "sandbox_metadata", record.metadata);
-  json.end_object();
+  const bool ends_run = event.type == EventType::paused || (record.end && !record.paused_at);
+  if (const std::optional<Timestamp> since = record.running_since; since && ends_run) {
+    const std::int64_t millis = (time.seconds - since->seconds) * 1000 + (time.nanos - since->nanos) / 1'000'000;
+    data.execution = {*since, millis, record.size.cpu_count, record.size.memory_mb};
+  }
+  if (size_of(record.metadata) <= most_metadata) data.metadata = record.metadata;
+  return data;
 }
 
-LoggedEvent describe(const SandboxRecord& record, const LifecycleEvent& event) {
-  LoggedEvent logged{record.end ? record.end->time : Timestamp::now(), event.type, record.id, {}, record.team};
-  const std::string_view type = name_of(event.type);
-  JsonWriter json(logged.json);
-  json.begin_object().member("version", "v2").member("id", uuid_of(record.id, type, logged.time)).member("type", type);
-  write_time(json, "timestamp", logged.time).member("sandboxId", record.id);
+LoggedEvent to_logged(const SandboxRecord& record, const LifecycleEvent& event) {
+  const Timestamp time = record.end ? record.end->time : Timestamp::now();
   const bool is_operators = record.team == operator_team;
-  json.member("sandboxTeamId", is_operators ? record.team : uuid_of(record.team, "team", {}));
-  if (!is_operators) json.member("team", record.team);
-  json.member("sandboxTemplateId", record.template_id.substr(0, 256)).member("sandboxBuildId", "");
-  json.member("sandboxExecutionId", uuid_of(record.id, "run", record.running_since.value_or(record.started_at)));
-  write_data(json, record, event, logged.time);
-  json.end_object();
+  const SandboxEvent whole{.id = uuid_of(record.id, name_of(event.type), time),
+                           .type = event.type,
+                           .time = time,
+                           .sandbox_id = record.id,
+                           .team_uuid = is_operators ? record.team : uuid_of(record.team, "team", {}),
+                           .team = is_operators ? "" : record.team,
+                           .template_id = record.template_id.substr(0, 256),
+                           .execution_id = uuid_of(record.id, "run", record.running_since.value_or(record.started_at)),
+                           .data = data_of(record, event, time)};
+  LoggedEvent logged{time, event.type, record.id, to_plain_json(whole), record.team};
   logged.json.shrink_to_fit();
   return logged;
 }
 
 std::optional<LoggedEvent> parse_event(std::string_view line) {
-  Result<JsonObject> fields = JsonObject::parse(line);
-  LoggedEvent event{.json = std::string(line)};
-  std::string name;
-  if (fields)
-    fields->require("timestamp", event.time)
-        .require("type", name)
-        .require("sandboxId", event.sandbox_id)
-        .read("team", event.team);
-  const std::optional<EventType> type = event_type_named(name);
-  if (!type || !fields->status()) return std::nullopt;
-  event.type = *type;
-  return event;
+  SandboxEvent event{.team = std::string(operator_team)};
+  if (!from_plain_json(line, event)) return std::nullopt;
+  return LoggedEvent{event.time, event.type, event.sandbox_id, std::string(line), event.team};
 }
 
 }  // namespace
-
-std::string_view name_of(EventType type) { return type_names.at(static_cast<std::size_t>(type)); }
-
-std::optional<EventType> event_type_named(std::string_view name) {
-  const auto* found = std::ranges::find(type_names, name);
-  if (found == type_names.end()) return std::nullopt;
-  return static_cast<EventType>(found - type_names.begin());
-}
 
 void EventLog::recover() {
   const std::string text = store_.load_events();
@@ -104,7 +76,7 @@ void EventLog::recover() {
 }
 
 Task<> EventLog::add(const SandboxRecord& record, const LifecycleEvent& event, bool unless_present) {
-  const LoggedEvent logged = describe(record, event);
+  const LoggedEvent logged = to_logged(record, event);
   const auto is_same = [&](const LoggedEvent& other) { return other.time == logged.time && other.json == logged.json; };
   if (unless_present && std::ranges::any_of(entries_, is_same)) co_return;
   keep(logged);

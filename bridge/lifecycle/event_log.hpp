@@ -12,10 +12,6 @@
 
 namespace envd::bridge {
 
-// "sandbox.lifecycle.created" and so on.
-std::string_view name_of(EventType type);
-std::optional<EventType> event_type_named(std::string_view name);
-
 struct LoggedEvent {
   Timestamp time;
   EventType type;

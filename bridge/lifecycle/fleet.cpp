@@ -2,6 +2,7 @@
 #include "bridge/lifecycle/fleet.hpp"
 
 #include "base/log.hpp"
+#include "base/runtime.hpp"
 #include "base/secret.hpp"
 #include "base/utf8.hpp"
 #include "bridge/metrics/metrics.hpp"
@@ -35,13 +36,14 @@ Fleet::Fleet(FleetParts parts, FleetOptions options)
 Result<> Fleet::recover() {
   parts_.events.recover();
   TRY_LET(records, parts_.store.load_sandboxes());
+  std::vector<EndpointPtr> endpoints;
   for (const SandboxRecord& record : records) {
     if (record.state == State::starting && !record.launched) {
       keep_unconfirmed_token(record.id, record.address, record.access.access_token);
     }
     const auto sandbox = std::make_shared<Sandbox>(record);
     sandboxes_[record.id] = sandbox;
-    sandbox->endpoint()->may_have_run_commands = true;
+    endpoints.push_back(sandbox->endpoint());
     recount(*sandbox);
     publish(sandbox, true);
     // Or all guests would be probed in the same instant, again and again.
@@ -49,6 +51,8 @@ Result<> Fleet::recover() {
                                                     options_.guest_timeout));
     if (sandbox->needs_recovery()) (void)parts_.operations.start(attend(sandbox));
   }
+  parts_.commands.follow_in_turn(std::move(endpoints));
+  release_memory_soon();
   if (parts_.store.is_durable()) log::info("recovered", {{"sandboxes", records.size()}});
   return {};
 }
@@ -111,9 +115,8 @@ Task<Result<SandboxPtr>> Fleet::create(SandboxRecord record, request::Create req
   const TimePoint start = Clock::now();
   Admission& admission = parts_.admission;
   if (!record.pooled) CO_TRY(admission.check_takes_creates());
-  CO_TRY(admission.check_free_memory());
-  CO_TRY(admission.check_free_disk());
-  CO_TRY_LET(reservation, co_await admission.admit(record.team, request.expected_size.of_running_sandbox()));
+  CO_TRY(admission.check_free_space());
+  CO_TRY_LET(reservation, co_await admission.admit(record.team, resources_of_sandbox(request.expected_size)));
   record.id = options_.id_prefix + random_id(id_length);
   record.access.access_token = new_token();
   const SandboxPtr sandbox = add(std::move(record), std::move(reservation));

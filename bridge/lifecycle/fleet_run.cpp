@@ -33,9 +33,10 @@ bool is_one_of(const Request& request) {
 }
 
 SandboxLogEntry to_log_entry(const SandboxRecord& record, const LifecycleEvent& event) {
-  const std::string_view type = name_of(event.type);
-  SandboxLogEntry entry{Timestamp::now(), "info", "lifecycle",
-                        fmt::format("sandbox {}", type.substr(type.rfind('.') + 1)), event.data};
+  SandboxLogEntry entry{Timestamp::now(), "info", "lifecycle", fmt::format("sandbox {}", short_name_of(event.type))};
+  const EventData& data = event.data;
+  entry.fields = {{"endAt", data.new_end}, {"snapshotID", data.snapshot_id}, {"rolledBackTo", data.rolled_back_to}};
+  std::erase_if(entry.fields, [](const auto& field) { return field.second.empty(); });
   if (event.type == EventType::created) entry.fields["template"] = printable(record.template_id.substr(0, 256));
   if (!record.end) return entry;
   entry.fields["reason"] = name_of(record.end->reason);
@@ -59,7 +60,7 @@ Task<> Fleet::settle(const Held& held) {
 
 Task<Result<>> Fleet::resize(Sandbox& sandbox, const MachineSize& size) {
   const Resources held = sandbox.reservation.resources();
-  CO_TRY_LET(reservation, co_await parts_.admission.admit(sandbox.record().team, size.of_running_sandbox(), held));
+  CO_TRY_LET(reservation, co_await parts_.admission.admit(sandbox.record().team, resources_of_sandbox(size), held));
   sandbox.reservation = std::move(reservation);
   co_return {};
 }
@@ -67,7 +68,7 @@ Task<Result<>> Fleet::resize(Sandbox& sandbox, const MachineSize& size) {
 // A paused guest's memory is on disk.
 void Fleet::recount(Sandbox& sandbox) {
   const SandboxRecord& record = sandbox.record();
-  Resources resources = record.size.of_running_sandbox();
+  Resources resources = resources_of_sandbox(record.size);
   if (record.state == State::paused) resources.memory_mb = 0;
   sandbox.reservation = {parts_.admission, record.team, resources};
 }

@@ -12,16 +12,6 @@
 
 namespace envd::bridge {
 
-struct Launched {
-  std::string address;
-  GuestSettings settings;
-  MachineSize size;
-  std::optional<bool> network_isolated;
-  std::string previous_token;  // that the agent holds, if the launcher has already worked with it
-  std::string hostname;
-  std::string build_id;
-};
-
 struct TemplateInfo {
   std::vector<std::string> names;  // its id, and then its aliases
   std::string build_id;
@@ -61,16 +51,6 @@ class BuiltTemplates {
 
 // How long a built template's start and ready commands may take.
 inline constexpr std::chrono::seconds build_ready_timeout = 10min;
-
-struct GuestStatus {
-  enum class State { running, paused, exited };
-
-  State state = State::running;
-  std::string address;  // if it has moved
-  // Of one that has exited, where they are known.
-  std::string reason;
-  std::string console;
-};
 
 // What cannot be done is `unimplemented`, and has then changed nothing. Any other failure may have done all of its
 // work, or part. No call may be cancelled.

@@ -8,7 +8,7 @@
 
 #include "base/time.hpp"
 #include "bridge/guest/endpoint.hpp"
-#include "bridge/guest/settings.hpp"
+#include "rpc/messages/launcher.hpp"
 
 namespace envd::bridge {
 
@@ -33,6 +33,11 @@ enum class Step {
 
 enum class EndReason { killed, timeout, crashed, failed_to_boot };
 
+// In state_format.cpp, as are the records' descriptions.
+EnumType describe(State);
+EnumType describe(Step);
+EnumType describe(EndReason);
+
 inline constexpr std::int64_t never = -1;
 inline constexpr std::int64_t default_lifetime = 300;
 
@@ -43,17 +48,9 @@ struct Timeout {
   bool operator==(const Timeout&) const = default;
 };
 
-// As the launcher reports it; 0 is unknown. Before the guest exists, it is what the caller asked for.
-struct MachineSize {
-  std::int64_t cpu_count = 0;
-  std::int64_t memory_mb = 0;
-  std::int64_t disk_size_mb = 0;
-
-  Resources of_running_sandbox() const { return {1, memory_mb, disk_size_mb}; }
-  // Of a snapshot or a warm template, which saves the memory too.
-  Resources of_image() const { return {.disk_mb = memory_mb + disk_size_mb}; }
-  bool operator==(const MachineSize&) const = default;
-};
+inline Resources resources_of_sandbox(const MachineSize& size) { return {1, size.memory_mb, size.disk_size_mb}; }
+// Of a snapshot or a warm template, which saves the memory too.
+inline Resources resources_of_image(const MachineSize& size) { return {.disk_mb = size.memory_mb + size.disk_size_mb}; }
 
 // What the caller chose about a sandbox's end. Times are seconds, and 0 is none.
 struct Policy {
@@ -90,6 +87,7 @@ struct Intent {
   bool reset_connections = false;                 // once the proposal holds
 
   bool operator==(const Intent&) const = default;
+  void describe(Fields& f);
 };
 
 struct End {
@@ -98,6 +96,7 @@ struct End {
   Timestamp time;
 
   bool operator==(const End&) const = default;
+  void describe(Fields& f);
 };
 
 struct SandboxRecord {
@@ -118,7 +117,7 @@ struct SandboxRecord {
   Idempotency idempotency;
   StringMap metadata;
   GuestSettings settings;
-  MachineSize size;
+  MachineSize size;  // before the guest exists, what the caller asked for
   Policy policy;
   Timestamp started_at;
   std::optional<Timestamp> running_since;  // the last start or resume
@@ -133,6 +132,7 @@ struct SandboxRecord {
   // Whether nothing is left to be done to it.
   bool settled() const { return intent.step == Step::none && (visible() || (pooled && state == State::starting)); }
   bool operator==(const SandboxRecord&) const = default;
+  void describe(Fields& f);
 };
 
 struct SnapshotRecord {
@@ -148,6 +148,8 @@ struct SnapshotRecord {
   bool public_traffic = true;
   MachineSize size;
   Timestamp taken_at;
+
+  void describe(Fields& f);
 };
 
 }  // namespace envd::bridge

@@ -146,7 +146,8 @@ Task<Result<SnapshotRecord>> Snapshots::take(std::string sandbox_id, std::string
   Admission::Reservation reservation;
   {
     CO_TRY_LET(source, co_await fleet_.hold(std::move(sandbox_id)));
-    CO_TRY_LET(admitted, co_await parts_.admission.admit(source.record().team, source.record().size.of_image()));
+    CO_TRY_LET(admitted,
+               co_await parts_.admission.admit(source.record().team, resources_of_image(source.record().size)));
     reservation = std::move(admitted);
     CO_TRY_LET(record, co_await capture(source, keep_memory));
     added->record = std::move(record);
@@ -233,7 +234,7 @@ Task<Result<std::vector<Result<SandboxPtr>>>> Snapshots::fork(std::string sandbo
     creation.expected_size = source.record().size;
     // With no room for even one copy, the snapshot would be taken for nothing.
     CO_TRY(parts_.admission.check_takes_creates());
-    CO_TRY(co_await parts_.admission.admit(source.record().team, creation.expected_size.of_running_sandbox()));
+    CO_TRY(co_await parts_.admission.admit(source.record().team, resources_of_sandbox(creation.expected_size)));
     CO_TRY_LET(origin, co_await capture(source, true));
     creation.origin = std::move(origin);
     const SandboxRecord& parent = source.record();

@@ -17,6 +17,7 @@
 
 #include "base/result.hpp"
 #include "bridge/guest/agents.hpp"
+#include "bridge/lifecycle/event_format.hpp"
 #include "bridge/lifecycle/machines.hpp"
 #include "bridge/lifecycle/record.hpp"
 
@@ -117,11 +118,9 @@ using Initialized = AgentReport;
 // A GuestStatus is the outcome of a resume, and of any other step that finds the guest to have exited.
 using Outcome = std::variant<outcome::Done, Launched, outcome::Initialized, GuestStatus, Error>;
 
-enum class EventType { created, updated, paused, resumed, checkpointed, killed };
-
 struct LifecycleEvent {
   EventType type;
-  StringMap data;
+  EventData data;
 };
 
 struct Transition {

@@ -55,7 +55,7 @@ Transition start_running(SandboxRecord record, Timestamp now) {
   record.pooled = record.paused_without_memory = false;
   Transition ready = saved(settle(std::move(record)));
   if (before == State::running)
-    return announcing(std::move(ready), EventType::updated, {{"rollback", intent.origin_id}});
+    return announcing(std::move(ready), EventType::updated, {.rolled_back_to = intent.origin_id});
   return announcing(std::move(ready), before == State::paused ? EventType::resumed : EventType::created);
 }
 
@@ -81,7 +81,7 @@ Transition saved(Transition transition) {
   return transition;
 }
 
-Transition announcing(Transition transition, EventType type, StringMap data) {
+Transition announcing(Transition transition, EventType type, EventData data) {
   transition.event = LifecycleEvent{type, std::move(data)};
   return transition;
 }

@@ -18,7 +18,7 @@ Transition end(SandboxRecord record, EndReason reason, std::string message, Time
 Transition lose_guest(const SandboxRecord& record, const GuestStatus& status, Timestamp now);
 
 Transition saved(Transition transition);
-Transition announcing(Transition transition, EventType type, StringMap data = {});
+Transition announcing(Transition transition, EventType type, EventData data = {});
 Transition failing(Transition transition, Error error);
 
 void start_timeout(SandboxRecord& record, Timeout timeout, Timestamp now);

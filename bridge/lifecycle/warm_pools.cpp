@@ -53,7 +53,7 @@ Task<Result<SandboxPtr>> WarmPools::create(SandboxRecord record, request::Create
   Admission::Reservation reservation;
   if (const Pool* const pool = pool_for(record)) {
     CO_TRY(parts_.admission.check_takes_creates());
-    const Resources wanted = pool->guests.front()->record().size.of_running_sandbox();
+    const Resources wanted = resources_of_sandbox(pool->guests.front()->record().size);
     CO_TRY_LET(admitted, co_await parts_.admission.admit_within_team(record.team, wanted));
     reservation = std::move(admitted);
     if (!pool_for(record)) reservation = {};  // others were faster
@@ -86,6 +86,7 @@ Task<> WarmPools::keep_full(std::string name, std::size_t size) {
   const request::Create request;
   for (int failures = 0;;) {
     while (pool.guests.size() >= size) co_await pool.shrunk.wait();
+    while (parts_.admission.is_draining) co_await sleep_for(interval_);
     const Result<SandboxPtr> guest = co_await parts_.operations.start(fleet_.create(record, request));
     failures = guest ? 0 : std::min(failures + 1, most_intervals_between_tries);
     if (guest) {
@@ -104,6 +105,10 @@ Task<> WarmPools::keep_sound() {
     for (auto& [name, pool] : pools_) {
       const std::deque<SandboxPtr> guests = pool.guests;  // some are claimed meanwhile
       for (const SandboxPtr& guest : guests) {
+        if (parts_.admission.is_draining) {
+          discard(pool, guest, "the node is draining");
+          continue;
+        }
         if (templates && is_outdated(guest->record(), *templates)) {
           discard(pool, guest, "its template has changed");
           continue;

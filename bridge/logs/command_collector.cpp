@@ -4,6 +4,7 @@
 #include "base/signals.hpp"
 #include "base/utf8.hpp"
 #include "rpc/codec/codec.hpp"
+#include "rpc/http/url.hpp"
 #include "rpc/messages/journal.hpp"
 
 namespace envd::bridge {
@@ -11,6 +12,7 @@ namespace {
 
 constexpr Duration shortest_pause = 1s;
 constexpr Duration longest_pause = 30s;
+constexpr Duration between_first_fetches = 2ms;
 // A kill or a pause waits for the first, and nobody for the second.
 constexpr Duration callers_limit = 1s;
 constexpr Duration background_limit = 10s;
@@ -60,6 +62,17 @@ void CommandCollector::follow(const EndpointPtr& sandbox) {
   followed->news.notify();
 }
 
+void CommandCollector::follow_in_turn(std::vector<EndpointPtr> sandboxes) {
+  const auto one_by_one = [](CommandCollector& self, std::vector<EndpointPtr> all) -> Task<> {
+    for (const EndpointPtr& sandbox : all) {
+      co_await sleep_for(between_first_fetches);
+      self.follow(sandbox);
+    }
+  };
+  for (const EndpointPtr& sandbox : sandboxes) sandbox->may_have_run_commands = true;
+  tasks_.spawn(one_by_one(*this, std::move(sandboxes)));
+}
+
 Task<> CommandCollector::keep_collecting(EndpointPtr sandbox, std::shared_ptr<Followed> followed) {
   for (Duration pause = shortest_pause; sandbox->guest(); pause = std::min(pause * 2, longest_pause)) {
     if (!followed->has_news) co_await within(pause, followed->news.next());
@@ -88,24 +101,28 @@ Task<bool> CommandCollector::fetch(Endpoint& sandbox, Followed& followed) {
   const TimePoint asked = Clock::now();
   const Timestamp now = Timestamp::now();
   // Whoever follows the log has seen all up to the last fetch, and asks for what is at least 1 ms later.
-  const Duration oldest = std::max<Duration>(asked - std::exchange(sandbox.commands_fetched_at, asked) - 1ms, 0s);
+  const Duration oldest = std::max<Duration>(asked - sandbox.commands_fetched_at - 1ms, 0s);
   const std::string token = sandbox.access().access_token;
-  msg::Journal page{.has_more = true};
-  for (int pages = 0; page.has_more && pages < most_pages; ++pages) {
+  // The last request only confirms the one before, so an answer that is lost loses no entry.
+  for (int pages = 0; pages < most_pages; ++pages) {
+    const std::string target = "/journal?receipt=" + http::percent_encode(sandbox.journal_receipt);
     const auto answer =
-        co_await unless(guest->until_retired(), guest->ask("POST", "/journal", token, "", background_limit));
-    page = {};
+        co_await unless(guest->until_retired(), guest->ask("POST", target, token, "", background_limit));
+    msg::Journal page;
     if (!answer || !*answer || (*answer)->head.status != 200 || !decode_json((*answer)->body, page)) co_return false;
+    sandbox.commands_fetched_at = asked;
+    sandbox.journal_receipt = page.receipt.substr(0, longest_name);
+    if (page.entries.empty()) co_return page.is_busy;
     const auto time_of = [&](const msg::JournalEntry& entry) {
       return earlier_by(now, std::chrono::microseconds(std::clamp<std::int64_t>(entry.age_micros, 0, oldest / 1us)));
     };
-    if (page.dropped > 0 && !page.entries.empty()) {
+    if (page.dropped > 0) {
       const StringMap fields = {{"count", std::to_string(page.dropped)}};
       logs_.add(sandbox, {time_of(page.entries.front()), "warn", "process", "entries were lost", fields});
     }
     for (const msg::JournalEntry& entry : page.entries) logs_.add(sandbox, to_log_entry(entry, time_of(entry)));
   }
-  co_return page.is_busy || page.has_more;
+  co_return true;
 }
 
 Task<> CommandCollector::suspend() {

@@ -12,6 +12,8 @@ class CommandCollector {
 
   // A request may have started a command. The agent is asked soon, and then now and again until it runs none.
   void follow(const EndpointPtr& sandbox);
+  // The same for those that a restart has found, without asking all at once.
+  void follow_in_turn(std::vector<EndpointPtr> sandboxes);
   // Asks now, if it may have run any, and gives up on a guest that is slow.
   Task<> collect(EndpointPtr sandbox);
 

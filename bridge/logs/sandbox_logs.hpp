@@ -34,6 +34,7 @@ class SandboxLogs {
   Result<> open(std::string directory);
 
   void add(const Endpoint& sandbox, const SandboxLogEntry& entry);
+  bool has(std::string_view sandbox_id) const { return by_id_.contains(sandbox_id); }
   // Oldest first. `not_found` unless there is a log that the team may see.
   Task<Result<std::vector<SandboxLogEntry>>> read(std::string sandbox_id, std::string team);
 

@@ -140,15 +140,17 @@ Result<Entry> VolumeFiles::open_to_read(std::string_view path) {
   return folder_.open(entry, O_RDONLY);
 }
 
-Result<Entry> VolumeFiles::start_upload(std::string_view path) {
+Result<StagedFile> VolumeFiles::start_upload(const Volume& volume, std::string_view path) {
   TRY(checked_path(path));
-  return folder_.make_unnamed(folder_.root());
+  return StagedFile::create(volume.directory);  // beside the files, where no guest sees it
 }
 
 // A link at the path itself is replaced, not followed.
-Result<FileInfo> VolumeFiles::finish_upload(Entry& upload, std::string_view path, Attributes attributes,
+Result<FileInfo> VolumeFiles::finish_upload(StagedFile& staged, std::string_view path, Attributes attributes,
                                             bool replaces) {
   TRY_LET(clean, checked_path(path));
+  TRY_LET(file, duplicate(staged.fd()));
+  TRY_LET(upload, Entry::of(std::move(file)));
   const Result<Entry> old = find(clean, Links::on_the_way);
   if (old && old->is_directory()) return os_error(EISDIR, "write");
   Attributes before{.mode = 0644};
@@ -161,7 +163,10 @@ Result<FileInfo> VolumeFiles::finish_upload(Entry& upload, std::string_view path
   TRY(folder_.publish(upload, parent, name_of(clean), replaces));
   TRY(sync_directory(parent));
   TRY(upload.refresh());
-  return describe(clean, upload);
+  FileInfo info = describe(clean, upload);
+  upload.fd = Fd();
+  staged.drop_name();
+  return info;
 }
 
 }  // namespace envd::mounts

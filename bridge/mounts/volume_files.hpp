@@ -9,6 +9,7 @@
 
 #include "bridge/mounts/folder/folder.hpp"
 #include "bridge/mounts/volumes.hpp"
+#include "bridge/shared/staged_file.hpp"
 
 namespace envd::mounts {
 
@@ -32,8 +33,8 @@ class VolumeFiles {
   Result<Entry> open_to_read(std::string_view path);
 
   // Nobody sees an upload until it is whole. Finishing it makes its parents.
-  Result<Entry> start_upload(std::string_view path);
-  Result<FileInfo> finish_upload(Entry& upload, std::string_view path, Attributes attributes, bool replaces);
+  static Result<StagedFile> start_upload(const Volume& volume, std::string_view path);
+  Result<FileInfo> finish_upload(StagedFile& staged, std::string_view path, Attributes attributes, bool replaces);
 
  private:
   explicit VolumeFiles(Folder folder) : folder_(std::move(folder)) {}

@@ -9,12 +9,12 @@
 #include "base/utf8.hpp"
 #include "bridge/mounts/volume_files.hpp"
 #include "bridge/mounts/worker/worker.hpp"
-#include "rpc/json_object.hpp"
+#include "bridge/shared/staged_file.hpp"
+#include "bridge/shared/state_file.hpp"
 
 namespace envd::mounts {
 namespace {
 
-constexpr std::int64_t format_version = 1;
 constexpr std::size_t longest_name = 128;
 constexpr std::size_t most_volumes = 65536;
 
@@ -23,13 +23,9 @@ std::string ledger_path(const Volume& volume) { return fmt::format("{}/{}", volu
 
 Result<> read_record(Volume& volume) {
   TRY_LET(text, read_file(record_path(volume)));
-  TRY_LET(file, JsonObject::parse(text));
-  std::int64_t version = 0;
-  file.require("version", version).require("name", volume.name).require("token", volume.token);
-  file.read("teamID", volume.team);
-  if (version > format_version) file.reject("version", "is of a later release");
-  if (volume.token.empty()) file.reject("token", "is empty");
-  return file.status();
+  TRY(read_state_file(text, volume));
+  if (volume.token.empty()) return fail(Code::invalid_argument, "token is empty");
+  return {};
 }
 
 Result<> make_on_disk(const Volume& volume) {
@@ -41,15 +37,7 @@ Result<> make_on_disk(const Volume& volume) {
   TRY_LET(files, VolumeFiles::open(volume));
   const Result<FileInfo> opened_up = files.update("/", {.mode = 0777});
   if (!opened_up) return opened_up.error().with_context("volumes need a filesystem with user extended attributes");
-  std::string text;
-  JsonWriter(text)
-      .begin_object()
-      .member("version", format_version)
-      .member("name", volume.name)
-      .member("token", volume.token)
-      .member("teamID", volume.team)
-      .end_object();
-  TRY(replace_file(record_path(volume), text + "\n", 0600));
+  TRY(replace_file(record_path(volume), write_state_file(volume), 0600));
   TRY_LET(parent, open_at(AT_FDCWD, volume.directory + "/..", O_RDONLY | O_DIRECTORY));
   if (::fsync(parent.get()) < 0) return os_error(errno, "sync the volumes' folder");
   return {};
@@ -66,7 +54,7 @@ struct Listing {
   std::vector<std::string> remains;  // the ids of those that were half made, or half deleted
 };
 
-Result<Listing> list_volumes(const std::string& directory, std::uint64_t size_limit, bool resets_usage) {
+Result<Listing> list_volumes(const std::string& directory, std::uint64_t size_limit, bool is_start) {
   TRY_LET(ids, list_names(directory));
   Listing found;
   for (const std::string& id : ids) {
@@ -75,7 +63,8 @@ Result<Listing> list_volumes(const std::string& directory, std::uint64_t size_li
     const Result<> read = read_record(volume);
     if (read) {
       // The usage is never synced, so after a power cut it may be too low.
-      if (resets_usage) (void)open_at(AT_FDCWD, ledger_path(volume), O_WRONLY | O_CREAT | O_TRUNC, 0600);
+      if (is_start) (void)open_at(AT_FDCWD, ledger_path(volume), O_WRONLY | O_CREAT | O_TRUNC, 0600);
+      if (is_start) StagedFile::remove_abandoned(volume.directory);
       found.volumes.push_back(std::move(volume));
     } else if (read.error().os_error == ENOENT) {
       found.remains.push_back(id);

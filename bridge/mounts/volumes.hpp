@@ -19,6 +19,9 @@ struct Volume {
   std::string directory;
   std::uint64_t size_limit = 0;
   std::string team{operator_team};
+
+  // As volume.json has it.
+  void describe(Fields& f) { f.required("name", name).required("token", token).add("teamID", team); }
 };
 // Whoever holds one keeps the volume from being deleted.
 using VolumePtr = std::shared_ptr<const Volume>;

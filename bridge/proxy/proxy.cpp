@@ -1,6 +1,5 @@
 #include "bridge/proxy/proxy.hpp"
 
-#include "base/json_writer.hpp"
 #include "base/log.hpp"
 #include "base/text.hpp"
 #include "bridge/metrics/metrics.hpp"
@@ -8,6 +7,8 @@
 #include "bridge/proxy/forward.hpp"
 #include "bridge/proxy/headers.hpp"
 #include "rpc/http/cors.hpp"
+#include "rpc/json_object.hpp"
+#include "rpc/messages/launcher.hpp"
 
 namespace envd::bridge {
 namespace {
@@ -17,6 +18,17 @@ constexpr std::string_view not_found = "The sandbox was not found";
 constexpr std::string_view port_closed = "The sandbox is running but port is not open";
 constexpr std::string_view needs_traffic_token =
     "This port needs the sandbox's traffic token, in E2B-Traffic-Access-Token";
+
+struct Refusal {
+  std::string sandbox_id;
+  std::string path;
+  std::uint32_t port = 0;
+  Failure failure;
+
+  void describe(Fields& f) {
+    failure.describe(f.sparse("sandboxId", sandbox_id).sparse("path", path).sparse("port", port));
+  }
+};
 
 std::optional<SignedUrl> signed_url(std::string_view method, std::string_view target) {
   const auto [path, query_text] = cut(target, '?');
@@ -86,21 +98,14 @@ Task<Result<Tunnel>> reach(Guest& guest, std::uint16_t port, const Access& acces
 
 void refuse(http::Exchange& exchange, const Destination& destination, int status, std::string_view message) {
   if (exchange.status() != 0) return;  // leaving the answer unfinished cuts it
-  std::string body;
-  JsonWriter json(body);
-  json.begin_object();
-  if (status == 404) {
-    json.member("path", cut(destination.target, '?').first);
-  } else {
-    json.member("sandboxId", destination.sandbox_id);
-  }
-  if (message.starts_with(port_closed)) json.member("port", destination.port);
-  json.member("message", message).member("code", status).end_object();
-
+  Refusal refusal{.failure = {status, std::string(message)}};
+  if (status == 404) refusal.path = cut(destination.target, '?').first;
+  if (status != 404) refusal.sandbox_id = destination.sandbox_id;
+  if (message.starts_with(port_closed)) refusal.port = destination.port;
   exchange.response_headers() = {};
   exchange.response_headers().set("X-Content-Type-Options", "nosniff");
   http::allow_any_origin(exchange);
-  exchange.respond(status, "application/json; charset=utf-8", body);
+  exchange.respond(status, "application/json; charset=utf-8", to_plain_json(refusal));
 }
 
 Result<std::optional<Destination>> Proxy::destination_of(const http::RequestHead& request) const {
@@ -188,7 +193,7 @@ Task<Result<>> Proxy::pass_on(http::Exchange& exchange, const Destination& desti
   http::RequestHead head = head_for_guest(exchange.request(), destination, access, arrival, keys_);
   Link& link = std::get<Link>(way_in);
   if (destination.port == agent_port) link.make_parkable(head);
-  if (access.https_ports.contains(destination.port)) {
+  if (std::ranges::count(access.https_ports, destination.port) > 0) {
     std::string server_name(http::host_without_port(head.headers.get("Host")));
     CO_TRY(co_await guest.start_tls(link, std::move(server_name)));
   }

@@ -14,14 +14,6 @@ namespace {
 
 constexpr Duration longest_step = 20s;
 
-// The kernel's copy still has the variables that were unset to keep them from launchers.
-Result<std::vector<std::string>> as_at_start(const std::string& name) {
-  TRY_LET(text, read_file("/proc/self/" + name));
-  std::vector<std::string> words;
-  for (std::size_t at = 0; at < text.size(); at += words.back().size() + 1) words.emplace_back(&text[at]);
-  return words;
-}
-
 Task<> reap(pid_t pid) {
   auto job = [pid] { ::waitpid(pid, nullptr, 0); };
   co_await blocking(job, Lane::own_thread);
@@ -30,21 +22,18 @@ Task<> reap(pid_t pid) {
 }  // namespace
 
 Result<std::unique_ptr<Candidate>> Candidate::start() {
-  TRY_LET(arguments, as_at_start("cmdline"));
-  TRY_LET(variables, as_at_start("environ"));
+  TRY_LET(arguments, read_process_strings("cmdline"));
+  // The kernel's copy still has the variables that were unset to keep them from launchers.
+  TRY_LET(variables, read_process_strings("environ"));
   std::erase_if(variables, [](const std::string& entry) { return cut(entry, '=').first == predecessor_variable; });
   variables.push_back(fmt::format("{}=3", predecessor_variable));
-  std::vector<char*> environment;
-  environment.reserve(variables.size() + 1);
-  for (std::string& entry : variables) environment.push_back(entry.data());
-  environment.push_back(nullptr);
 
   // Unlike /proc/self/exe, this follows a link that has been pointed at another release.
   const std::string path = reinterpret_cast<const char*>(::getauxval(AT_EXECFN));  // NOLINT(performance-no-int-to-ptr)
   TRY_LET(ends, socket_pair(SOCK_SEQPACKET));
   const std::array descriptors{STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, ends[1].get()};
   TRY_LET(pid,
-          start_child(contains(path, "/") ? path : "./" + path, std::move(arguments), environment.data(), descriptors));
+          start_child(contains(path, "/") ? path : "./" + path, arguments, c_strings(variables).data(), descriptors));
   return std::make_unique<Candidate>(pid, std::move(ends[0]));
 }
 

@@ -1,1 +1,1 @@
-envd_layer(USES base)
+envd_layer(USES rpc)

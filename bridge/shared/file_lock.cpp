@@ -11,6 +11,13 @@ namespace {
 
 constexpr std::size_t largest_content = 4096;
 constexpr Duration longest_pause = 20ms;
+constexpr long most_jobs = 32;
+constexpr Duration between_looks = 5ms;
+
+const std::shared_ptr<int>& job_token() {
+  static const auto token = std::make_shared<int>();
+  return token;
+}
 
 Result<std::pair<Fd, std::string>> open_locked(const std::string& path, int operation) {
   TRY_LET(file, open_at(AT_FDCWD, path, O_RDWR | O_CREAT, 0600));
@@ -23,7 +30,25 @@ Result<std::pair<Fd, std::string>> open_locked(const std::string& path, int oper
   return std::pair(std::move(file), std::move(content));
 }
 
+// A job that hangs keeps its thread after its caller has given up, so only a few may be out at once. Each holds a copy
+// of the token until it returns.
+template <class Job, class Outcome = std::invoke_result_t<Job&>>
+Task<Outcome> on_shared_directory(std::string path, TimePoint deadline, Job job) {
+  while (job_token().use_count() > most_jobs) {
+    if (Clock::now() >= deadline) co_return shared_directory_stalled(path);
+    co_await sleep_for(between_looks);
+  }
+  auto counted = [token = job_token(), job = std::move(job)] { return job(); };
+  std::optional<Outcome> outcome = co_await unless(sleep_until(deadline), blocking(counted));
+  if (!outcome) co_return shared_directory_stalled(path);
+  co_return std::move(*outcome);
+}
+
 }  // namespace
+
+Task<Result<std::string>> read_shared_file(std::string path, TimePoint deadline) {
+  return on_shared_directory(path, deadline, [path] { return read_file(path); });
+}
 
 Error shared_directory_stalled(std::string_view path) {
   return fail(Code::unavailable, "the shared directory does not answer, or another node keeps '{}' locked",
@@ -32,10 +57,9 @@ Error shared_directory_stalled(std::string_view path) {
 
 Task<Result<FileLock>> FileLock::attempt(std::string path, Mode mode, TimePoint deadline) {
   auto job = [path, mode] { return open_locked(path, mode == Mode::shared ? LOCK_SH : LOCK_EX); };
-  auto opened = co_await unless(sleep_until(deadline), blocking(job));
-  if (!opened) co_return shared_directory_stalled(path);
-  if (!*opened) co_return opened->error().os_error == 0 ? opened->error() : opened->error().with_code(Code::internal);
-  co_return FileLock(std::move((*opened)->first), std::move((*opened)->second));
+  auto opened = co_await on_shared_directory(path, deadline, job);
+  if (!opened) co_return opened.error().os_error == 0 ? opened.error() : opened.error().with_code(Code::internal);
+  co_return FileLock(std::move(opened->first), std::move(opened->second));
 }
 
 // It polls, since a thread that waits in flock cannot be cancelled.

@@ -40,6 +40,9 @@ class FileLock {
   std::string content_;
 };
 
+// Of a small file that is not locked.
+Task<Result<std::string>> read_shared_file(std::string path, TimePoint deadline);
+
 // For a call on `path` that has taken too long.
 Error shared_directory_stalled(std::string_view path);
 

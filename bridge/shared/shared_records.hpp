@@ -27,15 +27,17 @@ class SharedRecords {
   void share(std::string version_file) { path_ = std::move(version_file); }
   bool is_shared() const { return !path_.empty(); }
 
-  // The first reading.
+  // The first reading. Other nodes then read the records again too, since an operator may have moved some in.
   Task<Result<>> load();
   // Afterwards the copy has every change that was complete before. With none to catch up on, it reads one small file.
   Task<Result<>> refresh();
+  // The same, whatever the version says: for a caller that is about to delete what the records do not name.
+  Task<Result<>> reread();
   // The copy is fresh when the turn begins.
   Task<Result<Turn>> take_turn();
 
  private:
-  Task<Result<>> catch_up(const FileLock& lock);
+  Task<Result<Turn>> lock_and_catch_up(FileLock::Mode mode, TimePoint deadline);
 
   Reload reload_;
   std::string path_;

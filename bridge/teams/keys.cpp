@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/flags.hpp"
+#include "base/log.hpp"
 #include "base/secret.hpp"
 #include "base/text.hpp"
 
@@ -12,7 +13,7 @@ namespace envd {
 namespace {
 
 constexpr std::size_t longest_team = 64;
-constexpr std::size_t shortest_lone_key = 16;
+constexpr std::size_t shortest_good_key = 16;
 constexpr std::string_view every_team = "*";
 
 using Words = std::vector<std::string_view>;
@@ -73,17 +74,27 @@ Result<> add_settings(std::map<std::string, Words>& settings, const Words& line)
   return apply_settings(unused, all);
 }
 
-// Read as `KEY TEAM`, a key such as "my secret" would let "my" in.
+bool looks_like_key(std::string_view word) {
+  return word.size() >= shortest_good_key && word.find_first_of("0123456789") != std::string_view::npos;
+}
+
+// Read as `KEY TEAM`, a key such as "my secret" would let "my" in. A line of the present format is not taken for one,
+// even if it has a mistake.
 bool is_one_key_of_first_release(std::string_view text) {
   if (!clean_secret(text, "")) return false;
-  const Words line = without_comment(strip_bom(text));
-  return !Keys::parse(text) || (words(strip_bom(text)).size() > 1 && line.front().size() < shortest_lone_key);
+  const Words line = words(strip_bom(text));
+  if (line.size() == 1) return true;
+  return !line[0].starts_with('#') && !line[1].starts_with('#') && !equals_ignoring_case(line[0], "team") &&
+         std::ranges::none_of(line, looks_like_key);
 }
 
 }  // namespace
 
 Result<> Keys::add_key(std::string_view key, std::string_view team) {
   TRY(clean_secret(key, "a key"));
+  if (looks_like_key(team) && !looks_like_key(key))
+    return fail(Code::invalid_argument, "the key comes first, and then its team");
+  has_short_key_ |= key.size() < shortest_good_key;
   TRY_LET(name, team.empty() ? std::string(operator_team) : team_name(team));
   const auto [entry, is_new] = teams_by_hash_.emplace(sha256(key), name);
   if (entry->second != name) return fail(Code::invalid_argument, "an earlier line gives this key another owner");
@@ -111,6 +122,11 @@ Result<Keys> Keys::parse(std::string_view text) {
   }
   if (keys.size() == 0) return fail(Code::invalid_argument, "it is empty, or has no key");
 
+  for (const auto& [hash, owner] : keys.teams_by_hash_) {
+    if (keys.team_with(owner))
+      return fail(Code::invalid_argument, "the name of team '{}' stands where a key should", owner);
+  }
+
   const Words defaults = settings[std::string(every_team)];
   for (const auto& [name, own] : settings) {
     Team& team = keys.settings_[name];
@@ -136,6 +152,15 @@ Result<> Keys::replace(std::string_view text) {
   TRY_LET(parsed, parse(text));
   *this = std::move(parsed);
   return {};
+}
+
+void Keys::log_doubts() const {
+  if (has_short_key_ && size() > 1) log::warn("a key is short enough to be guessed", {{"least", shortest_good_key}});
+  for (const auto& [name, team] : settings_) {
+    const auto is_its = [&wanted = name](const auto& entry) { return entry.second == wanted; };
+    if (name != every_team && std::ranges::none_of(teams_by_hash_, is_its))
+      log::warn("a team has settings and no key", {{"team", name}});
+  }
 }
 
 std::optional<Team> Keys::team_with(std::string_view key) const {

@@ -18,6 +18,9 @@ class Keys {
   // Reads the file's new text. After an error nothing has changed.
   Result<> replace(std::string_view text);
 
+  // Warns of what is allowed, and is probably a mistake.
+  void log_doubts() const;
+
   // Nothing for a key that is not in the file.
   std::optional<Team> team_with(std::string_view key) const;
   Team team(std::string_view name) const;
@@ -31,6 +34,7 @@ class Keys {
   std::map<std::string, std::string> teams_by_hash_;  // hashed, so that the time of a look-up tells nothing
   std::map<std::string, Team, std::less<>> settings_;
   std::string preferred_;
+  bool has_short_key_ = false;
 };
 
 }  // namespace envd

@@ -22,17 +22,10 @@ Result<int> severity(std::string_view level) {
 }
 
 Result<LogEntry> LogEntry::parse(std::string_view line) {
-  TRY_LET(object, JsonObject::parse(line));
   LogEntry entry{.time = Timestamp::now()};
-  object.require("level", entry.level).require("message", entry.message).read("step", entry.step);
-  TRY(object.read("timestamp", entry.time).status());
+  TRY(from_plain_json(line, entry));
   TRY(severity(entry.level));
   return entry;
-}
-
-void LogEntry::write(JsonWriter& json) const {
-  write_time(json.begin_object(), "timestamp", time).member("level", level).member("step", step);
-  json.member("message", message).end_object();
 }
 
 BuildLog BuildLog::load(const std::string& path) {
@@ -48,11 +41,7 @@ BuildLog BuildLog::load(const std::string& path) {
 
 Result<> BuildLog::save(const std::string& path) const {
   std::string text;
-  for (const LogEntry& entry : entries_) {
-    JsonWriter json(text);
-    entry.write(json);
-    text += '\n';
-  }
+  for (const LogEntry& entry : entries_) text += to_plain_json(entry) + "\n";
   return replace_file(path, text, 0600);
 }
 

@@ -12,7 +12,9 @@ namespace envd::bridge {
 struct LogEntry {
   // From a JSON object with these keys. The time is now, unless it has a `timestamp`.
   static Result<LogEntry> parse(std::string_view line);
-  void write(JsonWriter& json) const;
+  void describe(Fields& f) {
+    f.add("timestamp", time).required("level", level).add("step", step).required("message", message);
+  }
 
   Timestamp time;
   std::string level;

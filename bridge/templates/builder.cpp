@@ -4,6 +4,7 @@
 
 #include "base/blocking.hpp"
 #include "base/child.hpp"
+#include "base/line_splitter.hpp"
 #include "base/log.hpp"
 #include "base/stream.hpp"
 
@@ -15,16 +16,14 @@ constexpr Duration time_to_clean_up = 30s;
 
 Task<> for_each_line(Fd pipe, std::function<void(std::string_view)> visit) {
   Stream stream(std::move(pipe));
-  std::string pending;
+  LineSplitter lines;
   std::array<char, 4096> buffer;
   while (true) {
     const Result<std::size_t> count = co_await stream.read(buffer);
     if (!count || *count == 0) co_return;
-    pending.append(buffer.data(), *count);
-    for (std::size_t end = 0; (end = pending.find('\n')) != std::string::npos; pending.erase(0, end + 1)) {
-      visit(std::string_view(pending).substr(0, end));
-    }
-    if (pending.size() > longest_line) pending.clear();
+    std::string_view piece(buffer.data(), *count);
+    while (const std::optional<std::string> line = lines.next(piece)) visit(*line);
+    if (lines.held() > longest_line) lines = {};
     co_await share_loop();
   }
 }

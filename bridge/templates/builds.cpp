@@ -7,8 +7,6 @@
 #include "base/log.hpp"
 #include "base/loop.hpp"
 #include "base/utf8.hpp"
-#include "bridge/lifecycle/state_format.hpp"
-#include "bridge/templates/builder.hpp"
 
 namespace envd::bridge {
 namespace {
@@ -152,25 +150,22 @@ Task<Result<>> Builds::remove(std::string template_id) {
   co_return {};
 }
 
-// With no job, it has only what the builder needs to clean up.
-std::string Builds::request_for(const Job* job) const {
-  std::string text;
-  JsonWriter json(text);
-  json.begin_object().member("directory", options_.workspace).member("launcher", options_.launcher);
-  json.member("bridge", own_program());
-  if (job) {
-    write_strings(json, "egressFlags", options_.egress_flags);
-    json.member("egressProxy", options_.egress_proxy).member("teamID", job->team);
-    json.member("output", catalog_.path("builds", job->build.id));
-    json.member("uploads", catalog_.path("uploads", job->template_id + "-"));
-    json.member("baseDirectory", job->base_directory).member("fromDirectory", job->source_directory);
-    write_size(json, job->build.size);
-    json.member("minFreeDiskMb", job->build.min_free_mb).member("readyTimeout", build_ready_timeout.count());
-    json.member("username", job->recipe.username).member("password", job->recipe.password);
-    json.key("recipe").raw(job->recipe.json);
-  }
-  json.end_object();
-  return text;
+BuilderRequest Builds::clean_up_request() const { return {options_.workspace, options_.launcher, own_program()}; }
+
+BuilderRequest Builds::request_for(const Job& job) const {
+  BuilderRequest request = clean_up_request();
+  request.job = {.egress_flags = options_.egress_flags,
+                 .egress_proxy = options_.egress_proxy,
+                 .team = job.team,
+                 .output = catalog_.path("builds", job.build.id),
+                 .uploads = catalog_.path("uploads", job.template_id + "-"),
+                 .base_directory = job.base_directory,
+                 .source_directory = job.source_directory,
+                 .size = job.build.size,
+                 .min_free_mb = job.build.min_free_mb,
+                 .ready_timeout = build_ready_timeout.count(),
+                 .recipe = job.recipe};
+  return request;
 }
 
 // The launcher saves a warm template at its first create.
@@ -201,7 +196,7 @@ Task<Result<>> Builds::attempt(Job& job) {
     if (entry.level != "error") job.log->add(entry);  // `run` logs the failure
   };
   const Result<> made =
-      co_await run_builder(options_.builder, "job", request_for(&job), on_entry, job.until_canceled());
+      co_await run_builder(options_.builder, "job", to_plain_json(request_for(job)), on_entry, job.until_canceled());
   if (!made) co_await clean_up_after_builder();
   if (job.cancellation) co_return *job.cancellation;
   CO_TRY(made);
@@ -272,7 +267,8 @@ Task<> Builds::run(std::shared_ptr<Job> job) {
 // A builder that was killed has left its guest running.
 Task<> Builds::clean_up_after_builder() {
   const auto ignore = [](const LogEntry&) {};
-  const Result<> swept = co_await run_builder(options_.builder, "sweep", request_for(nullptr), ignore, sleep_for(5min));
+  const Result<> swept =
+      co_await run_builder(options_.builder, "sweep", to_plain_json(clean_up_request()), ignore, sleep_for(5min));
   if (!swept) log::warn("cannot clean up after the builder", {{"error", swept.error().message}});
 }
 

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "bridge/lifecycle/fleet.hpp"
-#include "bridge/templates/build_log.hpp"
+#include "bridge/templates/builder.hpp"
 #include "bridge/templates/catalog.hpp"
 
 namespace envd::bridge {
@@ -20,19 +20,12 @@ struct BuildOptions {
   std::size_t most_at_once = 2;
 };
 
-struct Recipe {
-  std::string json;           // as the builder reads it
-  std::string from_template;  // empty if it starts from an image
-  std::string username;       // at the image's registry
-  std::string password;
-};
-
 class Builds {
  public:
   Builds(BuildOptions options, Catalog& catalog, Fleet& fleet, FleetParts parts);
 
   Result<> check_present() const;
-  bool is_building() const { return !jobs_.empty(); }
+  std::size_t running() const { return jobs_.size(); }
   // Has the builder remove what a crash left, and keeps the catalog swept.
   void recover();
   // Builds under way fail.
@@ -50,7 +43,8 @@ class Builds {
   struct Job;
 
   Task<Result<std::string>> directory_of(Job& job, std::string reference);
-  std::string request_for(const Job* job) const;
+  BuilderRequest clean_up_request() const;
+  BuilderRequest request_for(const Job& job) const;
   Task<> run(std::shared_ptr<Job> job);
   Task<> save_log(Job& job);
   Task<> keep_log_saved(Job& job);

@@ -7,6 +7,7 @@
 #include "base/fd.hpp"
 #include "base/log.hpp"
 #include "base/text.hpp"
+#include "bridge/shared/staged_file.hpp"
 #include "bridge/templates/catalog.hpp"
 
 namespace envd::bridge {
@@ -26,10 +27,12 @@ struct Found {
 };
 
 std::vector<Found> find_files(const std::string& directory) {
+  StagedFile::remove_abandoned(directory + "/uploads");
   std::vector<Found> found;
   for (const std::string_view folder : {"builds", "logs", "uploads"}) {
     const auto names = list_names(fmt::format("{}/{}", directory, folder));
     for (const std::string& name : names ? *names : std::vector<std::string>()) {
+      if (StagedFile::is_staged(name)) continue;
       struct stat file{};
       ::stat(fmt::format("{}/{}/{}", directory, folder, name).c_str(), &file);
       found.push_back({folder, name, file.st_mtim.tv_sec});
@@ -76,7 +79,7 @@ Task<> Catalog::sweep() {
   auto search = [directory = directory_] { return find_files(directory); };
   const std::vector<Found> files = co_await blocking(search);
 
-  const Result<> still_fresh = co_await refresh();
+  const Result<> still_fresh = co_await shared_.reread();
   if (!still_fresh || has_unread_records_) co_return;
   std::erase_if(held_, [](const auto& entry) { return entry.second.expired(); });
   std::set<std::string> known;

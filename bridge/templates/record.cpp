@@ -4,12 +4,10 @@
 #include <array>
 
 #include "base/secret.hpp"
-#include "bridge/lifecycle/state_format.hpp"
+#include "bridge/shared/state_file.hpp"
 
 namespace envd::bridge {
 namespace {
-
-constexpr std::array<std::string_view, 4> status_names = {"waiting", "building", "ready", "error"};
 
 // E2B's clients parse a build's id as one.
 std::string as_uuid(std::string bytes) {
@@ -20,39 +18,37 @@ std::string as_uuid(std::string bytes) {
   return text;
 }
 
-void write_build(JsonWriter& json, const BuildRecord& build) {
-  json.begin_object().member("buildID", build.id).member("status", name_of(build.status));
-  write_strings(json, "tags", build.wanted_tags);
-  write_size(json, build.size);
-  write_rules(json, build.network);
-  json.member("minFreeDiskMb", build.min_free_mb).member("recipe", build.recipe);
-  json.member("idempotencyKey", build.idempotency.key).member("requestHash", build.idempotency.request_hash);
-  json.member("startKey", build.start_key).member("envdVersion", build.envd_version);
-  json.member("failedStep", build.failed_step).member("failure", build.failure);
-  write_time(json, "createdAt", build.created_at);
-  write_time(json, "updatedAt", build.updated_at).end_object();
-}
+// The file has the tags as a list.
+struct TemplateFile {
+  TemplateRecord record;
+  std::vector<NamedTag> tags;
 
-BuildRecord read_build(JsonObject& object) {
-  BuildRecord build;
-  std::string status;
-  object.require("buildID", build.id).require("status", status).read("tags", build.wanted_tags);
-  const auto* const known = std::ranges::find(status_names, status);
-  if (known == status_names.end()) object.reject("status", "is unknown");
-  if (known != status_names.end()) build.status = static_cast<BuildStatus>(known - status_names.begin());
-  read_size(object, build.size);
-  read_rules(object, build.network);
-  object.read("minFreeDiskMb", build.min_free_mb).read("recipe", build.recipe);
-  object.read("idempotencyKey", build.idempotency.key).read("requestHash", build.idempotency.request_hash);
-  object.read("startKey", build.start_key).read("envdVersion", build.envd_version);
-  object.read("failedStep", build.failed_step).read("failure", build.failure);
-  object.require("createdAt", build.created_at).require("updatedAt", build.updated_at);
-  return build;
-}
+  void describe(Fields& f) {
+    f.required("templateID", record.id).add("teamID", record.team).add("names", record.names);
+    f.add("public", record.is_public).add("buildCount", record.build_count).add("spawnCount", record.spawn_count);
+    f.nullable("lastSpawnedAt", record.last_spawned_at).required("createdAt", record.created_at);
+    f.required("updatedAt", record.updated_at).add("builds", record.builds).add("tags", tags);
+  }
+};
 
 }  // namespace
 
-std::string_view name_of(BuildStatus status) { return status_names.at(static_cast<std::size_t>(status)); }
+EnumType describe(BuildStatus) {
+  static constexpr std::array<EnumValue, 4> values = {{{0, "waiting"}, {1, "building"}, {2, "ready"}, {3, "error"}}};
+  return {"", values};
+}
+
+void BuildRecord::describe(Fields& f) {
+  f.required("buildID", id).required("status", status).add("tags", wanted_tags);
+  size.describe(f);
+  network.describe(f);
+  f.add("minFreeDiskMb", min_free_mb).add("recipe", recipe).add("idempotencyKey", idempotency.key);
+  f.add("requestHash", idempotency.request_hash).add("startKey", start_key).add("envdVersion", envd_version);
+  f.add("failedStep", failed_step)
+      .add("failure", failure)
+      .required("createdAt", created_at)
+      .required("updatedAt", updated_at);
+}
 
 std::string new_build_id() { return as_uuid(random_bytes(16)); }
 
@@ -110,41 +106,27 @@ std::vector<std::string> TemplateRecord::tags_of(std::string_view build_id) cons
 
 bool TemplateRecord::has_unfinished_build() const { return !std::ranges::all_of(builds, &BuildRecord::has_ended); }
 
+std::vector<NamedTag> TemplateRecord::listed_tags() const {
+  std::vector<NamedTag> listed;
+  listed.reserve(tags.size());
+  for (const auto& [name, tag] : tags) listed.push_back({name, tag});
+  return listed;
+}
+
 std::string to_state_file(const TemplateRecord& record) {
-  std::string text;
-  JsonWriter json(text);
-  json.begin_object().member("version", format_version).member("templateID", record.id).member("teamID", record.team);
-  write_strings(json, "names", record.names);
-  json.member("public", record.is_public).member("buildCount", record.build_count);
-  write_time(json.member("spawnCount", record.spawn_count), "lastSpawnedAt", record.last_spawned_at);
-  write_time(json, "createdAt", record.created_at);
-  write_time(json, "updatedAt", record.updated_at).key("builds").begin_array();
-  for (const BuildRecord& build : record.builds) write_build(json, build);
-  json.end_array().key("tags").begin_array();
-  for (const auto& [name, tag] : record.tags) {
-    json.begin_object().member("tag", name).member("buildID", tag.build_id);
-    write_time(json, "createdAt", tag.created_at).end_object();
-  }
-  json.end_array().end_object();
-  return text + "\n";
+  return write_state_file(TemplateFile{record, record.listed_tags()});
 }
 
 Result<> from_state_file(std::string_view text, TemplateRecord& record) {
-  TRY_LET(file, open_versioned(text));
-  file.require("templateID", record.id).read("teamID", record.team).read("names", record.names);
-  file.read("public", record.is_public).read("buildCount", record.build_count);
-  file.read("spawnCount", record.spawn_count).read("lastSpawnedAt", record.last_spawned_at);
-  file.require("createdAt", record.created_at).require("updatedAt", record.updated_at);
-  for (JsonObject& object : file.objects("builds")) record.builds.push_back(read_build(object));
-  if (record.builds.empty()) file.reject("builds", "is empty");
-  for (JsonObject& object : file.objects("tags")) {
-    std::string name;
-    Tag tag;
-    object.require("tag", name).require("buildID", tag.build_id).require("createdAt", tag.created_at);
-    if (!record.build(tag.build_id)) object.reject("buildID", "is not that of a build");
-    record.tags[name] = std::move(tag);
+  TemplateFile file;
+  TRY(read_state_file(text, file));
+  record = std::move(file.record);
+  if (record.builds.empty()) return fail(Code::invalid_argument, "builds is empty");
+  for (const auto& [name, tag] : file.tags) {
+    if (!record.build(tag.build_id)) return fail(Code::invalid_argument, "a tag's buildID is not that of a build");
+    record.tags[name] = tag;
   }
-  return file.status();
+  return {};
 }
 
 }  // namespace envd::bridge

@@ -12,12 +12,13 @@ namespace envd::bridge {
 inline constexpr std::string_view default_tag = "default";
 
 enum class BuildStatus { waiting, building, ready, error };
-std::string_view name_of(BuildStatus status);
+EnumType describe(BuildStatus);
 
 struct BuildRecord {
   bool has_ended() const { return status == BuildStatus::ready || status == BuildStatus::error; }
   // Before it is built, the size of its disk is not known.
   MachineSize least_size() const { return {size.cpu_count, size.memory_mb, min_free_mb}; }
+  void describe(Fields& f);
   void set_failed(std::string step, std::string message);
 
   std::string id;  // a UUID
@@ -41,6 +42,16 @@ struct Tag {
   Timestamp created_at;
 };
 
+// As the state file and the API have it.
+struct NamedTag {
+  std::string name;
+  Tag tag;
+
+  void describe(Fields& f) {
+    f.required("tag", name).required("buildID", tag.build_id).required("createdAt", tag.created_at);
+  }
+};
+
 struct TemplateRecord {
   // One of the launcher's own, as a template with one build.
   static TemplateRecord of(const TemplateInfo& hand_made);
@@ -52,6 +63,7 @@ struct TemplateRecord {
   // The default one, or else the latest.
   const BuildRecord& current_build() const;
   std::vector<std::string> tags_of(std::string_view build_id) const;
+  std::vector<NamedTag> listed_tags() const;
   bool has_unfinished_build() const;
   // Only the operator can publish to other teams, or one team's `base` could become another's.
   bool is_usable_by(std::string_view viewer) const {

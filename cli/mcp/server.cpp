@@ -5,6 +5,7 @@
 #include <csignal>
 #include <map>
 
+#include "base/line_splitter.hpp"
 #include "base/signals.hpp"
 #include "base/text.hpp"
 #include "base/utf8.hpp"
@@ -134,16 +135,12 @@ class Server {
   explicit Server(Remote& remote) : remote_(remote) {}
 
   Task<Result<>> read_requests() {
-    for (std::string held;;) {
+    for (LineSplitter lines;;) {
       CO_TRY_LET(piece, co_await read_from(STDIN_FILENO));
       if (piece.empty()) break;
       std::string_view rest = piece;
-      for (std::size_t end = 0; (end = rest.find('\n')) != std::string_view::npos; rest.remove_prefix(end + 1)) {
-        handle(std::move(held.append(rest.substr(0, end))));
-        held.clear();
-      }
-      held += rest;
-      if (held.size() > largest_request) {
+      while (std::optional<std::string> line = lines.next(rest)) handle(std::move(*line));
+      if (lines.held() > largest_request) {
         co_return fail(Code::invalid_argument, "a request has more than {} MiB", largest_request >> 20);
       }
     }

@@ -117,7 +117,8 @@ Result<Started> start_warm(Vmm& vmm, const Base& base, const Template& wanted, s
 
 }  // namespace
 
-Result<Started> start_from_template(Vmm& vmm, const Template& source, const Size& size, const StartOptions& options) {
+Result<Started> start_from_template(Vmm& vmm, const Template& source, const MachineSize& size,
+                                    const StartOptions& options) {
   TRY_LET(base, Base::of(source));
   Template wanted = base.description;
   wanted.cpu_count = size.cpu_count;

@@ -21,7 +21,8 @@ struct Started {
 };
 
 // Restores the template's warm image, which its first use makes, or else boots it. `size` is the guest's.
-Result<Started> start_from_template(Vmm& vmm, const Template& source, const Size& size, const StartOptions& options);
+Result<Started> start_from_template(Vmm& vmm, const Template& source, const MachineSize& size,
+                                    const StartOptions& options);
 // Restores a snapshot, or boots one that has no memory.
 Result<Started> start_from_image(Vmm& vmm, const Template& image, std::string_view token_hash);
 

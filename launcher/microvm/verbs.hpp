@@ -7,34 +7,29 @@
 
 namespace envd::launcher::microvm {
 
-Result<> create(OpenVmm open, Request& request, JsonWriter& answer);
-Result<> kill(OpenVmm open, Request& request, JsonWriter& answer);
-Result<> pause(OpenVmm open, Request& request, JsonWriter& answer);
-Result<> resume(OpenVmm open, Request& request, JsonWriter& answer);
-Result<> snapshot(OpenVmm open, Request& request, JsonWriter& answer);
-Result<> status(OpenVmm open, Request& request, JsonWriter& answer);
-Result<> share_snapshot(Request& request, JsonWriter& answer);
-Result<> forget_snapshot(Request& request, JsonWriter& answer);
-Result<> export_disk(Request& request, JsonWriter& answer);
-Result<> templates(Request& request, JsonWriter& answer);
-
-template <auto Run, OpenVmm Open>
-Result<> on(Request& request, JsonWriter& answer) {
-  return Run(Open, request, answer);
-}
+Result<Launched> create(OpenVmm open, const Request& request);
+Result<> kill(OpenVmm open, const Request& request);
+Result<> pause(OpenVmm open, const Request& request);
+Result<Resumed> resume(OpenVmm open, const Request& request);
+Result<> snapshot(OpenVmm open, const Request& request);
+Result<GuestStatus> status(OpenVmm open, const Request& request);
+Result<> share_snapshot(const Request& request);
+Result<> forget_snapshot(const Request& request);
+Result<> export_disk(const Request& request);
+Result<ListedTemplates> templates(const Request& request);
 
 template <OpenVmm Open>
 inline constexpr std::array<Verb, 10> verbs = {{
-    {"create", on<create, Open>},
-    {"kill", on<kill, Open>},
-    {"pause", on<pause, Open>},
-    {"resume", on<resume, Open>},
-    {"snapshot", on<snapshot, Open>},
-    {"status", on<status, Open>},
-    {"share-snapshot", share_snapshot},
-    {"forget-snapshot", forget_snapshot},
-    {"export-disk", export_disk},
-    {"templates", templates},
+    {"create", answering<create, Open>},
+    {"kill", answering<kill, Open>},
+    {"pause", answering<pause, Open>},
+    {"resume", answering<resume, Open>},
+    {"snapshot", answering<snapshot, Open>},
+    {"status", answering<status, Open>},
+    {"share-snapshot", answering<share_snapshot>},
+    {"forget-snapshot", answering<forget_snapshot>},
+    {"export-disk", answering<export_disk>},
+    {"templates", answering<templates>},
 }};
 
 }  // namespace envd::launcher::microvm

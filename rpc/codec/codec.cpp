@@ -24,7 +24,9 @@ Result<> decode(Codec codec, std::string_view input, MessageRef message, std::si
 std::size_t detail::values_to_write(const Fields& fields, const Field& field, const Style& style) {
   if (field.is_extension() && !style.extensions) return 0;
   if (style.omits && style.omits(fields.message_name(), field.number)) return 0;
-  if (field.type->shape != FieldType::Shape::single || style.plain) return field.count();
+  const bool writes_zeros =
+      style.plain && field.presence != Field::Presence::sparse && field.presence != Field::Presence::raw;
+  if (field.type->shape != FieldType::Shape::single || writes_zeros) return field.count();
   switch (field.type->kind) {
     case Kind::string:
     case Kind::bytes: return !static_cast<std::string*>(field.member)->empty();

@@ -62,8 +62,13 @@ void write_message(JsonWriter& json, MessageRef message, const Style& style) {
   for (const Field& field : fields) {
     const bool repeated = field.type->shape == FieldType::Shape::repeated;
     const std::size_t count = detail::values_to_write(fields, field, style);
-    if (count == 0 && !(repeated && style.plain)) continue;
+    if (count == 0 && field.presence == Field::Presence::nullable) json.key(field.name).raw("null");
+    if (count == 0 && !(repeated && style.plain && field.presence != Field::Presence::sparse)) continue;
     write_key(json, field.name, style);
+    if (field.presence == Field::Presence::raw) {
+      json.raw(*static_cast<std::string*>(field.member));
+      continue;
+    }
     if (repeated) json.begin_array();
     for (std::size_t i = 0; i < count; ++i) write_value(json, *field.type, field.at(i), style);
     if (repeated) json.end_array();

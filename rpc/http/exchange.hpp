@@ -12,6 +12,9 @@
 
 namespace envd::http {
 
+// How long a client may leave the end of an answer unread.
+inline constexpr Duration longest_stall = 2min;
+
 // One request and its answer, as a handler sees them, in whichever version of HTTP.
 //
 // Answer with respond(), or with begin(), writes and finish(). A handler that ends after begin() but before finish()

@@ -12,7 +12,6 @@ namespace {
 
 // How long input is discarded after the last answer, so that a client that is still sending gets to read it.
 constexpr Duration linger = 10s;
-constexpr Duration longest_stall = 2min;
 constexpr std::size_t spare_count = 4;
 constexpr Duration spare_loan = 1s;
 
@@ -106,7 +105,10 @@ class Server::Connection {
 };
 
 Server::Server(ServerLimits limits, Handler handler, Http2 http2)
-    : limits_(limits), handler_(std::move(handler)), http2_(http2), callers_(limits.strangers, limits.stranger_memory) {
+    : limits_(limits),
+      handler_(std::move(handler)),
+      http2_(http2),
+      callers_(limits.unauthenticated, limits.unauthenticated_memory) {
   restock_spares();
 }
 

@@ -20,8 +20,8 @@ struct ServerLimits {
   Duration half_close_time = 1s;
   std::size_t connections = 8192;
   // Strangers are connections that have proved no token. Past either limit, an old one is dropped.
-  std::size_t strangers = 1024;
-  std::size_t stranger_memory = 4 << 20;
+  std::size_t unauthenticated = 1024;
+  std::size_t unauthenticated_memory = 4 << 20;
 };
 
 // An HTTP/1.1 server on any number of listeners, which can be given HTTP/2 too. A handler is cancelled when its client
@@ -30,7 +30,7 @@ class Server {
  public:
   using Handler = std::function<Task<>(Exchange&)>;
   // Makes the stream for an accepted socket, for TLS. It may give null to refuse it.
-  // The memory of a MeteredStream counts towards `stranger_memory`.
+  // The memory of a MeteredStream counts towards `unauthenticated_memory`.
   using Wrapper = std::function<std::unique_ptr<Stream>(Fd)>;
 
   // A connection's place among the callers.

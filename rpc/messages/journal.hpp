@@ -1,5 +1,5 @@
-// The answer of POST /journal: what the agent has run since it was last asked. No argument, variable or output is in
-// it.
+// The answer of POST /journal: what the agent has run that no caller has confirmed. No argument, variable or output is
+// in it.
 #pragma once
 
 #include "base/fields.hpp"
@@ -29,11 +29,11 @@ struct JournalEntry {
 struct Journal {
   std::vector<JournalEntry> entries;  // oldest first
   std::int64_t dropped = 0;           // entries before these that there was no room for
-  bool has_more = false;
-  bool is_busy = false;  // a command is running
+  std::string receipt;                // with this in the next request, the agent forgets these entries
+  bool is_busy = false;               // a command is running
 
   void describe(Fields& f) {
-    f.add(1, "entries", entries).add(2, "dropped", dropped).add(3, "hasMore", has_more).add(4, "busy", is_busy);
+    f.add(1, "entries", entries).add(2, "dropped", dropped).add(3, "receipt", receipt).add(4, "busy", is_busy);
   }
 };
 

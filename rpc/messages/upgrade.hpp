@@ -5,6 +5,8 @@
 
 namespace envd::msg {
 
+// For calls that cannot be carried over to end.
+inline constexpr Duration default_upgrade_wait = 30s;
 // Of the binary that is sent.
 inline constexpr std::size_t largest_agent = 256 << 20;
 // For a client. The agent checks the rest.

@@ -268,10 +268,12 @@ paths:
 
   /journal:
     post:
-      summary: Give the oldest starts and ends of commands, and forget them
+      summary: Give the oldest starts and ends of commands that no caller has confirmed
       description: >
         The bridge makes a sandbox's log of these. The agent keeps the last 1,024, and forgets them when its token is
         replaced. No argument, variable, input or output is in them.
+      parameters:
+        - { name: receipt, in: query, description: "Of an earlier answer, whose entries are then forgotten", schema: { type: string } }
       responses:
         "200":
           description: At most 64 KiB of them
@@ -296,7 +298,7 @@ paths:
                         timedOut: { type: boolean }
                         oomKilled: { type: boolean }
                   dropped: { type: integer, description: Entries before these that there was no room for }
-                  hasMore: { type: boolean }
+                  receipt: { type: string }
                   busy: { type: boolean, description: A command is running }
         default: { $ref: "#/components/responses/Error" }
 

@@ -14,10 +14,15 @@
 namespace envd::bridge {
 namespace {
 
-std::string_view job_status(const BuildRecord& build) {
-  constexpr std::array<std::string_view, 4> names = {"PENDING", "RUNNING", "READY", "FAILED"};
-  return names.at(static_cast<std::size_t>(build.status));
-}
+struct StartedJob {
+  std::string template_id;
+  std::string build_id;
+  std::string status = "RUNNING";
+
+  void describe(Fields& f) {
+    f.add("templateID", template_id).add("jobID", build_id).add("buildID", build_id).add("status", status);
+  }
+};
 
 void read_size(JsonObject& body, BuildRecord& build) {
   std::int64_t millicores = 2000;
@@ -71,29 +76,20 @@ Task<Result<Reply>> begin(Call& call, std::string name, BuildRecord build) {
   CO_TRY(check_build_size(build));
   build.wanted_tags = {std::string(default_tag)};
   build.idempotency = identify(call.idempotency_key, call.id, call.body);
-  CO_TRY(co_await admit_build(call, build));
+  const auto reservation = co_await admit_build(call, build);
+  CO_TRY(reservation);
   CO_TRY_LET(added, co_await call.services.catalog.add_build(call.team.name, std::move(name), std::move(build)));
   CO_TRY(
       co_await call.services.builds.start(added.template_id, added.build_id, std::move(recipe), call.idempotency_key));
-  Reply reply(202);
-  JsonWriter json(reply.body);
-  json.begin_object().member("templateID", added.template_id).member("jobID", added.build_id);
-  json.member("buildID", added.build_id).member("status", std::string_view("RUNNING")).end_object();
-  co_return std::move(reply);
+  const StartedJob job{added.template_id, added.build_id};
+  co_return json_reply(202, job);
 }
 
 }  // namespace
 
-void cubesandbox::write_template_status(JsonWriter& json, const TemplateRecord& record) {
-  const BuildRecord& latest = record.builds.back();
-  json.member("status", job_status(latest.has_ended() ? record.current_build() : latest))
-      .member("jobID", latest.id)
-      .member("lastError", latest.failure);
-}
-
-void cubesandbox::write_build_status(JsonWriter& json, const BuildRecord& build) {
-  json.member("progress", build.has_ended() ? 100 : 0);
-  json.member("message", build.failure).member("errorMessage", build.failure);
+std::string cubesandbox::job_status(const BuildRecord& build) {
+  constexpr std::array names = {"PENDING", "RUNNING", "READY", "FAILED"};
+  return names.at(static_cast<std::size_t>(build.status));
 }
 
 Task<Result<Reply>> create_template_from_image(Call& call) {

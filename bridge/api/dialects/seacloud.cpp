@@ -23,8 +23,8 @@ void read_creation(JsonObject& body, SandboxRecord& record) {
   body.read("autoPause", record.policy.auto_pause).read("autoResume", record.access.auto_resume);
 }
 
-void write_agent_url(JsonWriter& json, std::string_view gateway, std::string_view sandbox_id) {
-  if (!gateway.empty()) json.member("envdUrl", fmt::format("{}/{}-{}", gateway, agent_port, sandbox_id));
+std::string agent_url(std::string_view gateway, std::string_view sandbox_id) {
+  return gateway.empty() ? "" : fmt::format("{}/{}-{}", gateway, agent_port, sandbox_id);
 }
 
 Result<std::size_t> page_offset(std::string_view token) {

@@ -5,7 +5,6 @@
 #include <string>
 #include <string_view>
 
-#include "base/json_writer.hpp"
 #include "bridge/lifecycle/record.hpp"
 #include "rpc/http/head.hpp"
 #include "rpc/json_object.hpp"
@@ -19,8 +18,9 @@ std::string gateway_url(const http::RequestHead& request, bool encrypted);
 
 // Takes the fields of a create call that have a spelling or shape of their own here.
 void read_creation(JsonObject& body, SandboxRecord& record);
-// Adds `envdUrl`, unless `gateway` is empty.
-void write_agent_url(JsonWriter& json, std::string_view gateway, std::string_view sandbox_id);
+// Empty if `gateway` is.
+std::string agent_url(std::string_view gateway, std::string_view sandbox_id);
+
 // These clients make their own page tokens, from the number of items that they have seen.
 Result<std::size_t> page_offset(std::string_view token);
 

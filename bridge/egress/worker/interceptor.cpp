@@ -4,7 +4,7 @@
 
 #include "base/text.hpp"
 #include "bridge/egress/worker/body.hpp"
-#include "bridge/egress/worker/greeting.hpp"
+#include "bridge/egress/worker/preamble.hpp"
 #include "rpc/http/client.hpp"
 #include "rpc/http/relaying.hpp"
 #include "rpc/http/server.hpp"
@@ -81,7 +81,7 @@ class Interceptor {
       : tls_name_(std::move(tls_name)), bridge_(bridge), certificates_(certificates) {}
 
   Task<> run(std::unique_ptr<Stream> guest) {
-    const http::ServerLimits limits{.head_size = largest_greeting, .half_close_time = 30s};
+    const http::ServerLimits limits{.head_size = largest_preamble, .half_close_time = 30s};
     http::Server server(limits, [this](http::Exchange& exchange) { return serve(exchange); });
     co_await unless(hang_up_.next(), server.serve_one(std::move(guest)));
   }

@@ -3,8 +3,8 @@
 //
 //   query        Job → question → Resolution → answer
 //   queries      Job → (question → Resolution)...
-//   connection   Job → [greeting] → Plan → Upstream
-//   intercepted  Job → greeting → Plan → (request → Ruling → [wants_upstream → Upstream])...
+//   connection   Job → [preamble] → Plan → Upstream
+//   intercepted  Job → preamble → Plan → (request → Ruling → [wants_upstream → Upstream])...
 //
 // The bridge trusts a worker no more than it trusts the guest.
 #pragma once
@@ -44,7 +44,7 @@ struct Resolution {
 };
 
 // What the first bytes of a connection say.
-struct Greeting {
+struct Preamble {
   bool is_tls = false;
   bool is_http = false;
   std::string name;  // as it was sent
@@ -112,13 +112,13 @@ struct Ruling {
 struct Report {
   std::optional<Question> question;
   std::string answer;
-  std::optional<Greeting> greeting;
+  std::optional<Preamble> preamble;
   std::optional<HttpRequest> request;
   bool wants_upstream = false;
   std::optional<Problem> problem;
   bool was_reset = false;
   void describe(Fields& f) {
-    f.add(1, "question", question).bytes(2, "answer", answer).add(3, "greeting", greeting).add(4, "request", request);
+    f.add(1, "question", question).bytes(2, "answer", answer).add(3, "preamble", preamble).add(4, "request", request);
     f.add(5, "wants_upstream", wants_upstream).add(6, "problem", problem).add(7, "was_reset", was_reset);
   }
 };

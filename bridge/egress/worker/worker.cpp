@@ -8,8 +8,8 @@
 #include "bridge/egress/worker/big_endian.hpp"
 #include "bridge/egress/worker/confine.hpp"
 #include "bridge/egress/worker/dns.hpp"
-#include "bridge/egress/worker/greeting.hpp"
 #include "bridge/egress/worker/interceptor.hpp"
+#include "bridge/egress/worker/preamble.hpp"
 #include "rpc/socket.hpp"
 #include "rpc/tunnel.hpp"
 
@@ -17,7 +17,7 @@ namespace envd::egress {
 namespace {
 
 // After this a connection has no name, as when its client waits for the server to speak.
-constexpr Duration greeting_time = 15s;
+constexpr Duration preamble_time = 15s;
 constexpr Duration dns_idle_time = 10s;
 constexpr Duration linger = 2s;
 
@@ -48,21 +48,21 @@ Task<Result<>> answer_stream(Channel& bridge, TunnelStream& guest) {
   co_return {};
 }
 
-Task<Greeting> await_greeting(Stream& guest, std::string& bytes) {
+Task<Preamble> await_preamble(Stream& guest, std::string& bytes) {
   while (true) {
     Buffer buffer(4096);
     const Result<std::size_t> size = co_await guest.read(buffer.space());
     if (!size || *size == 0) co_return {};
-    if (auto greeting = read_greeting(bytes.append(buffer.first(*size)))) co_return std::move(*greeting);
+    if (auto preamble = read_preamble(bytes.append(buffer.first(*size)))) co_return std::move(*preamble);
   }
 }
 
-Task<Result<>> splice(Channel& bridge, Certificates& certificates, TunnelStream& guest, std::string greeting) {
+Task<Result<>> splice(Channel& bridge, Certificates& certificates, TunnelStream& guest, std::string preamble) {
   const StreamOrProblem upstream = co_await receive_upstream(bridge, certificates, "");
   const auto* server = std::get_if<std::unique_ptr<Stream>>(&upstream);
   if (!server) co_return {};
-  Result<> relayed = co_await (*server)->write(greeting);
-  std::string().swap(greeting);
+  Result<> relayed = co_await (*server)->write(preamble);
+  std::string().swap(preamble);
   if (relayed) relayed = co_await relay_tunnel(guest, **server);
   const Report report{.was_reset = !relayed};
   co_return co_await bridge.send(report);
@@ -75,8 +75,8 @@ Task<Result<>> serve_connection(Channel& bridge, Certificates& certificates, Job
 
   std::string first_bytes;
   if (job.inspect) {
-    std::optional<Greeting> greeting = co_await within(greeting_time, await_greeting(*tunnel, first_bytes));
-    const Report report{.greeting = std::move(greeting).value_or(Greeting())};
+    std::optional<Preamble> preamble = co_await within(preamble_time, await_preamble(*tunnel, first_bytes));
+    const Report report{.preamble = std::move(preamble).value_or(Preamble())};
     CO_TRY(co_await bridge.send(report));
   }
   Plan plan;

@@ -8,7 +8,6 @@
 #include "base/secret.hpp"
 #include "base/signals.hpp"
 #include "base/text.hpp"
-#include "bridge/lifecycle/state_format.hpp"
 #include "bridge/metrics/metrics.hpp"
 #include "rpc/address.hpp"
 #include "rpc/errors.hpp"
@@ -19,27 +18,16 @@ namespace {
 constexpr Duration capabilities_limit = 5s;
 constexpr Duration between_capabilities = 60s;
 
-std::string naming(std::string_view sandbox_id, std::string_view snapshot_id = {}, bool keep_memory = true) {
-  std::string request;
-  JsonWriter json(request);
-  json.begin_object();
-  json.member("sandboxID", sandbox_id);
-  if (!snapshot_id.empty()) json.member("snapshotID", snapshot_id);
-  if (!keep_memory) json.member("memory", false);
-  json.end_object();
-  return request;
-}
+std::optional<bool> memory_option(bool keep_memory) { return keep_memory ? std::nullopt : std::optional(false); }
 
-JsonWriter& begin_boot_request(JsonWriter& json, const SandboxRecord& record) {
-  return json.begin_object()
-      .member("sandboxID", record.id)
-      .member("tokenSha512", to_hex(sha512(record.access.access_token)));
+LauncherRequest boot_request(const SandboxRecord& record) {
+  return {.sandbox_id = record.id, .token_sha512 = to_hex(sha512(record.access.access_token))};
 }
 
 Error failure_of(const ProgramOutput& output) {
-  std::int64_t code = 500;
-  std::string message;
-  if (auto answer = JsonObject::parse(output.out)) answer->read("code", code).read("message", message);
+  Failure failure;
+  (void)from_plain_json(output.out, failure);
+  auto& [code, message] = failure;
   if (message.empty()) {
     const int status = output.wait_status;
     message = WIFEXITED(status) ? fmt::format("it exited with {}", WEXITSTATUS(status))
@@ -58,8 +46,7 @@ Error bad_answer(const Error& cause) {
   return fail(Code::internal, "the launcher's answer is wrong: {}", cause.message);
 }
 
-Result<> check_address(const JsonObject& answer, std::string_view address) {
-  if (const Result<> status = answer.status(); !status) return bad_answer(status.error());
+Result<> check_address(std::string_view address) {
   if (const auto parsed = Address::parse(address); !parsed) return bad_answer(parsed.error());
   return {};
 }
@@ -87,13 +74,14 @@ Task<Result<ProgramOutput>> Launcher::run(std::string_view verb, std::string req
   co_return std::move(output);
 }
 
-Task<Result<JsonObject>> Launcher::call(std::string_view verb, std::string subject, std::string request,
-                                        BuildFiles* build) {
+Task<Result<>> Launcher::call(std::string_view verb, const LauncherRequest& request, MessageRef answer,
+                              BuildFiles* build) {
   CO_TRY(check_present());
+  const std::string subject = request.sandbox_id.empty() ? request.snapshot_id : request.sandbox_id;
   if (!subject.empty()) co_await requests_.until_settled(subject);
   const Duration limit = build ? limit_ + build_ready_timeout : limit_;
   Task<> interruption = build ? build->until_abandoned() : forever();
-  Result<ProgramOutput> output = co_await run(verb, std::move(request), limit, std::move(interruption));
+  Result<ProgramOutput> output = co_await run(verb, to_plain_json(request), limit, std::move(interruption));
   if (output && !trim(output->err).empty()) {
     log::info("launcher said", {{"verb", verb}, {"id", subject}, {"stderr", trim(output->err)}});
   }
@@ -103,161 +91,139 @@ Task<Result<JsonObject>> Launcher::call(std::string_view verb, std::string subje
     log::warn("launcher failed", {{"verb", verb}, {"id", subject}, {"error", output.error().message}});
     co_return output.error().with_context(fmt::format("the launcher's {} failed", verb));
   }
-  Result<JsonObject> answer = JsonObject::parse(output->out);
-  if (!answer) co_return bad_answer(answer.error());
-  co_return std::move(answer);
+  if (const Result<> read = from_plain_json(output->out, answer); !read) co_return bad_answer(read.error());
+  co_return {};
+}
+
+Task<Result<>> Launcher::call(std::string_view verb, LauncherRequest request) {
+  const Empty nothing;
+  co_return co_await call(verb, request, nothing);
 }
 
 // A launcher that knows only the six verbs may answer this one in any way, or not at all. One that knows it may have
 // failed by chance, so it is asked again later.
 Task<> Launcher::learn_capabilities() {
   const Mutex::Lock turn = co_await asking_.lock();
-  if (!verbs_.empty() || Clock::now() < next_asking_) co_return;
+  if (!capabilities_.verbs.empty() || Clock::now() < next_asking_) co_return;
   const Result<ProgramOutput> output =
       co_await run("capabilities", "{}", std::min(limit_, capabilities_limit), forever());
   next_asking_ = Clock::now() + between_capabilities;
   if (!output || output->wait_status != 0) co_return;
-  if (Result<JsonObject> answer = JsonObject::parse(output->out))
-    answer->read("verbs", verbs_).read("options", options_);
+  (void)from_plain_json(output->out, capabilities_);
 }
 
 Task<Result<>> Launcher::check_offered(std::string_view verb) {
   co_await learn_capabilities();
-  if (std::ranges::count(verbs_, verb) == 0) co_return fail(Code::unimplemented, "the launcher has no {}", verb);
+  if (std::ranges::count(capabilities_.verbs, verb) == 0)
+    co_return fail(Code::unimplemented, "the launcher has no {}", verb);
   co_return {};
 }
 
 Task<bool> Launcher::can_drop_memory() {
   co_await learn_capabilities();
-  co_return std::ranges::count(options_, "memory") > 0;
+  co_return std::ranges::count(capabilities_.options, "memory") > 0;
 }
 
 Task<Result<Launched>> Launcher::create(SandboxRecord record) {
-  const std::string& snapshot_id = record.intent.origin_id;
-  std::string request;
-  JsonWriter json(request);
-  begin_boot_request(json, record).member("rotatesToken", true);
-  if (!egress_ca_.empty()) json.member("egressCertificate", egress_ca_);
+  LauncherRequest request = boot_request(record);
+  request.rotates_token = true;
+  request.egress_certificate = egress_ca_;
+  request.cpu_count = record.size.cpu_count;
+  request.memory_mb = record.size.memory_mb;
+  request.metadata = record.metadata;
+  request.snapshot_id = record.intent.origin_id;
   std::shared_ptr<BuildFiles> build;
-  if (snapshot_id.empty()) {
+  if (request.snapshot_id.empty()) {
     CO_TRY_LET(located, built_.locate(record.template_id, record.team));
     build = std::move(located);
-    json.member("templateID", record.template_id);
-    if (build) json.member("templateDirectory", build->directory);
+    request.template_id = record.template_id;
+    if (build) request.template_directory = build->directory;
   } else {
-    json.member("snapshotID", snapshot_id);
-    if (!shared_directory_.empty()) json.member("sharedDirectory", shared_directory_);
+    request.shared_directory = shared_directory_;
   }
-  if (record.size.cpu_count > 0) json.member("cpuCount", record.size.cpu_count);
-  if (record.size.memory_mb > 0) json.member("memoryMB", record.size.memory_mb);
-  write_map(json, "metadata", record.metadata).end_object();
 
-  CO_TRY_LET(answer, co_await call("create", record.id, std::move(request), build.get()));
   Launched launched;
-  answer.require("address", launched.address).read("networkIsolated", launched.network_isolated);
-  answer.read("previousAccessToken", launched.previous_token).read("hostname", launched.hostname);
-  answer.read("buildID", launched.build_id);
+  CO_TRY(co_await call("create", request, launched, build.get()));
   if (build) launched.build_id = build->build_id;
-  if (!launched.previous_token.empty() && !clean_secret(launched.previous_token, "")) {
-    answer.reject("previousAccessToken", "cannot go in a header");
-  }
-  read_settings(answer, launched.settings);
-  read_size(answer, launched.size);
-  CO_TRY(check_address(answer, launched.address));
+  if (!launched.previous_token.empty() && !clean_secret(launched.previous_token, ""))
+    co_return bad_answer(fail(Code::internal, "previousAccessToken cannot go in a header"));
+  CO_TRY(check_address(launched.address));
   co_return std::move(launched);
 }
 
 Task<Result<>> Launcher::kill(std::string sandbox_id) {
-  const Result<JsonObject> answer = co_await call("kill", sandbox_id, naming(sandbox_id));
-  if (!answer && answer.error().code != Code::not_found) co_return answer.error();
+  const LauncherRequest request{.sandbox_id = sandbox_id};
+  const Result<> killed = co_await call("kill", request);
+  if (!killed && killed.error().code != Code::not_found) co_return killed.error();
   co_return {};
 }
 
 Task<Result<>> Launcher::pause(std::string sandbox_id, bool keep_memory) {
-  CO_TRY(co_await call("pause", sandbox_id, naming(sandbox_id, "", keep_memory)));
-  co_return {};
+  return call("pause", {.sandbox_id = std::move(sandbox_id), .memory = memory_option(keep_memory)});
 }
 
 Task<Result<GuestStatus>> Launcher::resume(SandboxRecord record) {
-  std::string request;
-  JsonWriter json(request);
-  begin_boot_request(json, record);
+  LauncherRequest request = boot_request(record);
   // The resume that follows a failed pause or snapshot must not reboot the guest.
-  if (record.state == State::paused && !record.intent.keep_memory) json.member("memory", false);
-  json.end_object();
-  Result<JsonObject> answer = co_await call("resume", record.id, std::move(request));
-  if (!answer && answer.error().code == Code::not_found) {
-    // Only that verb says why.
+  request.memory = memory_option(record.state != State::paused || record.intent.keep_memory);
+  Resumed answer;
+  const Result<> resumed = co_await call("resume", request, answer);
+  if (!resumed && resumed.error().code == Code::not_found) {
+    // Only `status` says why the guest is gone.
     Result<GuestStatus> known = co_await status(record.id);
     if (known && known->state == GuestStatus::State::exited) co_return std::move(known);
-    co_return exited(answer.error().message);
+    co_return exited(resumed.error().message);
   }
-  CO_TRY(answer);
-  GuestStatus running;
-  answer->read("address", running.address);
-  if (answer->has("address")) CO_TRY(check_address(*answer, running.address));
-  co_return std::move(running);
+  CO_TRY(resumed);
+  if (answer.address) CO_TRY(check_address(*answer.address));
+  co_return GuestStatus{.address = answer.address.value_or("")};
 }
 
 Task<Result<>> Launcher::snapshot(std::string sandbox_id, std::string snapshot_id, bool keep_memory) {
-  CO_TRY(co_await call("snapshot", sandbox_id, naming(sandbox_id, snapshot_id, keep_memory)));
-  co_return {};
-}
-
-std::string Launcher::naming_snapshot(std::string_view snapshot_id) const {
-  std::string request;
-  JsonWriter json(request);
-  json.begin_object().member("snapshotID", snapshot_id);
-  if (!shared_directory_.empty()) json.member("sharedDirectory", shared_directory_);
-  json.end_object();
-  return request;
+  return call("snapshot", {.sandbox_id = std::move(sandbox_id),
+                           .snapshot_id = std::move(snapshot_id),
+                           .memory = memory_option(keep_memory)});
 }
 
 // A launcher without this verb must keep its snapshots where every node finds them.
 Task<Result<>> Launcher::share_snapshot(std::string snapshot_id) {
   const Result<> offered = co_await check_offered("share-snapshot");
-  if (offered) CO_TRY(co_await call("share-snapshot", snapshot_id, naming_snapshot(snapshot_id)));
+  const LauncherRequest request{.snapshot_id = snapshot_id, .shared_directory = shared_directory_};
+  if (offered) CO_TRY(co_await call("share-snapshot", request));
   co_return {};
 }
 
 Task<Result<>> Launcher::forget_snapshot(std::string snapshot_id) {
   CO_TRY(check_present());
-  const Result<JsonObject> answer = co_await call("forget-snapshot", snapshot_id, naming_snapshot(snapshot_id));
+  const LauncherRequest request{.snapshot_id = snapshot_id, .shared_directory = shared_directory_};
+  const Result<> forgotten = co_await call("forget-snapshot", request);
   // A launcher that has no snapshots does not have this one.
-  if (answer || answer.error().code == Code::not_found || answer.error().code == Code::unimplemented) co_return {};
-  co_return answer.error();
+  if (forgotten || forgotten.error().code == Code::not_found || forgotten.error().code == Code::unimplemented)
+    co_return {};
+  co_return forgotten.error();
 }
 
 Task<Result<GuestStatus>> Launcher::status(std::string sandbox_id) {
   CO_TRY(co_await check_offered("status"));
-  Result<JsonObject> answer = co_await call("status", sandbox_id, naming(sandbox_id));
-  if (!answer && answer.error().code == Code::not_found) co_return exited(answer.error().message);
-  CO_TRY(answer);
+  const LauncherRequest request{.sandbox_id = sandbox_id};
   GuestStatus found;
-  std::string state;
-  answer->require("state", state).read("reason", found.reason).read("console", found.console);
-  if (state == "paused") {
-    found.state = GuestStatus::State::paused;
-  } else if (state == "exited") {
-    found.state = GuestStatus::State::exited;
-  } else if (state != "running") {
-    answer->reject("state", "must be running, paused or exited");
-  }
-  if (const Result<> read = answer->status(); !read) co_return bad_answer(read.error());
+  const Result<> asked = co_await call("status", request, found);
+  if (!asked && asked.error().code == Code::not_found) co_return exited(asked.error().message);
+  CO_TRY(asked);
   co_return std::move(found);
 }
 
 Task<Result<std::vector<TemplateInfo>>> Launcher::templates() {
   CO_TRY(co_await check_offered("templates"));
-  CO_TRY_LET(answer, co_await call("templates", "", "{}"));
+  const LauncherRequest request;
+  ListedTemplates answer;
+  CO_TRY(co_await call("templates", request, answer));
   std::vector<TemplateInfo> found = built_.list();
-  for (JsonObject& listed : answer.objects("templates")) {
-    TemplateInfo& info = found.emplace_back();
-    listed.read("aliases", info.names).read("buildID", info.build_id);
-    listed.require("templateID", *info.names.emplace(info.names.begin()));
-    read_size(listed.read("directory", info.directory).read("builtAt", info.built_at), info.size);
+  for (ListedTemplate& listed : answer.templates) {
+    listed.aliases.insert(listed.aliases.begin(), listed.id);
+    found.push_back(
+        {listed.aliases, listed.build_id, listed.size, listed.directory, listed.built_at.value_or(Timestamp())});
   }
-  if (const Result<> read = answer.status(); !read) co_return bad_answer(read.error());
   co_return std::move(found);
 }
 

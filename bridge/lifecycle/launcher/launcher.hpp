@@ -35,12 +35,12 @@ class Launcher final : public Machines {
 
  private:
   Task<Result<ProgramOutput>> run(std::string_view verb, std::string request, Duration limit, Task<> interruption);
-  Task<Result<JsonObject>> call(std::string_view verb, std::string subject, std::string request,
-                                BuildFiles* build = nullptr);
+  // It fills in `answer`.
+  Task<Result<>> call(std::string_view verb, const LauncherRequest& request, MessageRef answer,
+                      BuildFiles* build = nullptr);
+  Task<Result<>> call(std::string_view verb, LauncherRequest request);
   Task<> learn_capabilities();
   Task<Result<>> check_offered(std::string_view verb);
-
-  std::string naming_snapshot(std::string_view snapshot_id) const;
 
   std::string program_;
   std::string shared_directory_;  // empty outside a cluster
@@ -50,8 +50,7 @@ class Launcher final : public Machines {
   RequestFiles requests_;
   Mutex asking_;
   TimePoint next_asking_ = TimePoint::min();
-  std::vector<std::string> verbs_;  // asked for on the first use of an optional one
-  std::vector<std::string> options_;
+  LauncherCapabilities capabilities_;  // asked for on the first use of an optional verb
 };
 
 }  // namespace envd::bridge

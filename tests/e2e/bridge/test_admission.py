@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from support.agent import PRIVATE_MOUNTS
 from support.bridge import Sandbox, team_keys
 from support.connect import wait_until
 from support.mock_builder import write_builder
@@ -110,6 +111,15 @@ def test_snapshots_volumes_and_builds_count_as_disk(start):
     assert statuses == [201, 201, 429]
 
 
+def test_builds_that_start_together_count(start):
+    api = start("disk=3G").api
+    asked = [api.post("/v3/templates", json={"name": f"t{n}"}).json() for n in range(8)]
+    paths = ["/v2/templates/{templateID}/builds/{buildID}".format(**build) for build in asked]
+    with ThreadPoolExecutor(8) as pool:
+        answers = pool.map(lambda path: api.post(path, json={"startCmd": "hang"}), paths)
+    assert 1 <= Counter(answer.status for answer in answers)[202] <= 3
+
+
 def test_limits_follow_the_file_and_a_star_is_every_team(start):
     acme = start("sandboxes=1\nteam * sandboxes=0")
     acme.create()
@@ -126,6 +136,18 @@ def test_limits_follow_the_file_and_a_star_is_every_team(start):
 def test_a_host_with_too_little_left_starts_nothing(start, mock_launcher, flag):
     assert_refused(start("", f"{flag}=1000000G").try_create(), flag)
     assert mock_launcher.calls("create") == []
+
+
+def test_a_queued_create_looks_at_the_disk_again(tmp_path, mock_launcher, start_bridge):
+    script = 'mount -t tmpfs -o size=16M tmpfs "$0" && exec "$@"'
+    flags = [f"--state-dir={tmp_path}", "--min-free-disk=8M", "--max-launches=1"]
+    prefix = [*PRIVATE_MOUNTS, "sh", "-c", script, tmp_path]
+    bridge = start_bridge(*flags, launcher=mock_launcher, prefix=prefix)
+    printing = (mock_launcher.directory / "create.sh").read_text()
+    mock_launcher.script("create", f"head -c 5M /dev/zero >> {tmp_path}/disk\n{printing}")
+    with ThreadPoolExecutor(6) as pool:
+        statuses = Counter(pool.map(lambda _: bridge.try_create().status, range(6)))
+    assert statuses == {201: 2, 429: 4}
 
 
 def test_a_burst_queues_up_to_a_bound(start, mock_launcher):

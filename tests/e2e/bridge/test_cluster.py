@@ -15,7 +15,7 @@ import pytest
 from support.agent import clean_environment
 from support.bridge import BRIDGE, Sandbox, team_keys
 from support.cluster import drain, statuses
-from support.connect import signature, wait_until
+from support.connect import read_response, signature, wait_until
 from support.mock_builder import begin_build, outcome_of, write_builder
 from support.mock_guest import answer
 from support.workload import reload
@@ -86,6 +86,40 @@ def test_a_guest_sees_nothing_of_the_cluster_and_may_upgrade(trio, mock_guest):
     assert "envd-peer" not in mock_guest.requests[-1].headers
     assert b.api.get("/sandboxes/registered").json()["nodeID"] == "a"
     assert b.api.get("/sandboxes/nowhere").status == 404
+    a.api.request("DELETE", "/sandboxes/registered")
+    assert trio[2].end_of("registered")["reason"] == "killed"
+
+
+def test_an_id_is_not_registered_on_a_second_node(mock_launcher, mock_guest, cluster):
+    keys = team_keys("other") + "team other allow=register"
+    a, b = cluster.start_all("ab", launcher=mock_launcher, keys=keys)
+    for sandbox in (a.create(), a.register(mock_guest)):
+        assert b.as_team("other").put(sandbox.id, mock_guest.address).status == 404
+        assert b.put(sandbox.id, mock_guest.address).status == 200
+    assert len(b.ids()) == 2
+
+
+def test_a_second_host_cannot_take_a_live_nodes_name(trio, cluster, start_bridge):
+    flags = [f"--shared-dir={cluster.shared}", f"--peers={cluster.peers}", "--node=a"]
+    with pytest.raises(AssertionError, match="is named 'a' already"):
+        start_bridge(*flags, f"--state-dir={cluster.directory}/clone")
+    assert set(statuses(trio[1]).values()) == {"ready"}
+
+
+def test_a_hung_shared_directory_stops_no_running_sandbox(mock_launcher, cluster):
+    a = cluster.start("a", launcher=mock_launcher)
+    sandbox = a.create()
+    version = cluster.shared / "templates.version"
+    version.unlink()
+    os.mkfifo(version)  # Opening it waits for ever.
+    with contextlib.ExitStack() as calls:
+        calls.callback(a.kill)
+        waiting = [calls.enter_context(a.api.dial()) for _ in range(600)]
+        for sock in waiting:
+            sock.sendall(a.api.head("GET", "/templates"))
+        assert sandbox.kill().status == 204
+        assert {read_response(sock).status for sock in waiting} == {503}
+        assert a.status("Threads") < 64
 
 
 def test_only_a_node_is_taken_for_one(trio):
@@ -133,6 +167,16 @@ def test_a_repeated_create_makes_one_sandbox_wherever_it_lands(trio, mock_launch
     unsure = create(b, "twice")
     assert (unsure.status, "may have been made" in unsure.text) == (503, True)
     assert made.id not in b.ids() and len(mock_launcher.calls("create")) == 2
+
+
+def test_a_refused_create_is_not_tied_to_a_node(trio):
+    a, b, _ = trio
+    for name in "abc":
+        drain(a, name)
+    assert create(a, "key").status == 429
+    a.kill()
+    drain(b, "b", "ready")
+    assert create(b, "key").status == 201
 
 
 def test_old_claims_of_ended_sandboxes_are_swept(mock_launcher, cluster):
@@ -276,13 +320,14 @@ def test_a_host_joins_with_what_it_had(mock_launcher, cluster, start_bridge):
     with pytest.raises(AssertionError, match="has volumes from before"):
         cluster.start("a", launcher=mock_launcher)
 
+    b = cluster.start("b", launcher=mock_launcher)
     (state / "volumes").rename(cluster.shared / "volumes")
-    _, b = cluster.start_all("ab", launcher=mock_launcher)
+    cluster.start_all("a", launcher=mock_launcher)
     assert node_of(sandbox.on(b)) == "a" and b.api.get("/volumes/data").status == 200
     wait_until(lambda: "saved" in b.api.get("/snapshots").text)
 
 
-def test_a_volume_is_every_nodes_and_is_made_once(trio, mock_guest):
+def test_a_volume_is_every_nodes_and_is_made_once(trio, cluster, mock_guest):
     a, b, c = trio
     with ThreadPoolExecutor(6) as pool:
         answers = list(pool.map(lambda n: n.api.post("/volumes", json={"name": "data"}), trio * 2))
@@ -295,7 +340,11 @@ def test_a_volume_is_every_nodes_and_is_made_once(trio, mock_guest):
     mock_guest.control["/mounts"] = answer(status=204)
     sandbox = a.create(volumeMounts=[{"name": "data", "path": "/mnt"}])
     assert sandbox.id in b.api.request("DELETE", "/volumes/data").text
-    sandbox.kill()
+    a.kill()
+    assert b.api.request("DELETE", "/volumes/data").status == 503
+    assert "is alive" in b.command("nodes", "--forget=a").stderr
+    cluster.list("b", "c")
+    wait_until(lambda: b.command("nodes", "--forget=a").returncode == 0)
     assert b.api.request("DELETE", "/volumes/data").status == 204
     assert c.anonymous.get(path, headers=token, query=query).status == 401
 
@@ -333,6 +382,29 @@ def test_a_build_ends_with_its_node_and_with_no_other(builders, cluster, mock_la
     assert os.listdir(cluster.shared / "templates/builds") == [build[-36:]]
     a.kill()
     assert "its node stopped" in outcome_of(b.api, build)["reason"]["message"]
+
+
+def test_a_draining_node_passes_a_build_on_and_is_waited_for(builders):
+    a, _ = builders
+    drain(a, "a")
+    begin_build(a.api, "app", "hang")
+    assert [node["builds"] for node in a.api.get("/nodes").json()] == [0, 1]
+    assert "and 1 builds" in a.command("drain", "b", "--wait=1ms").stderr
+
+
+def test_a_sweep_spares_templates_that_were_moved_in(builders, cluster):
+    a, b = builders
+    moved = outcome_of(b.api, begin_build(b.api, "moved"))
+    record = cluster.shared / "templates/records" / f"{moved['templateID']}.json"
+    files = cluster.shared / "templates/builds" / moved["buildID"]
+    for path in (record, files):
+        path.rename(cluster.directory / path.name)
+    outcome_of(b.api, begin_build(b.api, "first"))
+    outcome_of(a.api, begin_build(a.api, "second"))
+    for path in (record, files):
+        (cluster.directory / path.name).rename(path)
+    assert a.api.request("DELETE", "/templates/second").status == 204
+    assert files.exists()
 
 
 def test_a_newer_build_on_another_node_wins(builders):

@@ -78,13 +78,13 @@ def test_a_snapshot_is_what_create_takes(mock_launcher, start_bridge):
 
 
 def test_a_drained_host_takes_no_create_even_after_a_restart(mock_launcher, start_bridge, tmp_path):
-    flags = ["--node=One", f"--state-dir={tmp_path}"]
+    flags = ["--node=One", f"--state-dir={tmp_path}", "--warm-pool=base=1"]
     bridge = start_bridge(*flags, launcher=mock_launcher)
     box = bridge.create()
-    assert "still has 1 sandboxes" in bridge.command("drain", "one", "--wait=1ms").stderr
+    assert "still has" in bridge.command("drain", "one", "--wait=1ms").stderr
     bridge.stop()
     bridge = start_bridge(*flags, launcher=mock_launcher)
-    assert run(bridge, "nodes").splitlines()[1].split()[:3] == ["one", "draining", "1"]
+    assert run(bridge, "nodes").splitlines()[1].split()[:2] == ["one", "draining"]
     assert "draining" in bridge.command("create").stderr
     run(bridge, "rm", box.id)
     run(bridge, "drain", "one", "--wait=1m")

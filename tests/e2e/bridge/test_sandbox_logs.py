@@ -2,6 +2,8 @@
 
 import getpass
 import json
+import os
+import signal
 import subprocess
 from datetime import datetime
 
@@ -109,10 +111,23 @@ def test_the_end_of_a_command_that_nobody_watches_is_on_disk_before_a_crash(star
         return "".join(path.read_text() for path in (state / "logs").glob("*.jsonl"))
 
     wait_until(lambda: "command started" in on_disk())
+    bridge.stop()
+    bridge = start()
     (tmp_path / "go").touch()
     wait_until(lambda: "command ended" in on_disk())
     bridge.kill()
     assert len(sandbox.on(start()).logs()) == 3
+
+
+def test_a_guest_that_stalls_while_it_is_asked_loses_no_entry(agent, bridge):
+    sandbox = bridge.register(agent)
+    sandbox.client.run(["true"])
+    os.kill(agent.pid, signal.SIGSTOP)
+    try:
+        sandbox.logs()
+    finally:
+        os.kill(agent.pid, signal.SIGCONT)
+    assert messages(sandbox, search="true") == ["command started", "command ended"]
 
 
 def test_upgrades_lose_and_repeat_no_entry(start, state):
@@ -131,9 +146,11 @@ def test_upgrades_lose_and_repeat_no_entry(start, state):
 def test_an_agent_keeps_its_newest_entries_and_a_copy_none(agent):
     for _ in range(520):
         agent.client.run(["true"])
-    pages = [agent.client.post("/journal").json() for _ in range(4)]
-    assert (pages[0]["dropped"], pages[0]["hasMore"], pages[-1]["hasMore"]) == (16, True, False)
-    assert sum(len(page["entries"]) for page in pages) == 1024
+    pages = [agent.client.post("/journal").json()]
+    assert agent.client.post("/journal").json()["receipt"] == pages[0]["receipt"]
+    while pages[-1]["entries"]:
+        pages.append(agent.client.post("/journal", query={"receipt": pages[-1]["receipt"]}).json())
+    assert (pages[0]["dropped"], sum(len(page["entries"]) for page in pages)) == (16, 1024)
 
     agent.client.run(["true"])
     assert agent.client.post("/init", json={"accessToken": "new"}).status == 204
@@ -142,7 +159,7 @@ def test_an_agent_keeps_its_newest_entries_and_a_copy_none(agent):
 
 def test_a_hostile_guest_cannot_outgrow_its_log_or_hold_up_its_end(state, mock_guest, start_bridge):
     entry = {"event": "ended", "program": "\x1b[2J\n" + "x" * 500, "ageMicros": -(2**63), "pid": 1}
-    page = {"entries": [entry] * 100, "hasMore": True, "dropped": 5}
+    page = {"entries": [entry] * 100, "dropped": 5}
     mock_guest.control["/journal"] = answer(json.dumps(page).encode())
     bridge = start_bridge(f"--state-dir={state}")
     sandbox = bridge.register(mock_guest)

@@ -51,6 +51,8 @@ def test_a_key_file_is_read_as_people_save_it(bridge):
         ("hush\nteam a sandboxes=-1\n", "line 2: sandboxes takes a count"),
         ("hush\nteam a cpus=1\n", "line 2: a team's settings"),
         ("hush\nteam a allow=all\n", "line 2: allow takes"),
+        ("hush\nacme hush0123456789abcdef\n", "line 2: the key comes first"),
+        ("hush acme\nacme\n", "stands where a key should"),
         ("hushé\n", "printable ASCII"),
     ],
 )
@@ -62,12 +64,26 @@ def test_a_bad_key_file_is_logged_and_not_used(start_bridge, text, cause):
     assert "hush" not in bridge.log()
 
 
-@pytest.mark.parametrize("key", ["my secret", "correct horse battery staple", "#1-key"])
+@pytest.mark.parametrize(
+    "key", ["my secret", "correct horse battery staple", "#1-key", "correct-horse-battery staple"]
+)
 def test_a_key_of_the_first_release_is_still_one_key(start_bridge, key):
     bridge = start_bridge(api_key=key)
     bridge.hang_up()
     assert bridge.api.get("/nodes").status == 200
     assert status_with(bridge, "my") == status_with(bridge, "correct") == 401
+
+
+@pytest.mark.parametrize("line", ["# no keys for now", "team * sandboxes=1", f"{ACME} bad.name"])
+def test_one_bad_line_is_not_taken_for_such_a_key(start_bridge, line):
+    with pytest.raises(AssertionError, match="the key file"):
+        start_bridge(api_key=line)
+
+
+def test_likely_slips_in_the_key_file_are_warned_of(start_bridge):
+    bridge = start_bridge(keys=f"{TEAMS}short\nteam acmee sandboxes=1")
+    assert bridge.logged("a team has settings and no key")[0]["team"] == "acmee"
+    assert bridge.logged("a key is short enough to be guessed")
 
 
 def test_no_key_reaches_a_guest(mock_guest, start_bridge):
@@ -181,6 +197,7 @@ OPERATORS = [
     ("PUT", "/sandboxes/{sandbox}", {"address": "unix:///none"}),
     ("GET", "/metrics", None),
     ("GET", "/nodes", None),
+    ("DELETE", "/nodes/{node}", None),
     ("POST", "/nodes/{node}", {"status": "draining"}),
 ]
 
@@ -274,6 +291,7 @@ def test_what_the_operator_does_to_a_teams_sandbox_stays_the_teams(world):
     snapshot = sandbox.post("snapshots").json()["snapshotID"]
     assert copy["sandbox"]["sandboxID"] in world.acme.ids()
     assert snapshot in world.acme.api.get("/snapshots").text
+    assert world.operator.create(snapshot).id in world.acme.ids()
 
 
 def test_only_the_operator_publishes_a_template_and_its_log_stays_private(world):

@@ -6,8 +6,8 @@
 #include "base/text.hpp"
 #include "bridge/egress/worker/body.hpp"
 #include "bridge/egress/worker/dns.hpp"
-#include "bridge/egress/worker/greeting.hpp"
 #include "bridge/egress/worker/interceptor.hpp"
+#include "bridge/egress/worker/preamble.hpp"
 #include "rpc/http/url.hpp"
 #include "rpc/http/wire.hpp"
 #include "scripted_stream.hpp"
@@ -28,13 +28,13 @@ void check_dns(std::string_view input) {
 }
 
 // Wherever the bytes are cut, the first verdict is the same one.
-void check_greeting(std::string_view input) {
-  const std::optional<Greeting> whole = read_greeting(input);
+void check_preamble(std::string_view input) {
+  const std::optional<Preamble> whole = read_preamble(input);
   if (whole) REQUIRE(!(whole->is_tls && whole->is_http) && (whole->name.empty() || whole->is_tls || whole->is_http));
   std::string bytes;
-  std::optional<Greeting> first;
+  std::optional<Preamble> first;
   for (Pieces pieces(input.substr(0, 4096), Arrival::in_pieces); !first && !pieces.rest().empty();) {
-    first = read_greeting(bytes.append(pieces.next()));
+    first = read_preamble(bytes.append(pieces.next()));
   }
   if (first && !first->name.empty()) REQUIRE(whole && whole->name == first->name);
 }
@@ -93,7 +93,7 @@ Task<> check_intercepted(std::string_view input) {
   REQUIRE(servers.size() <= allowed);
   for (std::unique_ptr<Stream>& server : servers) {
     http::Wire wire(std::move(server));
-    const Result<http::RequestHead> head = co_await wire.in.read_request(largest_greeting);
+    const Result<http::RequestHead> head = co_await wire.in.read_request(largest_preamble);
     if (!head) continue;
     REQUIRE(only_host(head->headers) == "a.test" && head->headers.get("X-Key") == "secret");
     const Result<std::string> body = co_await wire.in.read_whole_body(-1);
@@ -120,7 +120,7 @@ void check_rules(std::string_view input) {
 }
 
 const Target dns_target("egress-dns", check_dns);
-const Target greeting_target("egress-greeting", check_greeting);
+const Target preamble_target("egress-preamble", check_preamble);
 const Target bodies_target("egress-bodies", check_bodies);
 const Target http_target("egress-http", [](std::string_view input) { run_loop(check_intercepted(input)); });
 const Target rules_target("egress-rules", check_rules);

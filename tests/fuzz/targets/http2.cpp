@@ -51,7 +51,7 @@ Task<> handle(http::Exchange& exchange) {
 
 Task<> check_http2(std::string_view input) {
   for (const Arrival arrival : {Arrival::whole, Arrival::in_pieces}) {
-    http::Server server({.head_size = limit, .stranger_memory = 512 << 10}, handle, bridge::http2::serve);
+    http::Server server({.head_size = limit, .unauthenticated_memory = 512 << 10}, handle, bridge::http2::serve);
     co_await server.serve_one(
         std::make_unique<ScriptedStream>(fmt::format("PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n{}", input), arrival));
     REQUIRE(server.callers().trusted() == 0 && !server.callers().drop_oldest());

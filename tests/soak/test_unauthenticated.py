@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from support.strangers import MANNERS, TLS_MANNERS, crowd, tls_crowd
+from support.unauthenticated import MANNERS, TLS_MANNERS, crowd, tls_crowd
 
 MIB = 1 << 20
 COUNT = 12_000

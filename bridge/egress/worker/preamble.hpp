@@ -9,10 +9,10 @@
 
 namespace envd::egress {
 
-inline constexpr std::size_t largest_greeting = 64 << 10;
+inline constexpr std::size_t largest_preamble = 64 << 10;
 
 // Nothing while more bytes could tell. What is malformed, too large or ambiguous is neither TLS nor HTTP.
-std::optional<Greeting> read_greeting(std::string_view bytes);
+std::optional<Preamble> read_preamble(std::string_view bytes);
 
 // Empty unless there is exactly one.
 std::string_view only_host(const http::Headers& headers);

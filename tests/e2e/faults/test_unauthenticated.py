@@ -11,7 +11,7 @@ import pytest
 from support.agent import SANITIZED
 from support.connect import Client, chunk, read_response, wait_until
 from support.mock_guest import CHUNKED
-from support.strangers import MANNERS, crowd, tls_crowd
+from support.unauthenticated import MANNERS, crowd, tls_crowd
 
 MIB = 1 << 20
 
