@@ -48,10 +48,10 @@ Timestamp earlier_by(Timestamp time, Duration age) {
 }  // namespace
 
 std::shared_ptr<CommandCollector::Followed> CommandCollector::start_following(const EndpointPtr& sandbox) {
-  std::shared_ptr<Followed>& followed = followed_[sandbox.get()];
-  if (followed) return followed;
-  followed = std::make_shared<Followed>();
-  tasks_.spawn(keep_collecting(sandbox, followed));
+  if (const auto found = followed_.find(sandbox.get()); found != followed_.end()) return found->second;
+  auto followed = std::make_shared<Followed>();
+  followed_[sandbox.get()] = followed;
+  tasks_.spawn(keep_collecting(sandbox, followed));  // which erases that entry at once if there is no guest
   return followed;
 }
 

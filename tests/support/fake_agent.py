@@ -114,6 +114,8 @@ class FakeAgent(MockGuest):
             peer.send(answer(json.dumps(self.readiness).encode()))
         elif path.startswith("/egress/announcements"):
             self._take_replies(peer)
+        elif path.startswith("/journal"):
+            peer.send(answer(b"{}"))
         elif not self.takes_tunnels:
             peer.wait_for_close()
         else:
@@ -121,7 +123,7 @@ class FakeAgent(MockGuest):
             if captured := self._waiting.pop(int(query), None):
                 relay(peer, captured)
             peer.wait_for_close()
-        return path != "/egress"
+        return not (path == "/egress" or path.startswith("/journal"))
 
     def _take_replies(self, peer):
         peer.send(SWITCHED)

@@ -167,7 +167,8 @@ class World final : public Store, public Machines, public Agents {
   GuestStatus status_of(const std::string& id) {
     const Result<Vm*> guest = living(id);
     if (!guest) return {.state = GuestStatus::State::exited};
-    return {(*guest)->paused ? GuestStatus::State::paused : GuestStatus::State::running, (*guest)->address};
+    return {.state = (*guest)->paused ? GuestStatus::State::paused : GuestStatus::State::running,
+            .address = (*guest)->address};
   }
 
  private:
