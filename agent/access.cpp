@@ -22,7 +22,7 @@ Result<> check_signature(const Call& call) {
 bool is_own_user(const Call& call) {
   const Peer& peer = call.exchange.peer();
   if (peer.address.kind != Address::Kind::unix_socket || peer.uid != ::geteuid()) return false;
-  // A proxy that runs as this user must not lend its standing to its clients.
+  // A proxy that runs as this user must not pass that privilege on to its clients.
   for (const std::string_view header : {"Via", "Forwarded", "X-Forwarded-For"}) {
     if (call.exchange.request().headers.find(header)) return false;
   }

@@ -1,4 +1,4 @@
-// Who may call.
+// Authentication of requests.
 #pragma once
 
 #include <optional>
@@ -8,16 +8,16 @@
 namespace envd::agent {
 
 enum class Proof {
-  none,      // the route asks for none
-  token,     // the token, a signature made with it, or the lack of one on an open agent
+  none,      // the route needs no authentication
+  token,     // the token or a signature made with it; also any request to an open agent or by a trusted entrance
   own_user,  // see is_own_user
 };
 
-// Whether the caller is the agent's own user on the Unix socket, acting for itself and under no limits or seccomp
-// profile. It could read the token from the agent's memory, so it is asked for none.
+// Whether the caller is the agent's own user on the Unix socket, not a proxy, and under no limits or seccomp profile.
+// Such a caller could read the token from the agent's memory, so it needs no token.
 bool is_own_user(const Call& call);
 
-// While the agent is open for want of a token, no web page may drive it.
+// While the agent is open (it has no token yet), refuses requests that may come from a web page.
 Result<> refuse_web_pages(const Call& call);
 Result<Proof> admit(const Call& call, Access access);
 // The user in "Authorization: Basic", if there is one.

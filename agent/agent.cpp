@@ -22,7 +22,7 @@ Result<std::optional<std::string>> configured_token(const Options& options) {
   return std::optional(std::move(token));
 }
 
-// A root that was named must work. A guest whose kernel has no cgroups runs without.
+// An explicit --cgroup-root must work. A guest whose kernel has no cgroups runs without them.
 Result<> open_cgroups(const Options& options, process::CgroupTree& cgroups) {
   const bool named = !options.cgroup_root.empty();
   if (options.no_cgroups || (!named && !options.guest)) return {};
@@ -37,7 +37,7 @@ Result<> open_cgroups(const Options& options, process::CgroupTree& cgroups) {
   return {};
 }
 
-// What an upgrade carries over instead.
+// Set-up for a fresh start. After an upgrade, this state comes from the handover instead.
 Result<> set_up_first(Agent& agent) {
   const Options& options = agent.options;
   TRY_LET(token, configured_token(options));

@@ -27,10 +27,10 @@ class Machine;
 struct Handover;
 
 struct Upgrade {
-  // In the agent that hands over.
+  // Used by the old agent, before the handover.
   std::size_t under_way = 0;
   bool waits_for_anyone = false;
-  // In the one that takes over, while calls are being resumed.
+  // Used by the new agent, while it resumes calls.
   process::Supervisor::Adopted commands;
   std::map<std::uint64_t, std::shared_ptr<code::Run>> runs;
   TimePoint paused_at;
@@ -40,8 +40,7 @@ Result<> configure_seccomp(const Options& options, process::SeccompProfiles& pro
 
 // All of the daemon's state. The loop thread owns it, and it outlives every call.
 struct Agent {
-  // Applies the options: the token, cgroups, seccomp profiles and file roots. What a `handover` has of those outranks
-  // them.
+  // Applies the options: the token, cgroups, seccomp profiles and file roots. Values in `handover` take precedence.
   static Result<std::unique_ptr<Agent>> create(Options options, const Handover* handover = nullptr);
   explicit Agent(Options chosen);
   Agent(const Agent&) = delete;
@@ -56,10 +55,10 @@ struct Agent {
   std::vector<Address> listeners;
   std::vector<Address> code_listeners;
   std::vector<std::pair<int, bool>> listening_sockets;  // and whether each is for code
-  std::vector<std::string> socket_files;                // that the agent made, and is to remove
+  std::vector<std::string> socket_files;                // created by the agent, which unlinks them on exit
   http::Server* server = nullptr;
   http::Server* code_server = nullptr;  // if there is one
-  Parkable::Table connections;          // those that the bridge has named
+  Parkable::Table connections;          // by the connection id that the bridge sent
   Sandbox sandbox;
   process::Supervisor commands;
   std::unique_ptr<code::Contexts> contexts;

@@ -16,8 +16,8 @@ namespace envd::agent {
 
 // How a request got in, if not by one of the agent's own listeners.
 struct Entrance {
-  bool is_code_port = false;  // which has the code routes alone
-  bool is_trusted = false;    // it needs no token, and acts as the default user
+  bool is_code_port = false;  // the code port serves only the code routes
+  bool is_trusted = false;    // the request needs no token, and acts as the default user
 };
 
 struct Call {
@@ -25,7 +25,8 @@ struct Call {
   Result<User> user() const;
   // Reads a REST call's JSON body, within the limits. An empty body changes nothing.
   Task<Result<>> read_json(MessageRef message);
-  // By default outside the memory budget: /init must work however full that is, and is read before any token is proved.
+  // Without a `charge`, the body is outside the memory budget: /init must work even when that is full, and its body is
+  // read before the client is authenticated.
   Task<Result<>> read_json(MessageRef message, std::size_t limit, Charge* charge = nullptr);
   // 200, with the message in plain_json.
   void respond_json(MessageRef message);
@@ -33,7 +34,7 @@ struct Call {
   Agent& agent;
   http::Http1Exchange& exchange;
   http::Query query;
-  std::string parameter;  // what stood for {...} in the route's path, decoded
+  std::string parameter;  // the value of {...} in the route's path, decoded
   std::optional<User> named_user;
   TimePoint deadline = TimePoint::max();
   rpc::ServerCall* rpc = nullptr;
@@ -48,9 +49,9 @@ class Replies {
  public:
   explicit Replies(rpc::ServerCall& call) : call_(call) {}
 
-  // Leaves with whatever is sent or flushed next, or at the end of the call.
+  // Buffers the message until the next send or flush, or the end of the call.
   void queue(const T& message) { call_.queue(message); }
-  // Waits until the client has taken it.
+  // Waits until the message is written, so a slow client causes backpressure.
   Task<Result<>> send(const T& message) { return call_.send(message); }
   Task<Result<>> flush() { return call_.flush(); }
   // After this much silence, the handler sends a keepalive.
@@ -76,13 +77,13 @@ class Requests {
   rpc::ServerCall& call_;
 };
 
-// A unary answer that is one repeated field, sent in parts. An error after the first part cuts the answer.
+// A unary response that is one repeated field, sent in pages. An error after the first page truncates the response.
 template <class T>
 class Pages {
  public:
   explicit Pages(rpc::ServerCall& call) : call_(call) {}
   Task<Result<>> send(const T& page) { return call_.send_page(page); }
-  // Instead, for an answer of one part: it then has a length, and leaves in one packet.
+  // Replaces `send` for a response of one page, which then has a Content-Length and goes out in one packet.
   void send_only(const T& page) { call_.queue(page); }
 
  private:

@@ -14,7 +14,7 @@
 namespace envd::agent {
 namespace {
 
-// Gives what stands for the pattern's {parameter}, or is empty if it has none.
+// Returns the value of the pattern's {parameter} (empty if it has none), or nullopt if the path does not match.
 std::optional<std::string_view> match(std::string_view pattern, std::string_view path) {
   const auto [before, rest] = cut(pattern, '{');
   if (rest.empty()) return pattern == path ? std::optional(std::string_view()) : std::nullopt;
@@ -85,7 +85,7 @@ Task<Result<>> run_rpc(Call& call, const Route& route) {
   co_return outcome;
 }
 
-// One that an earlier agent let in is not judged again: its signature may have expired since.
+// A call resumed after an upgrade is not authenticated again: its signature may have expired since.
 Result<> admit_or_resume(Call& call, const Route* route) {
   if (!call.exchange.resumed) {
     TRY_LET(proof, admit(call, route ? route->access : Access::token));
@@ -122,7 +122,7 @@ Task<Result<>> route_and_run(Call& call) {
   co_return co_await run(call, *found.route);
 }
 
-// The query and the error's message stay out: they may hold a signature, or a user's text.
+// The query and the error message are not logged: they may hold a signature, or a user's text.
 void log_request(const http::Exchange& exchange, const Result<>& outcome, Duration taken) {
   log::debug("request", {{"method", exchange.request().method},
                          {"path", exchange.request().path()},

@@ -34,7 +34,7 @@ Result<> parse_hash(std::string_view text, std::string& hash) {
 // Stands for a size that no flag has set.
 constexpr std::size_t unset = -1;
 
-// Output has its part of the budget to itself. Asking for more of it takes nothing from the rest.
+// Held output has a reserved share of the memory budget. Raising that share raises the default budget by as much.
 Result<> size_memory(std::size_t& budget, std::size_t& output) {
   constexpr std::size_t mebibyte = 1 << 20;
   const std::size_t usual = std::clamp<std::size_t>(machine_memory() / 8 / mebibyte, 4, 128) * mebibyte;
@@ -134,7 +134,7 @@ Result<Options> Options::read(Arguments arguments) {
   options.limits.memory = options.limits.commands.output.total = unset;
   Flags flags;
   options.add_to(flags);
-  // Questions for the command line alone: an image may well have a variable ENVD_VERSION.
+  // These flags are read from the command line only: an image may well have a variable ENVD_VERSION.
   for (const auto& [name, answer] : {std::pair{"version", protocol_version}, {"commit", product_version()}}) {
     flags.add({name, "", ""}, [&options, line = fmt::format("{}\n", answer)](std::string_view) {
       options.answer = line;

@@ -28,17 +28,17 @@ struct Limits {
   std::size_t watcher_events = 65536;
   std::size_t listing_entries = 1'000'000;
 
-  // The one list of them, for the flags and for /capabilities.
+  // One row per limit, used both for the flags and for /capabilities.
   struct Row {
     FlagSpec flag;
-    std::size_t* count;  // one of these two
+    std::size_t* count;  // exactly one of `count` and `time` is set
     Duration* time;
   };
   std::vector<Row> rows();
 };
 
 struct Options {
-  std::vector<std::string> arguments;  // that it was read from
+  std::vector<std::string> arguments;  // the command line that these options were read from
   // From the arguments, then ENVD_<FLAG>, then with --guest the kernel command line.
   static Result<Options> read(Arguments arguments);
   void add_to(Flags& flags);

@@ -1,4 +1,4 @@
-// How a call outlives an upgrade of the agent. One that has no Resumable holds the upgrade up until it has ended.
+// How a call survives an upgrade of the agent. A call without a Resumable delays the upgrade until it ends.
 #pragma once
 
 #include <string>
@@ -8,11 +8,11 @@
 
 namespace envd::agent {
 
-// Zeros are written too, so a field's default is only for a state that lacks the field.
+// Zero values are encoded too, so a field's default applies only when the saved state lacks the field.
 std::string save_as_bytes(MessageRef state);
 
 struct SavedCall {
-  bool is_by_token = false;  // and so ends when that is replaced
+  bool is_by_token = false;  // if so, the call ends when the token is replaced
   TimePoint deadline;
   std::string state;
   void describe(Fields& f) {
@@ -20,8 +20,8 @@ struct SavedCall {
   }
 };
 
-// While it lives, an upgrade calls `save`, which gives a Result of a message. The new agent then calls the route's
-// `resume`, which must take all that it needs before it first waits.
+// While this exists, an upgrade calls `save`, which returns a Result of a message. The new agent then calls the route's
+// `resume`, which must take everything it needs from the handover before it first suspends.
 class Resumable {
  public:
   template <class Save>

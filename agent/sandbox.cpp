@@ -33,10 +33,10 @@ process::Environment Sandbox::variables() const {
 }
 
 process::Environment Sandbox::environment_for(const User& user) const {
-  // From the strongest to the weakest, since insert() keeps what is there.
+  // Highest precedence first, since insert() does not overwrite.
   process::Environment env = variables();
   env.insert({{"USER", user.name}, {"LOGNAME", user.name}});
-  // An image that names root's home was made to run as root, and nobody else can enter there.
+  // An image with HOME=/root was built to run as root. Other users cannot enter /root, so use the user's own home.
   const auto home = image_variables.find("HOME");
   if (home == image_variables.end() || home->second == "/root") env.emplace("HOME", user.home);
   env.insert(image_variables.begin(), image_variables.end());

@@ -1,4 +1,4 @@
-// What the control plane has said of this sandbox.
+// The sandbox's settings, as given by the control plane.
 #pragma once
 
 #include <optional>
@@ -18,7 +18,7 @@ class AccessToken {
   // In constant time. Nothing matches while there is no token.
   bool matches(std::string_view offered) const;
   void set(std::optional<std::string> token);
-  // Ends when the token next changes. So does every call that the old one let in.
+  // Completes when the token next changes, which also ends every call that the old token authenticated.
   Task<> until_replaced() { return replaced_.next(); }
 
  private:
@@ -42,9 +42,9 @@ struct Sandbox {
   State save() const;
   void adopt(State state);
 
-  // What /envs shows: the variables of /init, under the internal ones.
+  // What /envs shows: the variables of /init, overridden by the internal ones.
   process::Environment variables() const;
-  // What a command starts with, before its own.
+  // A command's base environment, before its own variables are added.
   process::Environment environment_for(const User& user) const;
   // An empty name is the default user. An unknown one is `unauthenticated`.
   Result<User> find_user(std::string_view name) const;

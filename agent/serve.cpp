@@ -23,7 +23,7 @@ constexpr Duration stop_grace = 2s;
 
 bool is_init(const Options& options) { return options.guest && ::getpid() == 1; }
 
-// A closed terminal must leave no commands behind either, but nohup keeps its meaning.
+// SIGHUP stops the agent too, so that a closed terminal leaves no commands behind, unless it is ignored (nohup).
 std::vector<int> stop_signals() {
   struct sigaction hangup{};
   ::sigaction(SIGHUP, nullptr, &hangup);
@@ -59,7 +59,7 @@ Result<> take_over(Agent& agent, Handover& handover) {
   return adopt_agent(agent, handover);
 }
 
-// Gives the signal that ended it.
+// Returns the signal that stopped the agent.
 Task<Result<int>> run(Options options, std::unique_ptr<Handover> handover) {
   Signals stop(is_init(options) ? guest::shutdown_signals() : stop_signals());
   CO_TRY_LET(activated, guest::take_activated_sockets());

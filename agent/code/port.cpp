@@ -12,7 +12,7 @@
 namespace envd::agent {
 namespace {
 
-// Only an address of this machine can be bound. Any doubt counts as one of ours.
+// Tests with bind(), which accepts only this machine's addresses. Any result but EADDRNOTAVAIL counts as local.
 bool is_foreign_ip(std::string_view text) {
   constexpr std::string_view mapped = "::ffff:";
   const std::string ip(text.starts_with(mapped) ? text.substr(mapped.size()) : text);

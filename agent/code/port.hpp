@@ -1,4 +1,4 @@
-// The code port, where SDKs expect a server of its own that checks no token. Nothing listens there unless asked to.
+// The code port, where SDKs expect a separate server that checks no token. By default nothing listens there.
 #pragma once
 
 #include <cstdint>
@@ -10,7 +10,7 @@ namespace envd::agent {
 
 inline constexpr std::uint16_t code_port = 49999;
 
-// Serves the code routes inside a tunnel, which the token has opened, until that closes.
+// Serves the code routes inside an already authenticated tunnel, until the tunnel closes.
 Task<> serve_code_tunnel(Call& call, std::unique_ptr<Stream> tunnel, std::optional<http::SavedConnection> adopted = {});
 // The server of --code-listen, or null. Peers inside the guest need the token there: a confined command could
 // otherwise run unconfined code.

@@ -65,7 +65,7 @@ Result<code::ContextSpec> context_spec(const Call& call, const CreateRequest& re
   return context_spec(call.agent.sandbox, request, user.name, first.directory);
 }
 
-// Who has shown no access token acts as the default user, and must not get at root through root's context.
+// A client without an access token acts as the default user, and must not gain root by using root's context.
 bool may_see(const Call& call, const code::Context& context) {
   if (!call.entrance.is_trusted) return true;
   const Result<User> user = call.user();
@@ -116,13 +116,13 @@ Task<Result<>> create_context(Call& call) {
 }
 
 Task<Result<>> list_contexts(Call& call) {
-  for (const char* language : {"python", "javascript"}) {  // E2B's server has these two from its start
+  for (const char* language : {"python", "javascript"}) {  // E2B's server creates these two at start-up
     if (auto spec = context_spec(call, {.language = language})) call.agent.contexts->offer_default(std::move(*spec));
   }
   std::string body;
   JsonWriter json(body);
   json.begin_array();
-  // As there, the last in the list is the one that a client made last.
+  // As in E2B's server, the context that a client created last comes last.
   for (const bool is_default : {true, false}) {
     for (const auto& context : call.agent.contexts->all()) {
       if (context->spec().is_default == is_default && may_see(call, *context)) write_context(json, *context);
@@ -159,7 +159,7 @@ Task<Result<>> report_health(Call& call) {
   co_return {};
 }
 
-// The SDKs show an error's body as it is.
+// Sends errors as plain text, because the SDKs show an error's body verbatim.
 template <Handler handler>
 Task<Result<>> with_plain_errors(Call& call) {
   Result<> outcome = co_await handler(call);

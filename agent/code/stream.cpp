@@ -47,7 +47,7 @@ struct Progress {
   std::uint64_t run_id = 0;
   std::optional<code::SavedRun> ended_run;  // which no context holds any more
   bool has_sent_count = false;
-  bool is_last = false;  // these lines are
+  bool is_last = false;  // `lines` ends the response
   std::string lines;
   std::size_t sent = 0;
   void describe(Fields& f) {
@@ -56,15 +56,16 @@ struct Progress {
   }
 };
 
-// A client that takes nothing would hold the context for ever, and vsock may never report that it is dead.
+// Writes with a timeout: a client that stops reading would hold the context for ever, and vsock may never report a dead
+// peer.
 Task<Result<>> send(Call& call, Progress& progress) {
   constexpr std::size_t slice_size = 256 << 10;
-  const Duration patience = call.agent.options.limits.commands.output.dead_reader_time;
+  const Duration write_timeout = call.agent.options.limits.commands.output.dead_reader_time;
   do {
     const std::string_view slice = std::string_view(progress.lines).substr(progress.sent, slice_size);
     progress.sent += slice.size();
-    auto written = co_await within(patience, call.exchange.write(slice));
-    if (!written) co_return fail(Code::aborted, "this stream took nothing for {} ms", to_millis(patience));
+    auto written = co_await within(write_timeout, call.exchange.write(slice));
+    if (!written) co_return fail(Code::aborted, "this stream took nothing for {} ms", to_millis(write_timeout));
     CO_TRY(*written);
   } while (progress.sent < progress.lines.size());
   std::string().swap(progress.lines);
@@ -73,15 +74,15 @@ Task<Result<>> send(Call& call, Progress& progress) {
 }
 
 Task<Result<>> follow(Call& call, std::shared_ptr<code::Run> run, Progress& progress) {
-  const struct Leaver {
+  const struct AbandonOnExit {
     code::Run& left;
     const Stream& connection;
-    ~Leaver() {
+    ~AbandonOnExit() {
       left.abandon();
-      // A parked one was cut by a pause, or this is a copy of the sandbox. Its client has not asked for a stop.
+      // If the connection is parked, the sandbox was paused or cloned. The client has not asked to stop the run.
       if (!connection.is_parked()) left.interrupt();
     }
-  } leaver{*run, call.exchange.stream()};
+  } abandon_on_exit{*run, call.exchange.stream()};
   const Resumable resumable(call, [&]() -> Result<Progress> {
     Progress saved = progress;
     if (run->end()) saved.ended_run = run->save();
@@ -93,8 +94,8 @@ Task<Result<>> follow(Call& call, std::shared_ptr<code::Run> run, Progress& prog
   while (!progress.is_last) {
     const bool has_news = co_await within(keepalive_interval, run->until_news());
     const std::optional<code::RunEnd> end = run->end();
-    // The head waits until the interpreter has started, or as long as a client will bear, so that it can tell of
-    // failure.
+    // The response head is delayed until the interpreter has started or a keep-alive is due, so that its status can
+    // report a failure to start.
     if (exchange.status() == 0) {
       if (end && end->refusal) co_return *end->refusal;
       exchange.response_headers().set("Content-Type", "application/x-ndjson");

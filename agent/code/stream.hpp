@@ -7,9 +7,9 @@
 
 namespace envd::agent {
 
-// Answers with one JSON object a line until the run ends. If its client leaves sooner, the run is interrupted.
+// Streams one JSON object per line until the run ends. If the client disconnects first, the run is interrupted.
 Task<Result<>> stream_run(Call& call, std::shared_ptr<code::Run> run);
-// After an upgrade of the agent.
+// Continues the stream after an upgrade of the agent.
 Task<Result<>> resume_run(Call& call);
 
 }  // namespace envd::agent

@@ -15,7 +15,7 @@ std::string command_id(const Call& call, const process::Command& command) {
 std::string_view implied_user(const Call& call) {
   const http::RequestHead& request = call.exchange.request();
   if (!is_client(request) || ::geteuid() != 0) return "";
-  // Who holds the token could name root anyway. Who holds only a signature, or the code port, could not.
+  // A client with the token could ask for root anyway. One with only a signature, or on the code port, could not.
   return call.agent.sandbox.token.matches(request.headers.get("X-Access-Token")) ? "root" : "";
 }
 

@@ -1,5 +1,5 @@
-// SeaCloud's clients were written for a daemon of its own, which speaks envd's protocol and more. Its extra routes are
-// served to anyone with the token; the rest applies only to those clients.
+// SeaCloud's clients were written for SeaCloud's daemon, which extends envd's protocol. Its extra routes are served to
+// any client with the token; the other differences apply only to SeaCloud's clients.
 #pragma once
 
 #include <cstdint>
@@ -15,12 +15,12 @@ namespace envd::agent::seacloud {
 inline constexpr Style style{.extensions = true, .int64_as_number = true};
 
 bool is_client(const http::RequestHead& request);
-// Who acts when the request names nobody; empty for the sandbox's default. Those clients take root for granted: they
-// keep scripts under /root and change user with su.
+// The user for a request that names none; empty for the sandbox's default. SeaCloud's clients assume root: they keep
+// scripts under /root and change user with su.
 std::string_view implied_user(const Call& call);
 // The name that GetResult takes. Empty for other clients, whose start event has no such field.
 std::string command_id(const Call& call, const process::Command& command);
-// Its Python client indexes `entries` even when there are none. Gives whether the call has been answered.
+// SeaCloud's Python client indexes `entries` even when there are none. Returns whether a response was sent.
 bool answer_empty_listing(Call& call);
 
 struct GetResultRequest {
@@ -28,7 +28,7 @@ struct GetResultRequest {
   void describe(Fields& f) { f.add(1, "cmd_id", cmd_id); }
 };
 
-// Its clients index these keys, so they are written even when empty.
+// SeaCloud's clients index these keys, so they are written even when empty.
 struct GetResultResponse {
   std::optional<std::int32_t> exit_code;
   std::optional<std::string> out;
@@ -36,7 +36,7 @@ struct GetResultResponse {
   void describe(Fields& f) { f.zigzag(1, "exit_code", exit_code).add(2, "stdout", out).add(3, "stderr", err); }
 };
 
-// POST /run: a command's whole life in one request. If the caller leaves, the command is killed.
+// POST /run: runs a command to completion in one request. If the client disconnects, the command is killed.
 Task<Result<>> run_command(Call& call);
 // The exit code and held output of a command that has ended.
 Task<Result<GetResultResponse>> get_result(Call& call, GetResultRequest request);

@@ -39,18 +39,18 @@ struct Transcript {
   std::string out;
   std::string err;
   std::uint64_t lost = 0;
-  std::string_view bound = "--max-message-size";  // the one that they were lost to
+  std::string_view bound = "--max-message-size";  // the limit that caused the loss
   Charge charge;
 };
 
-// Itself, and twice more as JSON: in the answer, and in the connection's queue.
+// The memory that output needs: the raw bytes, and two JSON copies (the response and the connection's queue).
 std::size_t footprint_in_answer(std::string_view output) {
   const std::size_t escaped = std::ranges::count_if(output, [](unsigned char c) { return c < ' ' && c != '\n'; });
   return output.size() + 2 * (output.size() + 5 * escaped);
 }
 
-// Reads to the end. What is past the limit, or the memory budget, is only counted, so that the command is not held up.
-// Output that is held already needs no limit.
+// Reads to the end. Output beyond `limit` or the memory budget is counted and discarded, so that the command never
+// blocks. Output that the agent already holds needs no limit.
 Task<Transcript> transcribe(process::OutputReader& reader, std::optional<std::size_t> limit) {
   Transcript text;
   while (!reader.finished()) {
@@ -96,8 +96,8 @@ Result<process::CommandSpec> spec_of(const Call& call, RunRequest& request) {
                         .timeout_ms = request.timeout_ms});
 }
 
-// What the exit code does not tell.
-std::optional<std::string> trouble_of(const process::Ending& ending, const Transcript& text) {
+// Describes failures that the exit code does not show.
+std::optional<std::string> error_text_of(const process::Ending& ending, const Transcript& text) {
   std::vector<std::string> causes;
   if (ending.timed_out) causes.emplace_back("timed out");
   if (ending.signal != 0) causes.push_back(ending.status());
@@ -121,20 +121,20 @@ Task<Result<>> run_command(Call& call) {
   Transcript text = co_await transcribe(reader, call.agent.options.limits.message.size);
   const process::Ending ending = co_await command->until_ended();
   call.respond_json(RunResponse{std::move(text.out), std::move(text.err), ending.exit_code,
-                                to_millis(ending.usage.wall), trouble_of(ending, text)});
+                                to_millis(ending.usage.wall), error_text_of(ending, text)});
   co_return {};
 }
 
 Task<Result<GetResultResponse>> get_result(Call& call, GetResultRequest request) {
   const auto pid = parse_integer<pid_t>(request.cmd_id);
   const auto command = call.agent.commands.find([pid](const auto& held) { return held.pid() == pid; }, true);
-  // The clients try again on either wording.
+  // SeaCloud's clients retry on either of these messages.
   if (!command) co_return fail(Code::not_found, "process not found: cmdId '{}'", printable(request.cmd_id));
   if (!command->ending()) co_return fail(Code::not_found, "process {} has not finished", command->pid());
 
   process::OutputReader reader(command->output(), 0);
   Transcript text = co_await transcribe(reader, std::nullopt);
-  // The clients show this answer in place of what they streamed, and it has no field for a loss.
+  // The clients show this response in place of what they streamed, and it has no field for lost output.
   if (text.lost > 0)
     text.err.insert(0, fmt::format("envd: the first {} bytes of output are no longer held\n", text.lost));
   co_return GetResultResponse{command->ending()->exit_code, std::move(text.out), std::move(text.err)};

@@ -1,4 +1,4 @@
-// Between a call and the file layer.
+// Conversions between a call and the fs layer.
 #pragma once
 
 #include <string_view>

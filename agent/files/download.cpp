@@ -20,7 +20,7 @@ using File = std::shared_ptr<const fs::Download>;
 // A file smaller than this is read by the job that opens it.
 constexpr std::size_t head_size = 64 << 10;
 
-// Most clients offer gzip, but sendfile is quicker than any compressor. So it is used only if the client prefers it.
+// Most clients accept gzip, but sendfile is faster than any compressor, so gzip is used only if the client prefers it.
 Result<bool> wants_gzip(const http::Headers& request) {
   const http::AcceptedEncodings accepted = http::parse_accept_encoding(request.joined("Accept-Encoding"));
   const bool needs_identity = request.find("Range") || request.find("If-Range") || request.find("If-Modified-Since") ||
@@ -69,7 +69,7 @@ Task<Result<>> send_several(http::Http1Exchange& exchange, const File& file,
   co_return {};
 }
 
-// What is left of an answer's one range. With no file, that has all been given to the connection.
+// The unsent part of a single-range response. `file` is -1 if the whole body is already queued on the connection.
 struct SavedDownload {
   int file = -1;
   std::uint64_t offset = 0, size = 0;
@@ -146,7 +146,7 @@ Task<Result<>> download_file(Call& call) {
   if (file->size && !gzip) co_return co_await send_sized(call, file, about);
   if (gzip) about.add("Content-Encoding", "gzip");
   PipeJob job = [file = file, gzip = gzip](int pipe) { return file->stream_to(pipe, gzip); };
-  if (S_ISFIFO(file->status.st_mode)) {  // its first byte may be long in coming
+  if (S_ISFIFO(file->status.st_mode)) {  // its first byte may take long, so send the head now
     begin_streaming(exchange, about);
     CO_TRY(co_await exchange.flush());
   }

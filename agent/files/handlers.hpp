@@ -29,7 +29,7 @@ Task<Result<>> compose_files(Call& call);
 Task<Result<>> download_archive(Call& call);
 Task<Result<>> upload_archive(Call& call);
 
-// After an upgrade of the agent.
+// These continue a call after an upgrade of the agent.
 Task<Result<>> resume_watch(Call& call);
 Task<Result<>> resume_download(Call& call);
 

@@ -16,7 +16,7 @@ constexpr std::size_t page_bytes = 256 << 10;  // paths and metadata can be long
 
 struct Page {
   msg::ListDirResponse message;
-  std::shared_ptr<fs::Listing> rest;  // null on the last
+  std::shared_ptr<fs::Listing> rest;  // null on the last page
 };
 
 // Gives whether there may be more.

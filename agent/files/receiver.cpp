@@ -7,7 +7,7 @@
 namespace envd::agent {
 namespace {
 
-// Each holds two descriptors.
+// Each staged file holds two descriptors.
 constexpr std::size_t most_staged_files = 256;
 constexpr std::size_t most_files = 100'000;
 constexpr std::size_t bytes_per_file = 128;  // in the table of targets and in the answer, besides its names
@@ -95,7 +95,7 @@ Result<std::string> Receiver::receive(fs::Input& body, const BodyProgress& progr
   options_.cancelled = &progress.cancelled;
   const Result<> received = receive_all(body);
   if (received) return fmt::format("[{}]", answer_);
-  if (!progress.was_suspended(received.error())) {  // here, since closing a file may block
+  if (!progress.was_suspended(received.error())) {  // clean up on the pool, since close() may block
     staged_.clear();
     adopted_.clear();
   }

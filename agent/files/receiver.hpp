@@ -12,8 +12,8 @@
 
 namespace envd::agent {
 
-// Writes the files of one request. None is put in place before the whole body has proved sound, unless there are too
-// many to hold. One pool job at a time uses it.
+// Writes the files of one upload. Files are staged, and committed only once the whole body has been read without error,
+// unless there are too many to keep staged. One pool job at a time uses it.
 class Receiver {
  public:
   struct State {
@@ -40,7 +40,7 @@ class Receiver {
   // A BodyJob.
   Result<std::string> receive(fs::Input& body, const BodyProgress& progress);
 
-  // For the loop thread, while no job uses it.
+  // Call on the loop thread, while no job uses the receiver.
   Result<State> save() const;
   void adopt(State state);
 
@@ -55,11 +55,11 @@ class Receiver {
   fs::UploadOptions options_;
   std::string path_;
   std::optional<http::MultipartParser> parser_;
-  std::list<std::pair<std::string, fs::StagedFile>> adopted_;  // by path, until a job has resolved those again
+  std::list<std::pair<std::string, fs::StagedFile>> adopted_;  // until a job resolves the paths again
   std::list<fs::Upload> staged_;
   std::set<std::string> targets_;
-  std::string answer_;       // the members of its array
-  bool is_in_file_ = false;  // the last of `staged_`
+  std::string answer_;       // the elements of the response's JSON array
+  bool is_in_file_ = false;  // body data goes to the last of `staged_`
   bool has_other_parts_ = false;
   Charge charge_;
 };

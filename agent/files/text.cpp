@@ -23,7 +23,8 @@ std::size_t bytes_allowed(std::uint32_t asked) {
   return std::clamp<std::size_t>(or_default(asked, default_bytes), 16, most_bytes);
 }
 
-// Runs a job that may take long, and tells it when its caller has left. `answer_bytes` is about what it will hold.
+// Runs a job that may take long, and sets its cancel flag when the call ends. `answer_bytes` estimates the size of the
+// response, for the memory budget.
 using Job = std::function<Result<>(const fs::Caller&, const fs::Cancelled&)>;
 Task<Result<>> run_job(Call& call, std::size_t answer_bytes, Job work) {
   CO_TRY_LET(caller, caller_of(call));

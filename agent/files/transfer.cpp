@@ -28,13 +28,13 @@ Result<bool> is_gzip(const http::Headers& headers) {
   return fail(Code::invalid_argument, "unsupported Content-Encoding '{}'; use gzip or identity", encoding);
 }
 
-// Ends when an upgrade wants a pause, and no byte is on its way between the connection and the pipe.
+// Completes when an upgrade asks for a pause, provided that no bytes are in flight from the connection to the pipe.
 Task<> until_suspendable(const http::Http1Exchange& exchange) {
   co_await handover::until_pausing();
   if (exchange.is_copying_to_pipe()) co_await forever();
 }
 
-// Ends only if the body fails. Otherwise the last word is the job's.
+// Returns only if reading the body fails. Otherwise it waits for ever, so that the job's result is used.
 Task<Result<std::string>> feed(http::Http1Exchange& exchange, Fd write_end, BodyProgress& progress, bool may_suspend) {
   {
     Stream pipe(std::move(write_end));

@@ -28,7 +28,7 @@ Result<fs::UploadOptions> options_of(const http::Headers& headers, const http::Q
   return options;
 }
 
-// Nothing for a body that is the file itself.
+// Returns nullopt if the body is the file itself.
 Result<std::optional<http::MultipartParser>> parser_for(std::string_view content_type, std::string_view path) {
   const std::string type = http::media_type(content_type);
   if (type == "multipart/form-data") {

@@ -27,7 +27,7 @@ class Watcher {
 namespace {
 
 constexpr std::size_t events_per_write = 256;
-// A poll waits this long for the events that the kernel has already, so that a client sees what it has just done.
+// A poll waits at most this long for events that the kernel has already queued, so that a client sees its own changes.
 constexpr Duration longest_catch_up = 2s;
 
 Task<Result<std::shared_ptr<Watcher>>> start_watcher(Call& call, msg::WatchRequest request) {
@@ -129,7 +129,7 @@ Task<Result<>> get_watcher_events(Call& call, msg::WatcherId request, Pages<msg:
   }
   while (!page.events.empty()) {
     CO_TRY(co_await pages.send(page));
-    // If the rest has been dropped meanwhile, the next poll says so.
+    // If the remaining events were dropped meanwhile, the next poll reports the error.
     auto next = next_page(*watcher->watch, left);
     page = next ? std::move(*next) : msg::GetWatcherEventsResponse();
   }

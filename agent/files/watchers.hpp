@@ -14,7 +14,7 @@ class Watcher;
 struct Agent;
 
 struct Watchers {
-  // Those that are streamed are saved with their calls.
+  // Streamed watchers are not here: they are saved with their calls.
   struct State {
     struct Polled {
       std::string id;
@@ -28,7 +28,7 @@ struct Watchers {
   Result<State> save() const;
   Result<> adopt(Agent& agent, const State& state);
 
-  std::size_t count = 0;  // streamed ones too
+  std::size_t count = 0;  // includes streamed watchers
   std::map<std::string, std::shared_ptr<Watcher>> polled;
 };
 

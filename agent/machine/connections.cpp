@@ -6,7 +6,7 @@ namespace {
 
 constexpr std::size_t longest_id = 64;
 constexpr std::size_t largest_request = 256 << 10;
-// For the head that names a connection, which a VMM may deliver after the request to park it.
+// How long to wait for the request that names a connection, which a VMM may deliver after the request to park it.
 constexpr Duration time_to_appear = 1s;
 constexpr Duration time_to_drain = 5s;
 

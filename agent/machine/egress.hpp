@@ -1,4 +1,5 @@
-// Holds what the guest's programs send out until the host takes it, answers it or refuses it. Nothing is decided here.
+// Holds the guest's outbound connections and DNS queries until the host accepts, answers or refuses them. All policy is
+// on the host.
 #pragma once
 
 #include <cstdint>
@@ -19,7 +20,7 @@ class Egress {
       std::int64_t id = 0;
       TimePoint deadline;
       int connection = -1;
-      // Of a query, in network byte order.
+      // For a DNS query; in network byte order.
       std::uint32_t client = 0, client_port = 0, server = 0;
       std::string message;
       void describe(Fields& f) {
@@ -53,18 +54,18 @@ class Egress {
   explicit Egress(const State& state);
   State save() const;
 
-  // Announces all that waits, and all that comes, until the stream ends or another takes its place.
+  // Announces every waiting and new connection or query, until the stream ends or another replaces it.
   Task<> announce_on(Conversation& conversation);
   void note_new_stream(bool keeps_tunnels) {
     new_stream_.notify();
     if (!keeps_tunnels) host_returned_.notify();
   }
-  // Ends when the host opens a new stream. Tunnels from before then may be dead without a sign, as after a snapshot.
+  // Completes when the host opens a new stream. Older tunnels may then be silently dead, as after a snapshot.
   Task<> until_host_returns() { return host_returned_.next(); }
   // Null if no such connection waits.
   std::unique_ptr<guest::CapturedConnection> take(std::int64_t id);
 
-  // What the guest's files were last set up for.
+  // The CA certificate that was last installed in the guest.
   std::string trusted_certificate;
 
  private:
@@ -83,7 +84,7 @@ class Egress {
   Task<Result<>> receive_replies(EgressReader& replies);
 
   std::unique_ptr<guest::Capture> capture_;
-  std::map<std::int64_t, Waiting> waiting_;  // by id, which is by age
+  std::map<std::int64_t, Waiting> waiting_;  // by id, so oldest first
   std::int64_t last_id_ = 0;
   Event arrived_;
   Event new_stream_;

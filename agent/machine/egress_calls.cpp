@@ -1,4 +1,4 @@
-// POST /egress and the two streams below it.
+// POST /egress, /egress/announcements and /egress/accept.
 #include "agent/machine/handlers.hpp"
 #include "agent/machine/machine.hpp"
 #include "agent/machine/saved_tunnel.hpp"
@@ -16,7 +16,8 @@ namespace {
 constexpr std::size_t largest_setup = 4 << 20;
 constexpr Duration time_to_read_the_rest = 30s;
 
-// Gives whether the guest has no roots, and none came. One whose files are read-only may have all of this built in.
+// Returns true if the guest has no root certificates and the request brought none. Write failures are only logged: a
+// read-only image may have these files built in.
 bool set_up_files(const std::string& certificate, const std::optional<std::string>& roots) {
   if (!roots && !guest::has_roots()) return true;
   Result<> written = guest::write_resolver_settings();

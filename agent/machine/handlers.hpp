@@ -33,7 +33,7 @@ Task<Result<>> attach_mount(Call& call);
 
 Task<Result<>> park_connections(Call& call);
 Task<Result<>> attach_connection(Call& call);
-// For every request, since any may bring the id of its connection.
+// Called for every request, since any of them may carry the id of its connection.
 void name_connection(Call& call);
 void abandon_parked_connections(Agent& agent);
 

@@ -12,7 +12,7 @@ namespace {
 constexpr Duration poll_interval = 50ms;
 constexpr Duration poll_time = 60s;
 
-// For programs that were running before this sandbox was restored, and so have its parent's variables.
+// For programs that started before this sandbox was restored, and so have the parent sandbox's variables.
 Result<> write_dot_files(const process::Environment& variables) {
   for (const char* name : {"E2B_SANDBOX", "E2B_TEMPLATE_ID", "E2B_SANDBOX_ID"}) {
     const auto found = variables.find(name);
@@ -56,7 +56,7 @@ Task<Result<guest::Metadata>> Identity::look_up() {
   co_return co_await guest::fetch_metadata();
 }
 
-// A workload's own NAT rules, such as a transparent proxy's, may have caught the service's address.
+// A workload's own NAT rules, such as a transparent proxy's, may be redirecting the metadata service's address.
 Task<> Identity::exempt_from_nat() {
   for (const std::string_view chain : {"PREROUTING", "OUTPUT"}) {
     // Deleting fails the first time; later it keeps the rule from piling up.

@@ -7,17 +7,16 @@
 
 namespace envd::agent {
 
-// Follows the metadata service, which says which sandbox this is now: its ids, where its log goes, and its token's
-// hash.
+// Tracks the sandbox's current identity in the metadata service: its ids, its log destination and its token's hash.
 class Identity {
  public:
   explicit Identity(Agent& agent) : agent_(agent) {}
 
-  // Asks in the background, until the service answers or a minute has passed.
+  // Polls in the background, until the service answers or a minute has passed.
   void refresh();
-  // Asks now. If the service is out of reach, mends the route to it and asks once more.
+  // Queries the service now. If it is unreachable, exempts its address from NAT and retries once.
   Task<Result<guest::Metadata>> look_up();
-  // Takes up what a look-up gave, once its caller has proved to be the host.
+  // Applies the result of `look_up`, once the caller has been authenticated as the host.
   void adopt(const guest::Metadata& metadata);
 
  private:

@@ -1,4 +1,4 @@
-// POST /init: the control plane's word after every boot and resume. Repeats and overlaps are normal.
+// POST /init, which the control plane sends after every boot and resume. Repeated and concurrent calls are normal.
 #include "agent/access.hpp"
 #include "agent/machine/handlers.hpp"
 #include "agent/machine/machine.hpp"
@@ -50,7 +50,7 @@ Result<> validate(const InitRequest& request) {
     return fail(Code::invalid_argument, "hostname must be at most 64 letters, digits, hyphens and dots");
   }
   if (!request.env_vars) return {};
-  // One that exec refuses would make every later command fail.
+  // A variable too long for execve would make every later command fail.
   const std::size_t longest = 32 * static_cast<std::size_t>(::getpagesize()) - 2;
   for (const auto& [name, value] : *request.env_vars) {
     if (name.size() + value.size() <= longest) continue;
@@ -86,8 +86,8 @@ bool has_hash(const InitRequest& request, std::string_view hash) {
   return secrets_equal(to_hex(sha512(request.access_token.value_or(""))), to_lower(hash));
 }
 
-// Whether the caller needs no word from the metadata service.
-bool is_known(const Call& call, const InitRequest& request) {
+// Whether the caller can be authenticated without the metadata service.
+bool is_authenticated_locally(const Call& call, const InitRequest& request) {
   constexpr std::uint32_t host_cid = 2;
   const Agent& agent = call.agent;
   const AccessToken& token = agent.sandbox.token;
@@ -99,10 +99,10 @@ bool is_known(const Call& call, const InitRequest& request) {
   return is_own_user(call) || (peer.kind == Address::Kind::vsock && peer.cid == host_cid);
 }
 
-// Gives the metadata, if it was that which vouched for the caller.
+// Returns the metadata if its token hash was what authenticated the caller.
 Task<Result<std::optional<guest::Metadata>>> authorise(Call& call, const InitRequest& request, Identity* identity) {
   const std::optional<guest::Metadata> none;
-  if (is_known(call, request)) co_return none;
+  if (is_authenticated_locally(call, request)) co_return none;
   bool expects_a_token = !call.agent.options.token_sha512.empty();
   if (identity) {
     auto metadata = co_await identity->look_up();
@@ -110,7 +110,7 @@ Task<Result<std::optional<guest::Metadata>>> authorise(Call& call, const InitReq
       if (has_hash(request, metadata->token_sha512)) co_return std::optional(std::move(*metadata));
       expects_a_token = true;
     }
-    if (is_known(call, request)) co_return none;  // an earlier attempt has got through meanwhile
+    if (is_authenticated_locally(call, request)) co_return none;  // an earlier /init has set the token meanwhile
   }
   if (call.agent.is_open() && !expects_a_token) co_return none;
   co_return fail(Code::unauthenticated, "unauthorized access, this caller may not send /init");
@@ -128,7 +128,7 @@ void apply_settings(Sandbox& sandbox, InitRequest request, std::string_view even
 }
 
 void set_clock(Timestamp host) {
-  // A sandbox whose clock is wrong is still of use, and gVisor has none to set.
+  // Not fatal: a sandbox with a wrong clock is still usable, and under gVisor the clock cannot be set.
   const Result<> set = guest::correct_clock(host);
   if (!set) log::warn("cannot set the clock", {{"error", set.error().message}});
 }
@@ -148,12 +148,12 @@ Task<Result<>> init(Call& call) {
   call.exchange.trust();
   CO_TRY_LET(provisions, to_provisions(agent, request));
 
-  // Nothing waits from here to the save, so each call's settings apply whole, and in the order of arrival.
+  // There is no co_await from here to the save, so each call's settings apply atomically, in order of arrival.
   const bool is_stale = request.timestamp && request.timestamp < agent.sandbox.newest_init;
   if (machine && !request.entropy.empty()) CO_TRY(guest::reseed_kernel(request.entropy));
   // E2B makes sandboxes with no token from snapshots that had one.
   const bool may_clear_token = agent.options.e2b_profile && metadata && !is_stale;
-  // A copy of a template or a snapshot gets a new token, and did not run what its source did.
+  // A clone of a template or a snapshot gets a new token, and must not report its source's commands as its own.
   if (request.access_token && agent.sandbox.token.value() && !agent.sandbox.token.matches(*request.access_token))
     agent.commands.journal = {};
   if (request.access_token || may_clear_token) agent.sandbox.token.set(request.access_token);
@@ -163,7 +163,7 @@ Task<Result<>> init(Call& call) {
     if (machine && request.timestamp) set_clock(*request.timestamp);
     apply_settings(agent.sandbox, std::move(request), provisions.events_ip);
   }
-  abandon_parked_connections(agent);  // the bridge attaches first, so these are a copy's, or were cut by a pause
+  abandon_parked_connections(agent);  // the bridge reattaches before /init, so these are from a clone or a pause
   if (metadata) identity->adopt(*metadata);
   if (identity && !metadata) identity->refresh();
   if (machine) {

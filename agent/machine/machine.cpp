@@ -16,7 +16,7 @@ namespace {
 constexpr std::size_t most_changes = 1024;
 
 Result<> write_files(const std::string& certificates, const std::string& events_ip, const std::string& hostname) {
-  // The sandbox is of use without these names, and the address of events is in a variable too.
+  // A failure here is only logged: the sandbox works without these names, and the events address is also in a variable.
   Result<> named;
   if (!hostname.empty()) named = guest::rename_machine(hostname);
   if (named && !events_ip.empty()) named = guest::set_host("events.e2b.local", events_ip);
@@ -103,7 +103,7 @@ Task<Result<T>> Machine::carry_through(Task<Result<T>> change) {
 }
 
 Task<Result<>> Machine::wake(Provisions provisions) {
-  // A caller that leaves before its turn leaves no work behind, so retries cannot pile up.
+  // A caller that is cancelled while it waits for the lock leaves no work behind, so retries cannot pile up.
   auto turn = co_await waking_.lock();
   co_return co_await carry_through(provide_and_thaw(std::move(provisions), std::move(turn)));
 }

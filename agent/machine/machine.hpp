@@ -16,7 +16,7 @@
 
 namespace envd::agent {
 
-// What /init asks of the guest's files and mounts. Whatever is empty is left as it is.
+// The changes that /init makes to the guest's files and mounts. An empty field changes nothing.
 struct Provisions {
   std::string certificates;
   std::string events_ip;
@@ -25,10 +25,10 @@ struct Provisions {
   std::string hostname;
 };
 
-// The agent's hold on the machine as a whole. There is one only with --guest.
+// Operations on the machine as a whole. It exists only with --guest.
 //
-// A change that has begun is carried through even if its caller is cancelled: E2B's orchestrator hangs up after 50 ms
-// and asks again.
+// A change that has begun runs to completion even if its caller is cancelled: E2B's orchestrator disconnects after 50
+// ms and retries.
 class Machine {
  public:
   struct State {
@@ -46,17 +46,17 @@ class Machine {
 
   explicit Machine(Agent& agent);
   Result<State> save_for_upgrade() const;
-  // In place of `restore`, and before `start`.
+  // After an upgrade, call this in place of `restore`, and before `start`.
   Result<> adopt(const State& state);
 
-  // Takes up what an earlier run of the agent saved.
+  // Loads what an earlier run of the agent saved.
   Result<> restore();
-  // Once the agent listens: the metadata service, the port forwarder and the start command.
+  // Starts metadata polling, the port forwarder and the start command. Call it once the agent listens.
   void start();
   // Keeps the token and /init's settings for the next run.
   void save() const;
 
-  // Provides, and then thaws whatever has come of that.
+  // Applies the provisions, then thaws the workload even if that failed.
   Task<Result<>> wake(Provisions provisions);
   Task<Result<guest::FreezeOutcome>> freeze_workload(guest::FreezeMode mode, std::size_t limit);
   Task<guest::FreezeProgress> until_frozen(std::vector<std::string> cgroups, Duration limit);
@@ -95,7 +95,7 @@ class Machine {
   Operations changes_;
 };
 
-// 412 without --guest. `what` is the route or field that asks.
+// Fails with 412 without --guest. `what` names the route or field that needs the machine.
 Result<Machine*> machine_for(Agent& agent, std::string_view what);
 
 }  // namespace envd::agent

@@ -1,4 +1,4 @@
-// POST /mounts and the stream below it.
+// POST /mounts and /mounts/attach.
 #include "agent/machine/handlers.hpp"
 #include "agent/machine/machine.hpp"
 
@@ -7,7 +7,7 @@ namespace {
 
 constexpr std::size_t largest_setup = 256 << 10;
 
-// A folder of the host's seems to belong to the default user, and git would refuse it to root.
+// A mounted host folder appears to be owned by the default user, so git's ownership check would fail for root.
 void let_git_trust_mounts(Sandbox& sandbox) {
   if (sandbox.image_variables.contains("GIT_CONFIG_COUNT")) return;
   sandbox.image_variables.insert(

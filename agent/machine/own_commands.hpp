@@ -1,4 +1,4 @@
-// Commands that the agent runs on its own account. They are listed, and their output is held, like any other.
+// Commands that the agent starts for itself. They are listed, and their output is held, like any other.
 #pragma once
 
 #include <string>

@@ -1,4 +1,4 @@
-// What a restart of the agent must not forget, in a file under /run for root alone.
+// State that must survive a restart of the agent, in a root-only file under /run.
 #pragma once
 
 #include "agent/sandbox.hpp"
@@ -9,7 +9,7 @@ namespace envd::agent {
 bool can_keep_state();
 
 Result<> save_state(const Sandbox& sandbox, bool start_command_ran);
-// Changes nothing if nothing was saved. A file that cannot be read is an error, lest the agent fall open.
+// Changes nothing if nothing was saved. An unreadable file is an error, so that the agent does not fail open.
 Result<> restore_state(Sandbox& sandbox, bool& start_command_ran);
 
 }  // namespace envd::agent

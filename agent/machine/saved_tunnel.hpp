@@ -7,7 +7,7 @@
 
 namespace envd::agent {
 
-// A tunnel across an upgrade: one to a socket in the guest, or else to the agent's own code routes.
+// A tunnel's state across an upgrade. The tunnel leads to a socket in the guest, or to the agent's own code routes.
 struct SavedTunnel {
   static Result<SavedTunnel> of(const TunnelStream& tunnel, const Stream& socket, const Relay& relay) {
     TRY_LET(stream, save_stream(tunnel));

@@ -26,7 +26,7 @@ void write_features(JsonWriter& json, const Agent& agent) {
   json.end_object();
 }
 
-// By flag; times are in milliseconds.
+// Keyed by flag name; times are in milliseconds.
 void write_limits(JsonWriter& json, Limits limits) {
   json.begin_object();
   for (const Limits::Row& row : limits.rows()) {

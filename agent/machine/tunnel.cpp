@@ -13,26 +13,26 @@
 namespace envd::agent {
 namespace {
 
-// Only a server whose backlog is full makes a local caller wait.
+// A local connect() waits only when the server's backlog is full.
 constexpr Duration dial_timeout = 10s;
 
 Task<Result<std::unique_ptr<Stream>>> dial_port(std::string host, std::uint16_t port) {
   const Address server{.host = std::move(host), .port = port};
   CO_TRY_LET(stream, co_await dial(server, dial_timeout));
-  // With nobody listening, a caller that is given this very port as its own gets connected to itself.
+  // TCP self-connect: with no listener, a socket whose ephemeral port equals the target port connects to itself.
   const auto own = local_address(stream->fd());
   if (own && own->port == port && own->host == server.host) co_return os_error(ECONNREFUSED, "connect");
   co_return std::move(stream);
 }
 
-// At whichever address it is bound to, and only if `owner`, when given, made its socket.
+// Connects to the port's listener at whichever address it is bound to. With `owner`, only to a socket of that uid.
 Task<Result<std::unique_ptr<Stream>>> dial_listener(const Agent& agent, std::uint16_t port,
                                                     std::optional<uid_t> owner) {
   auto scan = [] { return guest::open_ports(guest::Protocol::tcp); };
   CO_TRY_LET(listeners, co_await blocking(scan));
   for (const guest::OpenPort& listener : listeners) {
     if (listener.port != port || listener.uid != owner.value_or(listener.uid)) continue;
-    // The forwarder's socket is ours whoever's the server is, and outlasts that by a moment.
+    // Skip the forwarder's socket: it has our uid whoever owns the server, and it briefly outlives the server.
     if (agent.machine && agent.machine->forwards(port) && listener.address == agent.options.forward_ports) continue;
     co_return co_await dial_port(listener.address, port);
   }
@@ -51,8 +51,8 @@ Task<Result<std::unique_ptr<Stream>>> dial_server(const Agent& agent, std::uint1
 // To the bridge, 502 means that the port is closed.
 Error as_refusal(const Error& error) { return error.code == Code::resource_exhausted ? error : error.with_status(502); }
 
-// Gives null for the agent's own code routes. A template's Jupyter server may stand in for them, but no other user's
-// program, which would be sent the code of every caller.
+// Returns null for the agent's own code routes. On the code port, a server of the agent's user, such as a template's
+// Jupyter, may replace them. Another user's may not, since it would receive every client's code.
 Task<Result<std::unique_ptr<Stream>>> find_server(const Agent& agent, std::uint16_t port) {
   const bool is_own = agent.tcp_ports().contains(port);
   if (port != code_port) {

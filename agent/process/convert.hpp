@@ -1,4 +1,4 @@
-// Between the messages of the Process service and the process layer.
+// Conversions between the messages of the Process service and the process layer.
 #pragma once
 
 #include <memory>

@@ -15,11 +15,11 @@ Task<Result<Empty>> close_stdin(Call& call, msg::CloseStdinRequest request);
 Task<Result<Empty>> send_signal(Call& call, msg::SendSignalRequest request);
 Task<Result<Empty>> resize_terminal(Call& call, msg::UpdateRequest request);
 
-// After an upgrade of the agent.
+// These continue a call after an upgrade of the agent.
 Task<Result<>> resume_events(Call& call);
 Task<Result<>> resume_input(Call& call);
 
-// Forgets the entries of the journal that the request confirms, and gives the oldest of the rest.
+// Drops the journal entries that the request acknowledges, and returns the oldest of the rest.
 Task<Result<>> take_journal(Call& call);
 
 }  // namespace envd::agent

@@ -19,7 +19,7 @@ Task<Result<>> write_input(process::Command& command, const std::optional<msg::P
 }
 
 struct SavedInput {
-  std::uint64_t command = 0;  // if it has been named
+  std::uint64_t command = 0;  // its serial, or 0 before `start`
   void describe(Fields& f) { f.add(1, "command", command); }
 };
 

@@ -9,7 +9,7 @@
 namespace envd::agent {
 namespace {
 
-// With the last entry, an answer stays within the 64 KiB that the bridge reads.
+// Leaves room for one more entry within the 64 KiB that the bridge reads of a response.
 constexpr std::size_t page_bytes = 56 << 10;
 
 std::int64_t to_micros(Duration duration) { return duration / 1us; }

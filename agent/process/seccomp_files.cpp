@@ -46,7 +46,7 @@ Result<Profile::Action> to_action(const std::string& action, const std::string& 
   if (errno_text.empty()) return Profile::Action{action, errno_number};
   if (const auto number = parse_integer<int>(errno_text)) return Profile::Action{action, *number};
   const std::string wanted = to_upper(errno_text);
-  // libc has one name for each number.
+  // strerrorname_np gives one name for each number, so it misses these aliases.
   if (wanted == "ENOTSUP") return Profile::Action{action, ENOTSUP};
   if (wanted == "EWOULDBLOCK") return Profile::Action{action, EWOULDBLOCK};
   if (wanted == "EDEADLOCK") return Profile::Action{action, EDEADLOCK};
@@ -81,7 +81,7 @@ struct Applicability {
 
 struct Syscalls {
   std::vector<std::string> names;
-  std::string name;  // older files give one
+  std::string name;  // older files have this in place of `names`
   std::string action;
   std::int32_t errno_ret = EPERM;
   std::string errno_text;

@@ -35,7 +35,7 @@ msg::EventResponse keepalive_event() { return {msg::ProcessEvent{.keepalive = Em
 
 msg::EventResponse end_event(const process::Ending& ending) { return {msg::ProcessEvent{.end = to_message(ending)}}; }
 
-// A piece that is still being sent when a parked connection ends is kept for whoever attaches next.
+// If a parked connection ends while a piece of output is being sent, puts the piece back for the next client.
 struct PieceInFlight {
   ~PieceInFlight() {
     if (offset && connection.is_parked()) reader.put_back(*offset);
@@ -62,7 +62,7 @@ Task<Result<>> follow(Call& call, process::Command& command, process::OutputRead
       call, [&] { return Result<Following>(Following{command.serial(), reader.offset(), has_started_it}); });
   const std::function<std::size_t()> backlog = [&call] { return call.exchange.backlog(); };
   PieceInFlight in_flight{call.exchange.stream(), reader};
-  // After an upgrade it first sends what is left of the last piece, or each upgrade would add one more to that.
+  // After an upgrade, flush the rest of the last piece first. Otherwise each upgrade would add a piece to the backlog.
   for (bool idle = false, is_behind = call.exchange.resumed.has_value(); !reader.finished(); is_behind = false) {
     const process::OutputLog::Next next = is_behind ? process::OutputLog::Next() : reader.take();
     Task<Result<>> sending;
@@ -80,7 +80,7 @@ Task<Result<>> follow(Call& call, process::Command& command, process::OutputRead
     idle = !has_news;
     co_await share_loop();
   }
-  // SDKs tell a timeout by this error with no `end` before it.
+  // SDKs recognise a timeout by this error with no `end` event before it.
   if (has_started_it && command.ending()->timed_out && Clock::now() >= call.deadline) {
     co_return fail(Code::deadline_exceeded, "the call's deadline has passed");
   }

@@ -13,14 +13,14 @@ extern "C" const Elf64_Ehdr __ehdr_start;
 namespace envd::agent {
 namespace {
 
-constexpr unsigned memfd_exec = 0x10;  // MFD_EXEC, which a kernel from 6.3 on may insist on, and an older one refuses
+constexpr unsigned memfd_exec = 0x10;  // MFD_EXEC: Linux 6.3 and later may require it, and older kernels reject it
 
 template <class T>
 bool read_at(int file, std::uint64_t offset, T& into) {
   return ::pread(file, &into, sizeof into, static_cast<off_t>(offset)) == sizeof into;
 }
 
-// A program that lacks only its last pages may well start, and fail later.
+// Checks for truncation too: a binary that lacks only its last pages may well start, and crash later.
 Result<> check_elf(int file, std::uint64_t size) {
   Elf64_Ehdr header{};
   if (!read_at(file, 0, header) || std::memcmp(header.e_ident, ELFMAG, SELFMAG) != 0) {

@@ -1,11 +1,11 @@
-// The binary that is to take over.
+// Receives the new binary for an upgrade.
 #pragma once
 
 #include "agent/call.hpp"
 
 namespace envd::agent {
 
-// Takes the request's body into a sealed file in memory. Fails unless it is a whole program for this CPU.
+// Reads the request body into a sealed memfd. Fails unless it is a complete ELF executable for this CPU.
 Task<Result<Fd>> receive_executable(http::Exchange& exchange);
 
 }  // namespace envd::agent

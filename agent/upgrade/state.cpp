@@ -15,7 +15,7 @@ constexpr std::size_t largest_state = 1 << 30;
 
 }  // namespace
 
-// What is most often busy comes first, and what is large last.
+// The parts that are most often busy are saved first and the large ones last, so that a failed attempt is cheap.
 Result<Handover> save_agent(Agent& agent) {
   Handover state{.version = handover_version, .arguments = agent.options.arguments, .socket_files = agent.socket_files};
   TRY_LET(connections, agent.server->save(agent.upgrade.waits_for_anyone));
@@ -32,7 +32,7 @@ Result<Handover> save_agent(Agent& agent) {
     TRY_LET(machine, agent.machine->save_for_upgrade());
     state.machine = std::move(machine);
   }
-  // An exec waits for every thread, and one may be stuck on a mount that only this process would have served.
+  // execve waits for every thread to exit, and one may be blocked on a FUSE mount that only this process serves.
   const std::size_t mount_threads = state.machine ? guest::Relay::threads * state.machine->mounts.size() : 0;
   if (pool_jobs() > mount_threads) return handover::busy("file work is under way, perhaps on a mount that hangs");
   TRY_LET(commands, agent.commands.save());
@@ -72,7 +72,7 @@ Result<std::unique_ptr<Handover>> read_handover() {
 
 Result<> adopt_agent(Agent& agent, Handover& handover) {
   ::prctl(PR_SET_NAME, handover.process_name.c_str());
-  // First, since what follows may look at a file on one of its mounts.
+  // The machine comes first, since the later steps may access files on its mounts.
   if (agent.machine && handover.machine) TRY(agent.machine->adopt(*handover.machine));
   Upgrade& adopted = agent.upgrade;
   adopted.commands = agent.commands.adopt(std::move(handover.commands));
@@ -81,7 +81,7 @@ Result<> adopt_agent(Agent& agent, Handover& handover) {
   adopted.runs = std::move(runs);
   TRY(agent.watchers.adopt(agent, handover.watchers));
   adopted.paused_at = handover.paused_at;
-  // Each handler runs as far as its first wait, and so has taken what it needs.
+  // Each handler runs until it first suspends, by which time it has taken what it needs from `adopted`.
   for (http::SavedConnection& each : handover.connections) agent.server->adopt(std::move(each), agent.connections);
   for (http::SavedConnection& each : handover.code_connections)
     agent.code_server->adopt(std::move(each), agent.connections);

@@ -13,9 +13,9 @@
 
 namespace envd::agent {
 
-// It rises only for a change that an older reader would get wrong. A reader takes every version up to its own.
+// Raise it only for a change that an older reader would misread. A reader accepts every version up to its own.
 inline constexpr std::uint32_t handover_version = 1;
-// Names the descriptor that holds the state.
+// The environment variable with the number of the descriptor that holds the state.
 inline constexpr const char* handover_variable = "ENVD_HANDOVER_FD";
 
 struct Handover {
@@ -33,7 +33,7 @@ struct Handover {
   std::vector<Listener> listeners;
   std::vector<std::string> socket_files;
   Sandbox::State sandbox;
-  fs::Roots roots;  // as they were resolved at the first start, when no workload could have planted a link
+  fs::Roots roots;  // as resolved at the first start, before any workload could plant a symlink
   process::CgroupTree cgroups;
   process::Supervisor::State commands;
   code::Contexts::State contexts;
@@ -55,11 +55,11 @@ struct Handover {
   }
 };
 
-// Within a handover::Attempt. Fails with the first thing that is busy.
+// Call within a handover::Attempt. Fails at the first part that is busy.
 Result<Handover> save_agent(Agent& agent);
 // Null if this process was not started by an upgrade.
 Result<std::unique_ptr<Handover>> read_handover();
-// Before the loop next runs, and once the agent listens.
+// Call once the agent listens, and before the loop next runs.
 Result<> adopt_agent(Agent& agent, Handover& handover);
 
 }  // namespace envd::agent

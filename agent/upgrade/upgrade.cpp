@@ -19,11 +19,11 @@
 namespace envd::agent {
 namespace {
 
-constexpr std::string_view consent = "envd can take over\n";
+constexpr std::string_view check_passed_line = "envd can take over\n";
 constexpr Duration longest_check = 30s;
 // New requests wait for at most this long at a time, and are then served for four times as long.
 constexpr Duration longest_pause = 100ms;
-constexpr Duration patience_with_the_unauthenticated = 1s;
+constexpr Duration unauthenticated_grace = 1s;
 
 Result<> authorize(const Call& call) {
   const Peer& peer = call.exchange.peer();
@@ -52,7 +52,7 @@ Task<Result<>> with_saved_state(Agent& agent, TimePoint deadline, const StateUse
   } unpause;
   for (const TimePoint began = Clock::now();;) {
     const TimePoint paused_at = Clock::now();
-    agent.upgrade.waits_for_anyone = paused_at < began + patience_with_the_unauthenticated;
+    agent.upgrade.waits_for_anyone = paused_at < began + unauthenticated_grace;
     handover::set_pausing(true);
     for (Duration interval = 100us; Clock::now() < paused_at + longest_pause;
          interval = std::min<Duration>(2 * interval, 5ms)) {
@@ -93,7 +93,7 @@ Task<Result<>> run_check(Agent& agent, int executable, Fd state) {
   const process::OutputLog::Next first = reader.take();
   const std::string_view said =
       std::holds_alternative<process::Piece>(first) ? std::get<process::Piece>(first).bytes : "";
-  if (ending.succeeded() && said == consent) co_return {};
+  if (ending.succeeded() && said == check_passed_line) co_return {};
   co_return fail(Code::invalid_argument, "the file cannot take over from this agent ({}){}{}", ending.status(),
                  said.empty() ? "" : ": ", printable(cut(said.substr(0, 500), '\n').first));
 }
@@ -139,13 +139,13 @@ Task<Result<>> upgrade_agent(Call& call) {
   const TimePoint deadline = Clock::now() + wait;
   const Resumable resumable(call, [] { return Result<Empty>(Empty()); });
 
-  Fd rehearsal;
-  const StateUser keep = [&rehearsal](Fd state, const std::vector<int>&) {
-    rehearsal = std::move(state);
+  Fd trial_state;
+  const StateUser keep = [&trial_state](Fd state, const std::vector<int>&) {
+    trial_state = std::move(state);
     return Result<>();
   };
   CO_TRY(co_await with_saved_state(agent, deadline, keep));
-  CO_TRY(co_await run_check(agent, executable.get(), std::move(rehearsal)));
+  CO_TRY(co_await run_check(agent, executable.get(), std::move(trial_state)));
   log::info("upgrading");
   const StateUser hand_over = [file = executable.get()](Fd state, const std::vector<int>& descriptors) {
     return exec_into(file, state.get(), descriptors);
@@ -155,7 +155,7 @@ Task<Result<>> upgrade_agent(Call& call) {
 
 Task<Result<>> finish_upgrade(Call& call) {
   const TimePoint paused_at = call.agent.upgrade.paused_at;
-  co_await next_turn();  // when everything else has been adopted
+  co_await next_turn();  // wait until everything else has been adopted
   const auto away = std::chrono::duration_cast<std::chrono::microseconds>(Clock::now() - paused_at).count();
   log::info("upgraded", {{"version", product_version()}, {"away_micros", away}});
   call.respond_json(msg::Upgraded{std::string(product_version()), away});
@@ -164,7 +164,7 @@ Task<Result<>> finish_upgrade(Call& call) {
 
 int check_handover() {
   const Result<> could = could_take_over();
-  std::ignore = write_all(STDOUT_FILENO, could ? std::string(consent) : could.error().message + '\n');
+  std::ignore = write_all(STDOUT_FILENO, could ? std::string(check_passed_line) : could.error().message + '\n');
   return could ? 0 : 1;
 }
 

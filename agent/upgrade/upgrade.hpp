@@ -7,10 +7,10 @@
 namespace envd::agent {
 
 Task<Result<>> upgrade_agent(Call& call);
-// In the new binary, which gives the answer.
+// Runs in the new binary, and sends the response.
 Task<Result<>> finish_upgrade(Call& call);
 
-// The command by which an agent asks a binary whether it could take over. It changes nothing.
+// The subcommand that an agent runs on a new binary to check that it could take over. It changes nothing.
 inline constexpr std::string_view check_command = "check-handover";
 int check_handover();
 
