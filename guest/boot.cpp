@@ -26,7 +26,7 @@ namespace {
 using namespace std::string_view_literals;
 
 constexpr auto device_timeout = 10s;
-constexpr unsigned long inert = MS_NOSUID | MS_NODEV | MS_NOEXEC;
+constexpr unsigned long nosuid_nodev_noexec = MS_NOSUID | MS_NODEV | MS_NOEXEC;
 
 struct BootMount {
   const char* type;
@@ -37,19 +37,20 @@ struct BootMount {
   std::size_t percent_of_memory = 0;  // the size of one that lives in memory
 };
 
-constexpr BootMount proc{"proc", "/proc", inert, "", true};
-// In this order, since some lie inside others. Files in memory outlive their writers, so no kill frees them: together
-// these must leave room for a command. The last two keep users from filling /run, and root from crowding out the agent.
+constexpr BootMount proc{"proc", "/proc", nosuid_nodev_noexec, "", true};
+// Ordered, since some lie inside others. Files in memory outlive their writers, so an OOM kill does not free them: the
+// sizes together must leave room for a command. /run/lock and /run/envd are separate so that users cannot fill /run,
+// and root cannot use up the agent's space.
 constexpr std::array boot_mounts{
     proc,
     BootMount{"devtmpfs", "/dev", MS_NOSUID, "mode=755", true, 1},
     BootMount{"devpts", "/dev/pts", MS_NOSUID | MS_NOEXEC, "gid=5,mode=620,ptmxmode=666", false},
     BootMount{"tmpfs", "/dev/shm", MS_NOSUID | MS_NODEV, "mode=1777", false, 50},
-    BootMount{"mqueue", "/dev/mqueue", inert, "", false},
-    BootMount{"sysfs", "/sys", inert, "", false},
-    BootMount{"cgroup2", "/sys/fs/cgroup", inert, "", false},
+    BootMount{"mqueue", "/dev/mqueue", nosuid_nodev_noexec, "", false},
+    BootMount{"sysfs", "/sys", nosuid_nodev_noexec, "", false},
+    BootMount{"cgroup2", "/sys/fs/cgroup", nosuid_nodev_noexec, "", false},
     BootMount{"tmpfs", "/run", MS_NOSUID | MS_NODEV, "mode=755", true, 10},
-    BootMount{"tmpfs", "/run/lock", inert, "mode=1777", false, 1},
+    BootMount{"tmpfs", "/run/lock", nosuid_nodev_noexec, "mode=1777", false, 1},
     BootMount{"tmpfs", "/run/envd", MS_NOSUID | MS_NODEV, "mode=755,size=8m,nr_inodes=1k", false},
 };
 
@@ -75,7 +76,7 @@ Result<> mount_once(const BootMount& entry) {
   return os_error(errno, "mount {} on {}", entry.type, entry.path);
 }
 
-// A disk that cannot be written to would leave the agent no place for its socket.
+// Ignores --keep-run on a read-only disk, which would leave the agent no place for its socket.
 bool keeps_run(const BootOptions& options, const std::string& root) {
   return options.keep_run && ::access((root + "/run").c_str(), W_OK) == 0;
 }
@@ -99,7 +100,7 @@ void attach_console() {
   for (int fd = 0; console && fd <= STDERR_FILENO; ++fd) ::dup2(console->get(), fd);
 }
 
-// Drivers find their devices in the background.
+// Retries until the device exists, since drivers probe asynchronously.
 template <class Attempt>
 Result<> once_the_device_appears(const Attempt& attempt) {
   const TimePoint deadline = Clock::now() + device_timeout;
@@ -134,7 +135,7 @@ Result<> load_module(const std::string& path) {
   return os_error(errno, "load '{}'", path);
 }
 
-// Keeps the running binary in reach once the initramfs is not. A bind mount shares its pages.
+// Keeps the running binary reachable after the switch from the initramfs. A bind mount shares its pages.
 Result<> keep_binary(const std::string& path) {
   TRY(put_file(path, ""));
   if (::mount("/proc/self/exe", path.c_str(), nullptr, MS_BIND, nullptr) < 0) return os_error(errno, "bind '{}'", path);
@@ -188,7 +189,7 @@ void add_usual_paths() {
   if (::mkdir("/tmp", 0755) == 0) ::chmod("/tmp", 01777);
 }
 
-// The kernel's default lets any user hard-link a file that only root may read into their home, for the agent to serve.
+// By default the kernel lets any user hard-link a root-only file into their home, from where the agent would serve it.
 Result<> protect_links() {
   TRY(write_control("/proc/sys/fs/protected_hardlinks", "1"));
   return write_control("/proc/sys/fs/protected_symlinks", "1");
@@ -260,7 +261,7 @@ Result<> boot(const BootOptions& options) {
 
   for (const std::string& file : module_files(options.modules)) {
     TRY(load_module(file));
-    // Left behind in the initramfs, it would hold memory for good.
+    // A module file left in the initramfs would hold memory for good.
     if (!options.root.empty() && is_in_memory(file)) ::unlink(file.c_str());
   }
   if (!options.root.empty()) TRY(switch_root(options));

@@ -1,5 +1,4 @@
-// From the kernel's hand-over to a machine that can run commands. Only for PID 1 with --guest, before any thread
-// starts.
+// Sets up a freshly booted machine so that it can run commands. Only for PID 1 with --guest, before any thread starts.
 #pragma once
 
 #include <optional>
@@ -23,7 +22,7 @@ struct BootOptions {
   void add_to(Flags& flags);
 };
 
-// Mounts /proc first if this is PID 1 and nobody has. Any other process only reads.
+// As PID 1, first mounts /proc if it is not mounted. Any other process only reads.
 Result<std::string> read_kernel_command_line();
 
 // What is mounted already stays as it is.

@@ -31,8 +31,8 @@ Result<> reseed_kernel(std::string_view entropy) {
   pool[1] = static_cast<int>(entropy.size());
   std::memcpy(&pool[2], entropy.data(), entropy.size());
   if (::ioctl(device.get(), RNDADDENTROPY, pool.data()) < 0) return os_error(errno, "add entropy");
-  // Left alone, the generator would go on for a minute without looking at its pool. Linux before 4.17 cannot be told to
-  // (EINVAL), and one that is still short of its first seed has nothing to replace (ENODATA).
+  // Force a reseed, or the generator would ignore the pool for a minute. Linux before 4.17 lacks this ioctl (EINVAL),
+  // and a generator that is not yet seeded has nothing to replace (ENODATA).
   if (::ioctl(device.get(), RNDRESEEDCRNG) < 0 && errno != EINVAL && errno != ENODATA) {
     return os_error(errno, "reseed the kernel");
   }

@@ -1,4 +1,4 @@
-// What a restored snapshot gets wrong until the host says otherwise: the time, and its random state.
+// Corrects what is stale in a restored snapshot, with data from the host: the time, and the random state.
 #pragma once
 
 #include <string_view>
@@ -13,7 +13,7 @@ namespace envd::guest {
 bool clock_needs_setting(Timestamp guest, Timestamp host);
 Result<> correct_clock(Timestamp host);
 
-// Mixes the bytes into the kernel's pool. All that it gives out from then on depends on them.
+// Mixes the bytes into the kernel's entropy pool and reseeds, so that all later random output depends on them.
 Result<> reseed_kernel(std::string_view entropy);
 
 }  // namespace envd::guest

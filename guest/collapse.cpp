@@ -14,7 +14,7 @@ namespace envd::guest {
 namespace {
 
 constexpr std::uintptr_t chunk_size = 2 << 20;
-// A larger mapping is no heap but a reservation, such as a sanitizer's, and would take minutes to walk.
+// A larger mapping is an address reservation, such as a sanitizer's, not heap, and would take minutes to walk.
 constexpr std::uintptr_t largest_region = std::uintptr_t{64} << 30;
 constexpr int madv_collapse = 25;  // Linux 6.1; glibc 2.36 has no name for it
 
@@ -60,7 +60,7 @@ Result<CollapseReport> collapse_heap() {
       if (mostly_resident(chunk) && ::madvise(chunk, chunk_size, madv_collapse) == 0) ++accepted;
     }
   }
-  // madvise succeeds alike on a chunk that was huge before.
+  // madvise also succeeds on a chunk that was already huge.
   report.collapsed = std::clamp(huge_chunks() - huge_before, 0, accepted);
   report.already_huge = accepted - report.collapsed;
   report.skipped = report.chunks - accepted;

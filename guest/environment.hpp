@@ -7,8 +7,8 @@
 
 namespace envd::guest {
 
-// NAME=VALUE lines. Values are literal, later lines win, and a line that starts with # is a comment.
-// Any other line is skipped with a warning.
+// NAME=VALUE lines. Values are literal, except in NAME:base64=VALUE. Later lines win, and a line that starts with # is
+// a comment. Any other line is skipped with a warning.
 std::map<std::string, std::string> parse_environment_file(std::string_view text);
 // Those of /etc/envd/environment, which need not exist.
 std::map<std::string, std::string> image_environment();

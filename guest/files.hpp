@@ -10,15 +10,15 @@
 
 namespace envd::guest {
 
-// What outlives the agent but not the machine. Anyone may look inside; each secret has a mode of its own.
+// For files that outlive the agent but not the machine. It is world-readable; each secret file has its own mode.
 inline constexpr std::string_view run_directory = "/run/envd";
 std::string run_path(std::string_view name);
 
 Result<> make_directories(const std::string& path);
 // A file that does not exist is empty.
 Result<std::string> read_if_present(const std::string& path);
-// Readers see the old content or the new. Makes the directory, writes through a symlink, and leaves alone a file that
-// has this content already. It does not wait for the disk, which /init has no time for.
+// Replaces the file atomically. Creates the directory, writes through a symlink, and leaves alone a file that has this
+// content already. It does not fsync, which would be too slow for /init.
 Result<> put_file(const std::string& path, std::string_view content, mode_t mode = 0644);
 // With every symlink followed; unchanged if it does not exist.
 std::string resolved(const std::string& path);

@@ -14,7 +14,7 @@ constexpr Duration scan_interval = 1s;
 constexpr std::size_t most_ports = 1024;
 constexpr std::size_t most_connections = 4096;
 
-// The address of each, by port; IPv4 if there is the choice.
+// The address of each loopback listener, by port. IPv4 is preferred.
 Result<std::map<std::uint16_t, std::string>> loopback_servers() {
   TRY_LET(ports, open_ports(Protocol::tcp));
   std::map<std::uint16_t, std::string> servers;
@@ -66,7 +66,7 @@ Task<> PortForwarder::dial_and_relay(Fd socket, Address server) {
 
 Task<> PortForwarder::relay(std::unique_ptr<Connection> connection) {
   relaying_.insert(connection.get());
-  // How it ended is the two ends' business.
+  // Ignore the result: both peers see a failure on their own sockets.
   static_cast<void>(co_await connection->relay.run(connection->caller, *connection->callee));
   relaying_.erase(connection.get());
 }
@@ -89,7 +89,7 @@ void PortForwarder::update(const std::map<std::uint16_t, std::string>& servers) 
       continue;
     }
     if (forwards_.size() >= most_ports) continue;
-    // Someone may serve this port there already, or the address may not be the guest's yet. Each scan tries again.
+    // The port may be in use at that address, or the address may not be assigned yet. Each scan tries again.
     auto listener = listen_on({.host = address_, .port = port});
     if (!listener) {
       log::debug("cannot forward a port", {{"error", listener.error().message}});

@@ -13,8 +13,8 @@
 
 namespace envd::guest {
 
-// Makes servers that listen on loopback reachable at the same port of another address. It looks for them each second.
-// Past 1,024 ports the rest are left out, and past 4,096 connections callers wait in the kernel's backlog.
+// Makes servers that listen on loopback reachable at the same port of another address. It scans for them each second.
+// Past 1,024 ports the rest are left out, and past 4,096 connections clients wait in the kernel's backlog.
 class PortForwarder {
  public:
   struct State {
@@ -33,7 +33,7 @@ class PortForwarder {
     void describe(Fields& f) { f.add(1, "ports", ports).add(2, "connections", connections); }
   };
 
-  // `own_ports` are the agent's, which are on loopback to be out of reach.
+  // `own_ports` are the agent's, and are never forwarded: they are on loopback so as to be unreachable from outside.
   PortForwarder(std::string address, std::set<std::uint16_t> own_ports, const State& adopted);
   Result<State> save() const;
 

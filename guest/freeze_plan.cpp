@@ -11,7 +11,8 @@ namespace {
 
 constexpr std::array<std::string_view, 4> workload{"terminals", "commands", upstream_workload[0], upstream_workload[1]};
 
-// `_system` commands run in the first. The rest keep the agent restartable, its log drained and NFS mountable.
+// Never frozen. `_system` commands run in the first. The rest keep the agent restartable, its log drained and NFS
+// mountable.
 constexpr std::array<std::string_view, 7> allowlist{
     "system",
     "socats",
@@ -52,10 +53,11 @@ struct Walk {
         return;
       }
       ++plan.visited;
-      const auto shelters = [&](std::string_view spared) { return is_above(path, spared); };
+      const auto is_ancestor_of = [&](std::string_view spared) { return is_above(path, spared); };
       if (std::find(allowlist.begin(), allowlist.end(), path) != allowlist.end()) {
         ++plan.allowlisted;
-      } else if (path == own || shelters(own) || std::any_of(allowlist.begin(), allowlist.end(), shelters)) {
+      } else if (path == own || is_ancestor_of(own) ||
+                 std::any_of(allowlist.begin(), allowlist.end(), is_ancestor_of)) {
         descend(path);
       } else {
         consider(path);

@@ -9,7 +9,7 @@
 
 namespace envd::guest {
 
-// Where E2B's envd keeps its commands, some of which may still run if it came before this agent.
+// The cgroups of E2B's envd. Its commands may still be running there if it ran before this agent.
 inline constexpr std::array<std::string_view, 2> upstream_workload{"ptys", "user"};
 
 enum class FreezeMode {
@@ -21,11 +21,11 @@ struct FreezePlan {
   std::vector<std::string> targets;  // relative to the root; freezing one freezes all below it
   int visited = 0;
   int allowlisted = 0;
-  int already_frozen = 0;  // by the guest itself, as `docker pause` does: not ours to thaw
+  int already_frozen = 0;  // by the guest itself, as `docker pause` does; we must not thaw these
   bool truncated = false;
 };
 
-// Whether that cgroup itself has been told to freeze.
+// Whether that cgroup's own cgroup.freeze is set.
 bool is_frozen(const std::string& root, std::string_view cgroup);
 
 // `own` is the agent's cgroup, relative to `root` like the targets. `ours` are those that an earlier freeze holds.

@@ -41,7 +41,7 @@ Result<> set_frozen(const std::string& root, const std::string& cgroup, bool fro
   return write_control(fmt::format("{}/{}/cgroup.freeze", root, cgroup), frozen ? "1" : "0");
 }
 
-// The targets go on record, beside those already `held`, before any is frozen.
+// Writes the targets, with those already `held`, to the record file before freezing any.
 FreezeOutcome freeze_cgroups(const std::string& root, std::vector<std::string> held, FreezeMode mode,
                              std::size_t limit) {
   FreezeOutcome outcome{plan_freeze(root, own_cgroup(root), held, mode, limit)};
@@ -78,7 +78,7 @@ bool log_is_on_root() {
          output.st_dev == root.st_dev;
 }
 
-// `done_already` is the errno that says so.
+// `done_already` is the errno that means the filesystem is already in the requested state.
 Task<Result<>> control_root(unsigned long request, int done_already, const char* verb) {
   auto job = [=]() -> Result<> {
     TRY_LET(root, open_at(AT_FDCWD, "/", O_RDONLY | O_DIRECTORY));
@@ -98,7 +98,7 @@ WorkloadFreezer::WorkloadFreezer(std::string root, std::function<void(bool)> ann
       if (!cgroup.empty()) frozen_.emplace_back(cgroup);
     }
   }
-  // E2B's envd keeps no record of what it has frozen, and thaws these whoever froze them.
+  // E2B's envd keeps no record of what it has frozen, and always thaws these cgroups, so take them over if frozen.
   for (const std::string_view cgroup : upstream_workload) {
     if (is_frozen(root_, cgroup) && std::ranges::count(frozen_, cgroup) == 0) frozen_.emplace_back(cgroup);
   }

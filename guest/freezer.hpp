@@ -1,5 +1,5 @@
-// Stills the workload and the root filesystem for a snapshot. All calls are idempotent and take turns.
-// None may be cancelled, or it could leave frozen what is not on record.
+// Freezes the workload and the root filesystem for a snapshot. All calls are idempotent and serialised. Do not cancel
+// one: it could leave something frozen with no record of it.
 #pragma once
 
 #include <functional>
@@ -16,7 +16,7 @@ namespace envd::guest {
 
 struct FreezeOutcome {
   FreezePlan plan;
-  std::vector<std::string> requested;  // the targets that took the request
+  std::vector<std::string> requested;  // the targets whose cgroup.freeze was written
 };
 
 // Of the cgroups that were asked to freeze.
@@ -28,14 +28,13 @@ struct FreezeProgress {
 
 class WorkloadFreezer {
  public:
-  // `root` is the cgroup that holds the commands' branches; if empty, there is nothing to freeze.
-  // What an earlier run of the agent left frozen is taken over.
-  // `announce` hears of a freeze before it begins, and of a thaw once it is done.
+  // `root` is the cgroup that holds the commands' branches; if empty, there is nothing to freeze. What an earlier run
+  // of the agent left frozen is taken over. `announce` is called before a freeze begins, and after a thaw is done.
   WorkloadFreezer(std::string root, std::function<void(bool frozen)> announce);
 
-  // Asks, and does not wait. A freeze that nobody thaws is undone after 10 minutes.
+  // Requests the freeze, and does not wait for it. A watchdog thaws the workload after 10 minutes.
   Task<Result<FreezeOutcome>> freeze(FreezeMode mode, std::size_t limit);
-  // Ends when all have stopped, on a thaw, or at the limit. This one may be cancelled.
+  // Returns when all the cgroups are frozen, on a thaw, or after `limit`. This call may be cancelled.
   Task<FreezeProgress> wait(std::vector<std::string> cgroups, Duration limit);
   Task<Result<>> thaw();
 

@@ -7,10 +7,10 @@
 
 namespace envd::guest {
 
-// The text of a hosts file in which `name` stands for `address` alone. Other names and comments stay.
+// Returns the text of a hosts file with `name` mapped to `address` only. Other names and comments stay.
 std::string with_host(std::string_view hosts, std::string_view name, std::string_view address);
 
-// Does that to /etc/hosts. Blocks.
+// Applies `with_host` to /etc/hosts. Blocks.
 Result<> set_host(std::string_view name, std::string_view address);
 
 bool is_hostname(std::string_view name);

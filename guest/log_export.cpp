@@ -29,7 +29,7 @@ Result<Url> parse_url(std::string_view text) {
 }
 
 struct LogExporter::Queue {
-  // Tells whether it was empty.
+  // Returns whether the queue was empty.
   bool push(std::string_view line) {
     const std::lock_guard lock(mutex);
     const bool was_empty = waiting.empty();
@@ -50,7 +50,7 @@ struct LogExporter::Queue {
   std::mutex mutex;
   std::deque<std::string> waiting;
   std::size_t size = 0;
-  Event filled;  // the loop thread's alone
+  Event filled;  // used only on the loop thread
 };
 
 LogExporter::LogExporter() : queue_(std::make_shared<Queue>()) {
@@ -62,7 +62,7 @@ LogExporter::LogExporter() : queue_(std::make_shared<Queue>()) {
 LogExporter::~LogExporter() { log::tee({}); }
 
 void LogExporter::direct(const Metadata& metadata) {
-  // After a resume, whatever was under way is talking to a host that is no longer there.
+  // After a resume, any request in flight is on a connection to the previous host.
   sender_.cancel();
   connection_.reset();
   if (metadata.log_url.empty()) return;
@@ -90,7 +90,7 @@ Task<> LogExporter::send_all() {
     }
     auto sent = co_await within(timeout, send(std::move(*line)));
     if (!sent) sent.emplace(fail(Code::deadline_exceeded, "the collector does not answer"));
-    // Once for each outage, or the warnings would feed themselves.
+    // Warn once per outage: each warning is itself a log line to export.
     if (!*sent && !failing) log::warn("cannot export the log", {{"error", sent->error().message}});
     failing = !*sent;
     if (failing) connection_.reset();

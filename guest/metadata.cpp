@@ -19,7 +19,7 @@ Task<Result<std::string>> ask(http::RequestHead head) {
   co_return std::move(answer.body);
 }
 
-Task<Result<Metadata>> converse() {
+Task<Result<Metadata>> fetch_with_session_token() {
   http::RequestHead login{"PUT", "/latest/api/token"};
   login.headers.add("X-metadata-token-ttl-seconds", "60");
   CO_TRY_LET(session, co_await ask(std::move(login)));
@@ -36,7 +36,7 @@ Task<Result<Metadata>> converse() {
 }  // namespace
 
 Task<Result<Metadata>> fetch_metadata() {
-  auto outcome = co_await within(timeout, converse());
+  auto outcome = co_await within(timeout, fetch_with_session_token());
   if (!outcome) outcome.emplace(fail(Code::deadline_exceeded, "no answer"));
   if (!*outcome) co_return outcome->error().with_context("the metadata service");
   co_return std::move(*outcome);

@@ -23,7 +23,7 @@ struct Metadata {
   }
 };
 
-// One attempt, of bounded length.
+// One attempt, with a timeout.
 Task<Result<Metadata>> fetch_metadata();
 
 }  // namespace envd::guest

@@ -14,7 +14,7 @@ struct CpuTimes {
   unsigned count = 0;
 };
 
-// In bytes. What is used is all that the kernel could not hand out.
+// In bytes. `used` is MemTotal minus MemAvailable.
 struct Memory {
   std::uint64_t total = 0;
   std::uint64_t used = 0;

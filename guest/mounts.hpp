@@ -14,7 +14,7 @@ struct Mount {
 
 // Takes the format of /proc/self/mounts, and keeps its order: oldest first.
 std::vector<Mount> parse_mounts(std::string_view table);
-// Touches none of them, so a dead server cannot hang it. Empty without /proc.
+// Reads only /proc, so a dead file server cannot hang it. Empty without /proc.
 std::vector<Mount> current_mounts();
 
 }  // namespace envd::guest

@@ -1,4 +1,4 @@
-// The sockets that wait for callers in the agent's network namespace. Reading them blocks.
+// The listening sockets in the agent's network namespace. Reading them blocks.
 #pragma once
 
 #include <sys/types.h>
@@ -30,7 +30,7 @@ struct OpenPort {
 std::vector<OpenPort> parse_socket_table(std::string_view table, Protocol protocol);
 Result<std::vector<OpenPort>> open_ports(Protocol protocol);
 
-// Names the lowest pid that holds each. That takes a look at every descriptor of every process that we may see.
+// Sets each port's owner to the lowest pid that holds its socket. This scans every descriptor of every visible process.
 void find_owners(std::vector<OpenPort>& ports);
 
 }  // namespace envd::guest

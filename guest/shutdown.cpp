@@ -22,7 +22,7 @@ Task<> until_childless() {
   while (::waitid(P_ALL, 0, &ignored, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0) co_await sleep_for(10ms);
 }
 
-// Firecracker has no power switch on x86: it exits when the guest resets, and boots its guests with reboot=k.
+// Firecracker has no power-off on x86: it exits when the guest resets, and boots its guests with reboot=k.
 bool ends_by_reset() {
   const auto line = read_file("/proc/cmdline");
   if (!line) return false;
@@ -37,7 +37,7 @@ std::vector<int> shutdown_signals() {
 }
 
 Task<> stop_all_processes(Duration grace) {
-  // An interactive shell ignores SIGTERM, and a stopped process acts on nothing. Terminals are hung up by their owner.
+  // A stopped process needs SIGCONT to act on SIGTERM. Interactive shells ignore SIGTERM; the caller sends them SIGHUP.
   ::kill(-1, SIGTERM);
   ::kill(-1, SIGCONT);
   const bool ended = co_await within(grace, until_childless());
@@ -51,7 +51,7 @@ void power_off(int signal) {
   log::info("powering off");
   auto mounts = current_mounts();
   std::reverse(mounts.begin(), mounts.end());
-  // First, since sync would wait for ever on a server that has gone.
+  // Unmount NFS first, since sync would wait for ever on a server that has gone.
   for (const Mount& mount : mounts) {
     if (mount.type.starts_with("nfs")) ::umount2(mount.path.c_str(), MNT_FORCE | MNT_DETACH);
   }

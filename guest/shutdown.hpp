@@ -1,4 +1,4 @@
-// The end of the machine. Only for PID 1 with --guest.
+// Shuts the machine down. Only for PID 1 with --guest.
 #pragma once
 
 #include <vector>
@@ -8,14 +8,14 @@
 
 namespace envd::guest {
 
-// What poweroff, halt and reboot send to PID 1, busybox's and systemd's alike, and what the kernel makes of
+// The signals that poweroff, halt and reboot send to PID 1 (busybox's and systemd's), and the kernel's for
 // Ctrl-Alt-Del.
 std::vector<int> shutdown_signals();
 
 // Sends every process SIGTERM, and SIGKILL to those left after `grace`. The reaper must be running.
 Task<> stop_all_processes(Duration grace);
 
-// Leaves every disk clean and ends the machine. `signal` is what asked for it, or 0.
+// Syncs the disks, remounts them read-only and powers off. `signal` is the one that asked for the shutdown, or 0.
 [[noreturn]] void power_off(int signal);
 
 }  // namespace envd::guest

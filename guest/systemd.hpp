@@ -1,4 +1,4 @@
-// The two protocols of systemd that a service speaks: sd_listen_fds(3) and sd_notify(3). Without it both do nothing.
+// systemd's sd_listen_fds(3) and sd_notify(3) protocols. Without systemd, both functions do nothing.
 #pragma once
 
 #include <string_view>

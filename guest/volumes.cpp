@@ -26,8 +26,8 @@ bool has_nfs_at(const std::string& path) {
                      [&](const Mount& mount) { return mount.path == path && mount.type.starts_with("nfs"); });
 }
 
-// The record of a mount is its real path, a NUL, and what it was made for. It outlives a restart of the agent, and it
-// spares resolving the path, which would ask the old server.
+// A mount's record file holds its real path, source and lifecycle, separated by NULs. It survives a restart of the
+// agent, and avoids resolving the path, which would contact the old server.
 Result<> mount_volume(const Volume& volume, const std::string& lifecycle) {
   const std::string record_file = run_path("volumes/" + to_hex(sha256(volume.path)));
   const std::string wanted = volume.source + '\0' + lifecycle;

@@ -1,4 +1,4 @@
-// NFS volumes, mounted by the system call itself: the image needs no mount.nfs, rpcbind or statd.
+// NFS volumes, mounted directly with mount(2): the image needs no mount.nfs, rpcbind or statd.
 #pragma once
 
 #include <map>
@@ -21,8 +21,8 @@ Result<std::string> nfs_options(const Volume& volume);
 
 class Volumes {
  public:
-  // Mounts them side by side, within 10 s. One that is mounted already is mounted afresh only if its source or
-  // `lifecycle` differs: a resumed guest's handles mean nothing to its new server. Call it once at a time.
+  // Mounts the volumes concurrently, with a 10 s timeout. An existing mount is replaced only if its source or
+  // `lifecycle` differs: a resumed guest's file handles are stale on its new server. Calls must not overlap.
   Task<Result<>> mount(std::vector<Volume> volumes, std::string lifecycle);
 
  private:
@@ -30,7 +30,7 @@ class Volumes {
   Task<> attempt(Volume volume, std::string lifecycle);
 
   std::map<std::string, Error> failures_;  // by path
-  TaskGroup attempts_;                     // a mount cannot be called off, so these may outlast their call
+  TaskGroup attempts_;                     // mount(2) cannot be cancelled, so these may outlast their call
 };
 
 }  // namespace envd::guest

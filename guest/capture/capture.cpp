@@ -19,7 +19,7 @@
 namespace envd::guest {
 namespace {
 
-// Any would do, since the steering ignores it. This one is in no server's way.
+// Any port would do, since the sk_lookup program ignores it. This one is unlikely to conflict with a server.
 constexpr std::uint16_t capture_port = 1;
 
 template <class Value>
@@ -31,7 +31,8 @@ Result<Fd> open_transparent(int type) {
   const sockaddr_in address{AF_INET, htons(capture_port), {htonl(egress_resolver)}};
   Fd socket(::socket(AF_INET, type | SOCK_CLOEXEC, 0));
   const int fd = socket.get();
-  // Each accepted connection counts as bound to the port that it was meant for, which a server may want too.
+  // SO_REUSEADDR: each accepted connection counts as bound to its destination port, which a server may want to bind
+  // too.
   bool works = socket && set_option(fd, SOL_SOCKET, SO_REUSEADDR, 1) && set_option(fd, SOL_IP, IP_TRANSPARENT, 1) &&
                ::bind(fd, reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0;
   if (works && type == SOCK_STREAM) works = set_option(fd, SOL_TCP, TCP_NODELAY, 1) && ::listen(fd, SOMAXCONN) == 0;
@@ -73,7 +74,7 @@ Task<> CapturedConnection::until_abandoned() {
 Result<std::unique_ptr<Capture>> Capture::start() {
   TRY_LET(listener, open_transparent(SOCK_STREAM));
   TRY_LET(queries, open_transparent(SOCK_DGRAM));
-  // An answer must come from port 53, and a socket bound there would be in the way of a workload's own resolver.
+  // A raw socket: an answer must come from port 53, and binding that would conflict with a workload's own resolver.
   Fd answers(::socket(AF_INET, SOCK_RAW | SOCK_CLOEXEC | SOCK_NONBLOCK, IPPROTO_RAW));
   if (!answers) return os_error(errno, "open a raw socket");
   TRY_LET(changes, watch_addresses());
@@ -107,7 +108,7 @@ std::unique_ptr<Capture> Capture::adopt(const State& state) {
 
 Task<> Capture::follow_addresses() {
   for (std::array<char, 1> ignored{};;) {
-    (void)co_await address_changes_.read(ignored);  // an error says that notices were lost, which is also a notice
+    (void)co_await address_changes_.read(ignored);  // an error means lost notifications, so refresh then too
     const auto addresses = own_addresses();
     const Result<> exempted = addresses ? steering_.exempt(*addresses) : addresses.error();
     if (!exempted) log::warn("a local address may be taken for an outside one", {{"error", exempted.error().message}});
@@ -169,7 +170,7 @@ void Capture::answer(const CapturedQuery& query, std::string_view message) const
 
 Result<> write_resolver_settings() {
   const std::string path = "/etc/resolv.conf";
-  // A link leads to the file of a resolver such as systemd's, which forwards nothing while only lo is up.
+  // A symlink points to the file of a resolver such as systemd-resolved, which forwards nothing while only lo is up.
   if (struct stat file{}; ::lstat(path.c_str(), &file) == 0 && S_ISLNK(file.st_mode)) ::unlink(path.c_str());
   return put_file(path, fmt::format("nameserver {}\n", capture_address));
 }

@@ -13,17 +13,18 @@
 
 namespace envd::guest {
 
-// Closing it resets it, unless it has ended cleanly.
+// Closing it sends a TCP reset, unless `end_cleanly` was called.
 class CapturedConnection final : public Stream {
  public:
   explicit CapturedConnection(Fd socket);
 
-  // Where the program meant it to go.
+  // The address that the program connected to.
   sockaddr_in destination() const;
   void end_cleanly();
-  // A reset drops what has been written and not yet sent.
+  // Waits until all written data has been sent, since a reset would drop the rest.
   Task<> until_sent();
-  // Ends some time after the program has closed it. Until a probe fails, that looks like a half-close.
+  // Completes some time after the program has closed its socket. Until a keep-alive probe fails, that looks like a
+  // half-close.
   Task<> until_abandoned();
 };
 

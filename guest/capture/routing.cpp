@@ -15,7 +15,7 @@
 namespace envd::guest {
 namespace {
 
-// Next to the resolver's. With no address but loopback, getaddrinfo's AI_ADDRCONFIG would ask for none.
+// The address after the resolver's. With only 127.0.0.1, getaddrinfo's AI_ADDRCONFIG would look up no addresses.
 constexpr std::uint32_t guest_address = egress_resolver + 1;
 constexpr std::uint32_t loopback_index = 1;
 constexpr std::uint8_t table = 101;

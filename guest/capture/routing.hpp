@@ -17,7 +17,7 @@ bool has_default_route();
 bool has_network_device();
 
 Result<std::set<in_addr_t>> own_addresses();
-// A socket that turns readable when those change.
+// A netlink socket that becomes readable when the guest's addresses change.
 Result<Fd> watch_addresses();
 
 }  // namespace envd::guest

@@ -17,7 +17,7 @@ constexpr std::uint32_t tcp_slot = 0;
 constexpr std::uint32_t udp_slot = 1;
 constexpr std::uint32_t most_own_addresses = 1024;
 
-// The kernel refuses a call unless all that it does not use is zero.
+// bpf() fails unless all unused fields are zero.
 bpf_attr blank_attributes() {
   bpf_attr attributes;
   std::memset(&attributes, 0, sizeof attributes);
@@ -55,7 +55,7 @@ Result<> change_map(bpf_cmd command, const Fd& map, std::uint32_t key, int value
   return {};
 }
 
-// Just enough of an assembler for one program, whose branches either skip ahead or leave.
+// Just enough of an assembler for one program, whose branches either skip ahead or jump to the exit.
 class Program {
  public:
   enum Register : std::uint8_t { result = 0, first = 1, second = 2, third = 3, context = 6, socket = 7, frame = 10 };
@@ -93,7 +93,7 @@ class Program {
   std::vector<std::size_t> exits_;
 };
 
-// Leaving with no socket assigned lets the kernel look for a server as usual.
+// Exiting with no socket assigned lets the kernel do its usual socket lookup.
 std::vector<bpf_insn> assemble(const Fd& sockets, const Fd& exempt) {
   using enum Program::Register;
   Program p;

@@ -1,5 +1,5 @@
-// An sk_lookup BPF program that hands two sockets of ours whatever is sent to an address that is not the guest's: one
-// gets every TCP connection, and the other every datagram for port 53. It needs Linux 5.9, and no module.
+// An sk_lookup BPF program that steers traffic for addresses other than the guest's to two of our sockets: one gets
+// every TCP connection, and the other every datagram for port 53. It needs Linux 5.9, and no module.
 #pragma once
 
 #include <netinet/in.h>
@@ -11,10 +11,10 @@
 
 namespace envd::guest {
 
-// Whether this kernel knows such programs. Loads none.
+// Whether this kernel supports sk_lookup programs. Loads none.
 bool can_steer();
 
-// It lasts as long as this object.
+// The program stays attached for the life of this object.
 class Steering {
  public:
   struct State {

@@ -1,7 +1,7 @@
-// The nodes that the guest's kernel holds, and the name by which it knows each, as the relay has seen them pass.
+// The nodes that the guest's kernel has cached, and the name of each, as learnt from the relayed requests.
 //
-// A new server knows none of this, and the kernel cannot be made to drop a name that is in use. So the server is told
-// each such name, and says if the host has changed it.
+// A new server has none of this state, and the kernel cannot be made to drop a name that is in use. So each such name
+// is sent to the server, which reports whether it has changed on the host.
 #pragma once
 
 #include <cstdint>
@@ -43,9 +43,9 @@ class CachedNodes {
   bool has(std::uint64_t id) const { return nodes_.contains(id); }
   std::vector<std::uint64_t> ids() const;
 
-  // The server may no longer know any of them.
+  // Marks every node as unconfirmed: the server may no longer know it.
   void doubt_all() { ++epoch_; }
-  // The mount_confirm requests that the server lacks for this node, innermost first. Each is given once.
+  // The mount_confirm requests for this node and its unconfirmed ancestors, innermost first. Each is returned once.
   std::vector<std::string> confirm(std::uint64_t id);
 
  private:
@@ -53,11 +53,11 @@ class CachedNodes {
   struct Node {
     std::uint64_t lookups = 0;
     std::uint64_t epoch = 0;
-    Name name;  // of several, the last that was seen
+    Name name;  // the last seen, if it has several
   };
 
   void note_entry(std::uint64_t id, const Name& name);
-  // Gives the node that had it, or 0.
+  // Removes the name, and returns the node that had it, or 0.
   std::uint64_t take_name(const Name& name);
   void give_name(std::uint64_t id, const Name& name);
 

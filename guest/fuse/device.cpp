@@ -9,13 +9,13 @@ namespace {
 
 constexpr std::size_t page_size = 4096;
 
-// An answer that comes too late is refused, which harms nobody.
+// The kernel refuses a reply that comes too late, which is harmless.
 void send(int device, std::uint64_t unique, std::int32_t code, std::string_view body) {
   const fuse_out_header header{static_cast<std::uint32_t>(sizeof header + body.size()), code, unique};
   (void)write_all(device, std::string(bytes_of(header)).append(body));
 }
 
-// No write-back cache, so that the host has a write when it returns. Locks stay in this kernel.
+// No write-back cache, so a write has reached the host when it returns. File locks stay local to this kernel.
 Result<> answer_init(int device) {
   Buffer request(FUSE_MIN_READ_BUFFER);
   const ssize_t size = ::read(device, request.space().data(), request.size());
@@ -33,7 +33,7 @@ Result<> answer_init(int device) {
   return {};
 }
 
-// INIT can only lower it, and the default of 128 KiB leaves the stream idle between reads.
+// INIT can only lower the read-ahead, and the default of 128 KiB leaves the stream idle between reads.
 void raise_read_ahead(const std::string& path) {
   struct statx status{};
   if (::statx(AT_FDCWD, path.c_str(), AT_STATX_DONT_SYNC, 0, &status) < 0) return;
@@ -60,7 +60,7 @@ Result<Fd> mount_fuse(const std::string& path, bool read_only) {
 
 void unmount_fuse(const std::string& path) { ::umount2(path.c_str(), MNT_FORCE | MNT_DETACH); }
 
-// A remount does that, even if it changes nothing.
+// A remount drops unused dentries, even if it changes no option.
 void drop_cached_names(const std::string& path) {
   const Fd context(::fspick(AT_FDCWD, path.c_str(), FSPICK_CLOEXEC));
   if (context) ::fsconfig(context.get(), FSCONFIG_CMD_RECONFIGURE, nullptr, nullptr, 0);

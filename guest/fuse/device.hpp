@@ -14,13 +14,13 @@ inline constexpr std::string_view host_mount_type = "fuse.envd";
 // Mounts, and answers the kernel's INIT. Gives the device, which does not block. A kernel without
 // FUSE is `unimplemented`.
 Result<Fd> mount_fuse(const std::string& path, bool read_only);
-// Whoever still uses the mount gets errors.
+// Forced and lazy: processes that still use the mount get errors.
 void unmount_fuse(const std::string& path);
 
-// Has the kernel forget the names that nothing has open.
+// Makes the kernel drop the mount's unused dentries.
 void drop_cached_names(const std::string& path);
 void drop_cached_node(int device, std::uint64_t node);
-// Unlike those two, it never waits for a request.
+// Unlike the two functions above, this never blocks on a pending request.
 void drop_cached_attributes(int device, std::uint64_t node);
 void fail_request(int device, std::uint64_t unique, int error);
 

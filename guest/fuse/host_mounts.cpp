@@ -10,7 +10,7 @@
 namespace envd::guest {
 namespace {
 
-// Also those that an earlier run of the agent has left dead.
+// This includes dead mounts left by an earlier run of the agent.
 void unmount_all_but(const std::vector<std::string>& paths) {
   for (const Mount& mount : current_mounts()) {
     if (mount.type == host_mount_type && std::ranges::count(paths, mount.path) == 0) unmount_fuse(mount.path);
@@ -35,7 +35,7 @@ Task<Result<>> HostMounts::set(MountSetup setup) {
   }
   for (const MountPoint& point : setup.mounts) {
     if (std::ranges::count(mounted_, point, &Mounted::point) > 0) continue;
-    // Resolved first: until the host attaches, a look at the mount itself would wait.
+    // Resolve the path before mounting: until the host attaches, any access to the mount would block.
     auto mount = [point]() -> Result<std::pair<std::string, Fd>> {
       TRY(make_directories(point.path));
       std::string real_path = resolved(point.path);

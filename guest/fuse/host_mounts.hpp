@@ -22,7 +22,7 @@ class HostMounts {
   Result<std::vector<State>> save() const;
   Result<> adopt(const std::vector<State>& all);
 
-  // Mounts what is missing and unmounts what is not named. What is right already stays, with its open files.
+  // Mounts what is missing and unmounts what is not listed. Unchanged mounts stay, with their open files.
   Task<Result<>> set(MountSetup setup);
   // Null if there is none.
   std::shared_ptr<Relay> find(std::string_view key) const;

@@ -1,7 +1,7 @@
-// Tells the guest's kernel what it has cached of one mount that is out of date.
+// Sends cache invalidations for one mount to the guest's kernel.
 //
-// That takes a thread of its own: the kernel may make a notification wait for a request, which the relay must be free
-// to answer.
+// It needs its own thread: the kernel may block a notification until a request is answered, so the relay must stay free
+// to answer it.
 #pragma once
 
 #include <condition_variable>
@@ -16,7 +16,7 @@ class Notifier {
  public:
   Notifier(int device, std::string path) : device_(device), path_(std::move(path)) {}
 
-  // False if too many wait already.
+  // Queues a notification. Returns false if the queue is full.
   bool pass_on(std::string_view notification);
   // Drops every name that is not in use, and the attributes and content of these nodes.
   void drop_all(std::vector<std::uint64_t> nodes);

@@ -18,7 +18,7 @@ namespace {
 constexpr std::size_t most_queued_bytes = 4 << 20;
 constexpr Duration tick = 500ms;
 constexpr Duration tick_in_refresh = 2ms;
-// One who waits there may hold a lock that the refresh needs.
+// Bounded, since a caller that waits at the gate may hold a lock that the refresh needs.
 constexpr Duration longest_at_gate = 2s;
 
 fuse_in_header header_of(std::string_view request) { return struct_at<fuse_in_header>(request); }
@@ -66,15 +66,15 @@ void Relay::run() {
                                   {doorbell_.get(), POLLIN}}};
     const bool is_refreshing = stream_.has_spoken && (has_unconfirmed_ || stream_.gate_opens_by != TimePoint());
     const bool may_sleep = !is_waiting && !is_refreshing && buffer_.size() == 0;
-    const int patience = may_sleep ? -1 : static_cast<int>(to_millis(is_refreshing ? tick_in_refresh : tick));
+    const int poll_timeout_ms = may_sleep ? -1 : static_cast<int>(to_millis(is_refreshing ? tick_in_refresh : tick));
     working.unlock();
-    const int ready = ::poll(events.data(), events.size(), patience);
+    const int ready = ::poll(events.data(), events.size(), poll_timeout_ms);
     working.lock();
     if (ready == 0 && !is_waiting) {
       buffer_ = Buffer(0);
       stream_.frames.shrink();
     }
-    // At most a tick counts, since the clock leaps over a pause.
+    // Count at most one tick, since the clock jumps after a pause of the VM.
     const TimePoint now = Clock::now();
     if (is_waiting) silence_ += std::min(now - before, tick);
     before = now;
@@ -112,7 +112,7 @@ bool Relay::take_requests() {
       forget(one.nodeid, one.nlookup);
     }
   } else if (header.opcode == FUSE_INTERRUPT) {
-    // The answer is on its way, or the timeout is.
+    // Ignored: the request will be answered, or time out.
   } else if (silence_ >= timeout_) {
     fail_request(device_.get(), header.unique, EIO);
   } else {
@@ -121,7 +121,7 @@ bool Relay::take_requests() {
   return true;
 }
 
-// The host hears only of the last one, which is when it can close a deleted file.
+// Only a node's last FORGET is sent to the host, which can then close a deleted file.
 void Relay::forget(std::uint64_t node, std::uint64_t lookups) {
   if (!nodes_.forget(node, lookups) || silence_ >= timeout_) return;
   std::string request = own_request(FUSE_FORGET, node, bytes_of(fuse_forget_in{lookups}));
@@ -129,7 +129,7 @@ void Relay::forget(std::uint64_t node, std::uint64_t lookups) {
     enqueue(std::move(request));
     return;
   }
-  // They come by the thousand and get no answer, so they share a write.
+  // FORGETs come by the thousand and get no answer, so they are batched into one write.
   queued_bytes_ += request.size();
   unsent_.back() += request;
 }
@@ -147,7 +147,7 @@ Result<> Relay::send() {
         unsent_.pop_front();
         continue;
       }
-      // These spare the server a search for the node.
+      // Confirming the node's path first spares the server a search for it.
       for (std::string& request : nodes_.confirm(next.nodeid)) enqueue(std::move(request), true);
     }
     const std::string_view rest = std::string_view(unsent_.front()).substr(stream_.sent);
@@ -209,7 +209,7 @@ void Relay::refresh() {
   has_unconfirmed_ = true;
 }
 
-// Once the kernel has forgotten all that it can, what is left is in use.
+// Once the kernel has dropped all that it can, the remaining nodes are in use, and are confirmed with the server.
 void Relay::finish_refresh(bool device_is_empty) {
   const auto is_confirm = [](const std::string& request) { return header_of(request).opcode == mount_confirm; };
   const bool is_quiet = device_is_empty && notifier_.is_idle();
@@ -237,7 +237,7 @@ void Relay::detach(bool was_orderly) {
     if (!was_orderly) bytes_of(request_in_doubt).copy(&request[offsetof(fuse_in_header, pid)], sizeof request_in_doubt);
     unsent_.push_front(std::move(request));
   }
-  // The next stream gets its own of these.
+  // Drop hello and confirm requests: the next stream gets new ones.
   std::erase_if(unsent_, [this](const std::string& request) {
     const bool is_spent = header_of(request).opcode == mount_hello || header_of(request).opcode == mount_confirm;
     if (is_spent) queued_bytes_ -= request.size();
@@ -249,7 +249,7 @@ void Relay::detach(bool was_orderly) {
   stream_ = {};
 }
 
-// Until the host is heard from again, callers fail at once.
+// Fails all pending requests with EIO. Until the host responds again, new ones fail at once.
 void Relay::give_up() {
   const auto fail_caller = [this](const std::string& request) {
     if (!has_caller(request)) return false;
@@ -257,7 +257,7 @@ void Relay::give_up() {
     queued_bytes_ -= request.size();
     return true;
   };
-  // Half a request cannot be taken back, so its stream goes too.
+  // A partly sent request cannot be withdrawn, so its stream is dropped too.
   if (stream_.sent > 0) detach(false);
   std::erase_if(unanswered_, fail_caller);
   std::erase_if(unsent_, fail_caller);

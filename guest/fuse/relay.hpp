@@ -1,10 +1,11 @@
-// Carries one mount's requests to the host and its answers back, over whichever stream is attached now.
+// Relays one mount's FUSE requests to the host and the answers back, over whichever stream is attached now.
 //
-// It runs on threads of its own, so the agent's file calls can use the mount like anyone else. A request is kept until
-// it has been answered: when a stream dies, callers wait, and the next stream gets their requests again.
+// It runs on its own threads, so the agent's file calls can use the mount like any other process. A request is kept
+// until it has been answered: when a stream dies, callers block, and their requests are resent on the next stream.
 //
 // The host may change anything while no stream is attached. Every path into the mount needs the root's attributes, so
-// those are dropped when a stream ends, and requests for them wait at a gate until the kernel's cache is right again.
+// those are invalidated when a stream ends, and requests for them are held back (the "gate") until the kernel's cache
+// has been refreshed.
 #pragma once
 
 #include <atomic>
@@ -49,15 +50,15 @@ class Relay {
     }
   };
 
-  // It ends when the filesystem is unmounted. From the loop thread, as are all the public functions.
+  // The relay ends when the filesystem is unmounted. Call this, like all the public functions, on the loop thread.
   static Result<std::shared_ptr<Relay>> start(Fd device, std::string path, Duration timeout);
   Relay(Fd device, Fd doorbell, std::string path, Duration timeout);
 
-  // Takes the place of the stream before.
+  // Replaces the previous stream.
   void attach(Fd socket, const User& default_user);
   bool has_ended() const { return has_ended_; }
 
-  // In saved_relay.cpp. The relay stands still from `save` until the attempt is over.
+  // In saved_relay.cpp. The relay is paused from `save` until the handover attempt is over.
   Result<State> save();
   static Result<std::shared_ptr<Relay>> adopt(const State& state, std::string path);
 
@@ -68,7 +69,7 @@ class Relay {
     MountFrames frames{16};
     bool has_spoken = false;
     TimePoint gate_opens_by{};
-    std::size_t sent = 0;  // of the first unsent request
+    std::size_t sent = 0;  // bytes already sent of the first request in `unsent_`
     std::deque<std::string> kept;
   };
 
@@ -95,7 +96,7 @@ class Relay {
   std::mutex mutex_;
   Stream offered_;  // under the mutex
 
-  // The rest is the relaying thread's, which holds this whenever it is not waiting.
+  // The remaining members belong to the relay thread, which holds this mutex except while in poll().
   std::mutex working_;
   Stream stream_;
   CachedNodes nodes_;
@@ -105,7 +106,7 @@ class Relay {
   std::deque<std::string> unsent_;
   std::deque<std::string> unanswered_;
   std::size_t queued_bytes_ = 0;
-  Duration silence_{};  // while callers waited
+  Duration silence_{};  // how long the host has been silent with requests pending
 };
 
 }  // namespace envd::guest
