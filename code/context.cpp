@@ -7,7 +7,7 @@ namespace {
 
 RunEnd shell_end(int exit_code) {
   RunEnd end{.exit_code = exit_code};
-  // Stock clients know nothing of exit codes, and would take a failure for a success.
+  // Stock clients ignore exit codes, and would take a failure for a success.
   if (exit_code != 0) end.error = {"ExitStatus", std::to_string(exit_code)};
   return end;
 }
@@ -26,7 +26,7 @@ Task<Result<std::shared_ptr<Driver>>> Context::ready_driver() {
     driver_ = driver;
     auto ready = co_await driver->until_ready();
     if (ready) has_started_ = true;
-    if (ready || driver_ != driver) continue;  // the latter after a restart meanwhile
+    if (ready || driver_ != driver) continue;  // the driver differs if the context was restarted meanwhile
     driver_.reset();
     co_return std::move(ready.error());
   }

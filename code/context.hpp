@@ -15,14 +15,14 @@ struct ContextSpec {
   bool is_default = false;
   std::string user;
   std::string cwd;
-  // What it was made from, for after an upgrade of the agent.
+  // Serialises the request that created the context, for an upgrade of the agent.
   std::function<std::string()> save_request;
-  // Called for each new interpreter, which thus gets the environment of its own time.
+  // Called for each new interpreter, so that it gets the current environment.
   std::function<Result<process::CommandSpec>()> describe_command;
 };
 
-// State that cells share. It runs them one at a time, in the order in which they came, and starts an interpreter
-// whenever it has none. For the loop thread.
+// Interpreter state that cells share. Runs cells one at a time, in order of arrival, and starts an interpreter whenever
+// it has none. Use it only on the loop thread.
 class Context {
  public:
   Context(process::Supervisor& supervisor, ContextSpec spec);
@@ -39,11 +39,11 @@ class Context {
 
   // Starts the interpreter ahead of the first cell.
   Task<Result<>> warm_up();
-  // Does not end before the run has, and is not to be cancelled: abandon the run instead.
+  // Returns once the run has ended. Do not cancel it: abandon the run instead.
   Task<> execute(Cell cell, std::shared_ptr<Run> run);
-  // Of the cell that runs now, if there is one.
+  // Interrupts the running cell, if there is one.
   void interrupt();
-  // Both end the cell that runs now. Those that wait run after a restart, and fail after closing.
+  // Both end the running cell. Queued cells run after `restart`, and fail after `close`.
   Task<> restart();
   Task<> close();
 
@@ -60,7 +60,7 @@ class Context {
   std::list<std::pair<const Cell*, std::shared_ptr<Run>>> queue_;  // the current one too
   std::shared_ptr<Run> current_;
   int count_ = 0;
-  std::string untold_loss_;  // why the state was lost, when no client was there to hear
+  std::string untold_loss_;  // why the state was lost, if no client has been sent that yet
   bool has_started_ = false;
   bool closed_ = false;
 };

@@ -8,7 +8,7 @@
 namespace envd::code {
 namespace {
 
-// A name must be able to stand in a path as it is.
+// A name must be usable in a URL path without escaping.
 Result<> check_name(std::string_view name) {
   constexpr std::size_t longest = 64;
   const auto is_allowed = [](char c) {
@@ -84,7 +84,7 @@ Task<> Contexts::remove(std::shared_ptr<Context> context) {
 Task<> Contexts::execute(std::shared_ptr<Context> context, Cell cell, std::shared_ptr<Run> run,
                          [[maybe_unused]] Charge charge) {
   co_await context->execute(std::move(cell), run);
-  // Or misspelt languages would use up the limit.
+  // Drop a context whose kernel never started, or misspelt languages would use up the limit.
   const bool is_kernel = context->spec().language.kind == Language::Kind::jupyter_kernel;
   if (is_kernel && run->end() && !context->has_started()) std::erase(contexts_, context);
 }

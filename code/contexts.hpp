@@ -8,7 +8,7 @@
 
 namespace envd::code {
 
-// All contexts, and the runs under way in them. For the loop thread.
+// All contexts, and the runs under way in them. Use it only on the loop thread.
 class Contexts {
  public:
   struct State {
@@ -30,7 +30,8 @@ class Contexts {
   std::shared_ptr<Context> find(std::string_view key) const;
   // The default context of that user and language, made if there is none.
   Result<std::shared_ptr<Context>> default_for(ContextSpec spec);
-  // The same, for a listing. It starts nothing, and counts towards the limit only once it is used.
+  // Adds that default context so that it is listed. It starts no interpreter, and counts towards the limit only once it
+  // is used.
   void offer_default(ContextSpec spec);
   // Starts its interpreter too. If that fails, or the task is cancelled, no context is left.
   Task<Result<std::shared_ptr<Context>>> create(ContextSpec spec);

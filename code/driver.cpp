@@ -15,9 +15,10 @@ namespace {
 
 constexpr Duration start_limit = 60s;
 constexpr std::size_t largest_message = 32 << 20;
-// How long the start of a line waits for its end.
-constexpr Duration line_patience = 50ms;
-// The waits after each SIGINT. It is repeated since a child may have taken it, or it came just before a system call.
+// How long a partial line is held, waiting for its newline.
+constexpr Duration partial_line_timeout = 50ms;
+// The wait after each SIGINT. The signal is repeated since a child may have consumed it, or it may have arrived just
+// before a blocking syscall.
 constexpr std::array<Duration, 3> interrupt_waits{1s, 2s, 2s};
 constexpr std::string_view lost_state = "Its state is lost, and the next run starts a new one.";
 
@@ -46,7 +47,7 @@ class Driver::Forwarder {
     if (!adopted) return;
     out_.set_held(adopted->held_out);
     err_.set_held(adopted->held_err);
-    release_at_ = Clock::now() + line_patience;
+    release_at_ = Clock::now() + partial_line_timeout;
   }
 
   CellProgress save() const { return {reader_.offset(), out_.held(), err_.held()}; }
@@ -63,7 +64,7 @@ class Driver::Forwarder {
     co_await forever();
   }
 
-  // All that has been written by now, however full the run is.
+  // Forwards all output written so far, ignoring the run's backpressure.
   void catch_up(std::string (LineJoiner::*take)()) {
     command_.read_pending_output();
     while (take_piece()) {
@@ -72,7 +73,7 @@ class Driver::Forwarder {
   }
 
  private:
-  // What background work wrote between runs belongs to neither.
+  // Skips what background work wrote between runs, which belongs to no run.
   static std::uint64_t skip(process::Command& command) {
     command.read_pending_output();
     return command.output().size();
@@ -86,7 +87,8 @@ class Driver::Forwarder {
     std::string ready = (is_out ? out_ : err_).add(piece->bytes);
     const bool other_waits = (is_out ? err_ : out_).holds_text();
     if (!ready.empty() && !other_waits) release_at_ = TimePoint::max();
-    if (out_.holds_text() || err_.holds_text()) release_at_ = std::min(release_at_, Clock::now() + line_patience);
+    if (out_.holds_text() || err_.holds_text())
+      release_at_ = std::min(release_at_, Clock::now() + partial_line_timeout);
     run_.add(is_out ? RunEvent::Kind::out : RunEvent::Kind::err, std::move(ready));
     return true;
   }
@@ -152,16 +154,17 @@ Task<> Driver::until_ended() {
   co_await command_->until_ended();
 }
 
-// A forked child may hold the other end for ever. What was sent before can still be read.
+// Forces EOF when the interpreter ends, since a forked child may keep the other end open. Data already sent can still
+// be read.
 Task<> Driver::close_channel_at_end() {
   co_await until_ended();
   ::shutdown(channel_.fd(), SHUT_RDWR);
 }
 
 Task<std::optional<std::string>> Driver::next_message() {
-  static std::array<char, 64 << 10> buffer;  // copied from before any other task can run
+  static std::array<char, 64 << 10> buffer;  // shared: copied out before any other task can run
   Charge charge;
-  std::string dropped;  // the reason
+  std::string dropped;  // why the message was dropped
   for (std::size_t searched = 0;;) {
     if (const std::size_t end = received_.find('\n', searched); end != std::string::npos) {
       std::string line = std::exchange(received_, received_.substr(end + 1));
@@ -198,7 +201,7 @@ Task<Result<>> Driver::until_ready() {
   const std::string& program = language_.command.front();
   const bool is_kernel = language_.kind == Language::Kind::jupyter_kernel;
   const auto unavailable = [&](std::string_view advice) {
-    // Any name may be a kernel's, so one that is not is the caller's mistake.
+    // An unknown language is tried as a Jupyter kernel, so a missing kernel is the client's error.
     if (!is_kernel) return fail(Code::internal, "{} code cannot run in this image: {}", language_.name, advice);
     return fail(Code::invalid_argument, "'{}' is not python, javascript, typescript or bash, and no kernel runs it: {}",
                 language_.name, advice);
@@ -224,7 +227,7 @@ Task<Result<>> Driver::until_ready() {
 }
 
 Task<> Driver::converse(std::string request, Run& run, Forwarder& output, Outcome& outcome) {
-  std::ignore = co_await channel_.write(request);  // if that fails, reading tells the rest
+  std::ignore = co_await channel_.write(request);  // a failure also shows when reading
   std::string().swap(request);
   for (;;) {
     co_await run.until_room();
@@ -283,7 +286,7 @@ RunError Driver::cause_of_end() const {
     return {"OutOfMemory",
             fmt::format("The {} interpreter ran out of memory and was killed. {}", language_.name, lost_state)};
   }
-  // Without cgroups nothing says that it was the kernel.
+  // Without cgroups an OOM kill cannot be told from any other SIGKILL.
   const std::string_view guess = ending.signal == SIGKILL ? ", perhaps for lack of memory" : "";
   return {"UnexpectedEndOfExecution",
           fmt::format("The {} interpreter ended ({}{}). {}", language_.name, ending.status(), guess, lost_state)};

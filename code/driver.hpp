@@ -11,8 +11,8 @@
 
 namespace envd::code {
 
-// One interpreter, running as an ordinary command. Destroying it kills that. One of its tasks runs at a time, and is
-// not to be cancelled unless the Driver goes too.
+// One interpreter, running as an ordinary command. Destroying the Driver kills it. Run one of its tasks at a time, and
+// cancel one only if the Driver is destroyed too.
 class Driver {
  public:
   struct Outcome {
@@ -20,35 +20,35 @@ class Driver {
     std::optional<int> exit_code;  // nothing if the interpreter has ended
   };
 
-  // `spec` says as whom, where and within what limits; the program is filled in here.
+  // `spec` sets the user, the directory and the limits; the program is filled in here.
   static Result<std::shared_ptr<Driver>> launch(process::Supervisor& supervisor, const Language& language,
                                                 process::CommandSpec spec);
   Driver(Language language, std::shared_ptr<process::Command> command, Fd channel);
   Driver(const Language& language, std::shared_ptr<process::Command> command, const SavedDriver& saved);
   Result<SavedDriver> save() const;
-  // If so, `execute` goes on with that cell, and takes no request.
+  // Whether a cell was running at an upgrade. If so, `execute` continues that cell, and takes no request.
   bool has_adopted_cell() const { return adopted_cell_.has_value(); }
   Driver(const Driver&) = delete;
   Driver& operator=(const Driver&) = delete;
   ~Driver();
 
   Task<Result<>> until_ready();
-  // Adds all that the cell does to `run`, and heeds its interrupt.
+  // Adds the cell's output and results to `run`, and interrupts the cell when `run` is interrupted.
   Task<Outcome> execute(std::string request, Run& run);
 
-  // Kills the interpreter, with its process group. The first reason given is the one that a run will tell.
+  // Kills the interpreter, with its process group. A run reports the first reason given.
   void stop(RunError reason);
   Task<> until_ended();
-  // These two once it has ended.
+  // Call this and `own_exit_code` only after the interpreter has ended.
   RunError cause_of_end() const;
-  // What a shell would give as its status, if it ended of its own accord.
+  // The interpreter's exit code, or nullopt if a signal killed it.
   std::optional<int> own_exit_code() const;
 
  private:
   class Forwarder;
 
   Task<> close_channel_at_end();
-  // Nothing at the end of the channel.
+  // Returns nullopt at EOF on the channel.
   Task<std::optional<std::string>> next_message();
   Task<> converse(std::string request, Run& run, Forwarder& output, Outcome& outcome);
   Task<> enforce_interrupt(Run& run, const Outcome& outcome);

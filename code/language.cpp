@@ -47,7 +47,7 @@ std::string shell_quoted(std::string_view text) {
   return quoted + '\'';
 }
 
-// The first line tells: a carriage return elsewhere may be meant.
+// Converts CRLF only if the first line ends with it: a carriage return elsewhere may be intended.
 std::string with_unix_line_ends(std::string_view code) {
   if (!cut(code, '\n').first.ends_with('\r')) return std::string(code);
   std::string converted;

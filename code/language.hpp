@@ -1,10 +1,10 @@
-// The languages, and what the agent and a driver say to each other. No I/O.
+// The languages, and the protocol between the agent and a driver. No I/O.
 //
 // A driver starts with its own source on descriptor 4 and a socket on 3. Its stdout and stderr are the code's alone, so
 // nothing printed can pass for a message. It sends lines of ASCII:
 //
 //   ready               once
-//   unavailable ADVICE  in its place: the image lacks something, and this is what to install
+//   unavailable ADVICE  instead of ready: the image lacks something, and ADVICE says what to install
 //   began               it has read a cell, and from now on SIGINT interrupts that
 //   {...}               a result or an error, as /execute answers it
 //   done CODE           all of the cell's output is written; CODE is a shell's exit code
@@ -40,13 +40,13 @@ struct Language {
   Kind kind = Kind::interpreter;
 
   bool is_shell() const { return kind == Kind::shell; }
-  // Refuses what the interpreter could not be given.
+  // Refuses a cell that cannot be passed to the interpreter.
   Result<> check(const Cell& cell) const;
   std::string request(const Cell& cell, int count) const;
 };
 
-// By name or short name, whatever the case. No name is Python, and one that we do not know is taken for a
-// Jupyter kernel's.
+// Finds a language by name or alias, ignoring case. An empty name is Python; an unknown one is taken for a Jupyter
+// kernel.
 Result<Language> find_language(std::string_view name);
 
 }  // namespace envd::code

@@ -34,8 +34,8 @@ struct RunEnd {
 
 struct SavedRun;
 
-// Passes what one cell does from its context to whoever asked for it. When a little has piled up, the context waits,
-// and so in the end does the code.
+// Carries one cell's events from its context to the client. The queue is small: when it is full the context waits, and
+// that backpressure eventually blocks the code.
 class Run {
  public:
   explicit Run(std::uint64_t id = 0) : id_(id) {}
@@ -44,17 +44,17 @@ class Run {
   SavedRun save() const;
   std::uint64_t id() const { return id_; }
 
-  // For the one who asked.
-  int count() const { return count_; }  // 0 until its turn has come
+  // Called by the consumer of the events.
+  int count() const { return count_; }  // 0 until the cell starts
   const std::optional<RunEnd>& end() const { return end_; }
-  // Until there are events, or the end.
+  // Waits until the run begins, has events, or ends.
   Task<> until_news();
   std::vector<RunEvent> take();
   void interrupt();
-  // Drops whatever comes. A cell that has begun runs on, and one that still waits never will.
+  // Discards all further events. A cell that has begun keeps running, and a queued one never starts.
   void abandon();
 
-  // For the context.
+  // Called by the context.
   void begin(int count);
   void add(RunEvent::Kind kind, std::string text);
   void finish(RunEnd end);
@@ -76,14 +76,14 @@ class Run {
   Event changed_;
 };
 
-// Text from one stream, given out in whole lines and whole characters where it can be. Interpreters run unbuffered, and
-// write a line and its end apart, but clients expect to get them together.
+// Buffers text from one stream into whole lines and whole UTF-8 characters where it can. Interpreters run unbuffered,
+// and write a line and its newline separately, but clients expect to get them together.
 class LineJoiner {
  public:
   // Gives what is ready, which may be nothing.
   std::string add(std::string_view bytes);
   bool holds_text() const;
-  // Gives all but the start of a character.
+  // Returns all the held text except an incomplete UTF-8 character at its end.
   std::string take_text();
   const std::string& held() const { return held_; }
   void set_held(std::string text) { held_ = std::move(text); }

@@ -1,4 +1,4 @@
-// Contexts across an upgrade of the agent. An interpreter goes on with the driver that it was started with.
+// The state of contexts across an upgrade of the agent. A running interpreter keeps the driver that it started with.
 #pragma once
 
 #include <optional>
@@ -19,7 +19,7 @@ struct SavedRun {
   std::optional<handover::SavedError> refusal;
   std::optional<RunError> error;
   std::optional<int> exit_code;
-  Cell cell;  // of one that waits for its turn
+  Cell cell;  // only for a run that is still queued
   void describe(Fields& f) {
     f.add(1, "id", id).add(2, "count", count).add(3, "events", events).add(4, "has_news", has_news);
     f.add(5, "interrupted", interrupted).add(6, "abandoned", abandoned).add(7, "has_ended", has_ended);

@@ -23,9 +23,9 @@ __envd_ran() {
   builtin trap '' INT
 }
 
-# An interrupt may drop this call, so another comes with each, and only one reports. The report comes
-# last: a child that was forked as the interrupt came has missed it, and bash waits for that child
-# after the next command. The agent has to see the run go on meanwhile, and interrupt again.
+# An interrupt may discard this call, so the agent resends it with each interrupt, and only one call reports. The report
+# comes last: a child forked just as the interrupt arrived has missed it, and bash waits for that child after the next
+# command. The agent must see the run as unfinished meanwhile, so that it interrupts again.
 __envd_end__() {
   builtin trap '' INT
   builtin set +e

@@ -1,7 +1,7 @@
-// The first of the texts on descriptor 4. Each other one is a module's file name, then its source.
+// The first of the texts on descriptor 4. Each later text is a module's file name, then its source.
 const sources = new Map(texts.slice(1).map((text) => text.split(/\n(.*)/s, 2)));
 const nodeRequire = require;
-// A cell may declare any global's name for itself, so our modules get these as parameters.
+// A cell may redeclare any global, so our modules get these as parameters.
 const globals = {
   ...{ Array, Buffer, Error, JSON, Map, Object, Promise, Set, SyntaxError },
   ...{ clearTimeout, process, setImmediate, setTimeout },

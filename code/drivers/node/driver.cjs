@@ -20,11 +20,13 @@ const interruption = { code: "ERR_SCRIPT_EXECUTION_INTERRUPTED" };
 let interrupt; // while a cell runs
 const neverWoken = new Int32Array(new SharedArrayBuffer(4));
 const sleep = Atomics.wait.bind(null, neverWoken, 0, 0);
-// Node crashes if the promise that the inspector awaits is collected. It is the first that a cell makes.
+// Node crashes if the promise that the inspector awaits is garbage-collected, so it is held here.
+// It is the first promise that a cell creates.
 const unsettled = new Set();
 let onNextPromise;
 
-// For where an interrupt may strike: a stream that is cut short in a write never writes again.
+// A synchronous write, for code that SIGINT may abort: a stream that is aborted in a write never
+// writes again.
 function writeAll(fd, bytes) {
   for (let done = 0; done < bytes.length; ) {
     try {
@@ -56,7 +58,7 @@ function unwrap({ value, unserializableValue, objectId }) {
   return found;
 }
 
-// The stack of code that did not compile has no frames, and so does not say where.
+// Adds the position to a compile error, whose stack has no frames.
 function withPlace(error, { lineNumber, columnNumber }, count) {
   const bare = types.isNativeError(error) && withoutOurFrames(`${error.stack}`);
   if (bare && bare === `SyntaxError: ${error.message}`) {
@@ -65,7 +67,7 @@ function withPlace(error, { lineNumber, columnNumber }, count) {
   return error;
 }
 
-// During a run, notices of an interrupt are all that the agent sends.
+// Drains the channel. During a run, the agent sends only interrupt notices.
 function takeNotices() {
   try {
     return readSync(3, Buffer.alloc(16)) > 0;
@@ -74,15 +76,16 @@ function takeNotices() {
   }
 }
 
-// Until the first await there is no event loop to hear a signal, so `work` runs with breakOnSigint.
-// As that ends, Node has no handler for a moment, and SIGINT would kill it. Each signal comes 200 ms
-// after its notice: so leave only if there is no notice, or else wait here for the signal.
+// Until the first await no event loop runs to handle a signal, so `work` runs with breakOnSigint.
+// When that ends, Node briefly has no handler, and SIGINT would kill it. The agent sends each
+// signal 200 ms after a notice on the channel, so return only if there is no notice, and otherwise
+// wait here for the signal.
 function runInterruptibly(work) {
   let noticed = false;
   globalThis[key] = () => {
     const start = process.uptime();
     work();
-    if (process.uptime() - start < 0.02) return; // a short cell is gone long before any signal
+    if (process.uptime() - start < 0.02) return; // a short cell ends long before any signal
     while (takeNotices()) {
       noticed = true;
       sleep(400);
@@ -155,8 +158,8 @@ function report(error) {
   }
 }
 
-// The agent's notice of an interrupt. Its signal follows only if the cell keeps us from reading this.
-function heedNotice() {
+// Handles the agent's interrupt notice. SIGINT follows only if the cell blocks us from reading it.
+function handleInterruptNotice() {
   if (!interrupt) return;
   process.kill(0, "SIGINT"); // for the cell's children
   interrupt();
@@ -166,7 +169,7 @@ function compile(source, count) {
   try {
     return asScripts(compileTypes ? compileTypes(source, count) : source, isTypeScript);
   } catch (error) {
-    channel.write("began\n"); // the agent takes no error before that
+    channel.write("began\n"); // the agent ignores errors before "began"
     throw error;
   }
 }
@@ -211,7 +214,7 @@ async function run(count, source, variables) {
   }
   interrupt = undefined;
   hook.disable();
-  await new Promise(setImmediate); // so that a rejection that nobody handled is told in this run
+  await new Promise(setImmediate); // so that this run reports any unhandled rejection
   session.post("Runtime.releaseObjectGroup", { objectGroup: "cell" });
   for (const [name, value] of previous) {
     if (value === undefined) delete process.env[name];
@@ -228,7 +231,7 @@ channel.on("data", (piece) => {
   received += piece.length;
   if (!header) {
     let start = Buffer.concat(pieces);
-    for (; start[0] === 10; start = start.subarray(1)) heedNotice();
+    for (; start[0] === 10; start = start.subarray(1)) handleInterruptNotice();
     pieces = [start];
     const end = start.indexOf("\n");
     if (end < 0) return;
@@ -262,7 +265,8 @@ process.on("SIGINT", () => interrupt?.());
 process.on("uncaughtException", (error) => {
   process.stderr.write(`Uncaught ${withoutOurFrames(inspect(error))}\n`);
 });
-// A cell is the main module, as scripts ask before they act. Node sets `module` again after this file.
+// Make a cell the main module, since scripts check `require.main`. Node resets `module` after this
+// file, hence nextTick.
 process.nextTick(() => {
   globalThis.require.main = globalThis.module;
   process.argv[1] = globalThis.$import.meta.filename;

@@ -1,5 +1,6 @@
-// Rewrites what only a module may say, since cells run as scripts. Lines keep their numbers.
-// There is no parser here: V8 says where a script's first error is, and the statement there is replaced.
+// Rewrites module-only syntax (import, export), since cells run as scripts. Lines keep their
+// numbers. There is no parser here: V8 reports where a script's first error is, and the statement
+// there is replaced.
 const { Session } = require("node:inspector");
 const { createRequire } = require("node:module");
 const { pathToFileURL } = require("node:url");
@@ -24,7 +25,7 @@ function namesIn(list = "") {
   return items.filter((item) => item.length > 0).map((item) => [item[0], item.at(-1)]);
 }
 
-// An import of a type names nothing that exists, so only JavaScript's are checked.
+// An imported TypeScript type does not exist at run time, so names are checked only in JavaScript.
 function importCall({ from, attributes = "{}", first, all, list }, isTypeScript) {
   const names = [...(first ? [["default", first]] : []), ...namesIn(list)];
   const required = isTypeScript
@@ -35,7 +36,7 @@ function importCall({ from, attributes = "{}", first, all, list }, isTypeScript)
   return all ? `const ${all} = ${call}, ${fields} = ${all};` : `const ${fields} = ${call};`;
 }
 
-// Each gives what stands in the statement's place, and what goes to the top of the cell.
+// Each rule returns the statement's replacement, and the code to hoist to the top of the cell.
 const RULES = [
   [String.raw`import${GAP}\.${GAP}meta\b`, () => ["$import.meta"]],
   [
@@ -55,7 +56,7 @@ const RULES = [
   [String.raw`export\b${GAP}(?=(?:const|let|var|class|function|async)\b)`, () => [""]],
 ].map(([pattern, replace]) => [new RegExp(pattern, "uy"), replace]);
 
-// Its offset, or -1.
+// The offset of the first syntax error, or -1.
 function firstError(source) {
   let details;
   const expression = `if (false) async () => {\n${source}\n}`;
@@ -81,7 +82,8 @@ function ruleAt(source, offset) {
   }
 }
 
-// import() compiles, and then fails. It is code where another keyword in its place does not compile.
+// import() compiles, but fails at run time, so it becomes $import(). A match is code, not a string
+// or a comment, if putting `export` in its place is a syntax error.
 function withImportCalls(source) {
   return source.replace(/\bimport(?=\s*\()/g, (word, offset) =>
     firstError(splice(source, offset, word.length, "export")) < 0 ? word : "$import",

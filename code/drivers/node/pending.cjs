@@ -5,7 +5,8 @@ const POLL_MS = 2;
 
 const now = () => process.uptime() * 1000;
 
-// Sockets and children, of which Node does not say whose they are. A server would never end.
+// Counts sockets and children, which Node does not attribute to a cell. Servers are left out, since
+// they never end.
 function openHandles() {
   return process.getActiveResourcesInfo().filter((kind) => !/Timeout|Server|UDP/.test(kind)).length;
 }
@@ -32,7 +33,7 @@ exports.PendingWork = class {
     this.#work.set(id, [type, resource]);
   }
 
-  // For when its callback has run. Timers and streams may have more to come.
+  // Called after a resource's callback has run. Timers and streams stay, since they may fire again.
   remove(id) {
     if (this.#work.get(id)?.[0].includes("REQ")) this.#work.delete(id);
   }

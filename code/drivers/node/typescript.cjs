@@ -19,7 +19,8 @@ function withNode(source) {
   }
 }
 
-// The package in the working directory, or else the global one. From version 7 it has no such function.
+// The `typescript` package in the working directory, or else the global one. From version 7 it has
+// no transpileModule.
 function typescriptPackage() {
   for (const directory of [
     process.cwd(),
@@ -46,7 +47,8 @@ function withPackage(ts, source, count) {
   throw error;
 }
 
-// Node's own is quick to load. The package serves an older Node, and syntax that Node refuses.
+// Prefers Node's own type stripping, which loads quickly. The package is for an older Node, and for
+// syntax that Node refuses.
 function compile(source, count) {
   try {
     if (stripTypeScriptTypes) return withNode(source);

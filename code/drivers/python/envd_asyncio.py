@@ -30,25 +30,25 @@ def loop() -> asyncio.AbstractEventLoop:
     return shared_loop
 
 
-def is_resting() -> bool:
+def is_in_sync_cell() -> bool:
     """Whether the caller is on the cells' own thread, and no loop runs there."""
     is_cell = os.getpid() == channel.pid and threading.get_ident() == channel.main_thread
     return is_cell and not asyncio._get_running_loop()
 
 
 def adapt(module: Any) -> None:
-    """A notebook's loop always runs, so cells use it without an await of their own."""
+    """Lets cells that do not await use the loop, as in a notebook, whose loop always runs."""
     create_task, get_running_loop = module.create_task, module.get_running_loop
 
     @functools.wraps(create_task)
     def create_task_in_any_cell(coro: Any, **options: Any) -> Any:
-        return (loop().create_task if is_resting() else create_task)(coro, **options)
+        return (loop().create_task if is_in_sync_cell() else create_task)(coro, **options)
 
     @functools.wraps(get_running_loop)
     def get_running_loop_in_any_cell() -> Any:
-        # Libraries ask in order to choose between blocking and not, and must hear the truth.
+        # Libraries call this to choose between sync and async code, so they get the real result.
         is_from_cell = sys._getframe(1).f_globals is namespace
-        return loop() if is_from_cell and is_resting() else get_running_loop()
+        return loop() if is_from_cell and is_in_sync_cell() else get_running_loop()
 
     module.create_task = create_task_in_any_cell
     module.get_running_loop = get_running_loop_in_any_cell
@@ -82,9 +82,9 @@ def run(coroutine: Coroutine[Any, Any, Any]) -> Any:
     try:
         return loop().run_until_complete(task)
     except KeyboardInterrupt as interrupt:
-        # Or it would go on after its cell.
+        # Cancel the task, or it would keep running after its cell.
         if not task.cancel():
-            task.exception()  # asyncio complains of one that nobody has fetched
+            task.exception()  # asyncio warns of an exception that is never retrieved
             raise
         try:
             is_interrupting = True

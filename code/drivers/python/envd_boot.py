@@ -1,4 +1,4 @@
-"""The first of the texts on descriptor 4. Each other one is a module's file name, then its source.
+"""The first of the texts on descriptor 4. Each later text is a module's file name, then its source.
 
 The modules are compiled on first use, so that a run pays only for what it needs.
 """

@@ -8,10 +8,10 @@ from _json import encode_basestring_ascii as quote
 
 
 class Channel:
-    """Also handles SIGINT, which must never cut a message."""
+    """Also handles SIGINT, which is deferred during a send so that no message is truncated."""
 
     def __init__(self) -> None:
-        # Out of the way of code that takes a low descriptor for itself.
+        # A high descriptor, since user code may overwrite a low one.
         self.file = open(os.dup2(3, 200, inheritable=False), "rb")  # noqa: SIM115
         os.close(3)
         self.pid = os.getpid()

@@ -70,12 +70,12 @@ def offered(value: Any, method: str, **arguments: None) -> Any:
 
 
 def with_our_formats(value: Any, bundle: dict[str, Any]) -> dict[str, Any]:
-    """Adds those that E2B's interpreter has and a notebook lacks, and a figure's image."""
+    """Adds the formats that E2B's interpreter has and a notebook lacks, and a figure's image."""
     for key in ("data", "chart"):
         if bundle.get(f"e2b/{key}") is None:
             bundle[f"e2b/{key}"] = offered(value, f"_repr_e2b_{key}_")
     if isinstance(value, (dict, list)) and bundle.get("application/json") is None:
-        with contextlib.suppress(RecursionError):  # it holds itself
+        with contextlib.suppress(RecursionError):  # a circular reference
             bundle["application/json"] = plain(value) if len(value) <= MOST_VALUES else None
     elif is_a(value, "pandas", "DataFrame") and value.size <= MOST_VALUES:
         bundle["e2b/data"] = {name: column.tolist() for name, column in value.items()}
@@ -85,7 +85,7 @@ def with_our_formats(value: Any, bundle: dict[str, Any]) -> dict[str, Any]:
 
 
 def bundle_of(value: Any) -> dict[str, Any]:
-    """Empty for a value that has displayed itself. IPython's formatters take the place of this."""
+    """Empty for a value that has displayed itself. Replaced once IPython is loaded."""
     if callable(getattr(type(value), "_ipython_display_", None)):
         with contextlib.suppress(ImportError, NotImplementedError):
             value._ipython_display_()
@@ -127,10 +127,10 @@ def show(value: Any, main: bool = False) -> None:
 def display(*values: Any, raw: bool = False, display_id: object = None, **_: object) -> Any:
     for value in values:
         publish(value) if raw else show(value)
-    # A result cannot be taken back, so an update is another.
+    # A result cannot be changed once sent, so an update is a new result.
     return SimpleNamespace(display=display, update=display) if display_id else None
 
 
 def adapt_pandas(pandas: Any) -> None:
-    """As in a notebook. It would take us for a narrow terminal, and leave columns out."""
+    """Shows 20 columns, as in a notebook. Pandas would otherwise assume a narrow terminal."""
     pandas.set_option("display.max_columns", 20)

@@ -79,7 +79,7 @@ class AdaptingImporter:
 
 
 def prefer_fork(context: Any) -> None:
-    """From 3.14 on, workers would start afresh, and know none of the cells' functions."""
+    """From Python 3.14, workers are not forked by default, and would lack the cells' functions."""
     context._default_context._default_context = context._concrete_contexts["fork"]
 
 
@@ -89,7 +89,7 @@ def first_site_directory() -> int:
 
 
 def add_user_site() -> None:
-    """Python looks for it only at its start, and the first `pip install --user` makes it."""
+    """Python adds the user site only at start-up, but a later `pip install --user` may make it."""
     site: Any = sys.modules["site"]
     if site.ENABLE_USER_SITE and site.USER_SITE not in sys.path and os.path.isdir(site.USER_SITE):
         sys.path.insert(first_site_directory(), site.USER_SITE)
@@ -138,7 +138,7 @@ def compile_cell(source: str, name: str) -> list[CodeType]:
 
 def evaluate(codes: list[CodeType]) -> Any:
     if (codes[0].co_flags | codes[-1].co_flags) & CO_COROUTINE:
-        __import__("asyncio")  # ahead of our module, which its adapter needs whole
+        __import__("asyncio")  # first: its adapter needs envd_asyncio fully loaded
         return ours("asyncio").evaluate(codes)
     for code in codes:
         value = eval(code, namespace)
@@ -147,7 +147,7 @@ def evaluate(codes: list[CodeType]) -> Any:
 
 def show_result(value: Any) -> None:
     global last_result
-    if namespace.get("_") is last_result or not callable(namespace.get("_")):  # as gettext's is
+    if namespace.get("_") is last_result or not callable(namespace.get("_")):  # keep gettext's _()
         namespace["_"] = last_result = value
     if type(value) in (bool, int, float, str):
         text = quote(repr(value)[1:-1] if isinstance(value, str) else repr(value))
@@ -209,7 +209,7 @@ def run(count: int, source: str, variables: dict[str, str]) -> None:
 
 def serve() -> None:
     sys.meta_path.insert(0, AdaptingImporter())
-    # A file of the user's may not stand in for a standard module that we import late.
+    # A user's file must not shadow a standard module that we import lazily.
     if "" in sys.path:
         sys.path.remove("")
         sys.path.insert(first_site_directory(), "")

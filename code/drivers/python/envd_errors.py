@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 def share_sources(linecache: Any) -> None:
-    """Hands over the cells so far, for tracebacks, warnings and `inspect`."""
+    """Puts the cells' sources in linecache, for tracebacks, warnings and `inspect`."""
     for count in reversed(cells):
         if (name := f"<cell {count}>") in linecache.cache:
             break
@@ -33,7 +33,7 @@ def report(error: BaseException) -> None:
         link.stack[:] = frames[in_cell.index(True) if True in in_cell else 0 :]
         link = link.__cause__ or link.__context__
     if isinstance(error, SyntaxError) and (error.filename or "").startswith("<cell "):
-        # Both tell only of the attempts to compile it.
+        # The stack and the context show only our attempts to compile the cell.
         summary.stack.clear()
         summary.__suppress_context__ = True
     channel.send_error(type(error).__name__, str(summary), "".join(summary.format()))

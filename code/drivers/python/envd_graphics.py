@@ -25,7 +25,7 @@ MOST_CHART_POINTS = 100_000
 saved_images = 0
 seen_figures: weakref.WeakSet[Any] = weakref.WeakSet()
 figure_images: list[Any] | None = None  # what PIL is given during a savefig
-# What savefig wrote, by figure. One that is shown before the cell ends need not come twice.
+# What savefig wrote, by figure. An entry is dropped if its figure is shown before the cell ends.
 saved_figures: list[tuple[Any, dict[str, Any]]] = []
 
 
@@ -43,7 +43,7 @@ def chart_of(figure: Any) -> Any:
         return None
 
 
-def is_news(figure: Any) -> bool:
+def has_changed(figure: Any) -> bool:
     """Whether it has changed since this cell last showed or saved it."""
     return figure not in seen_figures or bool(figure.stale)
 
@@ -56,7 +56,7 @@ def mark_seen(figure: Any) -> None:
 def withdraw_saved(figure: Any) -> bool:
     """Drops what savefig wrote, if the figure still looks like that."""
     found = [index for index, (saved, _) in enumerate(saved_figures) if saved is figure]
-    return bool(found and not is_news(figure) and saved_figures.pop(found[-1]))
+    return bool(found and not has_changed(figure) and saved_figures.pop(found[-1]))
 
 
 def figure_formats(figure: Any) -> dict[str, Any]:
@@ -69,10 +69,10 @@ def figure_formats(figure: Any) -> dict[str, Any]:
 
 
 def show_figures() -> None:
-    """Those that were saved and those that are open, which it closes."""
+    """Publishes the saved figures and the open ones, and closes the open ones."""
     pyplot = sys.modules.get("matplotlib.pyplot")
     figures = [pyplot.figure(number) for number in pyplot.get_fignums()] if pyplot else []
-    figures = [figure for figure in figures if withdraw_saved(figure) or is_news(figure)]
+    figures = [figure for figure in figures if withdraw_saved(figure) or has_changed(figure)]
     while saved_figures:
         envd_display.publish(saved_figures.pop(0)[1])
     try:
@@ -112,17 +112,17 @@ def note_saved_figures(module: Any) -> None:
     @functools.wraps(savefig)
     def save_and_note(figure: Any, *arguments: Any, **options: Any) -> None:
         global figure_images
-        was_news = is_news(figure)
+        had_changed = has_changed(figure)
         images: list[Any] = []
         figure_images = images
         try:
             savefig(figure, *arguments, **options)
         finally:
             figure_images = None
-        if images and was_news:
+        if images and had_changed:
             bundle = {"text/plain": repr(figure), "image/png": images[-1]._repr_png_()}
             saved_figures.append((figure, {**bundle, "e2b/chart": chart_of(figure)}))
-        if images or not was_news:
+        if images or not had_changed:
             mark_seen(figure)
 
     module.Figure.savefig = save_and_note
@@ -160,11 +160,11 @@ def add_image_viewer(image_show: Any) -> None:
 
 
 def adapt_plotly(module: Any) -> None:
-    # It asks for IPython and nbformat, and needs neither to make a figure's formats.
+    # Plotly checks for IPython and nbformat, but needs neither to make a figure's formats.
     module.ipython_display = envd_display
     module.nbformat = module.nbformat or SimpleNamespace(__version__="5")
     if "PLOTLY_RENDERER" not in os.environ:
-        module.renderers.default = "plotly_mimetype+colab"  # the second is a page of its own
+        module.renderers.default = "plotly_mimetype+colab"  # colab gives a whole HTML page
 
 
 def adapt_altair(altair: Any) -> None:

@@ -1,4 +1,4 @@
-"""Once IPython is loaded it runs the cells, so that extensions get what its kernel gives them."""
+"""Once IPython is loaded it runs the cells, so that extensions work as in its own kernel."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from traitlets.config import Config
 
 class Compiler(CachingCompiler):  # type: ignore[misc]
     def get_code_name(self, raw_code: str, transformed_code: str, number: int) -> str:
-        # Magics compile code too, under the number of a cell that is not theirs.
+        # Magics compile code too, under the number of the cell that contains them.
         if cells.get(number) == raw_code:
             return f"<cell {number}>"
         return str(super().get_code_name(raw_code, transformed_code, number))
@@ -102,7 +102,7 @@ def start_shell(_ipython: object) -> None:
         displayhook_class=ResultHook,
         display_pub_class=Publisher,
     )
-    for name in before:  # they are the user's, and %who is to list them
+    for name in before:  # the user's variables, which %who should list
         if not name.startswith("_"):
             shell.user_ns_hidden.pop(name, None)
     namespace.update(before)

@@ -23,7 +23,8 @@ PACKAGES = {
     "go": "GoNB",
     "rust": "evcxr_jupyter",
 }
-# Jupyter has no message for this, so it takes code: to set one variable, and to put all back.
+# Jupyter has no message to set variables, so we run code: one snippet sets one, the other restores
+# all.
 VARIABLES = {
     "r": (
         ".envd <- c(get0('.envd'), Sys.getenv({0}, NA, TRUE)); Sys.setenv({0} = {1})",
@@ -45,7 +46,7 @@ def refuse(reason: str) -> NoReturn:
 
 
 def find_kernel(language: str) -> Any:
-    """A manager for it. Kernels are known by their name, and failing that by their language."""
+    """Returns a manager for the kernel with this name, or failing that with this language."""
     advice = f"install {PACKAGES.get(language, 'a Jupyter kernel for it')}"
     try:
         from jupyter_client.kernelspec import KernelSpecManager
@@ -66,8 +67,8 @@ class Kernel:
         command = manager.format_kernel_cmd()
         if any("ipykernel" in word for word in command):  # or children's output would come twice
             command.append("--IPKernelApp.capture_fd_output=False")
-        # Not by the manager, which would take the kernel out of the group that the agent signals.
-        # A kernel that wants messages for interrupts inherits an ignored SIGINT.
+        # Not started by the manager, which would move the kernel out of the process group that the
+        # agent signals. A kernel that is interrupted by messages inherits an ignored SIGINT.
         wants_messages = self.spec.interrupt_mode == "message"
         signal.signal(signal.SIGINT, signal.SIG_IGN if wants_messages else signal.SIG_DFL)
         variables = {name: os.path.expandvars(value) for name, value in self.spec.env.items()}
@@ -82,17 +83,17 @@ class Kernel:
         self.client = manager.blocking_client()
         self.client.start_channels(hb=False)
         self.until_ready()
-        manager.cleanup_connection_file()  # it holds the key, and nobody would remove it later
+        manager.cleanup_connection_file()  # it holds the key, and nothing else would remove it
 
     def end_with_kernel(self, manager: Any) -> None:
         status = self.process.wait()
         manager.cleanup_connection_file()
-        if status == -signal.SIGKILL:  # the agent tells from this that memory may have run out
+        if status == -signal.SIGKILL:  # so that the agent reports a possible OOM kill
             os.kill(os.getpid(), signal.SIGKILL)
         os._exit(status if status >= 0 else 128 - status)
 
     def until_ready(self) -> None:
-        """Asks until output is heard, since a kernel drops it while nobody has subscribed."""
+        """Repeats kernel_info until IOPub delivers: a kernel drops output until we subscribe."""
         while True:
             self.client.kernel_info()
             self.client.get_shell_msg()
@@ -110,7 +111,7 @@ class Kernel:
             try:
                 return self.client.get_iopub_msg(timeout=0.2)
             except queue.Empty:
-                if self.client.stdin_channel.msg_ready():  # R asks, though it was told not to
+                if self.client.stdin_channel.msg_ready():  # R asks despite allow_stdin=False
                     self.client.get_stdin_msg()
                     self.client.input("")
 
@@ -166,7 +167,7 @@ def forward(kind: str, content: dict[str, Any]) -> None:
 
 
 def serve() -> None:
-    sys.path[:] = filter(None, sys.path)  # the user's files are no modules of ours
+    sys.path[:] = filter(None, sys.path)  # never import from the user's directory
     kernel = Kernel(find_kernel(sys.argv[1]))
     channel.send("ready")
     while request := channel.receive():

@@ -22,7 +22,7 @@ ESCAPED_LINE = re.compile(r"(\s*)((?:[\w.]+\s*,\s*)*[\w.]+\s*=\s*)?([!%]?)(.*)",
 
 
 def expand(text: str, scope: dict[str, Any]) -> str:
-    """Fills in {expression} and $name, and leaves to the shell what Python does not know."""
+    """Fills in {expression} and $name, or leaves the text to the shell if one is not Python's."""
 
     def value_of(match: re.Match[str]) -> str:
         if match[0] in ("$$", "{{", "}}"):
@@ -158,7 +158,8 @@ def compile_with_magics(source: str, name: str) -> list[CodeType]:
             raise needs_ipython(line, name, 1, line)
         call = f"{THIS_MODULE}.CELL_MAGICS[{magic!r}]({arguments.strip()!r}, {body!r})"
         return compile_cell(call, name)
-    # The compiler finds the lines, since a ! or % that begins one may also be in a string or a sum.
+    # Syntax errors locate the magics, since a leading ! or % may also be in a string or an
+    # expression.
     lines = re.split(r"\r\n|\r|\n", source)
     while True:
         try:

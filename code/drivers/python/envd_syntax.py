@@ -37,7 +37,8 @@ def compile_leniently(count: int, error: SyntaxError) -> list[CodeType] | None:
             return compile_cell(source, name)
         except SyntaxError as second:
             error = second
-    # IPython takes a hundred times as long to start as this driver, so a mere typo does without.
+    # IPython takes a hundred times as long to start as this driver, so a mere typo does not load
+    # it.
     starts = (*AUTOMAGICS, ">>> ")
     if set("!%?").isdisjoint(source) and not (error.text or "").lstrip().startswith(starts):
         raise error
