@@ -7,7 +7,8 @@ list(TRANSFORM stream_wraps REPLACE "ENVD_WRAP\\((.*)\\)" "LINKER:--wrap=\\1,--u
 # envd-e2b is the drop-in for E2B's templates, which start the agent with no arguments.
 foreach(program envd envd-e2b)
   add_executable(${program} main.cpp)
-  # The daemon's code comes first, and so has its own copy of each template. An idle agent then maps no client code.
+  # The daemon's objects are linked first, so the linker keeps their copy of each template instantiation. An idle agent
+  # then maps no client code.
   foreach(layer base rpc process agent)
     target_sources(${program} PRIVATE $<TARGET_OBJECTS:envd_${layer}>)
   endforeach()

@@ -31,7 +31,7 @@ Task<Result<Connection>> start(Remote& remote, const CodeRequest& request) {
   std::string creation;
   JsonWriter(creation).begin_object().member("name", context).member("language", language).end_object();
   auto created = co_await post(remote, "/contexts", creation);
-  if (!created && created.error().status != 409) co_return created;  // 409: someone else was quicker
+  if (!created && created.error().status != 409) co_return created;  // 409: another client created it first
   co_return co_await post(remote, "/execute", body);
 }
 

@@ -27,7 +27,7 @@ struct Invocation {
   std::string_view name;
   std::vector<std::string> operands;
   Remote remote;
-  // What to do about the next error, where the command knows better than the general advice for its kind.
+  // Advice for the next error, replacing the general advice for that kind of error.
   std::string advice;
 };
 
@@ -35,7 +35,7 @@ class Command {
  public:
   virtual ~Command() = default;
   virtual void add_flags(Flags&) {}
-  // Judges flags and operands together, before anything is sent. An error here is one of usage.
+  // Validates flags and operands together, before anything is sent. An error here is a usage error.
   virtual Result<> check(const std::vector<std::string>&) { return {}; }
   // Gives the exit code.
   virtual Task<Result<int>> run(Invocation& invocation) = 0;
@@ -45,7 +45,7 @@ struct CommandInfo {
   enum class Kind {
     local,   // needs no agent
     client,  // takes the connection flags
-    // The same, and exits as a command in the guest does. Its own failures, usage included, are 125.
+    // Like `client`, but exits with the guest command's exit code. Its own failures, usage included, are 125.
     runs_command,
   };
   static constexpr std::size_t any = std::numeric_limits<std::size_t>::max();
@@ -67,7 +67,7 @@ std::unique_ptr<Command> make_command() {
   return std::make_unique<T>();
 }
 
-// Fails unless all are UTF-8. Messages carry nothing else, and a name with a byte replaced would mean another file.
+// Fails unless all are UTF-8. Messages carry only UTF-8, and a name with a byte replaced would mean another file.
 Result<> require_utf8(const std::vector<std::string>& texts);
 
 }  // namespace envd::cli

@@ -122,7 +122,7 @@ int run(Arguments arguments) {
     return refuse("the command comes before its flags", "For example: envd ls --address tcp://127.0.0.1:49983");
   }
   if (first.starts_with('-')) return agent::serve(arguments);
-  // The kernel hands its first process every word of its command line that it does not know, ahead of ours.
+  // The kernel passes every word of its command line that it does not recognise to init, ahead of our own arguments.
   const auto serve = std::find(arguments.begin(), arguments.end(), "serve");
   if (::getpid() == 1 && serve != arguments.end()) return agent::serve(Arguments(serve + 1, arguments.end()));
   return refuse(fmt::format("unknown command '{}'", first),

@@ -9,7 +9,7 @@ namespace {
 
 constexpr std::size_t permission_places = 9;
 
-// The letters before the nine places.
+// The type and special-bit letters before the nine rwx characters.
 std::string_view marks_of(const msg::EntryInfo& entry) {
   const std::string_view all = entry.permissions;
   return all.substr(0, all.size() - std::min(all.size(), permission_places));

@@ -1,4 +1,4 @@
-// How results look to people.
+// Human-readable formatting.
 #pragma once
 
 #include <cstdint>

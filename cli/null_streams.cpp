@@ -1,6 +1,6 @@
 // RE2 logs its own bugs through an ostringstream, and libstdc++'s streams bring every locale facet with them: half a
-// megabyte. The static agent uses no other stream, so it is linked with these in their place (--wrap, in
-// CMakeLists.txt). A stream is then made and destroyed as usual, and takes nothing.
+// megabyte. The static agent uses no other stream, so it is linked with these stubs in their place (--wrap, in
+// CMakeLists.txt). A stream is then constructed and destroyed as usual, and discards its output.
 
 // NOLINTBEGIN(bugprone-reserved-identifier, bugprone-macro-parentheses)
 #define ENVD_WRAP(symbol) \

@@ -107,7 +107,7 @@ Task<Result<>> Remote::call(std::string_view method, MessageRef request, Message
 
 Task<Result<Connection>> Remote::open(http::RequestHead head, std::string_view body) {
   CO_TRY_LET(connection, co_await connect());
-  // A server that refuses early may stop reading, and its answer says more than our failure to write.
+  // Ignore write errors: a server that refuses early may stop reading, and its response is the more useful error.
   static_cast<void>(co_await connection->send(std::move(head), body));
   CO_TRY(co_await read_success(*connection));
   co_return std::move(connection);

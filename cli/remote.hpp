@@ -1,5 +1,5 @@
-// The agent that a command talks to, directly or through a bridge. Nothing that it sends is trusted.
-// An error that it sent has an HTTP status; one of the link, or of this machine, has none.
+// The agent that a command talks to, directly or through a bridge. Nothing that it sends is trusted. An error from the
+// agent has an HTTP status; a connection error or a local one has none.
 #pragma once
 
 #include <memory>
@@ -29,17 +29,17 @@ class Remote {
   // Empty for the guest's default.
   const std::string& user() const { return user_; }
 
-  // Token, user and routing.
+  // The headers for the token, the user and routing through a bridge.
   http::Headers headers() const;
   // A REST request with those headers, and the user in its query.
   http::RequestHead request(std::string_view method, std::string_view path, http::Query query = {}) const;
 
   // An idle connection, or a new one.
   Task<Result<Connection>> connect();
-  // For when the link has dropped: those that look well may be dead too.
+  // Call after a connection has dropped: idle ones that look healthy may be dead too.
   void drop_idle_connections() { idle_.clear(); }
 
-  // A unary call, made once. `method` is as in "/process.Process/List".
+  // A unary call, with no retry. `method` is as in "/process.Process/List".
   Task<Result<>> call(std::string_view method, MessageRef request, MessageRef response);
   // Sends the request, and gives the connection with the body of a 2xx or 101 answer still to be read.
   Task<Result<Connection>> open(http::RequestHead head, std::string_view body = {});

@@ -7,7 +7,7 @@
 namespace envd::cli {
 
 Task<Result<std::vector<msg::ProcessInfo>>> list_running(Remote& remote);
-// The agent lets names repeat, as E2B's does, so whoever starts a named command asks first.
+// The agent allows duplicate names, as E2B's does, so the CLI checks with this before it starts a named command.
 Task<Result<std::optional<msg::ProcessInfo>>> find_running(Remote& remote, const std::string& name);
 
 }  // namespace envd::cli

@@ -19,7 +19,7 @@ namespace {
 
 std::atomic<int> writes_under_way;
 
-// Whether the call that just failed should be made again, after waiting for it to be possible.
+// Whether to retry the call that just failed. On EAGAIN, first waits with poll().
 bool should_retry(int fd, short event) {
   if (errno != EAGAIN) return errno == EINTR;
   pollfd wanted{fd, event, 0};

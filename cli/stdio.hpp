@@ -1,5 +1,5 @@
-// The standard descriptors. Their open files are shared with whoever started us, so they are never made non-blocking,
-// and they may be non-blocking already.
+// The standard descriptors. Their open file descriptions are shared with our parent, so we never set O_NONBLOCK on
+// them, but it may be set already.
 #pragma once
 
 #include <string>
@@ -10,14 +10,14 @@
 
 namespace envd::cli {
 
-// Writes to stdout and waits. If that fails the program ends: quietly if the reader has left, as SIGPIPE would have it.
+// A blocking write to stdout. If it fails the program exits: silently on EPIPE, as SIGPIPE would.
 void print(std::string_view text);
 // One line on stderr, made printable, and ended as the terminal's mode requires.
 void note(std::string_view line);
-// Writes it all, and waits.
+// A blocking write of all of `data`.
 Result<> write_now(int fd, std::string_view data);
 
-// These wait on the pool. One that is cancelled still takes place.
+// These block on a pool thread. A cancelled read or write still takes place.
 Task<Result<>> write_to(int fd, std::string data);
 // Empty at the end.
 Task<Result<std::string>> read_from(int fd);

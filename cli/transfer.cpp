@@ -15,7 +15,7 @@ constexpr std::string_view clear_line = "\r\x1b[K";
 
 using Totals = Result<fs::ArchiveTotals>;
 
-// Ends only if the source fails. When the link does, the answer or its absence tells why.
+// Returns only if the source fails. If the connection fails, the caller learns why from reading the response.
 Task<Result<>> send_body(http::Client& client, const BodySource& source, Progress& progress) {
   for (bool is_open = true; is_open;) {
     CO_TRY_LET(piece, co_await source());
@@ -30,7 +30,7 @@ Task<Result<>> send_body(http::Client& client, const BodySource& source, Progres
   co_return {};
 }
 
-// The pipe ends the same way whether or not packing went well, so its end waits for that verdict.
+// The pipe reaches EOF whether or not packing succeeded, so at EOF this waits for the result of packing.
 Task<Result<std::string>> read_packed(Stream& pipe, Task<Totals>& packing, fs::ArchiveTotals& totals) {
   Buffer buffer;
   CO_TRY_LET(size, co_await pipe.read(buffer.space()));
@@ -129,7 +129,7 @@ Task<Totals> download_archive(Remote& remote, http::RequestHead head, std::strin
     received = co_await receive_body(*connection, to_unpack, progress);
     *is_whole = received && *received;
   }
-  Totals totals = co_await unpacking;  // whatever happened: it has a half-written file to clear away
+  Totals totals = co_await unpacking;  // even after an error: it must remove any half-written file
   if (!received) co_return received.error().with_context("the archive was cut short");
   co_return totals;
 }

@@ -1,4 +1,4 @@
-// Streams of file content between this machine and the guest, in flat memory.
+// Streams file content between this machine and the guest, in constant memory.
 #pragma once
 
 #include <functional>
@@ -39,7 +39,7 @@ class Progress {
 // Gives the next piece of a body; an empty one at its end.
 using BodySource = std::function<Task<Result<std::string>>()>;
 
-// If the source fails, the request is cut, so that the agent never takes a part for the whole.
+// If the source fails, the request is aborted, so that the agent never takes a truncated body for complete.
 Task<Result<>> upload(Remote& remote, http::RequestHead head, BodySource source, Progress& progress);
 
 // These two take local paths as fs::pack and fs::unpack do, and are as strict.

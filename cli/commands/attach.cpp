@@ -1,4 +1,4 @@
-// `attach` and `logs`: two ways to a command that is there already.
+// `attach` and `logs`: both connect to a command that was started earlier.
 #include "cli/session/session.hpp"
 #include "cli/stdio.hpp"
 

@@ -1,4 +1,4 @@
-// The scripts are made from the table of commands and their flags, so they cannot fall behind.
+// The scripts are generated from the table of commands and their flags, so they cannot go out of date.
 #include "agent/options.hpp"
 #include "base/text.hpp"
 #include "cli/listing.hpp"
@@ -11,9 +11,9 @@ namespace {
 struct Completable {
   std::string_view name;
   std::string_view summary;
-  std::vector<Flags::Flag> flags;  // only their texts may be used
+  std::vector<Flags::Flag> flags;  // use only their strings: the bound variables are gone
 
-  // Other commands' paths are the guest's, where our files would be the wrong ones to offer.
+  // Other commands take paths in the guest, so completing local files would be wrong.
   bool takes_local_paths() const { return name == "push" || name == "pull"; }
   std::string_view words() const { return name == "completion" ? "bash zsh fish" : ""; }
 };

@@ -13,7 +13,7 @@
 namespace envd::cli {
 namespace {
 
-// Where the path leads, as the kernel sees it. The file layer would give "~" and ".." a client's meanings.
+// Resolves a local path as the kernel does. The fs layer would treat "~" and ".." as it does in a client's request.
 std::string local_path(const std::string& path) {
   std::array<char, PATH_MAX> real{};
   if (::realpath(path.c_str(), real.data())) return real.data();
@@ -68,8 +68,8 @@ class Push final : public Copy {
       CO_TRY_LET(existing, co_await find_remote(remote, destination));
       const bool goes_inside = existing ? existing->type == msg::FileType::directory : destination.ends_with('/');
       place = goes_inside ? FilePlace{destination, std::string(fs::base_name(source))} : split_off_name(destination);
-      // An archive would replace a link, and cannot fill a device or be made of a pipe. Whether a link may be followed
-      // is for the agent to judge, since the workload may have planted it.
+      // Use /files here: an archive would replace a symlink, and cannot write to a device or be built from a pipe. The
+      // agent decides whether a symlink may be followed, since the workload may have planted it.
       if (!S_ISREG(status.st_mode) || (existing && !goes_inside && kind_of(*existing) != "file")) {
         CO_TRY_LET(content, open_at(AT_FDCWD, source, O_RDONLY));
         co_return co_await push_content(remote, content.get(), fs::join_path(place.directory, place.name));
@@ -86,7 +86,7 @@ class Push final : public Copy {
  private:
   std::size_t remote_operand() const override { return 1; }
 
-  // As a shell's ">" would: a file that is there keeps its mode.
+  // Writes like a shell's ">": an existing file keeps its mode.
   Task<Result<int>> push_content(Remote& remote, int fd, std::string destination) const {
     http::RequestHead head = remote.request("POST", "/files", http::Query().add("path", destination));
     head.headers.set("Content-Type", "application/octet-stream");
@@ -122,10 +122,11 @@ class Pull final : public Copy {
         invocation.advice = "Name a directory for it.";
         co_return fail(Code::invalid_argument, "'{}' is a directory, and '{}' is not", source, destination);
       }
-      if (!S_ISREG(status.st_mode) || is_stdout(status)) co_return co_await pour(remote, source, destination, status);
+      if (!S_ISREG(status.st_mode) || is_stdout(status))
+        co_return co_await write_in_place(remote, source, destination, status);
     }
     const FilePlace place = is_file ? place_file(source, destination) : FilePlace{local_path(destination), ""};
-    if (!is_file && would_spill(source, destination)) {
+    if (!is_file && would_overwrite_local_files(source, destination)) {
       invocation.advice = fmt::format("Name a directory for it, or write '{}/' to put its contents there.", source);
       co_return fail(Code::invalid_argument, "'{}' is a directory, and '{}' has files of its own", source, destination);
     }
@@ -163,8 +164,9 @@ class Pull final : public Copy {
     return ::fstat(STDOUT_FILENO, &out) == 0 && out.st_dev == status.st_dev && out.st_ino == status.st_ino;
   }
 
-  // For what must be written to and never replaced: a device, a FIFO, /dev/stdout, a shell's >(command).
-  static Task<Result<int>> pour(Remote& remote, std::string source, std::string destination, struct stat status) {
+  // For destinations that must be written to and never replaced: a device, a FIFO, /dev/stdout, a shell's >(command).
+  static Task<Result<int>> write_in_place(Remote& remote, std::string source, std::string destination,
+                                          struct stat status) {
     if (!is_stdout(status)) {
       CO_TRY_LET(sink, open_at(AT_FDCWD, destination, O_WRONLY | O_NOCTTY));
       if (::dup2(sink.get(), STDOUT_FILENO) < 0) co_return os_error(errno, "write '{}'", destination);
@@ -173,8 +175,8 @@ class Pull final : public Copy {
     co_return 0;
   }
 
-  // In `pull report .` it is the guest that says whether "report" is a directory, whose files would replace ours.
-  static bool would_spill(const std::string& source, const std::string& destination) {
+  // In `pull report .` the untrusted guest decides whether "report" is a directory, whose files would overwrite ours.
+  static bool would_overwrite_local_files(const std::string& source, const std::string& destination) {
     if (source.ends_with('/') || fs::base_name(source) == ".") return false;
     const std::string real = local_path(destination);
     const char* home = std::getenv("HOME");
@@ -184,7 +186,7 @@ class Pull final : public Copy {
     return names && !names->empty();
   }
 
-  // The name comes from the user's own words, never from the guest.
+  // The file name comes from the command line, never from the guest.
   static FilePlace place_file(const std::string& source, const std::string& destination) {
     struct stat status{};
     const bool exists = ::stat(destination.c_str(), &status) == 0;

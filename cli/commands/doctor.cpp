@@ -1,4 +1,4 @@
-// `doctor` only looks: it opens no socket but the one to the agent, and changes nothing.
+// `doctor` is read-only: it opens no socket but the one to the agent, and changes nothing.
 #include <linux/magic.h>
 #include <sys/prctl.h>
 #include <sys/statfs.h>
@@ -148,7 +148,7 @@ class Doctor final : public Command {
                                 : invocation.advice_for(error)});
     if (!remote.has_default_address() || error.code != Code::unavailable) return;
 
-    // The agent was expected on this machine, which can still be looked at.
+    // The agent was expected on this machine, so probe the machine directly.
     found_.back().detail += "; the rest is about this machine";
     judge_features(probe_this_machine());
     found_.push_back(Accounts::current()->find(::geteuid())

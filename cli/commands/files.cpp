@@ -71,7 +71,7 @@ class Rm final : public PathCommand {
   }
 
  private:
-  // The agent's Remove is always recursive and never minds a missing path, so the habits of rm are kept here.
+  // The agent's Remove is always recursive and ignores a missing path, so rm's usual checks are made here.
   Task<Result<>> visit(Invocation& invocation, const std::string& path) override {
     if (const std::string_view last = fs::base_name(path); last == "." || last == "..") {
       invocation.advice = "Name the directory itself.";

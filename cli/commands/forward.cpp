@@ -50,7 +50,7 @@ class Forward final : public Command {
   }
 
   Task<Result<int>> run(Invocation& invocation) override {
-    CO_TRY(co_await fetch_capabilities(invocation.remote));  // a wrong address or token shows now, not at first use
+    CO_TRY(co_await fetch_capabilities(invocation.remote));  // fail early on a wrong address or token
     raise_descriptor_limit();
     TaskGroup accepting;
     std::string announcement;
@@ -80,7 +80,7 @@ class Forward final : public Command {
       co_return;
     }
     TunnelStream tunnel(std::move(**opened));
-    static_cast<void>(co_await relay_tunnel(tunnel, caller));  // the two ends see a failure for themselves
+    static_cast<void>(co_await relay_tunnel(tunnel, caller));  // both peers see a failure on their own sockets
   }
 
   std::vector<Route> routes_;

@@ -29,7 +29,7 @@ std::string modified(const msg::EntryInfo& entry) {
   return to_rfc3339({.seconds = entry.modified_time.value_or(Timestamp()).seconds});
 }
 
-// The protocol gives a link that leads nowhere as its own target.
+// The protocol reports a dangling symlink as its own target.
 std::string target_of(const msg::EntryInfo& entry) {
   return entry.symlink_target == entry.path ? "(nothing)" : entry.symlink_target.value_or("");
 }

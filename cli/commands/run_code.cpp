@@ -55,7 +55,7 @@ class RunCode final : public Command {
       request.variables[std::string(cut(variable, '=').first)] = cut(variable, '=').second;
     }
     const CodeListener listener = std::bind_front(&RunCode::show, this);
-    // Leaving is what interrupts the code, here as after Ctrl-C.
+    // Disconnecting interrupts the code, on a timeout as after Ctrl-C.
     const TimePoint deadline = timeout_ > 0s ? Clock::now() + timeout_ : TimePoint::max();
     auto outcome = co_await unless(sleep_until(deadline), run_code(invocation.remote, request, listener));
     if (outcome) co_return std::move(*outcome);
@@ -86,7 +86,7 @@ class RunCode final : public Command {
     return save(line);
   }
 
-  // Under a name of ours that is still free: the guest has no say in it.
+  // Saves the event's image or PDF under an unused name that we choose. The guest has no control over the name.
   Result<> save(const CodeEvent& line) {
     const std::array<std::pair<std::string_view, std::string_view>, 4> formats{
         {{"png", line.png}, {"jpg", line.jpeg}, {"svg", line.svg}, {"pdf", line.pdf}}};

@@ -10,7 +10,7 @@
 namespace envd::cli {
 namespace {
 
-// Each page costs a walk from the start.
+// Pages are large because the agent walks the tree from the start for each one.
 constexpr std::uint32_t page_limit = 1 << 19;
 constexpr std::uint32_t page_bytes = 1 << 20;
 
@@ -18,7 +18,7 @@ class TextCommand : public Command {
   Result<> check(const std::vector<std::string>& operands) override { return require_utf8(operands); }
 };
 
-// As grep has it: 1 if nothing was found.
+// Returns grep's exit code: 1 if nothing was found.
 int finish_search(const Invocation& invocation, bool has_found, std::int64_t unreadable) {
   if (unreadable > 0)
     note(fmt::format("envd {}: {} could not be read", invocation.name, format_count(unreadable, "path")));
@@ -118,7 +118,7 @@ class Grep final : public TextCommand {
   }
 
  private:
-  // Tabs are most of what source code has for control characters, and do no harm.
+  // Escapes control characters other than tabs, which are common in source code and harmless.
   static std::string escaped(std::string_view line) {
     std::vector<std::string> parts;
     for (const std::string_view part : split(line, '\t')) parts.push_back(printable(part));

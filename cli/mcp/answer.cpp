@@ -8,7 +8,8 @@ namespace envd::cli::mcp {
 namespace {
 
 constexpr std::size_t largest_head = 16 << 20;
-// Whoever gets a part will read the saved whole, so more would only fill a model's context.
+// The size of the start and of the end in abridged output. The whole is saved to a file, so more would only fill the
+// model's context.
 constexpr std::size_t largest_part = 16 << 10;
 
 }  // namespace

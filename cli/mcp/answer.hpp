@@ -34,7 +34,7 @@ void write_answer(JsonWriter& json, const Answer& answer);
 class Output {
  public:
   void add(std::string_view bytes);
-  // Starts a line of ours.
+  // Adds `line` on a line of its own.
   void add_line(std::string_view line);
 
   const std::string& held() const { return head_; }

@@ -13,7 +13,7 @@ namespace {
 // About 25,000 tokens, where clients begin to refuse a result.
 constexpr std::uint32_t usual_bytes = 96 << 10;
 
-// Escapes can make a text several times as long, so it asks for less until the answer fits.
+// JSON escapes can make a text several times as long, so this halves `max_bytes` and retries until the result fits.
 Task<Result<Answer>> ask_until_it_fits(Call& call, std::string_view method, MessageRef request,
                                        std::uint32_t& max_bytes, MessageRef response,
                                        std::function<std::string()> take_text) {
@@ -65,7 +65,7 @@ std::string_view image_type(std::string_view bytes) {
   return bytes.starts_with("RIFF") && bytes.size() > 12 && bytes.substr(8, 4) == "WEBP" ? "image/webp" : "";
 }
 
-// For a file that is not text, which `refusal` says.
+// For a file that ReadLines refused as not text. Returns that error, `refusal`, if the file is no image either.
 Task<Result<Answer>> read_image(Call& call, const std::string& path, Error refusal) {
   constexpr std::size_t largest = (largest_content - 1024) / 4 * 3;
   http::RequestHead head = call.remote.request("GET", "/files", http::Query().add("path", path));
@@ -206,7 +206,7 @@ Result<msg::GrepOutput> output_named(std::string_view name) {
   return fail(Code::invalid_argument, "output_mode must be content, files_with_matches or count");
 }
 
-// At commas and spaces, outside braces. Inside them, a space after a comma is dropped.
+// Splits at commas and spaces outside braces. Inside braces, a space after a comma is dropped.
 std::vector<std::string> split_globs(std::string_view text) {
   std::vector<std::string> globs(1);
   int depth = 0;

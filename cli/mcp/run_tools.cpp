@@ -13,7 +13,7 @@ namespace {
 
 constexpr std::uint32_t usual_timeout_ms = 120'000;
 constexpr std::uint32_t longest_timeout_ms = 600'000;
-constexpr Duration reconnect_patience = 30s;
+constexpr Duration reconnect_timeout = 30s;
 // Output beyond this is saved in the sandbox, where a model can search it.
 constexpr std::size_t largest_output = 64 << 10;
 constexpr std::size_t room_for_text_beside_images = 8 << 10;
@@ -38,12 +38,12 @@ Task<std::string> text_of(Call& call, const Output& output, std::size_t room) {
   co_return output.abridged(room, advice);
 }
 
-// A command that is killed, with all that it started, unless it has been let go.
+// Kills a command and all its descendants on destruction, unless `let_go` was called.
 class OwnedCommand {
  public:
   OwnedCommand(Call& call, msg::StartRequest request)
       : call_(call), state_(std::make_shared<State>(call.remote, std::move(request))) {
-    // Apart from the handler: if that is cancelled meanwhile, we still need the pid.
+    // Started in a separate task: if the handler is cancelled meanwhile, we still need the pid to kill it.
     call.clean_ups.spawn(start(state_));
   }
   OwnedCommand(const OwnedCommand&) = delete;
@@ -58,7 +58,7 @@ class OwnedCommand {
 
  private:
   struct State {
-    State(Remote& remote, msg::StartRequest request) : events(remote, std::move(request), reconnect_patience) {}
+    State(Remote& remote, msg::StartRequest request) : events(remote, std::move(request), reconnect_timeout) {}
     EventStream events;
     std::optional<Result<>> started;
     Event changed;
@@ -106,7 +106,8 @@ msg::StartRequest shell_request(std::vector<std::string> script, std::uint32_t t
 }
 
 Task<Result<Answer>> bash_in_background(Call& call, const BashArguments& arguments) {
-  // Through a pipe, since a command that opens /dev/stderr would empty a file. Only the command itself ends at SIGTERM.
+  // Output goes through a pipe, since a command that opens /dev/stderr would truncate a file. SIGTERM ends only the
+  // command itself, not the wrapper.
   constexpr const char* script =
       R"({ trap : TERM; (eval "set --; $2"); echo "[exit code $?]"; } 2>&1 | (trap '' TERM; cat >>"$1"))";
   const std::string path = new_output_path();

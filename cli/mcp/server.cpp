@@ -18,9 +18,10 @@ namespace {
 
 constexpr std::size_t largest_request = 64 << 20;
 constexpr std::size_t longest_id = 256;
-constexpr Duration patience_at_exit = 1500ms;  // clients send SIGKILL after about two seconds
+constexpr Duration clean_up_timeout = 1500ms;  // clients send SIGKILL after about two seconds
 
-// Newest first. The first has no handshake: each request names it, and `server/discover` lists what we speak.
+// Protocol versions, newest first. The first has no handshake: each request names it, and `server/discover` lists the
+// supported versions.
 constexpr std::array<std::string_view, 5> versions{"2026-07-28", "2025-11-25", "2025-06-18", "2025-03-26",
                                                    "2024-11-05"};
 constexpr std::array tools{&bash_tool, &read_tool, &write_tool, &edit_tool, &glob_tool, &grep_tool, &run_code_tool};
@@ -47,7 +48,7 @@ struct Request {
   void describe(Fields& f) { f.add(1, "id", id).add(2, "method", method).add(3, "params", params); }
 };
 
-// With each id as JSON.
+// Decodes a request whose ids have type Id, and returns it with each id as JSON text.
 template <class Id>
 Result<Request<std::string>> decode_with(std::string_view line) {
   const auto as_json = [](const std::optional<Id>& id) -> std::optional<std::string> {
@@ -61,7 +62,7 @@ Result<Request<std::string>> decode_with(std::string_view line) {
   return Request<std::string>{as_json(request.id), request.method, {name, protocol_version, as_json(request_id)}};
 }
 
-// JavaScript writes half of a character as an escape, which JSON's parser would refuse along with the request's id.
+// JavaScript writes a lone surrogate as an escape. The JSON parser would reject that, and we would lose the request id.
 void replace_lone_surrogates(std::string& json) {
   const auto half_at = [&json](std::size_t at) {
     const bool is_escape = at + 6 <= json.size() && json.compare(at, 2, "\\u") == 0;
@@ -111,7 +112,8 @@ void reply(std::string_view id, const std::function<void(JsonWriter&)>& write_re
   json.begin_object().member("jsonrpc", "2.0").key("id").raw(id);
   write_result(json.key("result").begin_object().member("resultType", "complete"));
   json.end_object().end_object();
-  // A client that no longer reads has closed our stdin too, and there is still work to stop.
+  // Ignore write errors: a client that no longer reads has closed our stdin too, and running calls must still be
+  // stopped.
   std::ignore = write_now(STDOUT_FILENO, line + '\n');
 }
 
@@ -149,7 +151,7 @@ class Server {
 
   Task<> stop() {
     calls_.cancel();
-    co_await within(patience_at_exit, clean_ups_.until_empty());
+    co_await within(clean_up_timeout, clean_ups_.until_empty());
   }
 
  private:

@@ -12,12 +12,12 @@
 
 namespace envd::cli::mcp {
 
-// A handler is cancelled when its client asks for that, or leaves.
+// A handler is cancelled when the client cancels the request or disconnects.
 struct Call {
   template <Message T>
   Result<T> arguments() const {
     struct Arguments : T {
-      void describe(Fields& f) { T::describe(f.closed()); }  // a misspelt one must not be ignored
+      void describe(Fields& f) { T::describe(f.closed()); }  // reject misspelt arguments
     };
     struct Params {
       Arguments arguments;
@@ -31,14 +31,14 @@ struct Call {
     return static_cast<T&&>(decoded.params.arguments);
   }
 
-  // Makes a path absolute. A relative one starts where `bash` does, which for the agent's own calls is not so.
+  // Makes a path absolute. A relative one starts in the `bash` tool's directory, unlike in the agent's own file calls.
   Task<Result<std::string>> locate(std::string path);
   Task<Result<>> write_file(const std::string& path, std::string_view content);
 
   Remote& remote;
-  // For what must outlive a cancelled handler. The server waits a little for these before it exits.
+  // For tasks that must outlive a cancelled handler. The server waits briefly for them before it exits.
   TaskGroup& clean_ups;
-  Mutex& changing_files;  // a client that sends several changes at once means them in that order
+  Mutex& changing_files;  // applies concurrent writes and edits in the order they were sent
   std::string request;    // the whole JSON-RPC message
 };
 

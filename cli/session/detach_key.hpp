@@ -1,4 +1,4 @@
-// The key that leaves a terminal and lets its command run on.
+// The key that detaches from a terminal and leaves its command running.
 #pragma once
 
 #include <string>
@@ -13,7 +13,7 @@ class DetachKey {
   // "ctrl-]", "Ctrl+Q", "^A" or "none".
   static Result<DetachKey> parse(std::string_view text);
 
-  // Where it is in what was typed, or npos. Editors ask terminals to spell keys out, and those spellings count too.
+  // The key's position in `typed`, or npos. Also matches the escape sequences that editors make terminals send for it.
   std::size_t find_in(std::string_view typed) const;
 
  private:

@@ -10,8 +10,8 @@
 namespace envd::cli {
 namespace {
 
-// What accepts connections and never answers is more likely the wrong address than a bad link.
-constexpr Duration patience_before_start = 5s;
+// Shorter, since a peer that accepts connections and never answers is more likely a wrong address than a bad link.
+constexpr Duration reconnect_timeout_before_start = 5s;
 constexpr Duration usual_silence = 15s;
 constexpr Duration shortest_silence = 3s;
 
@@ -29,7 +29,8 @@ msg::ProcessSelector parse_selector(const std::string& text) {
 
 bool is_link_failure(const Error& error) {
   if (error.status == 0) return error.code != Code::invalid_argument;
-  // A bridge answers for a guest that it cannot reach, or that is being paused. The agent aborts a slow reader.
+  // 502-504: a bridge cannot reach the guest. 409: the guest is being paused. `aborted`: the agent dropped a slow
+  // reader.
   return (error.status >= 502 && error.status <= 504) || error.status == 409 || error.code == Code::aborted;
 }
 
@@ -53,7 +54,7 @@ Task<Result<>> EventStream::open() {
   msg::ConnectRequest resume{.offset = offset_};
   if (!start) resume.process = std::get<msg::ProcessSelector>(subject_);
   const MessageRef request = start ? MessageRef(*start) : MessageRef(resume);
-  // A failure to write shows again on reading, unless there is an answer that says more.
+  // Ignore write errors: the next read reports them too, or returns a more useful error response.
   static_cast<void>(co_await call_->send(request));
   static_cast<void>(co_await call_->finish());
   co_return {};
@@ -78,13 +79,13 @@ Task<Result<>> EventStream::recover(Error cause) {
   if (!has_dialled_ || is_first_answer || !is_link_failure(cause)) co_return cause;
   if (!down_since_) {
     down_since_ = Clock::now();
-    if (patience_ > 0s) co_return {};  // at once: with no reader, the agent holds only so much
+    if (patience_ > 0s) co_return {};  // retry at once: the agent holds limited output with no reader
   }
   const Duration down_for = Clock::now() - *down_since_;
-  if (down_for >= (pid_ == 0 ? std::min(patience_, patience_before_start) : patience_)) {
+  if (down_for >= (pid_ == 0 ? std::min(patience_, reconnect_timeout_before_start) : patience_)) {
     co_return cause.with_context("lost the link to the agent");
   }
-  // Only a person is told: to a program, our stderr is the command's.
+  // Warn only on a terminal: a program would take our stderr for the command's.
   if (down_for > 1s && is_terminal(STDERR_FILENO) && !std::exchange(has_warned_, true)) {
     note(fmt::format("[envd: the link is down; trying for {}]", format_age(patience_)));
   }
@@ -128,7 +129,7 @@ Task<> EventStream::until_connected() {
 }
 
 Task<> EventStream::until_dropped() {
-  // Any change will do: the link may be back before this runs.
+  // Wait for any change, not for a state: the link may be back before this task resumes.
   if (is_connected_) co_await changed_.wait();
 }
 

@@ -1,4 +1,4 @@
-// A command's events, over as many connections as it takes.
+// A command's event stream, which reconnects when the connection drops.
 #pragma once
 
 #include <optional>
@@ -16,7 +16,7 @@ using Subject = std::variant<msg::StartRequest, msg::ProcessSelector>;
 // A pid if it is all digits, else a name.
 msg::ProcessSelector parse_selector(const std::string& text);
 
-// Whether the link failed, so that the same request may do better later.
+// Whether the error is a connection failure, so that a retry may succeed.
 bool is_link_failure(const Error& error);
 
 class EventStream {
@@ -29,7 +29,7 @@ class EventStream {
 
   // 0 until `start`.
   std::uint32_t pid() const { return pid_; }
-  // Of the next byte of output.
+  // The offset of the next byte of output.
   std::int64_t offset() const { return offset_; }
   bool is_connected() const { return is_connected_; }
   Task<> until_connected();

@@ -11,7 +11,7 @@ namespace {
 constexpr std::size_t most_unsent = 1 << 20;
 constexpr std::size_t largest_request = 256 << 10;
 
-// The command has ended, or closed its stdin, or never had one. As with any pipe, that is its own affair.
+// The command has ended, closed its stdin, or never had one. As with a pipe, that is not an error of ours.
 bool wants_no_input(const Error& error) {
   return error.status != 0 && (error.code == Code::not_found || error.code == Code::internal);
 }
@@ -28,14 +28,14 @@ Task<Result<>> InputPump::read(bool to_terminal, std::optional<DetachKey> detach
   while (!is_refused_ || detach_key) {
     auto piece = co_await read_from(STDIN_FILENO);
     const int failure = piece ? 0 : piece.error().os_error;
-    // A raw keyboard ends only with its window. Our parent may or may not pass that news on.
+    // A raw terminal gives EOF only when its window closes. Our parent may not forward the SIGHUP, so raise it here.
     if (detach_key && (!piece || piece->empty())) {
       ::kill(::getpid(), SIGHUP);
       co_await forever();
     }
     if (failure == EBADF) break;  // nohup leaves stdin unreadable
     if (failure == EIO && from_keyboard) {
-      co_await sleep_for(200ms);  // we are a job in the background, for now
+      co_await sleep_for(200ms);  // we are a background job, for now
       continue;
     }
     if (!piece) co_return piece.error().with_context("input was lost");
@@ -51,7 +51,7 @@ Task<Result<>> InputPump::read(bool to_terminal, std::optional<DetachKey> detach
     }
     while (unsent_.size() >= most_unsent) co_await changed_.wait();
   }
-  // A terminal has no end but Ctrl-D, which in the middle of a line only passes that line on.
+  // On a terminal, EOF is Ctrl-D. In the middle of a line the first one only flushes that line, so send two.
   if (to_terminal && !is_refused_) unsent_.append(is_mid_line ? 2 : 1, '\x04');
   has_ended_ = true;
   changed_.notify();
@@ -84,8 +84,8 @@ Task<Result<>> InputPump::send(bool to_terminal) {
   co_return {};
 }
 
-// Both requests are safe to repeat. Neither has a time limit, since a command may take its time to read; it is the
-// stream of events that notices a link gone silent.
+// Retries, since SendInput and CloseStdin are idempotent. There is no timeout, since a command may be slow to read; the
+// event stream detects a dead link.
 Task<Result<>> InputPump::deliver(std::string_view method, MessageRef request) {
   std::optional<TimePoint> failing_since;
   while (true) {

@@ -1,4 +1,4 @@
-// Carries our stdin to a command, each byte once, whatever the link does.
+// Sends our stdin to a command, each byte exactly once, even across reconnects.
 #pragma once
 
 #include <optional>
@@ -14,7 +14,7 @@ class InputPump {
   InputPump(Remote& remote, EventStream& events, Duration patience)
       : remote_(remote), events_(events), patience_(patience) {}
 
-  // To call once the command has started. It ends only when `detach_key` is typed, or input is lost.
+  // Call once the command has started. Returns only when `detach_key` is typed, or input is lost.
   Task<Result<>> run(bool to_terminal, std::optional<DetachKey> detach_key);
 
  private:

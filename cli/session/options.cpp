@@ -21,7 +21,7 @@ void SessionOptions::add_detach_flag(Flags& flags) {
 
 void request_terminal(msg::StartRequest& request) {
   request.pty = msg::Pty{terminal_size().value_or(msg::Size{.cols = 80, .rows = 24})};
-  // A guest seldom has the description of a rarer terminal, and they all understand xterm's sequences.
+  // A guest seldom has the terminfo entry of a rarer terminal, and those all understand xterm's sequences.
   const char* set = std::getenv("TERM");
   std::string_view ours = set ? set : "";
   bool is_common = false;

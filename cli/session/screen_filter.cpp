@@ -16,8 +16,9 @@ constexpr std::string_view alternate_screen = "screen";
 
 bool is_one_of(char c, std::string_view set) { return set.find(c) != std::string_view::npos; }
 
-// `body` is what follows the escape character. Window operations ('t') count, since some of them report.
-bool is_question(std::string_view body) {
+// Whether the sequence makes the terminal reply. `body` is what follows ESC. Window operations ('t') count, since some
+// of them send a report.
+bool is_terminal_query(std::string_view body) {
   if (!body.starts_with('[')) return body == "Z";
   if (is_one_of(body.back(), "cntx") || body.ends_with("$p")) return true;
   return (body.starts_with("[>") && body.ends_with('q')) || (body.starts_with("[?") && is_one_of(body.back(), "muS"));
@@ -30,7 +31,7 @@ std::string ScreenFilter::feed(std::string_view output, bool is_replay) {
   shown.reserve(output.size());
   for (const char c : output) {
     if (c == escape) {
-      // The escape character ends whatever was under way. What ends a string shares that string's fate.
+      // ESC ends any sequence in progress. A string's terminator is withheld only if the string was.
       if (state_ != State::string) is_withheld_ = is_replay;
       state_ = State::escape;
       sequence_.clear();
@@ -44,7 +45,7 @@ std::string ScreenFilter::feed(std::string_view output, bool is_replay) {
     }
     if (!is_withheld_) shown += c;
     if (state_ == State::string) {
-      // So does a line's end here, lest a stray byte of a binary file hide all that follows.
+      // Here a newline also ends a string, so that a stray byte of a binary file cannot hide all later output.
       if (is_one_of(c, "\a\n\x18\x1a")) state_ = State::text;
       continue;
     }
@@ -65,7 +66,7 @@ std::string ScreenFilter::feed(std::string_view output, bool is_replay) {
 void ScreenFilter::end_sequence(std::string& shown) {
   state_ = State::text;
   track_sequence(sequence_);
-  if (is_withheld_ && sequence_ != "\\" && !is_question(sequence_)) shown.append(1, escape).append(sequence_);
+  if (is_withheld_ && sequence_ != "\\" && !is_terminal_query(sequence_)) shown.append(1, escape).append(sequence_);
 }
 
 void ScreenFilter::track_sequence(std::string_view body) {

@@ -1,4 +1,4 @@
-// Stands between a terminal in the guest and ours. It does no I/O.
+// Filters the output of a terminal in the guest on its way to ours. It does no I/O.
 #pragma once
 
 #include <map>
@@ -9,12 +9,12 @@ namespace envd::cli {
 
 class ScreenFilter {
  public:
-  // Gives what to show. Live output passes as it is. A replay loses its bells, its strings (titles, the clipboard) and
-  // its questions to the terminal, whose answers would be typed into whatever runs now. Input may be split anywhere.
+  // Returns what to show. Live output passes unchanged. Replayed output loses its bells, control strings (titles, the
+  // clipboard) and terminal queries, whose replies would be typed into whatever runs now. Input may be split anywhere.
   std::string feed(std::string_view output, bool is_replay);
-  // What takes the terminal out of the modes that the output left it in: the alternate screen, mouse reports, colours.
+  // The escape sequences that reset the modes that the output left on: the alternate screen, mouse reports, colours.
   std::string undo() const;
-  // Whether, after that, the cursor is thought to be at the start of a line.
+  // Whether the cursor is thought to be at the start of a line once `undo` has been written.
   bool is_at_line_start() const;
 
  private:

@@ -16,7 +16,7 @@ namespace {
 using OnSignal = SessionOptions::OnSignal;
 using Exit = Task<Result<int>>;
 
-// Leaves out those that were ignored when we started, as nohup and a shell's "&" arrange.
+// Leaves out signals that were ignored when we started, as under nohup or a shell's "&".
 std::vector<int> signals_to_catch() {
   std::vector<int> numbers{SIGWINCH, SIGCONT, SIGTSTP, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM};
   std::erase_if(numbers, [](int number) {
@@ -40,7 +40,7 @@ class Session {
     Result<int> code = co_await first_of(follow_output(), first_of(forward_input(), handle_signals()));
     if (has_terminal_) co_await within(1s, until_written());
     terminal_.restore();
-    if (!farewell_.empty()) say(farewell_);
+    if (!exit_message_.empty()) say(exit_message_);
     if (hung_up_by_ != 0) co_return exit_by_signal(hung_up_by_);  // even if the command's end came first
     co_return code;
   }
@@ -66,7 +66,7 @@ class Session {
     replay_end_ = is_ours_ ? 0 : start.output_bytes;
     if (!has_terminal_) return;
     terminal_.take(options_.sends_input);
-    if (!options_.only_watches) chores_.spawn(follow_size());
+    if (!options_.only_watches) background_.spawn(follow_size());
   }
 
   Task<Result<>> show(msg::DataEvent data) {
@@ -81,7 +81,7 @@ class Session {
     co_return {};
   }
 
-  // The command learns what it would have learnt from a pipe of its own.
+  // After a failed write of output, sends the command the signal that a closed pipe or terminal would have caused.
   Exit give_up_output(Error cause) {
     if (is_ours_ && options_.on_signal != OnSignal::leave) co_await send_signal(has_terminal_ ? SIGHUP : SIGPIPE);
     if (cause.os_error == EPIPE) co_return exit_by_signal(SIGPIPE);
@@ -105,7 +105,7 @@ class Session {
                   code);
     }
     if (options_.only_watches) return 0;
-    if (end.oom_killed && code != 0) farewell_ = "the command ran out of memory; allow it more with --memory";
+    if (end.oom_killed && code != 0) exit_message_ = "the command ran out of memory; allow it more with --memory";
     return end.timed_out ? exit_timed_out : code;
   }
 
@@ -128,10 +128,10 @@ class Session {
     if (terminal_.is_raw()) key = options_.detach_key;
     const Result<> outcome = co_await input_.run(has_terminal_, key);
     if (outcome) {
-      farewell_ = "detached; return with: " + way_back();
+      exit_message_ = "detached; return with: " + way_back();
       co_return 0;
     }
-    // Its stdin stays open, or the command would take a part of its input for the whole.
+    // Leave the command's stdin open, or it would take truncated input for complete.
     invocation_.advice =
         fmt::format("The command may be waiting for the rest. End it with: envd kill {}", events_.pid());
     co_return outcome.error();
@@ -161,7 +161,7 @@ class Session {
     }
   }
 
-  // Ends if a forwarded signal has ended the command, and we are left with output that nobody reads.
+  // Completes if a forwarded signal has ended the command while we are blocked writing output that nobody reads.
   Task<> until_stuck() {
     if (last_forwarded_ == 0) co_await forever();
     while (true) {
@@ -173,13 +173,13 @@ class Session {
     }
   }
 
-  // Someone is waiting for us to end, so this is quick to give up on a link that is down.
+  // The user is waiting for us to exit, so the timeout is short when the link is down.
   Task<bool> send_signal(int number) {
     const Duration limit = events_.is_connected() ? 10s : 3s;
-    co_return co_await within(limit, insist_on_signal(number));
+    co_return co_await within(limit, send_signal_with_retries(number));
   }
 
-  Task<> insist_on_signal(int number) {
+  Task<> send_signal_with_retries(int number) {
     while (true) {
       co_await events_.until_connected();
       const msg::SendSignalRequest request{.process = selector(), .signal = static_cast<msg::Signal>(number)};
@@ -191,29 +191,29 @@ class Session {
   }
 
   Task<> follow_size() {
-    std::optional<msg::Size> told = is_ours_ ? std::optional<msg::Size>(msg::Size()) : std::nullopt;
+    std::optional<msg::Size> sent_size = is_ours_ ? std::optional<msg::Size>(msg::Size()) : std::nullopt;
     while (true) {
       co_await events_.until_connected();
       const auto size = terminal_size();
       if (!size) co_return;
-      if (told && told->cols == size->cols && told->rows == size->rows) {
+      if (sent_size && sent_size->cols == size->cols && sent_size->rows == size->rows) {
         co_await resized_.wait();
         continue;
       }
-      // A program that was running before we came redraws its screen only if the size changes.
-      if (!told) co_await resize(size->cols, size->rows + 1);
+      // A program that was running before we attached redraws its screen only if the size changes.
+      if (!sent_size) co_await resize(size->cols, size->rows + 1);
       const bool is_done = co_await resize(size->cols, size->rows);
-      if (is_done) told = size;
+      if (is_done) sent_size = size;
     }
   }
 
-  // False if it is worth another try.
+  // Returns false if the call should be retried.
   Task<bool> resize(std::uint32_t cols, std::uint32_t rows) {
     const msg::UpdateRequest request{selector(), msg::Pty{msg::Size{cols, rows}}};
     const Empty response;
     const auto sent =
         co_await unless(events_.until_dropped(), remote_.call("/process.Process/Update", request, response));
-    co_await sleep_for(30ms);  // a window that is being dragged need not be followed step by step
+    co_await sleep_for(30ms);  // limits the rate of updates while a window is being dragged
     co_return sent && (*sent || !is_link_failure(sent->error()));
   }
 
@@ -234,9 +234,9 @@ class Session {
   TimePoint writing_since_ = TimePoint::max();
   int last_forwarded_ = 0;
   int hung_up_by_ = 0;
-  std::string farewell_;
+  std::string exit_message_;
   Event resized_;
-  TaskGroup chores_;
+  TaskGroup background_;
 };
 
 }  // namespace

@@ -8,11 +8,11 @@
 namespace envd::cli {
 
 struct SessionOptions {
-  // What becomes of the command when we are told to end.
+  // What happens to the command when we get a terminating signal.
   enum class OnSignal {
-    forward,  // it gets the signal, and we stay to see what it does
+    forward,  // it gets the signal, and we stay attached
     hang_up,  // it gets SIGHUP
-    leave,    // nothing
+    leave,    // it keeps running
   };
 
   void add_reconnect_flag(Flags& flags);
@@ -25,16 +25,16 @@ struct SessionOptions {
   bool stops_after_replay = false;
   Duration reconnect = 30s;
   DetachKey detach_key;
-  std::string way_back;  // the command that returns after a detach, if not `envd attach PID`
+  std::string way_back;  // the command line to reattach with, if not `envd attach PID`
 };
 
-// Gives our exit code. The terminal is as it was found, however this ends.
+// Returns our exit code. The terminal is restored however this ends.
 Task<Result<int>> run_session(Invocation& invocation, Subject subject, SessionOptions options);
 
 // Asks for a terminal like ours.
 void request_terminal(msg::StartRequest& request);
 
-// Fails for a --name that could not be told from a pid.
+// Fails for a --name that could be mistaken for a pid.
 Result<> check_command_name(const std::string& name);
 
 }  // namespace envd::cli

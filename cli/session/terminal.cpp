@@ -9,7 +9,7 @@ namespace {
 
 termios mode_before_crash;
 
-// For the signals that a session does not receive on the loop, and that would end us with the keyboard raw.
+// Restores the terminal on fatal signals that a session does not handle on the loop, which would leave it in raw mode.
 void restore_on_crash() {
   if (::tcgetattr(STDIN_FILENO, &mode_before_crash) < 0) return;
   struct sigaction action{};

@@ -1,4 +1,4 @@
-// Our own terminal, while it stands in for one in the guest.
+// Our own terminal, while it is attached to one in the guest.
 #pragma once
 
 #include <optional>
@@ -13,7 +13,7 @@ namespace envd::cli {
 // Nothing if no standard descriptor is a terminal.
 std::optional<msg::Size> terminal_size();
 
-// Does only what applies: the keyboard if stdin is a terminal, the screen if stdout is.
+// Sets raw mode only if stdin is a terminal, and filters output only if stdout is one.
 class Terminal {
  public:
   Terminal() = default;
@@ -25,7 +25,7 @@ class Terminal {
   void restore();
   bool is_raw() const { return raw_.has_value(); }
 
-  // What to write to stdout for this output, whose first `replayed` bytes are from before we came.
+  // What to write to stdout for this output, whose first `replayed` bytes are from before we attached.
   std::string filter(std::string_view output, std::size_t replayed);
 
   // Stops this process, as SIGTSTP would, leaving the keyboard usable meanwhile.
