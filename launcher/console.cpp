@@ -45,9 +45,10 @@ Result<> record(off_t limit) {
   std::array<char, batch_size> buffer;
   while (const ssize_t got = ::read(STDIN_FILENO, buffer.data(), std::min<std::size_t>(buffer.size(), limit / 2))) {
     if (got < 0) return os_error(errno, "read the console");
-    // A full disk loses this batch, and must not lose the later ones.
+    // Ignore errors: a full disk loses this batch, but recording must continue.
     std::ignore = append(file.get(), std::string_view(buffer.data(), got), limit);
-    // A serial port sends a byte at a time. This pause, which the VMM's exit cuts short, bounds what a flood costs.
+    // A serial port sends a byte at a time. This sleep batches them and bounds the cost of a flood. The VMM's exit ends
+    // it.
     pollfd hangup{.fd = STDIN_FILENO};
     ::poll(&hangup, 1, batch_millis);
   }

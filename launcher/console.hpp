@@ -11,16 +11,16 @@
 
 namespace envd::launcher {
 
-// The most that `status` gives.
+// The most console output, in bytes, that the `status` verb returns.
 inline constexpr std::size_t console_tail_size = 4096;
 
-// Gives the pipe's end for the VMM. The file never exceeds its bound, and holds at least the last half of that.
-// The recorder exits when every copy of that descriptor is closed.
+// Returns the pipe's write end, for the VMM. The file never exceeds its size limit, and keeps at least half that much
+// of the latest output. The recorder exits when every copy of the write end is closed.
 Result<Fd> start_console_recorder(const std::string& directory, bool keep_long_log);
 Result<> kill_console_recorder(const std::string& directory);
 // Waits briefly for the recorder to finish, if the VMM has exited.
 std::string console_tail(const std::string& directory, bool vmm_has_exited);
-// Ends the message with the console, made safe for a terminal.
+// Appends the console output to the error's message, escaped for a terminal.
 Error with_console(const Error& error, std::string_view console);
 
 // The recorder itself: `envd-launcher record-console LIMIT`, in the sandbox's directory.

@@ -39,7 +39,7 @@ Result<std::string> plain_name(std::string_view key, const std::string& value) {
 Result<> check_optional_members(const Request& request) {
   const auto is_digit = [](unsigned char c) { return std::isxdigit(c) != 0; };
   const std::string& hash = request.token_sha512;
-  // Not quoted: it may be the token itself, sent by mistake.
+  // The error does not quote the value: it may be the token itself, sent by mistake.
   if (!hash.empty() && (hash.size() != sha512_digits || !std::ranges::all_of(hash, is_digit)))
     return fail(Code::invalid_argument, "tokenSha512 must be {} hex digits", sha512_digits);
   for (const auto& [key, count] : {std::pair("cpuCount", request.cpu_count), {"memoryMB", request.memory_mb}}) {
@@ -77,7 +77,7 @@ Result<std::string> call(const Launcher& launcher, std::string_view name) {
 }
 
 std::string failure_text(const Error& error) {
-  // A child, such as cp or a VMM, reports a full disk only in words.
+  // A child, such as cp or a VMM, reports a full disk only in its message, not by errno.
   if (error.os_error == ENOSPC || error.os_error == EDQUOT || contains(error.message, std::strerror(ENOSPC))) {
     return rest_error_body(error.with_status(507));
   }

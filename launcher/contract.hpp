@@ -17,7 +17,7 @@
 
 namespace envd::launcher {
 
-// The bridge's object. Values that become paths and kernel arguments are read through these, which check them.
+// The bridge's request. Values that become paths or kernel arguments are read through these validating accessors.
 struct Request : LauncherRequest {
   Result<std::string> checked_sandbox_id() const;
   Result<std::string> checked_snapshot_id() const;
@@ -28,7 +28,7 @@ struct Request : LauncherRequest {
 // Gives the answer's JSON.
 using VerbFunction = Result<std::string>(const Request& request);
 
-// For a function that gives an answer of the contract, or nothing.
+// Adapts a function that returns one of the contract's answer types, or nothing, to a VerbFunction.
 template <auto Function, auto... Arguments>
 Result<std::string> answering(const Request& request) {
   auto outcome = Function(Arguments..., request);

@@ -15,7 +15,7 @@ namespace {
 
 constexpr std::size_t quoted_of_log = 1000;
 
-// "PID START-TIME BOOT-ID". Unlike a pid, it never comes to mean another process, even after a reboot.
+// "PID START-TIME BOOT-ID". Unlike a pid, it is never reused for another process, even after a reboot.
 std::optional<std::string> identity_of(pid_t pid) {
   static const auto boot = read_file("/proc/sys/kernel/random/boot_id");
   const auto status = process_status(pid);
@@ -38,8 +38,8 @@ std::string Daemon::log_path() const { return path_in(directory_, name_ + ".log"
 
 // Runs in the child, and returns only on failure. A launcher has one thread, so the child may allocate.
 Error Daemon::exec(const std::string& program, const DaemonSpec& spec) const {
-  // The child records itself, and shares the sandbox's lock until it executes. So `kill` finds it at whatever moment
-  // the bridge gives up on this launcher.
+  // The child writes its own pid file, and shares the sandbox's lock until exec. So `kill` finds it no matter when the
+  // bridge kills this launcher.
   const auto identity = identity_of(::getpid());
   if (!identity) return fail(Code::internal, "cannot read /proc");
   TRY(write_file(record_path(), *identity));
@@ -124,7 +124,7 @@ Result<> Daemon::wait_until(std::string_view doing, const std::function<Result<b
     TRY(live_pid());
     const Duration waited = Clock::now() - start;
     if (waited > patience) return fail(Code::internal, "{} took over {} s to {}", name_, patience.count(), doing);
-    // An agent listens within a millisecond, and QEMU may take seconds.
+    // Back off: an agent listens within a millisecond, but QEMU may take seconds.
     ::usleep(std::clamp<Duration>(waited / 32, 100us, 10ms) / 1us);
   }
 }

@@ -1,5 +1,5 @@
 // Programs that outlive the launcher, and that a later call finds again. Each has NAME.pid and NAME.log in its
-// sandbox's directory, and works there.
+// sandbox's directory, which is also its working directory.
 #pragma once
 
 #include <sys/types.h>
@@ -21,7 +21,7 @@ struct DaemonSpec {
   int input = -1;                      // its stdin, instead of /dev/null
   int output = -1;                     // its stdout, instead of its log
   std::vector<int> inherited;          // descriptors that it gets under the same numbers
-  bool adopts_orphans = false;         // keeps all that it starts among its descendants
+  bool adopts_orphans = false;         // makes it a subreaper, so orphans stay among its descendants
 };
 
 class Daemon {
@@ -46,7 +46,7 @@ class Daemon {
   Result<> stop() const;
   // Sends SIGCONT.
   Result<> resume() const;
-  // Polls `ready`. Fails if the daemon exits or takes too long to `doing`.
+  // Polls `ready`. Fails if the daemon exits, or on a timeout. `doing` is a verb for the error message.
   Result<> wait_until(std::string_view doing, const std::function<Result<bool>()>& ready) const;
   // Gives whether it has exited within `limit`.
   bool exits_within(Duration limit) const;

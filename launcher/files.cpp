@@ -79,7 +79,7 @@ std::string read_tail(const std::string& path, std::size_t limit) {
   const off_t start = std::max<off_t>(0, ::lseek(file->get(), 0, SEEK_END) - static_cast<off_t>(limit));
   std::string bytes(limit, '\0');
   bytes.resize(std::max<ssize_t>(0, ::pread(file->get(), bytes.data(), limit, start)));
-  // Each stray byte grows to three, so the text is cut again.
+  // Each invalid byte becomes a three-byte U+FFFD, so the text is cut to the limit again.
   const std::string text = to_valid_utf8(without_partial_start(bytes));
   return std::string(without_partial_start(std::string_view(text).substr(text.size() - std::min(text.size(), limit))));
 }

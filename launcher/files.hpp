@@ -33,13 +33,13 @@ std::string read_tail(const std::string& path, std::size_t limit);
 Result<Fd> create_file(const std::string& path);
 Result<> write_file(const std::string& path, std::string_view content);
 Result<> make_directory(const std::string& path, mode_t mode = 0777);
-// Also makes its parents, and accepts one that exists.
+// Also makes its parents. Succeeds if it exists.
 Result<> make_private_directory(const std::string& path);
 Result<> link_file(const std::string& source, const std::string& target);
 Result<> move_path(const std::string& source, const std::string& target);
-// Accepts one that is not there.
+// Succeeds if the file does not exist.
 Result<> unlink_file(const std::string& path);
-// Writes a file, or a directory's entries, to disk.
+// Calls fsync on a file or a directory.
 Result<> sync_path(const std::string& path);
 // The same for a directory and the regular files in it.
 Result<> sync_files_in(const std::string& directory);

@@ -33,7 +33,7 @@ Result<MachineSize> size_of_this_machine(const std::string& directory) {
                      static_cast<std::int64_t>((disk.f_blocks * disk.f_frsize) >> 20)};
 }
 
-// The bridge's own ENVD_ settings, its API key among them, are not the agent's.
+// The agent must not inherit the bridge's ENVD_ variables, which include its API key.
 void unset_bridge_settings() {
   std::vector<std::string> names;
   for (char** entry = environ; *entry; ++entry) {
@@ -42,7 +42,7 @@ void unset_bridge_settings() {
   for (const std::string& name : names) ::unsetenv(name.c_str());
 }
 
-// Stops a process and its descendants, until none is left that could fork another. Gives them, parents first.
+// Sends SIGSTOP to a process and its descendants, until none is left that could fork. Returns them, parents first.
 Result<std::vector<pid_t>> stop_tree(pid_t root) {
   std::set<pid_t> stopped;
   while (true) {
@@ -50,7 +50,7 @@ Result<std::vector<pid_t>> stop_tree(pid_t root) {
     const std::size_t known = stopped.size();
     stopped.insert(tree.begin(), tree.end());
     if (stopped.size() == known) return tree;
-    for (const pid_t pid : tree) ::kill(pid, SIGSTOP);  // It may have ended, or run a setuid program.
+    for (const pid_t pid : tree) ::kill(pid, SIGSTOP);  // May fail: it may have exited, or be setuid.
   }
 }
 
@@ -101,7 +101,7 @@ Result<> kill(const Request& request) { return destroy_sandbox(request, kill_age
 Result<> pause(const Request& request) {
   TRY_LET(sandbox, lock_sandbox(request));
   const Daemon agent = agent_in(sandbox.directory);
-  // The agent goes first: while a child that has not yet executed is stopped, it waits in vfork and cannot stop.
+  // Stop the agent first: if a child is stopped before its exec, the agent blocks in vfork and cannot stop.
   TRY(agent.stop());
   TRY_LET(pid, agent.live_pid());
   TRY(stop_tree(pid));

@@ -31,7 +31,7 @@ const Launcher* named(std::string_view name) {
   return nullptr;
 }
 
-// An operator's link to our link may have any name.
+// Follows the chain of symlinks that we were run through, since an operator's link to our link may have any name.
 const Launcher* named_by_link() {
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
   std::optional<std::string> path = reinterpret_cast<const char*>(::getauxval(AT_EXECFN));

@@ -13,7 +13,7 @@
 
 namespace envd::launcher {
 
-// How long any one step may take.
+// The timeout for any one step.
 inline constexpr std::chrono::seconds patience{60};
 
 struct ProcessStatus {

@@ -34,7 +34,7 @@ Result<ino_t> enter(Fd& current, const std::string& name) {
 }
 
 Result<Level> descend(Fd& current, const std::string& name) {
-  // If this was needed and fails, the next step says so.
+  // If this chmod was needed and fails, the open below reports the error.
   std::ignore = ::fchmodat(current ? current.get() : AT_FDCWD, name.c_str(), 0700, 0);
   TRY_LET(inode, enter(current, name));
   TRY_LET(names, list_names(".", current.get()));

@@ -22,7 +22,8 @@ Result<Fd> open_sandbox(const std::string& directory) {
   return fail(Code::not_found, "sandbox {} was not found", base_name(directory));
 }
 
-// `create` also holds a record lock, which others can test without taking it, and which ends if `create` is killed.
+// `create` also holds an OFD lock, which others can test without taking it, and which is released if `create` is
+// killed.
 void mark_as_being_created(const Fd& directory) {
   struct flock whole{.l_type = F_RDLCK, .l_whence = SEEK_SET};
   ::fcntl(directory.get(), F_OFD_SETLK, &whole);

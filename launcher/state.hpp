@@ -1,5 +1,5 @@
-// A launcher exits after each call, so all that it knows of a sandbox is in one directory: STATE/sandboxes/ID.
-// Snapshots are STATE/snapshots/ID. Only this account may enter either parent.
+// A launcher exits after each call, so all its state for a sandbox is in one directory: STATE/sandboxes/ID. Snapshots
+// are STATE/snapshots/ID. Only this account may enter either parent.
 #pragma once
 
 #include <functional>
@@ -30,7 +30,7 @@ using Inspection = std::function<GuestStatus(const std::string& directory)>;
 
 // If `start` fails, `stop` ends what it started and nothing is left.
 Result<> create_sandbox(const Request& request, const DirectoryAction& start, const DirectoryAction& stop);
-// Succeeds however much of the sandbox exists.
+// Succeeds even if the sandbox is partly created or missing.
 Result<> destroy_sandbox(const Request& request, const DirectoryAction& stop);
 // Answers `status`, without the lock. A sandbox that is still being created counts as running.
 Result<GuestStatus> report_status(const Request& request, const Inspection& inspect);

@@ -123,7 +123,7 @@ Result<Template> Template::read(const std::string& directory) {
   const std::string path = path_in(base, description_file);
   TRY_LET(text, read_file(path));
   auto parsed = parse(text, base);
-  // The operator's mistake, and not the caller's.
+  // A bad template is the operator's mistake, not the caller's, so the code is `internal`.
   if (!parsed) return parsed.error().with_code(Code::internal).with_context(path);
   return parsed;
 }

@@ -1,4 +1,4 @@
-// template.json: what a VMM boots, and with how much. docs/launchers.md describes its keys.
+// template.json: what a VMM boots, and with what resources. docs/launchers.md describes its keys.
 #pragma once
 
 #include <array>
@@ -19,7 +19,7 @@ struct Template {
   static Result<Template> read(const std::string& directory);
 
   Result<> save(const std::string& into) const;
-  // Changes with any key, and with any of the files. Templates that are alike have the same.
+  // A hash that changes with any key, and with any of the files. Identical templates have the same id.
   Result<std::string> build_id() const;
   MachineSize size() const;
   bool uses_vsock() const { return transport == "vsock"; }

@@ -21,7 +21,7 @@ struct SocketPair {
 };
 Result<SocketPair> make_socket_pair();
 
-// `fd` travels with the first byte.
+// `fd` is sent with the first byte, as SCM_RIGHTS.
 Result<> send_with_descriptor(int socket, std::string_view data, int fd);
 
 }  // namespace envd::launcher

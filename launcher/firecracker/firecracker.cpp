@@ -32,7 +32,7 @@ class Firecracker final : public Vmm {
   }
 
   Result<> boot(const Template& description, std::string_view token_hash) override {
-    // Firecracker has no power button, and exits when the guest resets its keyboard controller.
+    // reboot=k: Firecracker has no power-off, and exits when the guest resets through the keyboard controller.
     TRY_LET(kernel_line, kernel_command_line(description, "reboot=k", token_hash));
     TRY(start(description));
     std::string source;
@@ -48,7 +48,7 @@ class Firecracker final : public Vmm {
     TRY(call("PUT", "/boot-source", source));
     TRY(call("PUT", "/machine-config",
              fmt::format(R"({{"vcpu_count":{},"mem_size_mib":{}}})", description.cpu_count, description.memory_mb)));
-    // As the root device, it would add a root= of its own to the template's arguments.
+    // Not marked as the root device, or Firecracker would add its own root= to the template's arguments.
     if (!description.disk.empty())
       TRY(call("PUT", "/drives/root", R"({"drive_id":"root","path_on_host":"disk","is_root_device":false})"));
     TRY(call("PUT", "/vsock", fmt::format(R"({{"guest_cid":3,"uds_path":"{}"}})", dial_socket)));
@@ -97,7 +97,7 @@ class Firecracker final : public Vmm {
     TRY(process().kill());
     TRY(kill_console_recorder(directory()));
     TRY(jail_.remove());
-    // It will not start over its old sockets.
+    // Firecracker fails to start if its old socket files exist.
     for (const char* socket : {api_socket, dial_socket}) TRY(unlink_file(path_in(directory(), socket)));
     return {};
   }
@@ -110,7 +110,7 @@ class Firecracker final : public Vmm {
     TRY_LET(command, jail_.create({"--api-sock", api_socket, "--level", "Error"}));
     if (!description.disk.empty()) TRY(jail_.lend_for_writing(description.disk, "disk"));
     TRY_LET(console, start_console_recorder(directory(), description.console_log));
-    raise_descriptor_limit();  // It needs one for each connection to the guest.
+    raise_descriptor_limit();  // Firecracker needs one for each connection to the guest.
     TRY(process().start({.command = std::move(command), .output = console.get()}));
     console = Fd();
     if (const auto listening = connect_when_listening(process(), jail_.path(api_socket)); !listening)
@@ -125,7 +125,8 @@ class Firecracker final : public Vmm {
     std::string state;
     instance.read("state", state);
     if (state != "Paused") return false;
-    // In 1.16, vsock hangs for good after a pause in which no snapshot was tried. This one fails before it writes.
+    // In Firecracker 1.16, vsock hangs for good after a pause with no snapshot attempt. So make an attempt that fails
+    // before it writes anything.
     std::ignore = call("PUT", "/snapshot/create", R"({"snapshot_path":".","mem_file_path":"."})");
     return true;
   }

@@ -32,7 +32,7 @@ Result<> give(const std::string& file, uid_t account, mode_t mode) {
 
 bool Jail::is_chroot() const { return follow_link(path_in(sandbox_, root_link)).has_value(); }
 
-// No two directories have the same inode, so this needs no registry of the ids in use.
+// The uid is derived from the directory's inode number, so that no registry of the ids in use is needed.
 Result<uid_t> Jail::account() const {
   struct stat directory{};
   if (::stat(sandbox_.c_str(), &directory) < 0) return os_error(errno, "examine '{}'", sandbox_);

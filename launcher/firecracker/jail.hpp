@@ -1,8 +1,9 @@
-// The directory that Firecracker works in. Under root that is a chroot made by Firecracker's jailer, with an account
-// that no other sandbox has. Otherwise it is the sandbox's own directory, and these calls have little to do.
+// The directory that Firecracker works in. Under root that is a chroot made by Firecracker's jailer, with a uid that no
+// other sandbox has. Otherwise it is the sandbox's own directory, and these calls have little to do.
 //
-// Firecracker knows every file by a bare name, so a snapshot loads in any sandbox. Its guest may have taken it over,
-// so nothing is opened inside a jail: files are linked in, and sockets are linked out before the guest first runs.
+// Firecracker refers to every file by a bare name, so a snapshot loads in any sandbox. The guest may have compromised
+// Firecracker, so nothing is opened inside a jail: files are hard-linked in, and sockets are hard-linked out before the
+// guest first runs.
 #pragma once
 
 #include <sys/types.h>
@@ -23,13 +24,13 @@ class Jail {
   // Firecracker must have ended.
   Result<> remove() const;
 
-  // Firecracker's `name`, as a path of the host's.
+  // The host path of the file that Firecracker calls `name`.
   std::string path(std::string_view name) const;
   Result<> lend_for_reading(const std::string& file, std::string_view name) const;
   Result<> lend_for_writing(const std::string& file, std::string_view name) const;
   // Undoes `lend_for_writing`.
   Result<> take_back(const std::string& file, std::string_view name) const;
-  // Gives a socket of Firecracker's the same name in the sandbox's directory.
+  // Hard-links one of Firecracker's sockets into the sandbox's directory, under the same name.
   Result<> expose_socket(std::string_view name) const;
 
  private:

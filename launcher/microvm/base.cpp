@@ -23,7 +23,7 @@ Result<Fd> hold(const std::string& directory) {
   while (true) {
     TRY(make_private_directory(directory));
     auto held = lock_directory(directory, LOCK_SH);
-    if (held || held.error().code != Code::not_found) return held;  // A sweep may take it while it is empty.
+    if (held || held.error().code != Code::not_found) return held;  // A sweep may remove it while it is empty.
   }
 }
 
@@ -60,7 +60,7 @@ Result<> import_template(const Template& source, const std::string& build_id, co
   TRY(copy.save(directory));
   TRY(sync_files_in(directory));
   if (::symlink(source.directory.c_str(), link.c_str()) < 0) return os_error(errno, "create '{}'", link);
-  sweep_bases();  // for its last build
+  sweep_bases();  // removes this template's previous build
   return {};
 }
 

@@ -7,7 +7,7 @@
 
 namespace envd::launcher {
 
-// Any status is a success here. A body is JSON.
+// Any HTTP status counts as success here. `body` is sent as JSON.
 Task<Result<http::Response>> fetch(Address address, http::RequestHead head, std::string body, Duration limit);
 
 }  // namespace envd::launcher

@@ -19,7 +19,7 @@ namespace {
 
 constexpr std::size_t quoted_of_output = 2000;
 constexpr Duration between_ready_checks = 200ms;
-// With no ready command, this is time enough for a start command that is mistyped to fail.
+// With no ready command, wait this long, so that a mistyped start command has time to fail.
 constexpr Duration grace = 1s;
 
 Task<Result<http::Response>> ask(const AgentAccess& agent, std::string method, std::string target, std::string body,
@@ -61,7 +61,7 @@ std::string init_body(const AgentAccess& agent, const Template& description) {
   return body;
 }
 
-// A shell line. It goes on in the guest if the launcher stops watching.
+// A shell command line. It keeps running in the guest if the launcher disconnects.
 class Command {
  public:
   Command(const AgentAccess& agent, const Template& description, std::string line, std::string tag)
@@ -123,7 +123,7 @@ class Command {
   std::string status_;
 };
 
-// It may exit with 0, having left a daemon.
+// Returns only if the start command fails. It may exit with 0, having left a daemon.
 Task<Result<>> until_failed(Command& start) {
   const Result<bool> succeeded = co_await start.run();
   if (!succeeded) co_return fail(Code::internal, "cannot run the start command: {}", succeeded.error().message);
@@ -138,7 +138,8 @@ Task<Result<>> until_ready(const Template& description, const Command& start, Co
   }
   while (true) {
     const Result<bool> succeeded = co_await ready.run();
-    // Even an empty one is of use, since it brings the shell into the saved memory. But an image need not have one.
+    // Even an empty ready command is run, since it loads the shell into the saved memory. Its failure is ignored, since
+    // an image need not have a shell.
     if (description.ready_command.empty() || (succeeded && *succeeded)) co_return {};
     if (!succeeded) co_return fail(Code::internal, "cannot run the ready command: {}", succeeded.error().message);
     co_await sleep_for(between_ready_checks);

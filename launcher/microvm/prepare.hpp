@@ -1,4 +1,4 @@
-// What the launcher has a freshly booted guest do before anyone else sees it.
+// The steps that the launcher runs in a freshly booted guest before it is handed to the bridge.
 #pragma once
 
 #include <string>
@@ -15,7 +15,7 @@ struct AgentAccess {
 // Waits for the agent, runs the template's start command, and waits until its ready command succeeds.
 Result<> prepare_guest(const Vmm& vmm, const AgentAccess& agent, const Template& description,
                        const std::string& egress_certificate);
-// The workload then stands still until the next /init has given it a token, entropy and the time.
+// The workload stays frozen until the next /init has set the token, entropy and the time.
 Result<> freeze_workload(const AgentAccess& agent);
 
 }  // namespace envd::launcher

@@ -12,7 +12,7 @@ namespace {
 
 constexpr std::string_view paused_name = "paused";
 constexpr std::string_view staged_name = "saving";
-// Other guests write to the same disk, so a save must not take the last of it.
+// Other guests write to the same disk, so a save must leave this much free.
 constexpr std::int64_t spare_mb = 64;
 
 // A guest of release 1.0.0 on vsock writes to an overlay that only its QEMU can reach.
@@ -45,7 +45,7 @@ Result<> save_as_paused(Vmm& vmm, const Template& description, bool keep_memory)
   return publish_image(staged, vmm.directory(), paused_name);
 }
 
-// The guest is about to write to its disk, which the saved memory then no longer fits.
+// The guest is about to write to its disk, which makes the saved memory inconsistent with it.
 Result<> discard_memory(const std::string& paused) {
   for (const std::string_view file : {state_file, stream_file, ram_file}) TRY(unlink_file(path_in(paused, file)));
   return sync_path(paused);

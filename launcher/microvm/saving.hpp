@@ -1,7 +1,7 @@
 // Pausing a guest to disk, resuming it, and taking its snapshot. The caller holds the sandbox's lock.
 //
-// A save is made in `saving/`, inside the sandbox, and counts from the moment that it is renamed. While `paused/`
-// exists the sandbox is paused, and any VMM that it has is left over from a launcher that died.
+// A save is staged in `saving/`, inside the sandbox, and is committed by renaming that. While `paused/` exists the
+// sandbox is paused, and any VMM that it has is left over from a launcher that died.
 #pragma once
 
 #include <string>
@@ -14,10 +14,10 @@ bool is_paused_to_disk(const std::string& directory);
 
 // Whether the disk has room for the guest's memory.
 Result<> check_room(const Template& description);
-// Whether the guest is whole after its VMM has saved it and exited.
+// Whether the guest can be fully restored after its VMM has saved it and exited.
 Result<> check_outlives_vmm(const Vmm& vmm, const Template& description);
 
-// Leaves the guest stopped, and gives the directory with its memory, if that is wanted.
+// Stops the guest, and returns the staging directory, which holds its memory if `keep_memory` is set.
 Result<std::string> stage_save(Vmm& vmm, const Template& description, bool keep_memory);
 
 // A failure of these two leaves the guest running.

@@ -13,7 +13,7 @@ namespace {
 // STATE/copies/ID is a link to the shared snapshot, and marks the local one as only a copy.
 constexpr std::string_view copies = "copies";
 
-// No id starts with a dot.
+// The hidden name cannot collide with an id, since none starts with a dot.
 std::string hidden_in(const std::string& parent, std::string_view id) {
   return path_in(parent, fmt::format(".{}", id));
 }
@@ -31,7 +31,7 @@ Result<> copy_image(const std::string& source, const std::string& parent) {
   const auto copy = [&]() -> Result<> {
     TRY(remove_tree(staged));
     TRY(run_tool({"cp", "--recursive", "--reflink=auto", "--sparse=auto", "--no-target-directory", source, staged}));
-    // A removal begins with a rename, so what is still there has lost no file.
+    // Removal begins with a rename, so if the source still exists, no file was removed during the copy.
     if (!exists(source)) return fail(Code::not_found, "template or snapshot {} was not found", base_name(source));
     return publish_image(staged, parent, base_name(source));
   };
@@ -43,7 +43,7 @@ Result<> copy_image(const std::string& source, const std::string& parent) {
 Result<> sweep_copy(const std::string& link, const std::string& snapshots) {
   const auto original = follow_link(link);
   if (!original || ::access(original->c_str(), F_OK) == 0 || errno != ENOENT) return {};
-  // With no parent either, the shared directory is only unmounted.
+  // If the parent is missing too, the shared directory is just unmounted, so keep the copy.
   if (!exists(original->substr(0, original->rfind('/')))) return {};
   TRY(remove_tree(path_in(snapshots, base_name(link))));
   TRY(remove_tree(hidden_in(snapshots, base_name(link))));
@@ -64,7 +64,7 @@ Result<> import_snapshot(const std::string& local, const std::string& shared) {
   if (exists(local) || !exists(original)) return {};
   TRY_LET(parent, snapshots_directory());
   TRY(make_private_directory(parent));
-  // Creates that come together wait for one copy.
+  // Concurrent creates wait for a single copy.
   const Result<Fd> lock = lock_directory(parent, LOCK_EX);
   TRY(lock);
   if (exists(local)) return {};

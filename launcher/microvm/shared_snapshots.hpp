@@ -8,7 +8,8 @@
 
 namespace envd::launcher {
 
-// `local` is the snapshot's directory on this node, and `shared` the parent of the shared ones. Each may be repeated.
+// `local` is the snapshot's directory on this node, and `shared` the parent of the shared ones. All three are
+// idempotent.
 Result<> export_snapshot(const std::string& local, const std::string& shared);
 // Does nothing if this node has it, or if there is no shared one.
 Result<> import_snapshot(const std::string& local, const std::string& shared);

@@ -12,7 +12,7 @@
 namespace envd::launcher {
 namespace {
 
-constexpr std::string_view token_file = "token";  // of a warm image: the one that its agent holds
+constexpr std::string_view token_file = "token";  // in a warm image: the token that its agent holds
 
 Result<Started> boot(Vmm& vmm, const Template& base, std::string_view token_hash) {
   TRY_LET(description, clone_image(base, vmm.directory(), vmm.has_overlays()));
@@ -41,7 +41,8 @@ Result<> reset(Vmm& vmm) {
   return clear_image(vmm.directory());
 }
 
-// It is made in the sandbox's directory, so that killing the sandbox cleans up after a launcher that died here.
+// The image is staged in the sandbox's directory, so that killing the sandbox cleans up after a launcher that died
+// here.
 Result<> make_warm_image(Vmm& vmm, const Base& base, const Template& description, std::string_view name,
                          const StartOptions& options) {
   TRY_LET(started, boot_and_prepare(vmm, description, options));
@@ -53,7 +54,7 @@ Result<> make_warm_image(Vmm& vmm, const Base& base, const Template& description
   return publish_image(staged, base.description.directory, name);
 }
 
-// Calls that have waited for another's attempt share its outcome, and do not each fail in turn.
+// Calls that have waited for another call's attempt share its outcome, instead of each retrying and failing in turn.
 Result<> make_warm_image_once(Vmm& vmm, const Base& base, const Template& description, std::string_view name,
                               const StartOptions& options) {
   const std::string failure_path = path_in(base.description.directory, "failure");  // "SANDBOX MESSAGE"

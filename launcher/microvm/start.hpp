@@ -16,11 +16,11 @@ struct StartOptions {
 struct Started {
   Template description;
   std::string address;
-  std::string previous_token;  // the launcher's own, if it has worked with the agent
+  std::string previous_token;  // the launcher's temporary token, if it has called the agent
   std::string build_id;
 };
 
-// Restores the template's warm image, which its first use makes, or else boots it. `size` is the guest's.
+// Restores the template's warm image, which is made on first use, or else boots cold. `size` is the guest's.
 Result<Started> start_from_template(Vmm& vmm, const Template& source, const MachineSize& size,
                                     const StartOptions& options);
 // Restores a snapshot, or boots one that has no memory.

@@ -95,7 +95,7 @@ Result<> snapshot(OpenVmm open, const Request& request) {
 }
 
 Result<GuestStatus> status(OpenVmm open, const Request& request) {
-  // This holds no lock, so a pause may end the VMM between two looks.
+  // This holds no lock, so a pause may end the VMM between the checks. Hence the second check.
   return report_status(request, [open](const std::string& directory) -> GuestStatus {
     if (is_paused_to_disk(directory)) return {GuestStatus::State::paused};
     GuestStatus found = open(directory)->inspect();

@@ -6,7 +6,7 @@
 namespace envd::launcher {
 namespace {
 
-// The kernel knows only double quotes, and no way to escape one.
+// The kernel command line supports only double quotes, and has no way to escape one.
 Result<std::string> kernel_quote(const std::string& word) {
   if (contains(word, "\"")) return fail(Code::internal, "a kernel argument cannot hold a double quote: {}", word);
   const std::size_t space = word.find_first_of(" \t\n\v\f\r");

@@ -23,13 +23,13 @@ class Vmm {
   Daemon process() const { return {directory_, name()}; }
 
   virtual std::string_view name() const = 0;
-  // Drops what this VMM does not heed.
+  // Removes the template's settings that this VMM ignores.
   virtual void adapt(Template&) const {}
   // Whether it can put a qcow2 overlay on a shared disk. If not, each guest needs a copy.
   virtual bool has_overlays() const = 0;
   // Fails with the reason if it cannot save such a guest's memory.
   virtual Result<> check_can_save(const Template&) const { return {}; }
-  // Whether the guest has no way out but the bridge.
+  // Whether the guest has no network access except through the bridge.
   virtual bool is_isolated(const Template&) const { return true; }
 
   // Both start the VMM on the files in the sandbox's directory, and are followed by `run`. After `load` the guest is
@@ -46,7 +46,7 @@ class Vmm {
   virtual Result<> kill() = 0;
 
  protected:
-  // A VMM that hangs up is about to exit, and its own explanation is the better one.
+  // A VMM that drops its connection is about to exit, so this returns its exit reason in place of `error` if it does.
   Error explain(const Error& error) const;
 
  private:

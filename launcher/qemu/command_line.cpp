@@ -24,7 +24,7 @@ void append_words(Words& command, std::string_view text) {
   for (const std::string_view word : words(text)) command.emplace_back(word);
 }
 
-// The kernel makes this file as it is read, which for all of a large host's CPUs takes longer than a restore.
+// The kernel generates /proc/cpuinfo as it is read. Reading all of it on a large host takes longer than a restore.
 std::string start_of_cpuinfo() {
   const auto file = open_at(AT_FDCWD, "/proc/cpuinfo", O_RDONLY);
   std::string text(4096, '\0');
@@ -32,7 +32,7 @@ std::string start_of_cpuinfo() {
   return text;
 }
 
-// Of the first CPU.
+// A field of the first CPU in /proc/cpuinfo.
 std::string cpu_field(std::string_view name) {
   static const std::string info = start_of_cpuinfo();
   for (const std::string_view line : lines(info)) {
@@ -41,7 +41,7 @@ std::string cpu_field(std::string_view name) {
   return "";
 }
 
-// /dev/kvm alone proves nothing: containers and guests have dead ones.
+// The presence of /dev/kvm is not enough: containers and guests may have one that does not work.
 bool kvm_works() {
   const std::string flags = cpu_field("flags");
   if (std::ranges::none_of(words(flags), [](std::string_view flag) { return flag == "vmx" || flag == "svm"; })) {
@@ -60,7 +60,7 @@ Result<std::string> choose_accelerator() {
 
 std::string own_kernel_arguments(const Template& description, bool emulated) {
   std::string arguments = "reboot=t";
-  // Calibrating an emulated TSC never ends on a busy host, so the kernel is told its rate.
+  // Calibrating an emulated TSC never ends on a busy host, so pass its rate to the kernel.
   if (const double mhz = std::strtod(cpu_field("cpu MHz").c_str(), nullptr); emulated && mhz > 0) {
     arguments += fmt::format(" tsc_early_khz={:.0f}", mhz * 1000);
   }
@@ -84,7 +84,7 @@ std::string transport_options(const Template& description) {
       guest_ip, agent_port);
 }
 
-// When the host's disk is full, QEMU would by default stop the guest, for good. It gets an I/O error instead.
+// werror=report: when the host's disk is full, the guest gets an I/O error. By default QEMU would stop it for good.
 std::string disk_options(const Template& description) {
   const bool has_overlay = exists(path_in(description.directory, overlay_file));
   return fmt::format("-drive id=root,if=none,werror=report,{} -device virtio-blk-device,drive=root",
@@ -116,7 +116,7 @@ Result<Words> command_line(const Template& description, const Inputs& inputs) {
                                     accelerator, emulated ? "max" : "host", description.cpu_count,
                                     description.memory_mb, qmp_socket));
   append_words(command, transport_options(description));
-  // QEMU keeps a private copy of the kernel for the firmware, which a warm guest has long left.
+  // Leave the kernel out of a warm restore: QEMU keeps a private copy of it for the firmware, which has already run.
   if (inputs.incoming < 0 || !description.warm) {
     append(command, {"-kernel", description.kernel, "-append", kernel_line});
     if (!description.initrd.empty()) append(command, {"-initrd", description.initrd});

@@ -67,7 +67,7 @@ Result<> end_any_save(const Daemon& qemu, Qmp& qmp) {
 
 Result<> send_stream(int file, Fd socket) {
   const Result<> sent = copy_stream(file, socket.get());
-  // If QEMU has stopped reading, it is for QEMU to say whether it has loaded the guest.
+  // If QEMU has stopped reading, its status will show whether it has loaded the guest.
   if (sent || sent.error().os_error == EPIPE || sent.error().os_error == ECONNRESET) return {};
   return sent.error().with_context("cannot load the guest");
 }

@@ -31,7 +31,7 @@ Result<std::string> forwarded_address(Qmp& qmp) {
   return fail(Code::internal, "QEMU forwards no port: {}", table);
 }
 
-// A balloon would punch holes in the file that other guests map, and the operator's own backend leaves ours no place.
+// A balloon would punch holes in the file that other guests map, and an operator's memory backend conflicts with ours.
 bool can_map_ram(const Template& description) {
   return std::ranges::none_of(description.qemu_args,
                               [](std::string_view word) { return contains(word, "balloon") || contains(word, "mem"); });

@@ -35,7 +35,7 @@ Result<JsonObject> Qmp::receive() {
 Result<JsonObject> Qmp::exchange(std::string_view message, int fd) {
   TRY(fd < 0 ? write_all(socket_.get(), message) : send_with_descriptor(socket_.get(), message, fd));
   while (true) {
-    TRY_LET(reply, receive());  // The greeting and events come this way too.
+    TRY_LET(reply, receive());  // Skips the QMP greeting and events.
     if (reply.has("return") || reply.has("error")) return reply;
   }
 }

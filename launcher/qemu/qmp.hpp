@@ -14,7 +14,7 @@ class Qmp {
   // Once this succeeds, QEMU has set up its machine.
   static Result<Qmp> negotiate(Fd socket);
 
-  // `arguments` is a JSON object. `fd`, if given, travels with the command. Gives the reply, which has "return".
+  // `arguments` is a JSON object. `fd`, if given, is passed with the command. Returns the reply, which has "return".
   Result<JsonObject> call(std::string_view command, std::string_view arguments = "{}", int fd = -1);
   // A string in the object that a command returns; empty if it has none.
   Result<std::string> query(std::string_view command, std::string_view field);

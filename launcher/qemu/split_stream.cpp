@@ -101,12 +101,12 @@ class Splitter {
       if (kind == flag::end) return number(1) == section::footer && number(4) == section_id_;
       if (kind != flag::zero && kind != flag::page) return false;
 
-      // A record that names its block stays, since later ones rely on it.
+      // A record that names its block stays in the stream, since later ones rely on that name.
       const bool names_block = (header & flag::same_block) == 0;
       if (names_block) in_main_memory_ = name() == ram_block;
       const std::string_view data = bytes(kind == flag::page ? page_size : 1);
       if (kind == flag::page ? data.size() != page_size : data != std::string_view("\0", 1)) return false;
-      // So does a page that comes a second time, since the stream is loaded over the file.
+      // A repeated page also stays in the stream, which is loaded over the file and so takes precedence.
       if (!in_main_memory_ || offset < unseen_from_ || offset >= ram_size_) continue;
       unseen_from_ = offset + page_size;
       if (names_block) continue;

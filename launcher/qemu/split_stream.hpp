@@ -11,8 +11,8 @@
 
 namespace envd::launcher::qemu {
 
-// Reads `source` to its end. `ram` must be all holes; pages of zeros stay so. `rest` is a stream that QEMU loads over
-// that memory. From the first record that is not understood, all goes to `rest`: slower to load, and still right.
+// Reads `source` to its end. `ram` must be all holes; pages of zeros stay holes. `rest` is a stream that QEMU loads
+// over that memory. From the first unknown record on, everything goes to `rest`, which loads more slowly but correctly.
 Result<> split_stream(int source, int rest, int ram, std::uint64_t ram_size);
 
 }  // namespace envd::launcher::qemu

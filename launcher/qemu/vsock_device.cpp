@@ -11,11 +11,11 @@ namespace envd::launcher::qemu {
 namespace {
 
 constexpr const char* device_name = "envd-vsock";
-// What serves a guest that release 1.0.0 booted.
+// The device process of a guest that release 1.0.0 booted.
 constexpr const char* legacy_device_name = "vhost-device-vsock";
 constexpr const char* dial_socket = "vsock.sock";
 
-// A panic ends the legacy device's worker thread and leaves its process, so only its log tells.
+// A panic ends the legacy device's worker thread but not its process, so it shows only in the log.
 std::optional<std::string> find_panic(const Daemon& device) {
   const std::string log = read_tail(device.log_path(), 64 << 10);
   const std::size_t start = log.find("panicked at");
@@ -34,7 +34,7 @@ Result<> start_vsock_device(const std::string& directory) {
   const Daemon device(directory, device_name);
   TRY(device.start({.command = {program, "--guest-cid", "3", "--socket", vhost_socket, "--uds-path", dial_socket}}));
   TRY_LET(pid, device.live_pid());
-  // The file appears a moment before the device listens, and a trial connection would pass for QEMU's.
+  // The socket file appears just before the device listens, and a test connection would be mistaken for QEMU's.
   return device.wait_until("listen",
                            [&] { return exists(path_in(directory, vhost_socket)) && is_listening(pid, vhost_socket); });
 }

@@ -1,4 +1,4 @@
-// The process that serves a guest's vsock device to QEMU, and takes the bridge's dials.
+// The process that serves a guest's vsock device to QEMU, and accepts the bridge's connections.
 #pragma once
 
 #include <optional>
@@ -10,7 +10,7 @@ namespace envd::launcher::qemu {
 
 // Runs the envd-vsock that lies beside this program. Returns once QEMU can connect.
 Result<> start_vsock_device(const std::string& directory);
-// The agent's.
+// The agent's address.
 std::string vsock_address(const std::string& directory);
 Result<> kill_vsock_device(const std::string& directory);
 // Why the device no longer works. Nothing if it does, or if the guest has none.

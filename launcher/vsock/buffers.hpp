@@ -16,7 +16,7 @@ class Buffers {
 
   std::size_t size() const { return size_; }
   const std::vector<iovec>& pieces() const { return pieces_; }
-  // The part of that range which exists.
+  // A sub-range, clamped to the bytes that exist.
   Buffers slice(std::size_t offset, std::size_t length = -1) const;
 
   // Both start at the first byte, and stop at the end of the shorter side.
@@ -28,7 +28,7 @@ class Buffers {
   std::size_t size_ = 0;
 };
 
-// A memcpy after which the compiler may not go back to the source for a value that has been checked.
+// A memcpy with a compiler barrier, so that a checked value is never read again from shared memory.
 void copy_once(void* target, const void* shared, std::size_t length);
 
 }  // namespace envd::vsock

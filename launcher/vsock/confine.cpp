@@ -17,7 +17,7 @@ Result<> confine() {
                 SCMP_SYS(sendmsg), SCMP_SYS(shutdown), SCMP_SYS(read), SCMP_SYS(write), SCMP_SYS(close),
                 SCMP_SYS(clock_gettime)});
   filter.allow_if(SCMP_SYS(socket), 0, AF_UNIX);
-  // Memory, and leaving.
+  // Memory, and exit.
   filter.allow({SCMP_SYS(brk), SCMP_SYS(munmap), SCMP_SYS(madvise), SCMP_SYS(exit_group)});
   return filter.install();
 }

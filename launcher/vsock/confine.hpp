@@ -4,8 +4,9 @@
 
 namespace envd::vsock {
 
-// From here on, any system call that serving does not need kills the process: it can open no file, run no program,
-// signal no process and reach no network. Sanitized builds are left free, because their runtimes need most of that.
+// Installs a seccomp filter that kills the process on any syscall that serving does not need: it can open no file, run
+// no program, signal no process and reach no network. Sanitized builds get no filter, because their runtimes need most
+// of that.
 Result<> confine();
 
 }  // namespace envd::vsock

@@ -41,7 +41,7 @@ bool Connection::receive(const Packet& packet) {
 
 void Connection::host_stopped_receiving() {
   host_shutdown_ |= shut_receive;
-  // A client that leaves before the answer has abandoned its dial, along with any bytes that it sent ahead.
+  // A client that disconnects before the response has abandoned its connect, along with any bytes that it sent ahead.
   if (phase_ == Phase::dialing) phase_ = Phase::closed;
   if (phase_ == Phase::requested) host_shutdown_ = shut_both;
 }

@@ -1,5 +1,5 @@
-// One vsock connection as a state machine that does no I/O. It is told of the guest's packets and of the host's socket,
-// and says which packet the guest is owed.
+// One vsock connection as a state machine that does no I/O. Its inputs are the guest's packets and the state of the
+// host's socket, and its output is the next packet to send to the guest.
 //
 //   request, response   open it; a reset in place of the response refuses it
 //   data                may be sent only within the receiver's credit: buf_alloc, less what it has not passed on
@@ -23,12 +23,12 @@ class Connection {
   static constexpr std::uint32_t window = 128 << 10;
 
   enum class Phase {
-    dialing,     // the guest is owed a request
-    requested,   // it owes an answer
-    responding,  // it has dialed, and is owed a response
+    dialing,     // we must send the guest a request
+    requested,   // waiting for the guest's response
+    responding,  // the guest has connected, and we must send a response
     open,
-    resetting,  // it is owed a reset
-    closed,     // nothing more passes to it or from it
+    resetting,  // we must send a reset
+    closed,     // no more packets in either direction
   };
 
   static Connection dialed_by_host(Ports ports) { return {ports, Phase::dialing}; }
@@ -36,19 +36,19 @@ class Connection {
 
   // Gives whether the packet has a payload for the host. One that breaks the protocol resets the connection.
   [[nodiscard]] bool receive(const Packet& packet);
-  // Of the payloads so far, `count` bytes still wait. The host has taken the rest, or will never want it.
+  // Of the payloads so far, `count` bytes are still buffered. The rest were written to the host's socket, or discarded.
   void set_backlog(std::uint32_t count) { forwarded_ = received_ - count; }
   // All that the host sent has gone to the guest, and no more will come.
   void host_stopped_sending() { host_shutdown_ |= shut_send; }
   void host_stopped_receiving();
-  // Ends it without a word to the guest.
+  // Closes the connection without sending the guest a packet.
   void forget() { phase_ = Phase::closed; }
 
-  // The packet other than data that the guest is owed.
+  // The control packet that is due to be sent to the guest, if any.
   std::optional<Op> owed() const;
   // How many bytes of data the guest can take now.
   std::uint32_t credit() const;
-  // Makes the header of what is owed, or of data within the credit, and counts it as sent.
+  // Makes the header of the `owed` packet, or of data within the credit, and counts it as sent.
   Packet send(Op op, std::uint32_t length = 0);
 
   Ports ports() const { return ports_; }
@@ -69,7 +69,7 @@ class Connection {
   std::uint32_t host_shutdown_ = 0;
   std::uint32_t announced_shutdown_ = 0;
 
-  // The counts of bytes wrap around. First the way to the guest, then the way from it.
+  // Byte counters, which wrap around. The first three are for data to the guest, the rest for data from it.
   std::uint32_t sent_ = 0;
   std::uint32_t guest_forwarded_ = 0;
   std::uint32_t guest_window_ = 0;

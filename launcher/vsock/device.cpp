@@ -114,7 +114,7 @@ Result<> Device::set_memory(const Message& message) {
 Result<Device::Reply> Device::config(const Message& message) const {
   TRY_LET(range, message.read<vhost_user::ConfigRange>());
   const std::string whole = to_payload(virtio_vsock_config{guest_cid_});
-  if (std::size_t{range.offset} + range.size > whole.size()) return std::string();  // the protocol's refusal
+  if (std::size_t{range.offset} + range.size > whole.size()) return std::string();  // an empty payload means failure
   return to_payload(range) + whole.substr(range.offset, range.size);
 }
 

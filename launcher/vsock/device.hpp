@@ -1,8 +1,8 @@
-// The device as QEMU sees it: answers its requests, and runs the queues while it allows that.
+// The vhost-user device: answers QEMU's requests, and runs the queues while QEMU has them started.
 //
-// QEMU starts the queues when the guest's driver is ready, and stops them both when it stops the guest and when the
-// driver resets the device. Only the next start tells the two apart: after a reset, the queues do not go on from where
-// they were. Until then streams and dials wait.
+// QEMU starts the queues when the guest's driver is ready. It stops them when it stops the guest, and also when the
+// driver resets the device. Only the next start tells the two apart: after a reset, the queues do not resume at their
+// old positions. Until then streams and new connections wait.
 #pragma once
 
 #include <array>
@@ -27,12 +27,12 @@ class Device {
 
   Device(std::uint64_t guest_cid, Multiplexer& multiplexer) : guest_cid_(guest_cid), multiplexer_(multiplexer) {}
 
-  // An error is QEMU's doing, never the guest's.
+  // Only QEMU can cause an error here, never the guest.
   Result<Reply> handle(vhost_user::Message& message);
 
   // The eventfd that says when the guest has offered buffers, or -1. The caller clears it.
   int kick(Queue queue) const { return rings_[queue].kick.get(); }
-  // Does a bounded amount of work, and gives whether there may be more. A driver that breaks the rules loses its
+  // Does a bounded amount of work, and returns whether there may be more. A driver that violates the protocol loses its
   // connections, and is not served until it resets the device.
   bool run();
 
@@ -43,7 +43,7 @@ class Device {
     bool enabled = false;
     Fd kick;  // none while it is stopped
     Fd call;
-    std::optional<Virtqueue> queue;  // while both run; it then has the current position
+    std::optional<Virtqueue> queue;  // set while both rings run; it then holds the current position
   };
 
   Result<Reply> apply(vhost_user::Message& message);

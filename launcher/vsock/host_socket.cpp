@@ -63,8 +63,8 @@ void HostSocket::look_for_end() {
   if (client_shut_down_ && !input_ended_) after_read(::recv(socket_.get(), &byte, 1, MSG_PEEK));
 }
 
-// Unread bytes would keep a client waiting for room, and would turn its end-of-file into ECONNRESET when we close.
-// After the shutdown no more can arrive, so the loop is short.
+// Drains the socket: unread bytes would keep a client blocked in write, and would turn its EOF into ECONNRESET when we
+// close. After the shutdown no more can arrive, so the loop is short.
 void HostSocket::end_input() {
   if (std::exchange(input_ended_, true)) return;
   ::shutdown(socket_.get(), SHUT_RD);

@@ -23,14 +23,15 @@ class HostSocket {
 
   // Takes note of epoll's events, and writes what has been waiting for them.
   void on_events(std::uint32_t events);
-  // Nothing more can pass either way, but for input that is already in the socket.
+  // No more data can pass either way, except input that is already in the socket.
   bool has_hung_up() const { return client_shut_down_ && output_ended_; }
 
-  // Takes the first line once it is whole, and nothing after it. One that cannot become whole ends the input.
+  // Consumes the first line once it is complete, and nothing after it. A line that is too long or cut off ends the
+  // input.
   std::optional<std::string> read_line();
-  // Gives 0 if there is nothing now, or never again.
+  // Returns 0 if there is no data now, or at EOF.
   std::size_t read(const Buffers& into);
-  // Notices the end of the input without taking any of it.
+  // Checks for EOF without consuming any input.
   void look_for_end();
   // The client's further writes fail, and what it has written is dropped.
   void end_input();
@@ -39,7 +40,7 @@ class HostSocket {
 
   // For the first few bytes, which always fit.
   void write_line(std::string_view line);
-  // What the socket does not take joins the backlog, for which the caller has a bound.
+  // What the socket does not accept is added to the backlog. The caller must bound that.
   void write(const Buffers& data);
   // The client reads end-of-file. The backlog must be empty.
   void end_output();

@@ -41,8 +41,8 @@ void Multiplexer::add_client(Fd socket) {
   }
 }
 
-// Drops the oldest client that has not named a port, or else the oldest that has left bytes which the guest does not
-// read.
+// Drops the oldest client that has not named a port, or else the oldest that has hung up with data that the guest has
+// not read.
 void Multiplexer::make_room() {
   if (!unnamed_.empty()) {
     remove(*unnamed_.begin());
@@ -158,8 +158,8 @@ std::optional<Packet> Multiplexer::next_packet(Stream& stream, const Buffers& ro
   return connection.send(Op::data, length);
 }
 
-// Follows every change to a stream. Tells its socket and its connection of each other, and files it by what it needs
-// next. The stream may be gone afterwards.
+// Call after every change to a stream. Syncs the state of its socket and its connection, and updates its membership of
+// `dials_` and `ready_`. It may remove the stream.
 void Multiplexer::settle(Stream& stream) {
   HostSocket& socket = stream.socket;
   Connection& connection = *stream.connection;

@@ -1,8 +1,8 @@
-// Carries many streams, each with a Unix socket on the host, over the guest's one flow of packets.
+// Multiplexes many streams, each with a Unix socket on the host, over the guest's one flow of packets.
 //
 // The host's side is Firecracker's protocol. A client sends "CONNECT <guest port>\n", and gets "OK <host port>\n" and
 // then the stream, or else end-of-file. Packets for the guest are made only when it has a buffer for one, and data
-// stays in the client's socket until then. So a guest that stands still makes nothing grow here.
+// stays in the client's socket until then. So a stalled guest causes backpressure, and nothing accumulates here.
 #pragma once
 
 #include <cstddef>
@@ -26,16 +26,17 @@ class Multiplexer {
   // Connects, without blocking, to whatever serves a port of the host.
   using Dialer = std::function<Result<Fd>(std::uint32_t port)>;
 
-  // A request cannot be taken back. So a guest that has gone silent, as a paused one does, is sent only this many, and
-  // later dials wait here, where they vanish if they are abandoned.
+  // A sent request cannot be withdrawn. So an unresponsive guest, such as a paused one, is sent only this many. Later
+  // connects wait here, and are dropped if their client disconnects.
   static constexpr std::size_t most_unanswered_dials = 16;
-  // Resets for packets that belong to no connection. More are dropped, and the guest's own timeouts do their work.
+  // Queued resets for packets that belong to no connection. More are dropped, and the guest then times out instead.
   static constexpr std::size_t most_stray_resets = 1024;
 
   Multiplexer(Fd epoll, std::size_t most_streams, Dialer dial_host)
       : epoll_(std::move(epoll)), most_streams_(most_streams), dial_host_(std::move(dial_host)) {}
 
-  // Takes a non-blocking socket. At the limit it replaces a client that is silent or gone, or else is closed.
+  // Takes a non-blocking socket. At the stream limit it evicts a client that has sent no CONNECT line or has hung up.
+  // If there is none, the new socket is closed.
   void add_client(Fd socket);
   // Readable when serve_sockets has work.
   int epoll() const { return epoll_.get(); }
@@ -55,7 +56,7 @@ class Multiplexer {
   std::size_t stream_count() const { return streams_.size(); }
 
  private:
-  using Id = std::uint64_t;  // rises with age, and is never used again
+  using Id = std::uint64_t;  // assigned in increasing order, and never reused
   struct Stream {
     Stream(Id number, Fd client) : id(number), socket(std::move(client)) {}
 

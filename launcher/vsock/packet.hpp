@@ -38,7 +38,8 @@ struct Ports {
   auto operator<=>(const Ports&) const = default;
 };
 
-// A header in our own memory, whichever way it travels. The guest's may hold any value, also in `op`.
+// A packet header copied into our own memory, for either direction. One from the guest may hold any value, also in
+// `op`.
 struct Packet {
   Ports ports;
   Op op = Op::invalid;

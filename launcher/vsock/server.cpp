@@ -44,14 +44,14 @@ class Server {
 
   Result<> run() {
     for (bool busy = false; qemu_listener_ || qemu_;) {
-      // A listener that we failed to accept from stays readable, so it sits out one wait.
-      const bool resting = std::exchange(accept_failed_, false);
+      // After a failed accept the listener stays readable, so leave it out of one poll to avoid spinning.
+      const bool accept_paused = std::exchange(accept_failed_, false);
       std::array<pollfd, 5> watched{{{qemu_ ? qemu_.get() : qemu_listener_.get(), POLLIN},
-                                     {resting ? -1 : client_listener_.get(), POLLIN},
+                                     {accept_paused ? -1 : client_listener_.get(), POLLIN},
                                      {multiplexer_.epoll(), POLLIN},
                                      {device_.kick(Device::rx), POLLIN},
                                      {device_.kick(Device::tx), POLLIN}}};
-      const int idle_timeout = resting ? accept_retry_ms : -1;
+      const int idle_timeout = accept_paused ? accept_retry_ms : -1;
       if (::poll(watched.data(), watched.size(), busy ? 0 : idle_timeout) < 0 && errno != EINTR) {
         return os_error(errno, "poll");
       }

@@ -10,7 +10,7 @@ constexpr std::size_t largest_payload = 64 << 10;  // Linux takes no more in one
 
 Packet decode(const Header& header) {
   return {.ports = {.host = header.dst_port, .guest = header.src_port},
-          .op = header.type == VIRTIO_VSOCK_TYPE_STREAM ? Op{header.op} : Op::invalid,  // which earns a reset
+          .op = header.type == VIRTIO_VSOCK_TYPE_STREAM ? Op{header.op} : Op::invalid,  // answered with a reset
           .length = header.len,
           .flags = header.flags,
           .buf_alloc = header.buf_alloc,
@@ -38,7 +38,7 @@ Result<bool> drain_tx(Virtqueue& tx, Multiplexer& multiplexer, std::uint64_t gue
     chain->buffers.copy_to(&header, sizeof header);
     if (chain->buffers.size() < sizeof header + header.len)
       return fail(Code::invalid_argument, "a packet is cut short");
-    // Any process in the guest can dial some other CID, so that is no fault of the driver's.
+    // Drop packets for other CIDs without an error: any process in the guest can send them.
     if (header.src_cid == guest_cid && header.dst_cid == host_cid) {
       multiplexer.from_guest(decode(header), chain->buffers.slice(sizeof header, header.len));
     }

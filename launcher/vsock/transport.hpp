@@ -10,8 +10,8 @@
 
 namespace envd::vsock {
 
-// Moves a bounded number each way, and gives whether more may be waiting. An error means that the driver has broken the
-// rules.
+// Moves a bounded number of packets each way, and returns whether more may be waiting. An error means that the driver
+// has violated the protocol.
 Result<bool> exchange_packets(Virtqueue& rx, Virtqueue& tx, Multiplexer& multiplexer, std::uint64_t guest_cid);
 
 }  // namespace envd::vsock

@@ -35,7 +35,7 @@ enum class Request : std::uint32_t {
   get_config = 24,
 };
 
-// Among virtio's feature bits, this one says that there is a second set, of which we have the two below.
+// This virtio feature bit says that vhost-user protocol features exist. We support the two below.
 inline constexpr std::uint64_t has_protocol_features = 1ULL << 30;
 inline constexpr std::uint64_t protocol_reply_ack = 1ULL << 3;
 inline constexpr std::uint64_t protocol_config = 1ULL << 9;
@@ -82,7 +82,7 @@ std::string to_payload(const T& value) {
   return {reinterpret_cast<const char*>(&value), sizeof value};
 }
 
-// The socket blocks: QEMU writes each message at once, and waits for its reply. Nothing means that QEMU has gone.
+// The socket blocks: QEMU writes each message at once, and waits for its reply. Returns nullopt if QEMU has gone.
 Result<std::optional<Message>> receive(int socket);
 // A failure shows in the next receive.
 void reply(int socket, Request request, std::string_view payload);

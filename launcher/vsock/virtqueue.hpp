@@ -5,7 +5,7 @@
 //   used          a ring in which the device hands chains back, with the number of bytes that it wrote
 //
 // Each ring has a 16-bit index that only its writer advances. We hand chains back in the order offered, and hold none
-// between calls, so one position stands for both rings. An error means that the driver has broken the rules.
+// between calls, so one position stands for both rings. An error means that the driver has violated the protocol.
 #pragma once
 
 #include <cstddef>
@@ -18,7 +18,7 @@
 
 namespace envd::vsock {
 
-// The addresses are QEMU's.
+// The addresses are in QEMU's address space.
 struct QueueLayout {
   std::uint32_t size = 0;
   std::uint64_t descriptors = 0;
@@ -46,7 +46,7 @@ class Virtqueue {
   // The next chain on offer, if there is one. It stays on offer until it is handed back.
   Result<std::optional<Chain>> peek() const;
   void hand_back(const Chain& chain, std::uint32_t written);
-  // Whether chains were handed back since the last call, and the driver wants to hear of it.
+  // Whether chains were handed back since the last call, and the driver has not suppressed interrupts.
   bool take_interrupt();
 
   std::uint16_t position() const { return position_; }
