@@ -98,13 +98,13 @@ Task<> Api::serve(http::Exchange& exchange, bool is_from_peer) {
   }
   const Result<> served = co_await serving;
   if (served) co_return;
-  // SDKs would try a 429 or 5xx three times more, and boot a guest each time.
+  // SDKs would otherwise retry a 429 or 5xx three times, and boot a guest each time.
   exchange.response_headers().set("Should-Retry", "false");
   if (is_from_peer && is_lack_of_room(served.error())) exchange.response_headers().set(no_room_header, "1");
   exchange.respond_error(served.error().with_status(status_of(served.error())));
 }
 
-// Only the node that gave a link knows its token.
+// Only the node that issued an upload link knows its token, so the upload is forwarded there.
 Task<Result<>> Api::receive_upload(http::Exchange& exchange, bool is_from_peer) {
   CO_TRY_LET(query, http::Query::parse(exchange.request().query()));
   if (const NodePtr node =

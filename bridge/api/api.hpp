@@ -1,4 +1,4 @@
-// The sandbox API over HTTP: keys, the way to a handler or to another node, and errors in the form that SDKs expect.
+// The sandbox API over HTTP: checks keys, routes each call to a handler or a node, and formats errors as SDKs expect.
 #pragma once
 
 #include "bridge/api/domain.hpp"
@@ -14,14 +14,14 @@ struct ApiOptions {
 
 class Api {
  public:
-  // `locator` is null for a bridge that is alone.
+  // `locator` is null outside a cluster.
   Api(Services services, const Keys& keys, Locator* locator, Operations& operations, const DomainHints& domain,
       ApiOptions options);
 
-  // The caller has checked any claim to be from another node.
+  // `is_from_peer` means that the caller has verified that another node sent the request.
   Task<> serve(http::Exchange& exchange, bool is_from_peer);
 
-  // Under way. A transfer is of a file, and may take any time.
+  // Calls and file transfers in progress. A transfer may take any amount of time.
   std::size_t calls() const { return calls_; }
   std::size_t transfers() const { return transfers_; }
 

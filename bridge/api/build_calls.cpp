@@ -1,4 +1,4 @@
-// A build, as E2B's SDKs make it: ask for one, upload its files, start it, and poll.
+// The build calls, in the order that E2B's SDKs make them: request a build, upload its files, start it, and poll.
 #include <algorithm>
 #include <limits>
 #include <span>
@@ -35,7 +35,7 @@ Result<> read_credentials(JsonObject registry, Recipe& recipe) {
   return {};
 }
 
-// The builder checks the steps, since its errors can point at one.
+// The steps are left for the builder to validate, since its errors can name the failing step.
 Result<Recipe> read_recipe(JsonObject& body) {
   Recipe recipe;
   std::string image;
@@ -86,7 +86,7 @@ Result<BuildProgress> progress_of(const Call& call, const TemplateRecord& record
   return progress;
 }
 
-// A log may hold secrets, so it is not published with its template.
+// A build log may hold secrets, so only the owner may read it, even if the template is public.
 Task<Result<TemplateRecord>> find_with_build_log(Call& call) {
   CO_TRY_LET(record, co_await find_template(call, call.id));
   CO_TRY(check_owner(call, record));

@@ -1,4 +1,4 @@
-// A call to the API as its handlers see it, with no HTTP left in it.
+// An API call as its handler sees it, independent of the HTTP connection.
 #pragma once
 
 #include <string>
@@ -23,7 +23,7 @@ inline constexpr std::string_view upload_route = "/template-files";
 
 inline constexpr std::string_view missing_nodes_header = "X-Unreachable-Nodes";
 
-// Whose meaning a request has, where APIs differ.
+// Which vendor's semantics a request follows, where their APIs differ.
 enum class Dialect { e2b, cubesandbox, seacloud };
 
 struct Services {
@@ -43,13 +43,13 @@ struct Services {
   CommandCollector& commands;
   const Proxy& proxy;
   egress::Egress* egress;  // null without --egress
-  Cluster* cluster;        // null for a bridge that is alone
+  Cluster* cluster;        // null outside a cluster
   std::string node_name;
   std::string state_directory;
   Duration guest_timeout;
 };
 
-// A call as its client sent it, for other nodes.
+// The request as the client sent it, kept for forwarding to other nodes.
 struct Original {
   http::RequestHead head;
   std::string body;
@@ -64,12 +64,12 @@ struct Call {
   http::Query query;
   JsonObject body;
   std::string idempotency_key;
-  std::string domain;            // that this caller is told sandboxes are under
-  std::string origin;            // the scheme and host by which it has reached the API
+  std::string domain;            // the sandbox domain to report to this client
+  std::string origin;            // the scheme and host that the client used
   std::string seacloud_gateway;  // empty unless the call is in that dialect
   std::string file;              // the body, where that is not JSON
   bool is_from_peer = false;
-  std::optional<Original> original;  // only on the node of a cluster that the client has reached
+  std::optional<Original> original;  // set only on the cluster node that the client called
 };
 
 struct Reply {
@@ -79,13 +79,13 @@ struct Reply {
   std::string body;
   std::string_view content_type = "application/json";
   std::string next_token;
-  std::vector<std::string> missing_nodes;  // whose part of a list is not in it
+  std::vector<std::string> missing_nodes;  // nodes whose items are missing from a list
 };
 
 // `content` is a message, or a vector of them.
 Reply json_reply(int status, const auto& content) { return Reply(status, to_plain_json(content)); }
 
-// Handlers run to their end, whether or not the caller stays.
+// Handlers run to completion, even if the client disconnects.
 using Handler = Task<Result<Reply>>(Call& call);
 
 Handler put_sandbox, create_sandbox, get_sandbox, kill_sandbox;
@@ -103,7 +103,7 @@ Handler create_template_from_image, rebuild_template, set_template_alias;
 Handler get_sandbox_metrics, list_events, get_logs, get_logs_v2;
 Handler get_metrics, list_nodes, set_node_status, forget_node;
 
-// Catches up with what other nodes have done to templates, snapshots, secrets and volumes.
+// Reloads the templates, snapshots, secrets and volumes that other nodes have changed.
 Task<Result<>> refresh_shared(Services& services);
 
 inline Result<egress::Egress*> egress_of(const Call& call) {
@@ -111,7 +111,7 @@ inline Result<egress::Egress*> egress_of(const Call& call) {
   return call.services.egress;
 }
 
-// The HTTP status that a failure of the life cycle is to a caller.
+// Maps a lifecycle error to an HTTP status.
 int status_of(const Error& error);
 
 }  // namespace envd::bridge

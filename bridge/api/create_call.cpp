@@ -7,7 +7,7 @@
 namespace envd::bridge {
 namespace {
 
-// Asking the launcher costs a process, so that is done only if a limit depends on it. Zeros if nobody knows.
+// Asking the launcher spawns a process, so that is done only if a limit needs the size. Returns zeros if it is unknown.
 Task<MachineSize> size_of_template(Call& call, std::string template_id) {
   const Services& services = call.services;
   if (const SnapshotRecord* origin = services.snapshots.find(template_id, call.team.name)) co_return origin->size;
@@ -20,7 +20,7 @@ Task<MachineSize> size_of_template(Call& call, std::string template_id) {
   co_return info ? info->size : MachineSize();
 }
 
-// A pool holds what its name means to the operator, which may not be what it means to the team.
+// Warm pools resolve template names as the operator. A team whose own template has the same name bypasses the pool.
 Task<Result<SandboxPtr>> start(Services& services, const SnapshotRecord* origin, SandboxRecord record,
                                request::Create request) {
   if (origin) return services.snapshots.restore(origin->id, std::move(record), std::move(request));
@@ -44,13 +44,13 @@ Task<Result<Reply>> create_sandbox(Call& call) {
   CO_TRY(finish(call.body));
   CO_TRY(co_await check_memory_option(call, "autoPauseMemory", record.policy.auto_pause_memory));
 
-  // What the operator makes of a team's snapshot is the team's, as a fork is.
+  // A sandbox that the operator creates from a team's snapshot belongs to that team, as a fork does.
   const SnapshotRecord* origin = services.snapshots.find(record.template_id, call.team.name);
   const std::string team = record.team = origin ? origin->team : call.team.name;
   record.idempotency = identify(call.idempotency_key, "", call.body);
   CO_TRY_LET(claim, co_await services.keys.claim(team, record.idempotency));
   if (!claim.earlier.empty()) {
-    // All that a record of the first release can be compared by.
+    // Records from the first release have no request hash, so only the template can be compared.
     if (claim.earlier[0]->record().template_id == record.template_id)
       co_return json_reply(201, to_connected(*claim.earlier[0], call));
     co_return fail(Code::already_exists, "this Idempotency-Key was used with another template");

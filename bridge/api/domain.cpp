@@ -12,7 +12,8 @@ namespace {
 
 constexpr std::array<std::string_view, 4> of_e2b = {"e2b.app", "e2b.dev", "e2b.pro", "e2b-staging.dev"};
 
-// A name of one label may be a top-level domain, with which 3000-ID.NAME would be anybody's.
+// Whether the domain could be the operator's own. A single label may be a top-level domain, where anyone could register
+// 3000-ID.NAME.
 bool is_operators(std::string_view domain) {
   const std::string_view name = cut(domain, ':').first;
   const auto is_below = [&](std::string_view other) {
@@ -47,7 +48,7 @@ std::string sandbox_domain(const DomainHints& hints, std::string_view host) {
   if (name == "api.localhost") return "localhost" + port;
   if (is_operators(hints.wildcard)) return hints.wildcard + port;
   if (is_operators(name)) return name + port;
-  // Names below the first are the caller's own machine, and those below the second never resolve.
+  // Names under .localhost resolve to the client's own machine, and names under .invalid never resolve.
   const bool is_local = name == "localhost" || name == "[::1]" || is_loopback_ip(name);
   return is_local ? "sandbox.localhost" + port : "sandbox.invalid";
 }

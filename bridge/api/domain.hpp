@@ -1,5 +1,5 @@
-// The `domain` of the API's answers. There is always one: an SDK that gets none may fall back on its maker's, and send
-// a sandbox's tokens there. No I/O.
+// Chooses the `domain` field of API responses. It is never empty: an SDK that gets none may fall back on its vendor's
+// domain, and send a sandbox's tokens there. No I/O.
 #pragma once
 
 #include <string>
@@ -14,10 +14,10 @@ struct DomainHints {
   std::string wildcard;  // NAME, of a certificate for *.NAME
 };
 
-// In lower case, with a port or without.
+// Whether `text` is a lower-case domain name, with an optional port.
 bool is_domain(std::string_view text);
 
-// `host` is how the caller has addressed the API.
+// `host` is the host that the client used to reach the API.
 std::string sandbox_domain(const DomainHints& hints, std::string_view host);
 
 }  // namespace envd::bridge

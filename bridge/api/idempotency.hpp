@@ -1,4 +1,4 @@
-// Idempotency-Key. A key is kept in the records of the sandboxes that its call made, so it lasts as long as they do.
+// Idempotency-Key handling. A key is stored in the records of the sandboxes that it created, and ends with them.
 #pragma once
 
 #include <map>
@@ -16,16 +16,16 @@ Idempotency identify(std::string key, std::string_view source_id, const JsonObje
 
 class IdempotencyKeys {
  public:
-  // Other calls with the same key wait for as long as this lives.
+  // A lock on one key: other calls with the same key wait until it is destroyed.
   struct Claim {
     std::shared_ptr<Mutex> queue;
     std::optional<Mutex::Lock> turn;
-    std::vector<SandboxPtr> earlier;  // what the same call has made already, oldest first
+    std::vector<SandboxPtr> earlier;  // sandboxes already created with this key, oldest first
   };
 
   explicit IdempotencyKeys(const Fleet& fleet) : fleet_(fleet) {}
 
-  // Fails if another call has used the key. With no key, nothing is claimed.
+  // Fails if the key was used with a different request. An empty key locks nothing.
   Task<Result<Claim>> claim(std::string team, Idempotency call);
 
  private:

@@ -1,4 +1,4 @@
-// Lists, with their filters.
+// The list calls for sandboxes and snapshots, and their filters.
 #include <algorithm>
 #include <limits>
 #include <vector>
@@ -13,7 +13,7 @@
 namespace envd::bridge {
 namespace {
 
-// Text that does not decode was not encoded that often.
+// Removes one more layer of URL encoding. Text that fails to decode had no such layer, and is kept.
 std::string decode_again(std::string_view text) {
   std::string spaced(text);
   std::ranges::replace(spaced, '+', ' ');
@@ -92,7 +92,7 @@ Task<Result<Reply>> list_sandboxes(Call& call) {
   co_return co_await sandbox_page(call, filter, paging);
 }
 
-// The first version of the call, which has no pages. CubeSandbox's includes paused sandboxes.
+// The v1 route, which has no pagination. In CubeSandbox's dialect it includes paused sandboxes.
 Task<Result<Reply>> list_running_sandboxes(Call& call) {
   if (call.dialect == Dialect::seacloud) co_return co_await list_sandboxes(call);
   CO_TRY_LET(filter, read_filter(call));

@@ -12,7 +12,7 @@ constexpr std::size_t most_entries = 1000;
 using Entries = std::vector<SandboxLogEntry>;
 
 struct LogQuery {
-  std::size_t cursor = 0;  // Unix milliseconds, which the page begins at
+  std::size_t cursor = 0;  // where the page starts, in Unix milliseconds
   bool is_backward = false;
   int least_severity = 0;
   std::string search;
@@ -32,7 +32,7 @@ Task<Result<Entries>> read_page(Call& call, LogQuery query) {
   const Result<SandboxPtr> sandbox = call.services.fleet.find(call.id, call.team.name);
   if (sandbox) co_await call.services.commands.collect((*sandbox)->endpoint());
   Result<Entries> entries = co_await call.services.logs.read(call.id, call.team.name);
-  if (!entries && sandbox) co_return Entries();  // its log has had to make room for others
+  if (!entries && sandbox) co_return Entries();  // its log was evicted to make room
   CO_TRY(entries);
 
   std::erase_if(*entries, [&](const SandboxLogEntry& entry) {
@@ -41,7 +41,7 @@ Task<Result<Entries>> read_page(Call& call, LogQuery query) {
            *level < query.least_severity || !mentions(entry, query.search);
   });
   if (query.is_backward) std::ranges::reverse(*entries);
-  // The next page is asked for from 1 ms further on, so a page ends with a whole millisecond if it can.
+  // Clients request the next page from 1 ms later, so avoid splitting one millisecond's entries across pages.
   const std::size_t limit = std::min({asked, most_entries, entries->size()});
   std::size_t size = limit;
   while (size > 0 && limit < entries->size() && millis_of((*entries)[size - 1]) == millis_of((*entries)[limit])) --size;
@@ -66,7 +66,7 @@ struct LogLine {
   void describe(Fields& f) { f.add("timestamp", time).add("line", line); }
 };
 
-// The answer of the route with no /v2.
+// The response of the v1 route.
 struct FirstLogPage {
   std::vector<LogLine> lines;
   std::vector<LogEntryView> entries;
@@ -74,7 +74,7 @@ struct FirstLogPage {
   void describe(Fields& f) { f.add("logs", lines).add("logEntries", entries); }
 };
 
-// E2B's CLI parses this, and needs its `level`.
+// Formats an entry as a JSON line. E2B's CLI parses it, and needs its `level`.
 std::string as_line(const SandboxLogEntry& entry) {
   std::string line;
   JsonWriter json(line);

@@ -1,7 +1,6 @@
-// What the API answers with, for its handlers and for the commands that call it. Templates are in
-// template_messages.hpp.
+// The API's response messages, shared by its handlers and the CLI commands. Templates are in template_messages.hpp.
 //
-// `team` is empty for what is the operator's.
+// `team` is empty for objects that the operator owns.
 #pragma once
 
 #include "bridge/lifecycle/record.hpp"
@@ -45,7 +44,7 @@ struct ConnectedSandbox {
   }
 };
 
-// Also in requests, where the name may be an id.
+// Also used in requests, where `name` may be a volume id.
 struct VolumeMount {
   std::string name;
   std::string path;
@@ -54,7 +53,7 @@ struct VolumeMount {
   void describe(Fields& f) { f.required("name", name).required("path", path).sparse("readOnly", read_only); }
 };
 
-// An item of a list; it holds no token.
+// A sandbox in a list response, which includes no tokens.
 struct ListedSandbox {
   SandboxIdentity identity;
   State state = State::running;
@@ -105,7 +104,7 @@ struct SandboxDetail {
   }
 };
 
-// One of the two is set.
+// Exactly one of the two members is set.
 struct ForkOutcome {
   std::optional<ConnectedSandbox> sandbox;
   std::optional<Failure> error;
@@ -136,7 +135,7 @@ struct SnapshotView {
   void describe(Fields& f) { f.required("snapshotID", id).add("names", names).sparse("team", team); }
 };
 
-// It has no value.
+// A secret's metadata. Its value is never returned.
 struct SecretView {
   std::string id;
   std::string name;
@@ -163,7 +162,7 @@ struct VolumeView {
   std::string id;
   std::string name;
   std::string team;
-  std::string token;  // not in a list
+  std::string token;  // omitted in lists
 
   void describe(Fields& f) { f.add("volumeID", id).add("name", name).sparse("team", team).sparse("token", token); }
 };
@@ -195,7 +194,7 @@ struct LogEntryView {
   }
 };
 
-// The answer of /v2/sandboxes/{id}/logs.
+// The response of /v2/sandboxes/{id}/logs.
 struct LogPage {
   std::vector<LogEntryView> entries;
 
@@ -206,7 +205,7 @@ struct NodeView {
   std::string name;
   std::string address;
   std::string status;             // "ready", "draining", "unreachable" or "gone"
-  std::optional<Resources> used;  // with pooled guests
+  std::optional<Resources> used;  // includes pooled guests
   std::optional<std::int64_t> builds;
 
   void describe(Fields& f) {

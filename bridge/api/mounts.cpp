@@ -7,14 +7,14 @@
 namespace envd::bridge {
 namespace {
 
-// People write "/mnt/data/" as readily as "/mnt/data".
+// Strips trailing slashes, since users often write "/mnt/data/", and validates the path.
 Result<std::string> clean_mount_path(std::string path) {
   while (path.size() > 1 && path.ends_with('/')) path.pop_back();
   TRY(check_mount_path(path));
   return path;
 }
 
-// A misspelt readOnly must not give a writable mount.
+// Rejects unknown fields, so that a misspelt readOnly cannot give a writable mount.
 Result<> finish_mount(JsonObject& object) {
   if (const auto name = object.first_unread())
     return fail(Code::invalid_argument, "{} is not a field of a mount", printable(*name));
@@ -63,7 +63,7 @@ Result<MountRequest> read_mount_request(JsonObject& body, const StringMap& metad
   return request;
 }
 
-// What is inherited is checked like the rest, since the roots or the volumes may have changed.
+// Inherited mounts are validated too, since the mount roots or the volumes may have changed.
 Task<Result<MountPlan>> plan_mounts(Services& services, Team owner, MountRequest request, Mounts inherited) {
   std::vector<MountRequest::Folder> folders = request.folders.value_or(std::vector<MountRequest::Folder>());
   Mounts volumes = request.volumes.value_or(Mounts());

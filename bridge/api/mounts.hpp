@@ -11,10 +11,10 @@ inline constexpr const char* host_mount_key = "host-mount";
 
 struct MountPlan {
   Mounts mounts;
-  std::vector<mounts::VolumePtr> volumes;  // which cannot be deleted while this lives
+  std::vector<mounts::VolumePtr> volumes;  // holding these blocks their deletion
 };
 
-// What a call says, before it is checked against the host. A kind that it does not mention is inherited.
+// The requested mounts, before they are checked against the host. A kind that the call omits is inherited.
 struct MountRequest {
   struct Folder {
     std::string path;

@@ -7,14 +7,14 @@
 namespace envd::bridge {
 namespace {
 
-// By being empty, or with a null.
+// Whether the request clears the rules, with an empty object or a null field.
 bool clears_rules(const JsonObject& body, const JsonObject& network) {
   const std::vector<std::string> keys = network.keys();
   if (keys.empty()) return body.has("network") || body.keys().empty();
   return std::ranges::find_first_of(keys, egress::policy_fields) != keys.end();
 }
 
-// Fails unless a sandbox that runs can have rules.
+// Fails unless the sandbox is running and network rules can be enforced on it.
 Task<Result<>> check_sandbox(Call& call, const Sandbox& sandbox) {
   const SandboxRecord& record = sandbox.record();
   const std::shared_ptr<Guest> guest = sandbox.endpoint()->guest();
@@ -61,7 +61,7 @@ Result<NetworkRules> inherit_rules(const NetworkRules& origin, const NetworkRule
       "update the sandbox's network");
 }
 
-// It replaces all of the rules for outbound traffic, unless it is only about inbound traffic.
+// Replaces all outbound rules, unless the request has only inbound settings.
 Task<Result<Reply>> update_network(Call& call) {
   CO_TRY_LET(sandbox, call.services.fleet.find(call.id));
   CO_TRY_LET(update, read_network(call.body));

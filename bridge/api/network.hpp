@@ -8,12 +8,12 @@
 
 namespace envd::bridge {
 
-// From `network`, which may be the body itself. The switch for the internet may be in either, in either spelling.
-// Nothing if the body says nothing of them; an empty `network` says that there are none.
+// Reads the rules from `network`, which may be the body itself. The internet access flag may be in either object, in
+// either spelling. Returns nullopt if the body does not mention rules; an empty `network` means no rules.
 Task<Result<std::optional<NetworkRules>>> read_network_rules(Call& call, JsonObject network);
 
-// The rules of a sandbox whose snapshot or template has those of `origin`: the wanted ones, unless they restrict
-// nothing. It is a conflict if they may allow what the origin's do not.
+// Chooses the rules for a sandbox whose snapshot or template has the rules `origin`: `wanted`, or `origin` if `wanted`
+// restricts nothing. Fails with a conflict if `wanted` may allow something that `origin` denies.
 Result<NetworkRules> inherit_rules(const NetworkRules& origin, const NetworkRules& wanted);
 
 }  // namespace envd::bridge

@@ -1,4 +1,4 @@
-// The pages of a list.
+// Pagination for list calls.
 #pragma once
 
 #include <algorithm>
@@ -12,9 +12,9 @@ namespace envd::bridge {
 
 inline constexpr std::size_t largest_page = 100;
 
-// A page's token is the place of its last item, so it stays good when items come and go.
+// A page token is the sort key of the page's last item, so it stays valid when items are added or removed.
 struct Paging {
-  // In a cluster, which items are skipped is known only once all nodes' are merged.
+  // The paging for one node's part of a list. In a cluster, the offset applies only after all parts are merged.
   Paging for_one_node(const Call& call) const {
     if (!call.services.cluster) return *this;
     return {limit + std::min(skipped, std::numeric_limits<std::size_t>::max() - limit), ascending, after};
@@ -33,10 +33,10 @@ std::string token_after(const Place& last);
 // A number in the query, or `fallback` if there is none.
 Result<std::size_t> read_count(const http::Query& query, std::string_view name, std::size_t least,
                                std::size_t fallback);
-// `direction`, of a log.
+// Reads the `direction` parameter of a log query.
 Result<bool> read_is_backward(const http::Query& query);
 
-// It looks at no item before the token's, nor at any after the first that does not fit the page.
+// Builds one page. It scans only from the token's position to the first match that does not fit.
 template <class Pointer, class Filter, class View>
 Reply page_of(const std::map<Place, Pointer>& items, const Paging& paging, Filter passes, View view) {
   Reply reply(200);

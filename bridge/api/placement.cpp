@@ -12,7 +12,7 @@
 namespace envd::bridge {
 namespace {
 
-// Longer than a first try takes, with the default timeouts of the launcher and the guest.
+// How long a retry waits for the claim: longer than a create takes with the default launcher and guest timeouts.
 constexpr Duration longest_create = 5min;
 constexpr Duration between_sweeps = 10min;
 constexpr std::int64_t youngest_swept_seconds = 3600;
@@ -25,7 +25,7 @@ std::string claim_name(std::string_view team, std::string_view key) {
 
 std::string no_node(const Cluster& cluster) { return fmt::format("{:{}}", "", cluster.tag().size()); }
 
-// Null stands for this node.
+// The nodes to try, in order. Null stands for this node.
 std::vector<NodePtr> candidates(const Cluster& cluster, const NodePtr& asked_before) {
   std::vector<NodePtr> nodes = cluster.nodes();
   std::erase_if(nodes, [&](const NodePtr& node) { return !node->is_listed || node == asked_before; });
@@ -35,7 +35,7 @@ std::vector<NodePtr> candidates(const Cluster& cluster, const NodePtr& asked_bef
   return nodes;
 }
 
-// A node that the request did not reach has no room either, unless an earlier try may have made the sandbox there.
+// An unreachable node is treated as full, unless this or an earlier attempt may have created the sandbox there.
 Task<Result<Reply>> run_on(Node& node, const Original& original, bool was_asked_before) {
   Result<http::Response> answer = co_await node.fetch(original.head, original.body);
   if (!answer && (was_asked_before || answer.error().code == outcome_unknown))
@@ -78,7 +78,7 @@ Task<Result<Reply>> place(Call& call, Handler* handler) {
   Cluster& cluster = *call.services.cluster;
   std::optional<FileLock> claim;
   NodePtr asked_before;
-  // The keys of builds are in the shared records of templates.
+  // Builds need no claim file: their idempotency keys are in the shared template records.
   if (handler == create_sandbox && !call.idempotency_key.empty()) {
     const std::string path = fmt::format("{}/{}", claims_in(cluster), claim_name(call.team.name, call.idempotency_key));
     CO_TRY_LET(lock, co_await FileLock::take(path, FileLock::Mode::exclusive, longest_create));
@@ -93,7 +93,7 @@ Task<Result<Reply>> place(Call& call, Handler* handler) {
     if (claim) CO_TRY(co_await claim->write(tag));
     Task<Result<Reply>> attempt = node ? run_on(*node, *call.original, node == asked_before) : handler(call);
     Result<Reply> reply = co_await attempt;
-    // Nothing was made, so a repeat need not wait for this node.
+    // Nothing was created, so a retry need not go to this node.
     if (claim && (reply ? reply->status : status_of(reply.error())) == 429)
       CO_TRY(co_await claim->write(no_node(cluster)));
     if (reply || !is_lack_of_room(reply.error())) co_return std::move(reply);

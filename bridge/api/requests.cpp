@@ -19,10 +19,10 @@ constexpr std::int64_t default_ready_ms = 30'000;
 constexpr std::int64_t longest_ready_ms = 3'600'000;
 constexpr std::size_t longest_token = 4096;
 constexpr std::size_t longest_host = 261;  // a name and a port
-// What exec takes with 4 KiB pages, less the "=" and the NUL.
+// execve's limit on one string with 4 KiB pages (MAX_ARG_STRLEN), less the "=" and the NUL.
 constexpr std::size_t longest_variable = (128 << 10) - 2;
 
-// For text that will be a header's value.
+// Whether the text is printable ASCII with no spaces, and so is safe as a header value.
 bool is_one_word(std::string_view text) {
   return std::ranges::all_of(text, [](char c) { return c > ' ' && c < 0x7F; });
 }
@@ -37,7 +37,7 @@ void read_token(JsonObject& body, std::string_view name, std::string& target) {
 
 bool has_nul(std::string_view text) { return text.find('\0') != std::string_view::npos; }
 
-// What would make every command fail. The agent would refuse most of it too, but only once a guest has been booted.
+// Rejects settings that would make every command fail. The agent rejects most of them too, but only after a boot.
 void read_checked_settings(JsonObject& body, GuestSettings& settings) {
   body.read(settings);
   const auto is_control = [](unsigned char c) { return c < ' '; };
@@ -57,7 +57,7 @@ void read_checked_settings(JsonObject& body, GuestSettings& settings) {
   }
 }
 
-// A name or an IP address, with a port or without.
+// Whether the mask is a host name or an IP address, with an optional port.
 bool is_host_mask(const std::string& mask) {
   const std::string expanded = expand_host_mask(mask, 1);
   std::string_view host = expanded;
@@ -91,7 +91,7 @@ std::optional<Ports> read_https_ports(JsonObject& object) {
   return Ports(ports.begin(), ports.end());
 }
 
-// E2B's spelling, and then CubeSandbox's.
+// Reads the lifecycle fields in E2B's spelling, and then in CubeSandbox's.
 void read_lifecycle(JsonObject& body, SandboxRecord& record) {
   Policy& policy = record.policy;
   body.read("autoPause", policy.auto_pause).object("autoResume").read("enabled", record.access.auto_resume);
@@ -172,7 +172,7 @@ Result<Registration> read_registration(JsonObject& body) {
   if (body.has("idleTimeout")) read_seconds(body, "idleTimeout", request.idle_timeout.emplace());
   read_token(body, "accessToken", request.access_token);
   read_token(body, "previousAccessToken", request.previous_token);
-  request.timeout = read_optional_timeout(body, Dialect::e2b);  // this call is ours, and the same in every dialect
+  request.timeout = read_optional_timeout(body, Dialect::e2b);  // this call has no dialects
 
   TRY_LET(mounts, read_mount_request(body, request.metadata.value_or(StringMap())));
   if (request.metadata && !mounts.folders) mounts.folders.emplace();  // metadata is replaced as a whole
@@ -205,7 +205,8 @@ Result<SandboxRecord> read_creation(JsonObject& body, Dialect dialect) {
     read_lifecycle(body, record);
   }
 
-  // Clients put these at the top as well as in `network`. The stricter of the two holds.
+  // Clients put these fields at the top level as well as in `network`. Public traffic is off if either turns it off;
+  // for the other fields, `network` wins.
   JsonObject network = body.object("network");
   TRY_LET(inner, read_network(network));
   TRY_LET(outer, read_network(body));

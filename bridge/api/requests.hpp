@@ -1,4 +1,4 @@
-// The bodies of API calls. A field that asks for what the bridge does not do is an error that names it.
+// Parses the bodies of API calls. A field that asks for an unsupported feature gives an error that names the field.
 #pragma once
 
 #include <optional>
@@ -8,17 +8,17 @@
 
 namespace envd::bridge {
 
-// A count of seconds that is 0 or more.
+// Reads a non-negative number of seconds.
 void read_seconds(JsonObject& body, std::string_view name, std::int64_t& target);
-// `timeout`, where -1 is never.
+// Reads `timeout`, where -1 means never.
 std::optional<Timeout> read_timeout(JsonObject& body, Dialect dialect);
-// The same where 0 makes no sense, and is how some clients leave it out.
+// Like read_timeout, but treats 0 as absent, which is how some clients omit it.
 std::optional<Timeout> read_optional_timeout(JsonObject& body, Dialect dialect);
-// The same for a new sandbox, which gets the dialect's default.
+// Like read_optional_timeout, but falls back on the dialect's default. For a new sandbox.
 Timeout read_initial_timeout(JsonObject& body, Dialect dialect);
 // `unimplemented`, naming the field, if memory is to be dropped and the launcher cannot do that.
 Task<Result<>> check_memory_option(Call& call, std::string_view name, bool keep_memory);
-// After the reads: the first mistake, or else the first field that nothing took.
+// Call after reading all fields. Returns the first validation error, or else an error for the first unread field.
 Result<> finish(const JsonObject& body);
 
 struct Registration {
@@ -28,11 +28,11 @@ struct Registration {
 };
 
 Result<Registration> read_registration(JsonObject& body);
-// What it says of inbound traffic.
+// Reads the inbound traffic settings of a `network` object.
 Result<request::Update> read_network(JsonObject& network);
 Result<SandboxRecord> read_creation(JsonObject& body, Dialect dialect);
 
-// `tags`, in lower case and each once. One may be spelled NAME:TAG.
+// Reads `tags`, in lower case and without duplicates. A tag may be spelled NAME:TAG.
 Result<std::vector<std::string>> read_tags(JsonObject& body);
 Result<> check_build_size(const BuildRecord& build);
 

@@ -77,7 +77,7 @@ constexpr std::array unserved = std::to_array<std::string_view>(
     {"/templates", "/v2/templates", "/v3/templates", "/default-templates", "/events/webhooks", "/teams", "/nodes",
      "/admin", "/api-keys", "/access-tokens", "/unstable"});
 
-// Gives what each * stood for.
+// Returns the path segment that each * matched, or nullopt if the path does not match.
 std::optional<std::vector<std::string_view>> match(std::string_view pattern, std::string_view path) {
   std::vector<std::string_view> variables;
   for (std::size_t star = 0; (star = pattern.find('*')) != std::string_view::npos; pattern.remove_prefix(star + 1)) {

@@ -11,7 +11,7 @@ struct Route {
   enum Trait : unsigned {
     // The first * is a sandbox. The call goes to its node, and is a 404 unless the caller's team may see it.
     of_sandbox = 1 << 0,
-    // With that: the sandbox may have ended, so the handler checks the team.
+    // With of_sandbox: the sandbox may have ended, so the handler checks the team itself.
     of_ended_too = 1 << 1,
     // The first * is a node's name, and the call goes there.
     of_node = 1 << 2,
@@ -32,10 +32,10 @@ struct Route {
   std::string_view pattern;  // * is one segment
   Handler* handler;
   unsigned traits = 0;
-  std::optional<Grant> grant;  // that a team needs
+  std::optional<Grant> grant;  // the permission that a team needs
 };
 
-// All that need an API key.
+// All routes that need an API key.
 std::span<const Route> routes();
 
 struct Match {
@@ -44,7 +44,7 @@ struct Match {
   std::string second_id;
 };
 
-// For a 405, `answer` gets the methods that the path has.
+// On a 405, sets the Allow header in `answer`.
 Result<Match> find_route(const http::RequestHead& request, http::Headers& answer);
 
 }  // namespace envd::bridge

@@ -7,7 +7,7 @@
 namespace envd::bridge {
 namespace {
 
-// For calls that have read their body, and answer with none.
+// Applies the request and returns 204. The handler must have read the body's fields already.
 Task<Result<Reply>> carry_out(Call& call, Request request) {
   CO_TRY(finish(call.body));
   CO_TRY(co_await call.services.fleet.apply(call.id, std::move(request)));
@@ -42,7 +42,7 @@ Task<Result<Reply>> put_sandbox(Call& call) {
 
 Task<Result<Reply>> get_sandbox(Call& call) {
   const Result<SandboxPtr> sandbox = call.services.fleet.find(call.id);
-  // E2B has a route of its own there, but it is also an id that a guest may be registered under.
+  // E2B has a route GET /sandboxes/metrics, but "metrics" is also a valid id for a registered guest.
   if (!sandbox && call.id == "metrics") {
     co_return fail(Code::unimplemented, "this bridge does not support GET /sandboxes/metrics");
   }

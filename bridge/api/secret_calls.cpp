@@ -1,4 +1,4 @@
-// /secrets. No answer has a value in it.
+// The /secrets calls. No response includes a secret's value.
 #include "base/text.hpp"
 #include "bridge/api/paging.hpp"
 #include "bridge/api/requests.hpp"

@@ -58,7 +58,7 @@ Task<Result<Reply>> roll_back_sandbox(Call& call) {
   CO_TRY_LET(sandbox, call.services.fleet.find(call.id));
   CO_TRY_LET(origin_id, call.services.snapshots.id_of(snapshot_id, call.team.name));
   std::optional<NetworkRules> rules;
-  // A sandbox's own snapshot holds nothing that its present rules were not set for.
+  // Only another sandbox's snapshot restricts the rules: this sandbox's current rules were set for its own data.
   if (const SnapshotRecord* origin = call.services.snapshots.find(origin_id); origin && origin->sandbox_id != call.id) {
     CO_TRY_LET(inherited, inherit_rules(origin->network, sandbox->record().access.network));
     rules = std::move(inherited);

@@ -3,7 +3,7 @@
 namespace envd::bridge {
 namespace {
 
-// Each counts at the size that it may reach, since a guest fills a disk without asking.
+// Each object counts at its maximum size, since a guest can fill its disk without passing admission again.
 Resources stored_by(const Services& services, const std::string& team) {
   Resources stored;
   for (const SnapshotRecord* snapshot : services.snapshots.all()) {

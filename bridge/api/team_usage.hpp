@@ -4,7 +4,7 @@
 
 namespace envd::bridge {
 
-// The team's snapshots, templates and volumes, and its sandboxes on the other nodes that answer.
+// Sums the resources of the team's snapshots, templates and volumes, and of its sandboxes on other reachable nodes.
 Task<Result<UsedElsewhere>> count_elsewhere(Services& services, std::string team);
 
 }  // namespace envd::bridge

@@ -18,7 +18,7 @@ Task<Result<Reply>> page_of_templates(Call& call, Paging paging) {
   co_return page_of(ordered, paging, to_template_view);
 }
 
-// A filter is a list with commas. An empty one passes everything.
+// Whether any of `values` is in the comma-separated `filter`. An empty filter matches everything.
 bool passes(std::string_view filter, const std::vector<std::string>& values) {
   const std::string wanted = to_lower(filter);
   return filter.empty() || std::ranges::find_first_of(values, split(wanted, ',')) != values.end();

@@ -1,4 +1,4 @@
-// What the API answers of templates and builds. One object has the members of every SDK's model.
+// The API's response messages for templates and builds. Each has the union of the fields that the SDKs expect.
 #pragma once
 
 #include "bridge/templates/build_log.hpp"
@@ -50,12 +50,12 @@ struct TemplateView {
   std::int64_t build_count = 0;
   std::int64_t spawn_count = 0;
   bool is_default = false;
-  std::optional<std::string> created_by;  // nobody
+  std::optional<std::string> created_by;  // always null
   std::optional<Timestamp> last_spawned_at;
   Timestamp created_at;
   Timestamp updated_at;
   std::optional<BuildView> default_build;
-  std::vector<BuildView> builds;  // not in a list
+  std::vector<BuildView> builds;  // omitted in lists
   // For CubeSandbox's SDKs.
   std::string job_status;
   std::string job_id;
@@ -115,7 +115,7 @@ struct BuildFailure {
   void describe(Fields& f) { f.add("message", message).add("step", step); }
 };
 
-// A build's state and a page of its log. The two routes that give it have their own keys for the page.
+// A build's state and a page of its log. The status and logs routes use different JSON keys for the page.
 struct BuildProgress {
   std::string template_id;
   std::string build_id;

@@ -42,7 +42,7 @@ Task<Result<std::vector<TemplateRecord>>> all_templates(Call& call) {
 Task<Result<TemplateRecord>> find_template(Call& call, std::string reference) {
   const Catalog& catalog = call.services.catalog;
   const std::string name = Reference::parse(reference).name;
-  // Until a build of it has succeeded, a name does not hide the launcher's.
+  // A built template shadows the launcher's template of the same name only once a build has succeeded.
   if (const TemplateRecord* built = catalog.find(name, call.team.name);
       built && (built->id == name || !built->tags.empty())) {
     co_return *built;

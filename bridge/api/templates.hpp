@@ -1,4 +1,4 @@
-// Finding the template that a call names, and showing it.
+// Looks up the template that a call names, and converts it to API messages.
 #pragma once
 
 #include <string>
@@ -9,17 +9,17 @@
 
 namespace envd::bridge {
 
-// Those that the API has built, and those of the launcher that these do not hide.
+// The templates built through the API, and the launcher's templates that they do not shadow.
 Task<Result<std::vector<TemplateRecord>>> all_templates(Call& call);
-// By its name or id. Any tag is ignored.
+// Finds a template by name or id. Any tag is ignored.
 Task<Result<TemplateRecord>> find_template(Call& call, std::string reference);
-// The same, for a call that changes it.
+// Like find_template, but fails unless the caller may modify the template.
 Task<Result<TemplateRecord>> find_built_template(Call& call, std::string reference);
-// Fails for a template that the caller may only use.
+// Fails if the caller may use the template but does not own it.
 Result<> check_owner(const Call& call, const TemplateRecord& record);
-// Whether the caller's team has room for the build's guest and for what it will leave.
+// Checks that the team's limits allow the build's guest and the template that it will produce.
 Task<Result<>> check_team_has_room(Call& call, const BuildRecord& build);
-// The same, and whether this node has. Once the build has started, its record counts in the reservation's place.
+// Also checks this node's capacity. Once the build has started, its record is counted instead of the reservation.
 Task<Result<Admission::Reservation>> admit_build(Call& call, const BuildRecord& build);
 Result<const BuildRecord*> find_build(const TemplateRecord& record, std::string_view build_id);
 

@@ -11,7 +11,7 @@ namespace envd::bridge {
 namespace {
 
 constexpr Duration longest_wait = 5min;
-// To send the file and try it out, in a guest that may be emulated.
+// Time to upload the binary and test-run it, in a guest that may be emulated.
 constexpr Duration time_to_check = 60s;
 
 Error refusal(const http::Response& answer) {

@@ -1,4 +1,4 @@
-// The files of a build's COPY steps. SDKs send them with no API key, to a link that they have been given.
+// Receives the files of a build's COPY steps. SDKs upload them with no API key, to a link that contains a token.
 #pragma once
 
 #include <map>
@@ -14,16 +14,16 @@ class Uploads {
     std::string path;
     TimePoint expiry;
   };
-  using Permits = std::map<std::string, Permit>;  // by the token's hash, so that a look-up's time tells nothing
+  using Permits = std::map<std::string, Permit>;  // keyed by the token's hash, against timing attacks
 
   explicit Uploads(Permits permits) : permits_(std::move(permits)) {}
   const Permits& permits() const { return permits_; }
 
-  // Gives the token that lets its bearer write the file at `path`, for half an hour.
+  // Returns a token that authorizes writing the file at `path` for half an hour.
   std::string permit(std::string path);
-  // Whether the file is there. If so, it is kept from expiring.
+  // Returns whether the file exists, and updates its mtime so that it does not expire.
   static Task<bool> renew(std::string path);
-  // The file is there whole, or not at all.
+  // Stores the upload atomically.
   Task<Result<>> receive(http::Exchange& exchange);
 
  private:

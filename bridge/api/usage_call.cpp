@@ -1,5 +1,4 @@
-// A sandbox's CPU, memory and disk use. The guest is asked when a caller asks, so one that nobody watches costs
-// nothing.
+// A sandbox's CPU, memory and disk usage. The guest is sampled only on request, so an unwatched sandbox costs nothing.
 #include <limits>
 
 #include "base/text.hpp"
@@ -28,7 +27,7 @@ Result<std::int64_t> read_time(const Call& call, std::string_view name, std::int
   return fail(Code::invalid_argument, "{} must be Unix seconds", name);
 }
 
-// E2B's names for it, where the agent's /metrics has others.
+// A sample with E2B's field names, which differ from those of the agent's /metrics.
 struct UsageView {
   Usage usage;
   Timestamp time{usage.time, 0};

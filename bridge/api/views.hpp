@@ -1,11 +1,11 @@
-// From records to the API's messages.
+// Converts records to API messages.
 #pragma once
 
 #include "bridge/api/call.hpp"
 
 namespace envd::bridge {
 
-// A message's `team`.
+// The value for a message's `team` field: empty for the operator.
 std::string shown_team(const std::string& team);
 
 ConnectedSandbox to_connected(const Sandbox& sandbox, const Call& call);

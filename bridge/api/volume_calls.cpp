@@ -14,7 +14,7 @@ VolumeView to_view(const Call& call, const mounts::Volume& volume, std::string t
           std::move(token)};
 }
 
-// Empty if none has it. It fails if a node that might have it does not answer.
+// Returns the id of a sandbox that mounts the volume, or an empty string. Fails if any node does not respond.
 Task<Result<std::string>> sandbox_that_mounts(Services& services, std::string volume_id) {
   if (services.cluster) {
     const Inquiry inquiry{.volume_id = volume_id};

@@ -28,7 +28,7 @@ struct ContentCall {
   std::string path;
 };
 
-// Runs `work(files, path)` on the pool. It may wait for a guest's turn at the volume's quota.
+// Runs `work(files, path)` on the thread pool. It may block while a guest holds the volume's quota lock.
 template <class Work, class Outcome = std::invoke_result_t<Work, VolumeFiles&, const std::string&>>
 Task<Outcome> on_files(const ContentCall& call, Work work) {
   auto job = [volume = call.volume, path = call.path, work = std::move(work)]() -> Outcome {
@@ -96,7 +96,7 @@ struct FileView {
   }
 };
 
-// Python's parser takes six digits at most.
+// Python's timestamp parser takes at most six fractional digits.
 Timestamp to_microseconds(timespec time) {
   return {time.tv_sec, static_cast<std::int32_t>(time.tv_nsec / 1000 * 1000)};
 }

@@ -12,7 +12,7 @@
 namespace envd::bridge {
 namespace {
 
-// With 40 bits, two of 1,000 names have the same tag in one cluster of two million.
+// 40 bits: with 1,000 nodes, the chance of a tag collision is one in two million.
 constexpr std::size_t tag_length = 10;
 constexpr std::size_t launched_id_length = tag_length + 20;
 constexpr Duration between_readings = 1s;
@@ -41,7 +41,7 @@ std::string Cluster::record_path(std::string_view tag) const {
   return fmt::format("{}/nodes/{}.json", options_.shared_directory, tag);
 }
 
-// Each node is shown another, so whatever has come to be at a node's address learns none that works elsewhere.
+// The credential differs for each target node, so a host that takes over a node's address cannot replay it elsewhere.
 std::string Cluster::credential_for(std::string_view tag) const {
   return to_hex(sha256(fmt::format("{} {}", tag, key_)));
 }
@@ -56,7 +56,7 @@ Task<Result<>> Cluster::join(Address own_address) {
   records_.share(directory + "/nodes.version");
   CO_TRY(co_await records_.load());
   CO_TRY(co_await check_name_is_free());
-  // An engine may list nothing until a first node is ready, so only a mistake in the list stops the start.
+  // An engine may list nothing until a first node is ready, so only a malformed or unreadable list stops start-up.
   const Result<> read = co_await read_peers();
   if (!read && (read.error().code == Code::invalid_argument || read.error().os_error != 0))
     co_return read.error().with_context("--peers");
@@ -67,7 +67,7 @@ Task<Result<>> Cluster::join(Address own_address) {
 Task<Result<>> Cluster::announce(std::string certificate) {
   const auto turn = co_await records_.take_turn();
   CO_TRY(turn);
-  // The last one is shown until the caller has changed over.
+  // Keep the previous fingerprint, since that certificate is served until the caller switches to the new one.
   std::vector<std::string>& shown = own_.certificates;
   if (shown.size() > 1) shown.erase(shown.begin());
   if (!certificate.empty()) shown.push_back(std::move(certificate));
@@ -89,7 +89,7 @@ Task<Result<>> Cluster::forget(std::string tag) {
   co_return {};
 }
 
-// A record with another address is this node's own from before a move, or that of a host with the same name.
+// A record with this name and another address is either this node's own from before a move, or a name conflict.
 Task<Result<>> Cluster::check_name_is_free() {
   if (!namesake_ || namesake_->address == own_.address) co_return {};
   Node other({options_.peer_timeout, credential_for(tag_), [this] { return records_.refresh(); }});
@@ -136,7 +136,7 @@ void Cluster::mark_listed() {
   }
 }
 
-// After a failure, what was known holds.
+// Polls the peer list and the node records. After a failure, the last known state is kept.
 Task<> Cluster::follow_engine() {
   for (std::string last_error;;) {
     co_await sleep_for(between_readings);

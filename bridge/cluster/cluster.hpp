@@ -1,7 +1,8 @@
-// The other nodes, as this one knows them. docs/operating.md describes the whole.
+// This node's view of the other nodes. docs/operating.md describes clusters.
 //
-// The engine says which nodes are alive. The shared directory says where each one is, in nodes/TAG.json, so a node that
-// the engine has not yet listed, or no longer does, can still be reached. A sandbox's id starts with its node's tag.
+// The engine (Nomad or Kubernetes) reports which nodes are alive. The shared directory holds each node's address, in
+// nodes/TAG.json, so a node that the engine does not list can still be reached. A sandbox's id starts with its node's
+// tag.
 #pragma once
 
 #include <map>
@@ -12,14 +13,14 @@
 namespace envd::bridge {
 
 struct ClusterOptions {
-  std::string shared_directory;  // empty for a bridge that is alone
+  std::string shared_directory;  // empty outside a cluster
   std::string peers;             // see list_peers
   std::string node_name;
   std::optional<Address> advertised;
   Duration peer_timeout = 3s;
 };
 
-// Letters and digits alone, since some clients cut an id at its first hyphen.
+// A short hash of the name. It has only letters and digits, since some clients cut an id at its first hyphen.
 std::string node_tag(std::string_view node_name);
 
 class Cluster {
@@ -30,22 +31,22 @@ class Cluster {
   const std::string& tag() const { return tag_; }
   const std::string& address() const { return own_.address; }
 
-  // Reads or makes the cluster's key, learns of the other nodes, and follows the engine from then on.
+  // Reads or creates the cluster key, loads the node records, and starts polling the peer list.
   Task<Result<>> join(Address own_address);
-  // Tells the others of this node. `certificate` is a fingerprint, or empty. Do this before it is shown.
+  // Publishes this node's record. `certificate` is a TLS fingerprint, or empty. Call this before serving with it.
   Task<Result<>> announce(std::string certificate);
-  // Removes a node's record, so that lists no longer miss it. It announces itself again at its next start.
+  // Removes a node's record, so that lists stop reporting it as missing. The node writes it again at its next start.
   Task<Result<>> forget(std::string tag);
 
-  // Whether another node has sent the request. An error if it says so falsely, or was meant for another.
+  // Whether another node sent the request. Fails if the peer credential is wrong, or is meant for a different node.
   Result<bool> is_from_peer(const http::RequestHead& request) const;
 
   Task<Result<>> refresh() { return records_.refresh(); }
-  // Without this one.
+  // All known nodes except this one.
   std::vector<NodePtr> nodes() const;
   // Null for this node, and for one that is not known.
   NodePtr with_tag(std::string_view tag) const;
-  // Empty unless it is the id of a sandbox that a known node, this one included, has launched.
+  // Returns the node tag in a sandbox id, or an empty string unless a known node (this one included) launched it.
   Task<std::string> tag_in(std::string sandbox_id);
 
  private:
@@ -62,7 +63,7 @@ class Cluster {
   std::string key_;
   Address address_;
   NodeRecord own_;
-  std::optional<NodeRecord> namesake_;                 // what the directory has under this node's name
+  std::optional<NodeRecord> namesake_;                 // the stored record with this node's tag
   std::map<std::string, NodePtr, std::less<>> nodes_;  // by tag
   std::set<std::string> listed_;                       // addresses
   SharedRecords records_{[this] { return reload(); }};

@@ -6,7 +6,7 @@
 namespace envd::bridge {
 namespace {
 
-// Anyone can start a search, and each is a request to every node.
+// Unauthenticated clients can trigger a search, and each search sends a request to every node.
 constexpr std::size_t searches_at_once = 16;
 constexpr Duration remembered_for = 5s;
 constexpr std::size_t most_remembered = 4096;
@@ -25,7 +25,7 @@ Locator::Locator(Cluster& cluster) : cluster_(cluster), searches_(searches_at_on
 
 Task<std::vector<FromNode<http::Response>>> ask_all(const Cluster& cluster, http::RequestHead head, std::string body) {
   const std::vector<NodePtr> nodes = cluster.nodes();
-  // Silence is noticed sooner. This is for a node that answers /health and nothing else.
+  // A dead node is detected sooner. This timeout is for a node that responds to /health and nothing else.
   const Duration limit = 3 * cluster.options().peer_timeout;
   std::vector<Task<Result<http::Response>>> calls;
   calls.reserve(nodes.size());

@@ -1,4 +1,4 @@
-// Questions that one node puts to all the others.
+// Queries that one node broadcasts to all the others.
 #pragma once
 
 #include "bridge/cluster/cluster.hpp"
@@ -7,13 +7,13 @@
 
 namespace envd::bridge {
 
-// POST, for nodes alone. It needs no API key.
+// A POST that only other nodes may call. It needs no API key.
 inline constexpr std::string_view inquiry_route = "/nodes/inquiry";
 
-// What is not empty is asked.
+// Only the fields that are not empty are queried.
 struct Inquiry {
   std::string team;
-  // These each ask for a sandbox: the one with this id, the one that signed this request, or one that mounts this.
+  // Each of these finds a sandbox: by its id, by a request that it signed, or by a volume that it mounts.
   std::string sandbox_id;
   std::string signed_method;
   std::string signed_target;
@@ -30,7 +30,7 @@ struct NodeReport {
   Resources used;
   Resources used_by_team;
   std::string sandbox_id;
-  bool has_log = false;  // of the sandbox whose id was asked for
+  bool has_log = false;  // for the queried sandbox id
   std::int64_t builds = 0;
 
   void describe(Fields& f) {
@@ -45,7 +45,7 @@ struct FromNode {
   Result<T> answer;
 };
 
-// Sends the request to every node at once. One that the engine does not list is not asked, and has an error.
+// Sends the request to all nodes concurrently. A node that the peer list omits is skipped, and gets an error result.
 Task<std::vector<FromNode<http::Response>>> ask_all(const Cluster& cluster, http::RequestHead head, std::string body);
 Task<std::vector<FromNode<NodeReport>>> inquire(const Cluster& cluster, Inquiry inquiry);
 
@@ -53,14 +53,14 @@ Task<std::vector<FromNode<NodeReport>>> inquire(const Cluster& cluster, Inquiry 
 class Locator {
  public:
   enum class Search {
-    usual,      // an answer of the last few seconds will do
-    afresh,     // for a registration, which would otherwise go to where the id has just been
-    ended_too,  // failing a node that has the sandbox, one that has its log
+    usual,      // may use a result cached in the last few seconds
+    afresh,     // bypasses the cache, so that a registration does not go to the id's previous node
+    ended_too,  // if no node has the sandbox, finds one that has its log
   };
 
   explicit Locator(Cluster& cluster);
 
-  // For a sandbox that is not here. These give null if no other node has it.
+  // For a sandbox that is not on this node. Both return null if no other node has it.
   Task<NodePtr> home_of(std::string sandbox_id, Search how = Search::usual);
   Task<NodePtr> signer_of(const http::RequestHead& request);
 
@@ -68,7 +68,7 @@ class Locator {
   Task<NodePtr> search(Inquiry inquiry, Search how);
 
   Cluster& cluster_;
-  std::map<std::string, std::pair<NodePtr, TimePoint>> found_;  // by id, with when each is to be forgotten
+  std::map<std::string, std::pair<NodePtr, TimePoint>> found_;  // a cache by id, with expiry times
   Throttle searches_;
 };
 

@@ -10,7 +10,7 @@
 namespace envd::bridge {
 namespace {
 
-// Shorter than a bridge that is being replaced keeps a quiet connection, so that no request is lost on one.
+// Shorter than the keep-alive timeout of a bridge that is being replaced, so that no request races with its close.
 constexpr Duration idle_life = 1s;
 constexpr std::size_t most_idle = 64;
 constexpr Duration between_probes = 1s;
@@ -101,8 +101,8 @@ Task<> Node::until_silent() {
   while (!is_silent_) co_await fell_silent_.wait();
 }
 
-// A host that has lost its power or its link closes no connection, so only silence tells. One probe serves all who
-// wait, and brief requests cause none.
+// Probes /health, since a host that loses power or its link closes no connections. All waiting requests share one
+// probe, and short requests trigger none.
 Task<> Node::watch() {
   while (true) {
     co_await sleep_for(between_probes);
@@ -116,7 +116,7 @@ Task<> Node::watch() {
   }
 }
 
-// A refusal is an answer too: a bridge that is stopping has closed its listener, and still finishes its requests.
+// ECONNREFUSED counts as alive: a bridge that is stopping has closed its listener, but still finishes its requests.
 Task<bool> Node::probe() {
   const Result<Connection> connection = co_await dial_anew();
   if (!connection) co_return connection.error().os_error == ECONNREFUSED;

@@ -7,24 +7,24 @@
 
 namespace envd::bridge {
 
-// What a node says of itself in the shared directory.
+// The record that a node publishes in the shared directory.
 struct NodeRecord {
   std::string name;
   std::string address;
-  // The fingerprints of the certificates that it may show. With none, it serves plain HTTP.
+  // The fingerprints of the TLS certificates that it may present. With none, it serves plain HTTP.
   std::vector<std::string> certificates;
 
   bool operator==(const NodeRecord&) const = default;
   void describe(Fields& f) { f.required("name", name).required("address", address).add("certificates", certificates); }
 };
 
-// The code of an error after which the node may have acted on the request. After any other, it has not got it.
+// The error code for a request that the node may have acted on. After any other error, it did not get the request.
 inline constexpr Code outcome_unknown = Code::deadline_exceeded;
 
-// The status with which a bridge refuses a request that claims to be from a node, and is not meant for it.
+// The HTTP status with which a bridge rejects a peer request that has the wrong credential for this node.
 inline constexpr int misdirected = 421;
 
-// Errors name the node and never its address, since anyone may be shown them.
+// Errors name the node and never its address, since unauthenticated clients may see them.
 class Node {
  public:
   struct Options {
@@ -39,7 +39,7 @@ class Node {
   const std::string& name() const { return record_.name; }
   void update(NodeRecord record);
 
-  // Both wait for as long as the node answers /health, and fail at once if it is known not to.
+  // Both wait for as long as the node responds to /health, and fail at once if it is known to be unresponsive.
   Task<Result<>> forward(http::Exchange& exchange);
   Task<Result<http::Response>> fetch(http::RequestHead head, std::string body);
 

@@ -34,7 +34,7 @@ Result<std::set<std::string>> from_file(const std::string& path) {
 
 Result<Address> parse_node_address(std::string_view text) {
   std::string url = to_lower(trim(text));
-  // Engines write an IPv6 address with no brackets.
+  // Orchestrators write an IPv6 address with no brackets.
   if (const std::size_t colon = url.rfind(':'); colon != url.find(':') && is_ip_address(url.substr(0, colon)))
     url = fmt::format("[{}]{}", url.substr(0, colon), url.substr(colon));
   Result<Address> address = Address::parse(contains(url, "://") ? url : "tcp://" + url);

@@ -1,4 +1,4 @@
-// Where the engine says which nodes are alive: a file that Nomad renders, or a headless Service's name in DNS.
+// Reads the list of live nodes, from a file that Nomad renders or from a Kubernetes headless Service's DNS name.
 #pragma once
 
 #include <set>

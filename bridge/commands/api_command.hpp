@@ -13,13 +13,13 @@ struct ApiCommand {
   ApiCommand(const ApiCommand&) = delete;
   ApiCommand& operator=(const ApiCommand&) = delete;
 
-  // Gives false after --help. It is an error unless there are from `least` to `most` operands.
+  // Returns false after --help. Fails unless there are from `least` to `most` operands.
   Result<bool> parse(Arguments arguments, std::string_view usage, std::size_t least, std::size_t most,
                      Flags::Operands where = Flags::Operands::anywhere);
 
-  // With --json the API's answer, and else the rows, of which the first is the heading. Cells may hold anything.
+  // Prints `json` with --json, and otherwise a table whose first row is the heading. Cells are escaped.
   void print_answer(std::string_view json, std::vector<Row> rows) const;
-  // The same for an answer of which people need one word.
+  // Prints `json` with --json, and otherwise `word`.
   void print_answer(std::string_view json, std::string_view word) const;
 
   Flags flags;

@@ -17,15 +17,15 @@
 namespace envd::bridge {
 namespace {
 
-// At a stop. That of a paused guest would take for ever.
+// How long shutdown waits for vsock handshakes. One with a paused guest would never finish.
 constexpr Duration longest_handshake = 2s;
 
 http::ServerLimits server_limits(const ServeOptions& options) {
   http::ServerLimits limits;
   limits.idle_time = 620s;      // longer than a load balancer's, shorter than the agent's
-  limits.half_close_time = 0s;  // leaving is how a client interrupts code, so it is passed on at once
+  limits.half_close_time = 0s;  // clients interrupt code by disconnecting, so propagate that at once
   limits.connections = options.max_connections;
-  // Visitors of public ports never prove a token, so there must be room for many.
+  // Clients of public ports never authenticate, so this limit must be high.
   limits.unauthenticated = 8192;
   limits.unauthenticated_memory = 128 << 20;
   return limits;
@@ -47,7 +47,7 @@ std::unique_ptr<Store> store_for(const ServeOptions& options) {
   return std::make_unique<StateDirectory>(options.state_dir, options.cluster.shared_directory, options.max_event_bytes);
 }
 
-// A running sandbox uses secrets with no call to the API, which is where the other shared records are refreshed.
+// Shared records are normally refreshed by API calls, but a running sandbox uses secrets without making any.
 Task<> keep_secrets_fresh(egress::Secrets& secrets) {
   while (true) {
     co_await sleep_for(1s);
@@ -96,7 +96,7 @@ Bridge::~Bridge() {
 }
 
 Task<Result<>> Bridge::run() {
-  // Until the older process is committed it may take the sandboxes back, so nothing is done to them.
+  // Until the older process commits to the reload it may take the sandboxes back, so no operation may run yet.
   operations_.hold();
   if (cluster_) CO_TRY(co_await join_cluster());
   CO_TRY(co_await load_certificate());
@@ -250,7 +250,7 @@ Task<> Bridge::suspend_logs() {
   co_await logs_.suspend();
 }
 
-// After a reload, operations are held for good, so this changes no sandbox.
+// After a reload, operations stay on hold permanently, so this changes no sandbox.
 Task<> Bridge::stop_upkeep() {
   cluster_upkeep_.cancel();
   co_await builds_.close();
@@ -259,7 +259,7 @@ Task<> Bridge::stop_upkeep() {
   co_await snapshots_.close();
 }
 
-// Changes under way are finished, however long the launcher takes; only a second signal abandons them.
+// Graceful shutdown. Operations in progress finish, however long the launcher takes; only a second signal aborts them.
 Task<> Bridge::wind_down() {
   inheritance_.listeners.clear();
   inheritance_.control = Fd();

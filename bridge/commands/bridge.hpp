@@ -1,4 +1,4 @@
-// One serving process: puts the parts together, routes each request, and answers signals.
+// One serving process: wires the components together, routes each request, and handles signals.
 #pragma once
 
 #include <memory>
@@ -15,13 +15,14 @@
 
 namespace envd::bridge {
 
-// What outlives the serving in a process.
+// Process state that outlives the Bridge object.
 struct Process {
   Signals signals;
-  std::shared_ptr<reload::Mailbox> predecessor;  // if a reload started it, until it has taken over
-  const bool is_first = !predecessor;            // and so has the pid that a supervisor knows
+  std::shared_ptr<reload::Mailbox> predecessor;  // set from a reload's start until the takeover
+  const bool is_first = !predecessor;            // the first process has the pid that a supervisor watches
   reload::Successor successor;
-  // These close last, since the first process ends then and a supervisor may start another bridge.
+  // Channels to older processes. These close last, since the first process then exits and a supervisor may start
+  // another bridge.
   std::set<std::shared_ptr<reload::Mailbox>> older;
 };
 
@@ -33,9 +34,9 @@ class Bridge {
   Bridge& operator=(const Bridge&) = delete;
   ~Bridge();
 
-  // Until it is stopped or replaced.
+  // Serves until the process is stopped or replaced.
   Task<Result<>> run();
-  // Once it is replaced: until its clients have gone, or its successor has.
+  // After a reload: keeps serving existing clients until they disconnect or the successor exits.
   Task<> retire();
 
  private:
@@ -75,7 +76,7 @@ class Bridge {
   std::optional<TlsIdentity> identity_;
   Keys keys_;
   DomainHints domain_;
-  std::unique_ptr<Cluster> cluster_;  // these two are null for a bridge that is alone
+  std::unique_ptr<Cluster> cluster_;  // these two are null outside a cluster
   std::unique_ptr<Locator> locator_;
   Admission admission_;
   SandboxLogs logs_;
@@ -98,7 +99,7 @@ class Bridge {
   IdempotencyKeys idempotency_keys_;
   Proxy proxy_;
   Api api_;
-  bool holds_calls_ = false;  // that may change the state, for a reload
+  bool holds_calls_ = false;  // a reload is delaying calls that may change state
   Event calls_released_;
   reload::Predecessors predecessors_;
   TaskGroup cluster_upkeep_;

@@ -1,4 +1,4 @@
-// How a serving process gives way to a new one. Until the new one has read the state, every step can be undone.
+// How a serving process hands over to a new one. Until the new one has read the state, every step can be undone.
 #include <algorithm>
 
 #include "base/log.hpp"
@@ -12,7 +12,7 @@ namespace {
 using Kind = reload::Notice::Kind;
 
 constexpr Duration poll_interval = 2ms;
-// Half of what SDKs give a call.
+// How long API calls may be delayed: half of the SDKs' request timeout.
 constexpr Duration longest_hold = 30s;
 
 Error busy(std::string_view work) { return fail(Code::unavailable, "the bridge stayed busy: {}", work); }
@@ -36,7 +36,8 @@ std::string_view Bridge::brief_work() const {
   return api_.calls() > 0 ? "the body of an API call is still arriving" : lasting_work();
 }
 
-// Callers wait only for work that ends soon. Traffic to running sandboxes is never held.
+// Waits for long work first, so that API calls are delayed only for short work. Traffic to running sandboxes is never
+// delayed.
 Task<Result<>> Bridge::hold_changes(Duration wait) {
   TimePoint deadline = Clock::now() + wait;
   while (!lasting_work().empty()) {
@@ -88,7 +89,7 @@ Task<Result<>> Bridge::reload(Duration wait) {
 }
 
 Task<> Bridge::tell_successor_to_serve() {
-  co_await next_turn();  // in which open requests hand over their sockets
+  co_await next_turn();  // lets open requests hand over their sockets first
   process_.successor.mailbox().post({.kind = Kind::serve, .is_first = process_.is_first});
 }
 

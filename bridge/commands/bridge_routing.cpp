@@ -8,12 +8,12 @@
 namespace envd::bridge {
 namespace {
 
-// Counts and logs a request when it ends, however it does.
-struct Tally {
-  explicit Tally(const http::Exchange& of) : exchange(of) {}
-  Tally(const Tally&) = delete;
-  Tally& operator=(const Tally&) = delete;
-  ~Tally() {
+// Counts and logs a request when it ends, on every exit path.
+struct RequestRecorder {
+  explicit RequestRecorder(const http::Exchange& of) : exchange(of) {}
+  RequestRecorder(const RequestRecorder&) = delete;
+  RequestRecorder& operator=(const RequestRecorder&) = delete;
+  ~RequestRecorder() {
     constexpr int client_left = 499;
     const int status = exchange.status() == 0 ? client_left : std::min(exchange.status(), 599);
     ++metrics().requests[{kind, status}];
@@ -31,7 +31,7 @@ struct Tally {
   TimePoint start = Clock::now();
 };
 
-// Tells of a request that may start a command, when it begins and again when it ends.
+// Notifies the CommandCollector at the start and at the end of a request that may start a command.
 struct CommandNotice {
   CommandNotice(CommandCollector& to, EndpointPtr of) : commands(to), sandbox(std::move(of)) {
     commands.follow(sandbox);
@@ -95,16 +95,16 @@ Task<> Bridge::serve(http::Exchange& exchange) {
     co_await calls_released_.wait();
   }
   if (process_.successor.has_taken_over()) {
-    exchange.trust();  // the successor limits callers that have no token
+    exchange.trust();  // the successor applies the limits on unauthenticated clients
     co_return co_await process_.successor.forward(exchange);
   }
 
-  Tally tally(exchange);
+  RequestRecorder recorder(exchange);
   if (!destination) co_return refuse_unroutable(exchange, destination.error());
   if (!*destination) co_return co_await api_.serve(exchange, *is_from_peer);
   const Destination& guest = **destination;
-  tally.kind = guest.port == agent_port ? "agent" : "port";
-  tally.sandbox_id = guest.sandbox_id;
+  recorder.kind = guest.port == agent_port ? "agent" : "port";
+  recorder.sandbox_id = guest.sandbox_id;
   std::optional<CommandNotice> notice;
   if (EndpointPtr sandbox = may_start_command(guest) ? registry_.find(guest.sandbox_id) : nullptr)
     notice.emplace(commands_, std::move(sandbox));

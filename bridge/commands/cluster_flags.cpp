@@ -18,7 +18,7 @@ std::string host_name() {
 
 bool is_wildcard(const Address& address) { return address.host == "0.0.0.0" || address.host == "::"; }
 
-// These would silently drop out of sight, since only the shared directory is read for them.
+// Rejects local templates, secrets and volumes. They would silently vanish, since a node reads only the shared ones.
 Result<> check_nothing_left_behind(const std::string& state_directory) {
   for (const std::string_view folder : {"templates/records", "secrets", "volumes"}) {
     const auto names = list_names(fmt::format("{}/{}", state_directory, folder));
@@ -61,7 +61,7 @@ Result<> complete_cluster_options(ServeOptions& options) {
                 excerpt(cluster.node_name));
   if (cluster.peer_timeout <= 0s) return fail(Code::invalid_argument, "--peer-timeout must be above 0");
 
-  // It is not made, since a missing one most likely means a missing mount.
+  // The shared directory is not created here, since a missing one most likely means a missing mount.
   std::error_code error;
   const std::string shared = std::filesystem::canonical(cluster.shared_directory, error);
   if (error) return os_error(error.value(), "--shared-dir '{}'", cluster.shared_directory);

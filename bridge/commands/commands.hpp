@@ -35,10 +35,10 @@ Result<> egress_run_command(Arguments arguments);
 Result<> setup_command(Arguments arguments);
 Result<> doctor_command(Arguments arguments);
 
-// Reads flags and then the environment, and gives the operands. After printing --help it gives nothing.
+// Parses flags and then the environment, and returns the operands. Returns nullopt after printing --help.
 Result<std::optional<std::vector<std::string>>> parse_command(Flags& flags, Arguments arguments, std::string_view usage,
                                                               Flags::Operands where = Flags::Operands::anywhere);
-// From the file if one is named, else from the environment.
+// Reads the API keys from `file`, or from the environment if `file` is empty.
 Result<Keys> read_keys(const std::string& file);
 void print(std::string_view text);
 

@@ -21,7 +21,7 @@ Result<std::vector<std::string>> entries_of(std::string_view list) {
   return entries;
 }
 
-// An empty list is a ceiling too, and allows nothing.
+// The ceiling is the --egress-only allowlist. An empty list still sets one, which allows nothing.
 Result<> add_to_ceiling(egress::Bounds& bounds, const std::vector<std::string>& entries) {
   if (!bounds.ceiling) bounds.ceiling.emplace();
   for (const std::string& entry : entries) {

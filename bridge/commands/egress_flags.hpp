@@ -17,7 +17,7 @@ class EgressFlags {
   EgressFlags(const EgressFlags&) = delete;
   EgressFlags& operator=(const EgressFlags&) = delete;
 
-  // Once the flags are parsed.
+  // Call after the flags are parsed.
   Result<egress::Options> options() const;
   // Flags that give another bridge the same rules, with any files read. The proxy's URL may hold a password, so it is
   // left to `egress_proxy_variable`.

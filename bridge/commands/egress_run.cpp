@@ -1,5 +1,5 @@
-// Runs a program whose only way out is a proxy under the operator's rules. Proxy variables alone would not do: Go's
-// HTTP client ignores them for loopback addresses, to which a registry could redirect it.
+// Runs a program whose only network access is a proxy that enforces the operator's egress rules. Proxy variables alone
+// would not do: Go's HTTP client ignores them for loopback addresses, to which a registry could redirect it.
 #include <net/if.h>
 #include <sched.h>
 #include <sys/ioctl.h>
@@ -21,10 +21,10 @@
 namespace envd::bridge {
 namespace {
 
-// In a network of the program's own, so it is always free.
+// The program has its own network namespace, so this port is always free.
 constexpr std::uint16_t proxy_port = 1080;
 
-void complain(std::string_view message) {
+void print_error(std::string_view message) {
   (void)write_all(STDERR_FILENO, fmt::format("envd-bridge: {}\n", printable(message)));
 }
 
@@ -38,14 +38,14 @@ Result<> listen_at(int number) {
   return {};
 }
 
-[[noreturn]] void become(const std::vector<std::string>& command, int listener) {
+[[noreturn]] void exec_child(const std::vector<std::string>& command, int listener) {
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);
   const std::string proxy = fmt::format("socks5://127.0.0.1:{}", proxy_port);
   for (const char* name : {"HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"}) ::setenv(name, proxy.c_str(), 1);
   for (const char* name : {"NO_PROXY", "no_proxy", egress_proxy_variable}) ::unsetenv(name);
   const Result<> listening = listen_at(listener);
   if (listening) ::execvp(command[0].c_str(), c_strings(command).data());
-  complain(listening ? os_error(errno, "cannot run '{}'", command[0]).message : listening.error().message);
+  print_error(listening ? os_error(errno, "cannot run '{}'", command[0]).message : listening.error().message);
   ::_exit(127);
 }
 
@@ -59,15 +59,16 @@ Result<> egress_run_command(Arguments arguments) {
   TRY_LET(options, egress.options());
   if (!options.enabled || command->empty()) return fail(Code::invalid_argument, "give --egress, and a program to run");
 
-  // Until its exec the child shares our descriptors, and we wait. It puts its listener in the place of this socket.
+  // With CLONE_FILES | CLONE_VFORK the child shares our fd table, and we block, until it execs. It replaces this
+  // placeholder socket with its listener by dup3.
   Fd listener(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
   const auto pid = static_cast<pid_t>(
       ::syscall(SYS_clone, CLONE_NEWUSER | CLONE_NEWNET | CLONE_FILES | CLONE_VFORK | SIGCHLD, 0, 0, 0, 0));
   if (pid < 0) return os_error(errno, "cannot make user and network namespaces for '{}'", command->front());
-  if (pid == 0) become(*command, listener.get());
+  if (pid == 0) exec_child(*command, listener.get());
 
   Child child(pid);
-  run_loop(first_of(child.exited(), egress::serve_socks(std::move(listener), options, complain)));
+  run_loop(first_of(child.exited(), egress::serve_socks(std::move(listener), options, print_error)));
   const int status = child.reap();
   ::_exit(WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status));
 }

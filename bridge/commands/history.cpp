@@ -1,4 +1,4 @@
-// logs, events and refusals.
+// The logs, events and refusals commands.
 #include <thread>
 
 #include "base/text.hpp"
@@ -15,7 +15,7 @@ constexpr std::size_t events_in_page = 100;
 
 std::string to_the_second(Timestamp time) { return to_rfc3339({time.seconds}); }
 
-// Prints a page, and moves the cursor past it. Gives whether it had anything.
+// Prints a page, and moves the cursor past it. Returns whether the page had entries.
 Result<bool> print_log_page(const ApiCommand& command, std::string_view level, std::int64_t& cursor) {
   const std::string target = fmt::format("/v2{}/logs?cursor={}&level={}", sandbox_path(command.operands[0]), cursor,
                                          http::percent_encode(level));
@@ -51,7 +51,7 @@ Result<> logs_command(Arguments arguments) {
   if (!goes_on) return {};
 
   for (std::int64_t cursor = 0;;) {
-    // This is asked first, so that the last page has the end in it.
+    // Check this before fetching, so that the last page includes the sandbox's final entries.
     TRY_LET(is_last, follows ? has_ended(command) : true);
     TRY_LET(had_entries, print_log_page(command, level, cursor));
     if (had_entries) continue;

@@ -1,4 +1,4 @@
-// nodes, drain and routes.
+// The nodes, drain and routes commands.
 #include <thread>
 
 #include "base/text.hpp"

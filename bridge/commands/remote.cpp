@@ -81,7 +81,7 @@ Result<std::vector<ListedSandbox>> Remote::list_sandboxes() const {
 
 Result<> Remote::prepare() const {
   if (server_) return {};
-  // A shell that is set up for the SDKs will do. The two go together, so that one bridge never gets another's key.
+  // Fall back on the SDKs' variables. Both must be set, so that one bridge's key is never sent to another.
   const char* sdk_url = std::getenv("E2B_API_URL");
   const char* sdk_key = std::getenv("E2B_API_KEY");
   const bool as_sdk = url_.empty() && sdk_url && sdk_key;

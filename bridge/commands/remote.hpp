@@ -9,7 +9,7 @@
 
 namespace envd::bridge {
 
-// A running bridge, as the operator's commands reach it.
+// The API client that the operator's commands use to call a running bridge.
 class Remote {
  public:
   struct Server {
@@ -19,9 +19,9 @@ class Remote {
   };
 
   void add_flags(Flags& flags);
-  // Blocks. An answer that is not a success is an error with the bridge's message.
+  // Blocks. A response other than 2xx becomes an error with the bridge's message.
   Result<http::Response> call(std::string method, std::string target, std::string_view body = {}) const;
-  // The same on the loop. `body` must outlive it.
+  // The asynchronous form of `call`. `body` must outlive the task.
   Task<Result<http::Response>> send(std::string method, std::string target, std::string_view content_type,
                                     std::string_view body) const;
   // A connection with nothing sent on it.
@@ -37,7 +37,7 @@ class Remote {
   std::string key_file_;
   mutable std::string key_;
   mutable std::optional<Server> server_;
-  mutable std::string missing_nodes_;  // that have been warned of
+  mutable std::string missing_nodes_;  // already reported in a warning
 };
 
 }  // namespace envd::bridge

@@ -1,4 +1,4 @@
-// create, add, rm, pause, resume and snapshot.
+// The create, add, rm, pause, resume and snapshot commands.
 #include "base/secret.hpp"
 #include "base/text.hpp"
 #include "base/utf8.hpp"
@@ -45,11 +45,11 @@ struct SandboxRequest {
   std::int64_t timeout = 0;
   std::int64_t idle_timeout = 0;
   bool is_public = false;
-  // Of a create.
+  // Only for a create.
   std::string template_id;
   MachineSize size;
   std::optional<bool> internet_access;
-  // Of a registration.
+  // Only for a registration.
   std::string address;
   std::string token;
   std::string previous_token;
@@ -63,7 +63,7 @@ Result<> read_token(const std::string& file, std::string& target) {
   return {};
 }
 
-// One sandbox's failure does not keep the call from the others. With --json, each answer that has a body is a line.
+// Continues after a failure on one sandbox. With --json, prints each response body on its own line.
 Result<> call_on_each(const ApiCommand& command, const std::string& method, const std::string& action,
                       std::string_view body = {}) {
   std::vector<std::string> failures;

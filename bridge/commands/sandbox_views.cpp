@@ -1,4 +1,4 @@
-// ls and inspect.
+// The ls and inspect commands.
 #include "base/text.hpp"
 #include "base/utf8.hpp"
 #include "bridge/commands/api_command.hpp"
@@ -28,7 +28,7 @@ std::vector<Row> table_of(const std::vector<ListedSandbox>& sandboxes) {
   return rows;
 }
 
-// With no token, since people paste this. Only --json has them.
+// Omits the tokens, since users paste this output. Only --json prints them.
 std::vector<Row> details_of(const SandboxDetail& sandbox) {
   const ListedSandbox& listed = sandbox.listed;
   StringMap volumes;

@@ -1,4 +1,4 @@
-// serve and reload: the life of a bridge's process, before, while and after it serves.
+// The serve and reload commands: a bridge process from start-up to exit.
 #include <csignal>
 
 #include "base/log.hpp"
@@ -29,8 +29,8 @@ Task<Result<reload::Inheritance>> start_afresh(const ServeOptions& options) {
   co_return std::move(made);
 }
 
-// The first process passes every signal to the one that serves. A later one is ended by its own.
-Task<> attend_signals(Process& process) {
+// After a reload, the first process forwards every signal to the serving one. Any other exits on SIGTERM or SIGINT.
+Task<> forward_signals(Process& process) {
   while (true) {
     const int number = co_await process.signals.next();
     if (process.is_first) process.successor.mailbox().post({.kind = Kind::signal, .signal = number});
@@ -38,7 +38,7 @@ Task<> attend_signals(Process& process) {
   }
 }
 
-Task<Result<>> outlast_clients(Process& process, std::unique_ptr<Bridge>& bridge) {
+Task<Result<>> serve_remaining_clients(Process& process, std::unique_ptr<Bridge>& bridge) {
   co_await bridge->retire();
   bridge.reset();
   log::info("retired");
@@ -62,7 +62,7 @@ Task<Result<>> serve(Arguments arguments, Process& process) {
   auto bridge = std::make_unique<Bridge>(*options, process, std::move(inheritance), std::move(*egress));
   CO_TRY(co_await bridge->run());
   if (!process.successor.has_taken_over()) co_return {};
-  const auto outcome = co_await unless(attend_signals(process), outlast_clients(process, bridge));
+  const auto outcome = co_await unless(forward_signals(process), serve_remaining_clients(process, bridge));
   co_return outcome.value_or(Result<>());
 }
 

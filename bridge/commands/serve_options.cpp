@@ -179,7 +179,7 @@ Result<std::optional<ServeOptions>> ServeOptions::parse(Arguments arguments) {
   TRY(complete_cluster_options(options));
   TRY_LET(keys, read_keys(options.key_file));
   options.keys = std::move(keys);
-  // The launcher, and what it starts, inherit the rest.
+  // Remove the secrets: the launcher and its children inherit the environment.
   ::unsetenv(api_key_variable);
   ::unsetenv(egress_proxy_variable);
   return options;

@@ -11,7 +11,7 @@
 namespace envd::bridge {
 
 struct ServeOptions {
-  // Nothing, after --help.
+  // Returns nullopt after --help.
   static Result<std::optional<ServeOptions>> parse(Arguments arguments);
 
   Storage storage() const {

@@ -1,4 +1,4 @@
-// shell and exec: `envd`'s commands of those names, for a sandbox whose token the API gives.
+// The shell and exec commands: they fetch a sandbox's token from the API, and run `envd shell` or `envd exec`.
 #include <sys/prctl.h>
 
 #include <csignal>
@@ -15,7 +15,7 @@
 namespace envd::bridge {
 namespace {
 
-// Beside this program in a build, and out of PATH's way in the package.
+// Finds `envd`: beside this program in a build tree, or in a directory outside PATH in the package.
 std::string find_client() {
   const std::filesystem::path folder = std::filesystem::read_symlink("/proc/self/exe").parent_path();
   for (const char* name : {"../lib/envd/agent", "envd"}) {

@@ -30,7 +30,7 @@ struct Rollout {
       if (outcome) {
         print(fmt::format("{}  upgraded to {}\n", id, printable(upgraded.version)));
       } else if (const int status = outcome.error().status; status == 0 || status == 401) {
-        stopped_by = outcome;  // it is not about this sandbox
+        stopped_by = outcome;  // a connection or API key error stops the rollout
       } else {
         print(fmt::format("{}  NOT upgraded: {}\n", printable(id), printable(outcome.error().message)));
         ++failures;

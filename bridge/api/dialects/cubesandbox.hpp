@@ -6,10 +6,10 @@
 
 namespace envd::bridge::cubesandbox {
 
-// That of a stock CubeSandbox cluster.
+// The default of a stock CubeSandbox cluster.
 inline constexpr Timeout default_timeout{never};
 
-// Takes the `lifecycle` of a create call.
+// Reads the `lifecycle` field of a create call.
 void read_lifecycle(JsonObject& body, SandboxRecord& record);
 
 }  // namespace envd::bridge::cubesandbox

@@ -36,7 +36,7 @@ void read_size(JsonObject& body, BuildRecord& build) {
   if (bytes) build.min_free_mb = static_cast<std::int64_t>(*bytes >> 20);
 }
 
-// The agent's own ports answer from the start.
+// Adds the readiness probe. The agent's own ports need none, since they respond from the start.
 void write_probe(JsonWriter& recipe, JsonObject& body) {
   constexpr std::int64_t code_port = 49999;
   std::vector<std::int64_t> exposed;

@@ -5,7 +5,7 @@
 
 namespace envd::bridge::cubesandbox {
 
-// Its word for a build's status.
+// CubeSandbox's name for a build's status.
 std::string job_status(const BuildRecord& build);
 
 }  // namespace envd::bridge::cubesandbox

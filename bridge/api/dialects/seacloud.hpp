@@ -16,9 +16,9 @@ std::string_view without_api_prefix(std::string_view path);
 // The bridge's URL as this caller reached it; empty unless the request is in this dialect.
 std::string gateway_url(const http::RequestHead& request, bool encrypted);
 
-// Takes the fields of a create call that have a spelling or shape of their own here.
+// Reads the fields of a create call that SeaCloud spells or structures differently.
 void read_creation(JsonObject& body, SandboxRecord& record);
-// Empty if `gateway` is.
+// The URL of a sandbox's agent through the gateway; empty if `gateway` is empty.
 std::string agent_url(std::string_view gateway, std::string_view sandbox_id);
 
 // These clients make their own page tokens, from the number of items that they have seen.
