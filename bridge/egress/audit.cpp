@@ -34,7 +34,7 @@ void Audit::record(Decision decision) {
     count += same->count;
     refusals_.erase(same);
   }
-  // A program that retries would otherwise push all else out of the sandbox's log.
+  // Log only when the count is a power of two, or a program that retries would flood the sandbox's log.
   if (decision.outcome == "refused" && std::has_single_bit(static_cast<std::uint64_t>(count))) {
     const StringMap fields = {{"kind", std::string(decision.kind)},
                               {"destination", decision.destination},

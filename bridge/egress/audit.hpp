@@ -1,4 +1,4 @@
-// A log line and a count for each decision, and one sandbox's latest refusals for its owner to read.
+// Logs and counts each egress decision, and keeps one sandbox's latest refusals for its owner to read.
 #pragma once
 
 #include <cstdint>
@@ -12,7 +12,7 @@
 
 namespace envd::egress {
 
-// No header, body or query string is ever in it.
+// Never contains a header, a body or a query string.
 struct Decision {
   bool operator==(const Decision&) const = default;
 
@@ -26,7 +26,7 @@ struct Decision {
 
 struct Refusal {
   Decision decision;
-  Timestamp time;  // of the last one like it
+  Timestamp time;  // of the latest occurrence
   std::int64_t count = 1;
 };
 
@@ -35,7 +35,7 @@ class Audit {
   Audit(const bridge::Endpoint& sandbox, bridge::SandboxLogs* logs) : sandbox_(sandbox), logs_(logs) {}
 
   void record(Decision decision);
-  // With failures. Newest first.
+  // Includes failures. Newest first.
   const std::vector<Refusal>& refusals() const { return refusals_; }
 
  private:

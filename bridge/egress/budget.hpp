@@ -6,7 +6,7 @@
 
 namespace envd::egress {
 
-// Bounds how much of the bridge's one thread a sandbox can use. Work past the bound waits; none is refused.
+// A rate limiter on one sandbox's use of the bridge's event loop. Work over the limit is delayed, never refused.
 class Budget {
  public:
   // In units of about what one connection costs.

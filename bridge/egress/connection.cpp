@@ -81,7 +81,7 @@ class Connection {
     const Preamble preamble = report.preamble.value_or(Preamble());
     flow_.protocol = Protocol::other;
     if (preamble.is_tls || preamble.is_http) flow_.protocol = preamble.is_tls ? Protocol::tls : Protocol::http;
-    // What is not a plain name is no name, and so can only pass by its address.
+    // An invalid host name is treated as absent, so the connection can only be allowed by its address.
     flow_.name = normalize_name(preamble.name).value_or("");
     if (flow_.name.empty() && !preamble.name.empty() && !parse_ipv4(preamble.name)) flow_.protocol = Protocol::other;
     verdict_ = decide(sandbox_.policy, sandbox_.bounds(), flow_);
@@ -108,14 +108,14 @@ class Connection {
     return {.problem = problem};
   }
 
-  // Keeps the socket, and gives what the worker needs to know of it.
+  // Connects to the server, stores the socket in `server_`, and returns the Upstream message for the worker.
   Task<Upstream> dial() {
     server_.reset();
     std::variant<Route, Problem> found = co_await find_route(sandbox_, flow_, verdict_);
     if (const auto* problem = std::get_if<Problem>(&found)) co_return refuse_dial(*problem);
     auto& route = std::get<Route>(found);
     if (std::exchange(flow_.address, route.address) != route.address) flow_.known_names = {verdict_.name};
-    // An update that came during the dial was checked against the guest's address, not this one.
+    // A policy update during the dial was checked against the address that the guest chose, not the one dialled.
     if (!is_still_allowed()) co_return refuse_dial({"update", cut_by_update, 403});
     server_.emplace(std::move(route.socket));
     co_return std::move(route.upstream);

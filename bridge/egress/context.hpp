@@ -1,4 +1,4 @@
-// What the parts of egress share: the host's, and one sandbox's.
+// State that the egress components share, per host and per sandbox.
 #pragma once
 
 #include <map>
@@ -21,7 +21,7 @@ struct Options {
   bool enabled = false;
   Bounds bounds;
   std::optional<UpstreamProxy> proxy;
-  bool proxy_resolves = false;  // so the host resolves no guest's name, and cannot check its addresses
+  bool proxy_resolves = false;  // the proxy resolves names, so the host cannot check their addresses
 };
 
 struct HostContext {
@@ -31,10 +31,10 @@ struct HostContext {
   std::string roots_file;
   Secrets secrets;
   bridge::SandboxLogs* logs = nullptr;
-  // Connections and queries of all sandboxes, which may not take the descriptors that the rest of the bridge needs.
+  // Open connections and DNS queries of all sandboxes. Limited, to leave file descriptors for the rest of the bridge.
   std::size_t open_jobs = 0;
   std::size_t most_jobs = 0;
-  bool is_suspended = false;  // for a reload: nothing new is taken from guests
+  bool is_suspended = false;  // during a reload: no new work is accepted from guests
   Event suspension_changed;
 };
 
@@ -43,8 +43,7 @@ struct SandboxContext {
       : host(of), team(sandbox.team), audit(sandbox, of.logs), worker(sandbox.id(), of.roots_file) {}
 
   const Bounds& bounds() const { return host.options.bounds; }
-  // The resolvers that the sandbox chose. Under a ceiling they are not believed, or they could lend its names to any
-  // address.
+  // The sandbox's own DNS servers. With --egress-only none is trusted: it could map an allowed name to any address.
   std::vector<Ipv4> trusted_dns_servers() const {
     return bounds().ceiling ? std::vector<Ipv4>() : policy.dns_servers.value_or(std::vector<Ipv4>());
   }

@@ -33,7 +33,7 @@ Task<Result<>> http_connect(http::Wire& wire, const UpstreamProxy& proxy, const 
     headers.add("Proxy-Authorization", "Basic " + to_base64(proxy.username + ":" + proxy.password));
   wire.out.begin(fmt::format("CONNECT {} HTTP/1.1", target.to_string()), headers, std::nullopt);
   CO_TRY(co_await wire.out.flush());
-  CO_TRY_LET(answer, co_await wire.in.read_response(largest_head, true));  // like HEAD's, it has no body
+  CO_TRY_LET(answer, co_await wire.in.read_response(largest_head, true));  // parsed as for HEAD: no body
   if (answer.status / 100 != 2) co_return fail(Code::unavailable, "it answered {}", answer.status);
   co_return {};
 }
@@ -79,7 +79,7 @@ Task<Result<Dialled>> dial_out(const std::optional<UpstreamProxy>& proxy, HostAn
     co_return std::move(*dialled);
   }
   CO_TRY_LET(stream, co_await dial_any(target));
-  CO_TRY_LET(socket, duplicate(stream->fd()));  // the loop must not go on watching it
+  CO_TRY_LET(socket, duplicate(stream->fd()));  // the copy is not registered with epoll
   co_return Dialled{std::move(socket), ""};
 }
 

@@ -11,7 +11,7 @@
 namespace envd::egress {
 
 struct UpstreamProxy {
-  // http:// or socks5://, then [USER[:PASSWORD]@]HOST:PORT. The error does not quote it.
+  // Parses http:// or socks5://, then [USER[:PASSWORD]@]HOST:PORT. Errors do not quote the URL.
   static Result<UpstreamProxy> parse(std::string_view url);
 
   bool is_socks = false;
@@ -22,7 +22,7 @@ struct UpstreamProxy {
 
 struct Dialled {
   Fd socket;
-  std::string input;  // that has been read from it already
+  std::string input;  // bytes already read from the socket
 };
 
 // Without a proxy, the target's host must be an address.

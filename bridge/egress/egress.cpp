@@ -9,7 +9,7 @@
 namespace envd::egress {
 namespace {
 
-// A job has up to four descriptors at once, and all of them together get half of the limit.
+// Divides RLIMIT_NOFILE: a job holds up to four descriptors, and all jobs together get half of the limit.
 constexpr std::size_t limit_per_job = 8;
 
 Result<bridge::Authority> open_authority(const std::string& directory) {
@@ -22,7 +22,7 @@ Result<bridge::Authority> open_authority(const std::string& directory) {
   return authority;
 }
 
-// Certificates alone: guests are sent this, and an operator's file may also hold a key.
+// Keeps only the certificates, since guests receive the result and the operator's file may also hold a private key.
 Result<std::string> read_roots(const std::string& path) {
   constexpr std::string_view first_line = "-----BEGIN CERTIFICATE-----";
   constexpr std::string_view last_line = "-----END CERTIFICATE-----";

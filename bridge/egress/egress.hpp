@@ -11,10 +11,10 @@ namespace envd::egress {
 
 class Egress final : bridge::Registry::Observer {
  public:
-  // Reads the roots, and reads or makes the CA; it blocks. With no directory, the CA lasts as long as the process.
+  // Reads the root certificates, and reads or creates the CA. Blocks. With no directory, the CA is kept only in memory.
   static Result<std::unique_ptr<Egress>> open(Options options, const std::string& directory);
 
-  // Gives each sandbox a gateway while it is there. Nothing may change the registry once this object is gone.
+  // Keeps a Gateway for each sandbox in the registry. The registry must not change once this object is destroyed.
   void serve(bridge::Registry& registry, bridge::SandboxLogs& logs) {
     host_.logs = &logs;
     registry.observe(*this);
@@ -23,10 +23,10 @@ class Egress final : bridge::Registry::Observer {
   const bridge::GuestTrust& trust() const { return host_.trust; }
   Secrets& secrets() { return host_.secrets; }
   std::vector<Refusal> refusals_of(const std::string& sandbox_id) const;
-  // Holds a sandbox's own proxy and resolvers to what the host allows.
+  // Checks a sandbox's own proxy and DNS servers against what the host allows.
   Task<Result<>> check_servers(Policy policy) const;
 
-  // For a reload. What is open runs on meanwhile.
+  // For a reload: stops accepting new connections and queries. Open ones continue.
   void suspend() { set_suspended(true); }
   void resume() { set_suspended(false); }
   void keep_tunnels() {

@@ -17,13 +17,13 @@ namespace {
 constexpr std::size_t most_connections = 256;
 constexpr std::size_t most_queries = 64;
 constexpr std::size_t most_unsent_bytes = 256 << 10;
-// After a snapshot that the bridge did not take, only a write shows that the stream is dead.
+// Keep-alive interval. After a snapshot that the bridge did not take, only a write reveals that the stream is dead.
 constexpr Duration probe_interval = 5s;
 constexpr Duration first_retry = 50ms;
 constexpr Duration longest_retry = 5s;
 constexpr Duration retry_if_unable = 5min;
 
-// One stream of announcements, and all that was started from it.
+// One stream of announcements, and the connections and queries started from it.
 class Session {
  public:
   Session(SandboxContext& sandbox, bridge::Guest& guest, std::string token)
@@ -40,7 +40,7 @@ class Session {
       co_await sandbox_.budget.spend(Budget::connection);
       if (unsent_.size() > most_unsent_bytes) co_return fail(Code::resource_exhausted, "the agent does not read");
       if (!message.dns.empty()) {
-        // A query that is dropped is sent again.
+        // Dropping a query is safe, since the guest's resolver retries.
         if (has_room(queries_, most_queries, "query")) queries_.spawn(serve_query(std::move(message)));
       } else if (message.port > 0 && message.port <= UINT16_MAX &&
                  has_room(connections_, most_connections, "connection")) {
@@ -52,7 +52,8 @@ class Session {
     }
   }
 
-  // The last quarter of the host's room is for sandboxes that have little open, so that a few cannot shut out the rest.
+  // The last quarter of the host's limit is reserved for sandboxes with few open jobs, so that busy ones cannot starve
+  // the rest.
   bool has_room(const TaskGroup& open, std::size_t limit, std::string_view kind) {
     const HostContext& host = sandbox_.host;
     const std::size_t host_limit = open.size() < limit / 16 ? host.most_jobs : host.most_jobs / 4 * 3;
@@ -111,7 +112,7 @@ Task<> until_suspended(HostContext& host) {
   while (!host.is_suspended) co_await host.suspension_changed.wait();
 }
 
-// The agent may have restarted, so it is set up each time.
+// The agent may have restarted, so its egress is set up again each time.
 Task<Result<bridge::Link>> open_announcements(bridge::Guest& guest, std::string token, const bridge::GuestTrust& trust,
                                               bool keeps_tunnels) {
   CO_TRY(co_await bridge::set_up_egress(guest, token, trust));
@@ -135,7 +136,7 @@ Task<> Gateway::follow_policy() {
   while (true) {
     const std::string saved = saved_policy();
     sandbox_.policy = from_saved_form(saved);
-    // The operator's flags may have changed since the resolvers were chosen. With none, no name resolves.
+    // The operator's flags may have changed since the DNS servers were accepted. If none is left, no name resolves.
     if (auto& servers = sandbox_.policy.dns_servers) {
       std::erase_if(*servers, [&](Ipv4 server) { return !check_dns_server(sandbox_.host.options, server); });
     }
@@ -167,7 +168,7 @@ Task<> Gateway::keep_serving(std::shared_ptr<bridge::Guest> guest) {
   }
 }
 
-// It ends without an error only at a suspension.
+// Returns success only when egress is suspended.
 Task<Result<>> Gateway::serve(std::shared_ptr<bridge::Guest> guest) {
   HostContext& host = sandbox_.host;
   const std::string token = endpoint_->access().access_token;

@@ -1,5 +1,5 @@
-// One sandbox's way out. It keeps a stream of announcements open to whichever guest the sandbox has, and serves each.
-// Root in the guest can forge any of them, so none is believed: each is only a request.
+// One sandbox's egress gateway. It keeps a stream open on which the sandbox's current guest announces connections and
+// DNS queries, and serves each one. Root in the guest can forge announcements, so they are treated as untrusted.
 #pragma once
 
 #include "bridge/egress/context.hpp"
@@ -14,7 +14,7 @@ class Gateway {
   const std::vector<Refusal>& refusals() const { return sandbox_.audit.refusals(); }
   const std::string& saved_policy() const { return endpoint_->access().network.policy; }
 
-  // For a bridge that takes over: the older process still serves this guest's connections.
+  // After a reload: has the agent keep the guest's open tunnels, which the older process still serves.
   void keep_tunnels() { keeps_tunnels_ = endpoint_->guest() != nullptr; }
   // Connections and queries that were open when the host's egress was suspended.
   bool has_suspended_work() const { return suspended_work_.size() > 0; }

@@ -1,4 +1,5 @@
-// Which names one sandbox has resolved to which addresses. That is how a name is allowed on ports where none is sent.
+// Remembers which names one sandbox resolved to which addresses, so that rules on names also apply to connections with
+// no SNI or Host header.
 #pragma once
 
 #include <deque>

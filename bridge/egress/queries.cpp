@@ -11,20 +11,20 @@ constexpr std::uint32_t stand_in_ttl = 60;
 constexpr unsigned svcb_type = 64;
 constexpr unsigned https_type = 65;
 
-// Their answers would only send the guest where it cannot go: to IPv6, to QUIC, or to TLS with a hidden name.
+// Record types that would only lead the guest to what egress does not carry: IPv6, QUIC, or TLS with an encrypted SNI.
 bool has_no_use(unsigned type) {
   return type == ns_t_aaaa || type == svcb_type || type == https_type || type >= ns_t_tkey;
 }
 
-// Reverse look-ups would tell of the host's network.
-Verdict judge(const SandboxContext& sandbox, const std::optional<std::string>& name) {
+// Reverse look-ups are refused, since they would reveal the host's network.
+Verdict decide_name(const SandboxContext& sandbox, const std::optional<std::string>& name) {
   if (!name || name->ends_with(".arpa")) return {Verdict::Action::refuse, "name", "it is not a host name"};
   return decide_query(sandbox.policy, sandbox.bounds(), *name);
 }
 
 Task<Resolution> answer(SandboxContext& sandbox, const Question& question) {
   const std::optional<std::string> name = normalize_name(question.name);
-  const Verdict verdict = judge(sandbox, name);
+  const Verdict verdict = decide_name(sandbox, name);
   const auto audit = [&](std::string_view outcome, const Verdict& why) {
     sandbox.audit.record({"query", outcome, name.value_or(question.name), "", why.rule, why.reason});
   };
@@ -36,7 +36,7 @@ Task<Resolution> answer(SandboxContext& sandbox, const Question& question) {
   audit("allowed", verdict);
 
   const std::vector<Ipv4> servers = sandbox.policy.dns_servers.value_or(std::vector<Ipv4>());
-  const bool is_believed = servers == sandbox.trusted_dns_servers();
+  const bool is_trusted = servers == sandbox.trusted_dns_servers();
   Resolution found{.ttl = stand_in_ttl};
   if (verdict.action == Verdict::Action::splice && !sandbox.host.options.proxy_resolves) {
     found = co_await resolve(*name, question.type, servers);
@@ -54,7 +54,7 @@ Task<Resolution> answer(SandboxContext& sandbox, const Question& question) {
   } else if (question.type == ns_t_a) {
     found.addresses.push_back(stand_in_for(*name));
   }
-  if (is_believed) sandbox.names.remember(*name, found.addresses);
+  if (is_trusted) sandbox.names.remember(*name, found.addresses);
   co_return found;
 }
 

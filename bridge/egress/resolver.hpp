@@ -1,5 +1,4 @@
-// DNS through c-ares, with the host's settings as they are at each query. A name is never searched for in other
-// domains.
+// DNS through c-ares. The host's resolver settings are read again for each query. Search domains are never used.
 #pragma once
 
 #include <span>
@@ -14,10 +13,10 @@ namespace envd::egress {
 
 // With no `servers`, it asks the host's hosts file and then the host's resolvers.
 Task<Resolution> resolve(std::string name, unsigned type, std::vector<Ipv4> servers);
-// For a name or an address. There is at least one.
+// Resolves a name, or parses an address. On success there is at least one result.
 Task<Result<std::vector<Ipv4>>> addresses_of(std::string host, std::vector<Ipv4> servers = {});
 
-// Whether traffic for the address would stay on this host. When that cannot be told, it is taken to.
+// Whether traffic to the address would be delivered to this host. Returns true if that cannot be determined.
 bool is_own_address(Ipv4 address);
 
 }  // namespace envd::egress

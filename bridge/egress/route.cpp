@@ -31,7 +31,7 @@ Task<Outcome> through_own_proxy(const Options& options, SocksProxy proxy, HostAn
   co_return std::move(outcome);
 }
 
-// The guest's own choice comes first, if it had that from this host.
+// The addresses to try for `name`. The guest's choice comes first, if this host's resolver gave it that address.
 Task<Result<std::vector<Ipv4>>> candidates_for(const SandboxContext& sandbox, Ipv4 chosen, const std::string& name) {
   std::vector<Ipv4> known = sandbox.names.addresses_of(name);
   const auto place = std::ranges::find(known, chosen);
@@ -48,7 +48,7 @@ Task<Outcome> find_route(SandboxContext& sandbox, Flow flow, Verdict verdict) {
   const auto reach = [&options, proxy = policy.proxy](const HostAndPort& target, Ipv4 address) {
     return proxy ? through_own_proxy(options, *proxy, target, address) : dial_route(options, target, address, "server");
   };
-  // A proxy may resolve a name only where no address of it could be denied.
+  // A proxy may resolve the name only if the policy would allow every address that it could resolve to.
   const bool is_name_enough =
       policy.is_open() || policy.allowed.has_name(verdict.name) || has_request_rules(policy, flow);
   if (verdict.name.empty() || (is_name_enough && (policy.proxy || options.proxy_resolves))) {

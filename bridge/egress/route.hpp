@@ -1,4 +1,4 @@
-// From a verdict that allows a connection to a socket that leads there.
+// Opens the socket for a connection that the policy has allowed.
 #pragma once
 
 #include <variant>
@@ -9,17 +9,17 @@ namespace envd::egress {
 
 struct Route {
   Fd socket;
-  Upstream upstream;  // what the worker needs to know of it
-  Ipv4 address = 0;   // of the server, where that is known
+  Upstream upstream;  // the message for the worker
+  Ipv4 address = 0;   // the server's, if known
 };
 
-// A name is resolved once, and the very address that has been judged is the one that is dialled. A problem has the
-// status 403 if it is a refusal.
+// A name is resolved once, and the address that was checked is the one dialled, which prevents DNS rebinding. A policy
+// refusal is a Problem with status 403.
 Task<std::variant<Route, Problem>> find_route(SandboxContext& sandbox, Flow flow, Verdict verdict);
 
-// The address at which a sandbox's proxy or a registry may be dialled, or its name where the host resolves none.
+// An allowed address for a sandbox's proxy or an image registry, or its name if the host's proxy resolves names.
 Task<Result<std::string>> locate_server(const Options& options, HostAndPort server);
-// Whether a sandbox may have this resolver.
+// Checks that a sandbox may use this DNS server.
 Result<> check_dns_server(const Options& options, Ipv4 server);
 
 }  // namespace envd::egress

@@ -8,7 +8,7 @@
 namespace envd::egress {
 namespace {
 
-// Shorter text turns up in answers by chance.
+// Shorter secrets are not redacted, since they would match response headers by chance.
 constexpr std::size_t shortest_scrubbed = 8;
 constexpr std::size_t most_bytes = 48 << 10;
 
@@ -20,7 +20,7 @@ Result<std::string> for_header(std::string_view secret) {
   return fail(Code::invalid_argument, "a secret has a control character, which no header can carry");
 }
 
-// The placeholder is inside a string already.
+// Escapes without adding quotes, since the placeholder is already inside a JSON string.
 Result<std::string> for_json(std::string_view secret) {
   std::string quoted;
   JsonWriter(quoted).value(secret);
@@ -45,7 +45,7 @@ class RulingMaker {
   Result<> add(std::vector<Setting>& settings, const StringMap& values, Encoder* encode) {
     const auto look_up = [&](const std::string& reference) -> Result<std::string> {
       const std::string* value = secrets_.value_of(reference, team_);
-      // The guest reads this, and a randomized reference is worth as much to it as the secret.
+      // The guest sees this error, so omit a randomized reference: it would let the guest use the secret.
       if (!value)
         return fail(Code::not_found, "there is no secret {}",
                     is_randomized(reference) ? "with that placeholder" : reference);
@@ -68,7 +68,7 @@ class RulingMaker {
     return {};
   }
 
-  // A server that echoes "Bearer x" or the JSON string "x" may well give x alone.
+  // Marks the x in "Bearer x" or in the JSON string "x" for redaction, since a server may echo x alone.
   void scrub_literal(std::string_view text) {
     if (text.size() >= 2 && text.starts_with('"')) text = text.substr(1, text.size() - 2);
     const std::string_view credential = cut(text, ' ').second;

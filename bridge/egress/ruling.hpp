@@ -5,7 +5,7 @@
 
 namespace envd::egress {
 
-// The transform with its placeholders filled. It fails if a secret is missing or cannot go where it is wanted.
+// Fills in the transform's placeholders. Fails if a secret is missing or is not valid where it is used.
 Result<Ruling> make_ruling(const Transform& transform, const Secrets& secrets, const std::string& team);
 
 }  // namespace envd::egress

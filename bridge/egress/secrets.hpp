@@ -1,4 +1,4 @@
-// Values that rules put into requests. They never leave the host, except to the servers that those rules name.
+// Secrets that egress rules inject into requests. They leave the host only for the servers that those rules name.
 #pragma once
 
 #include <cstdint>
@@ -21,13 +21,13 @@ struct Secret {
   std::string team{operator_team};
   std::string name;
   std::string value;
-  std::string random;  // if its placeholder is randomized; it then does not resolve by name
+  std::string random;  // set for a randomized placeholder; the name then does not resolve
   std::int64_t version = 1;
   StringMap metadata;
   Timestamp created_at;
   Timestamp updated_at;
 
-  // As its state file has it, with the value.
+  // The format of the state file, which includes the value.
   void describe(Fields& f) {
     f.required("secretID", id).add("teamID", team).required("name", name).required("value", value);
     f.required("random", random).required("currentVersion", version).add("metadata", metadata);
@@ -35,12 +35,12 @@ struct Secret {
   }
 };
 
-// A change is on disk before it takes effect, and must not be cancelled.
+// A change is written to disk before it takes effect, and must not be cancelled.
 class Secrets {
  public:
   static constexpr std::size_t longest_value = 16 << 10;
 
-  // With no directory, they last as long as the process.
+  // With no directory, secrets are kept only in memory.
   Task<Result<>> load(Storage storage);
   Task<Result<>> refresh() { return records_.refresh(); }
 
@@ -49,7 +49,7 @@ class Secrets {
   // Null if the team has no secret with this placeholder.
   const std::string* value_of(const std::string& reference, const std::string& team) const;
 
-  // Takes the team, the name, the value and the metadata.
+  // Uses only the team, name, value and metadata of `secret`.
   Task<Result<Secret>> create(Secret secret, bool is_randomized);
   Task<Result<Secret>> update(std::string id_or_name, std::string team, std::string value,
                               std::optional<StringMap> metadata);

@@ -4,8 +4,8 @@
 
 namespace envd::egress {
 
-// The bridge's copy of a socket that a worker uses. Unless it has ended cleanly, destroying it resets the connection,
-// whatever the worker does. Its traffic is added to the metrics then.
+// The bridge's copy of a socket that a worker uses. Unless `end_cleanly` was called, the destructor resets the
+// connection, whatever the worker does. The destructor also adds the socket's traffic to the metrics.
 class ServerSocket {
  public:
   explicit ServerSocket(Fd socket) : socket_(std::move(socket)) {}

@@ -1,4 +1,4 @@
-// A SOCKS5 proxy that holds a program on the host, such as the one that pulls images, to the operator's rules.
+// A SOCKS5 proxy that enforces the operator's egress rules on a host program, such as the one that pulls images.
 #pragma once
 
 #include <functional>
@@ -8,7 +8,7 @@
 
 namespace envd::egress {
 
-// Runs until it is cancelled. SOCKS cannot say why it refuses, so `report` is told.
+// Runs until it is cancelled. SOCKS cannot carry the reason for a refusal, so that goes to `report`.
 Task<> serve_socks(Fd listener, const Options& options, std::function<void(std::string_view)> report);
 
 }  // namespace envd::egress

@@ -18,7 +18,7 @@ Result<> WorkerProcess::launch() {
   TRY_LET(ends, Channel::open());
   TRY_LET(nowhere, open_at(AT_FDCWD, "/dev/null", O_WRONLY));
   const std::array<char*, 1> no_environment{};
-  // This is the running program even after a package has replaced its file, so the two agree on their messages.
+  // /proc/self/exe is the running binary even after a package upgrade, so both sides use the same message format.
   TRY_LET(pid, start_child("/proc/self/exe", {"envd-bridge", std::string(worker_command), sandbox_id_, roots_file_},
                            no_environment.data(), std::array{ends.theirs.get(), nowhere.get()}));
   running_ = std::make_shared<Running>(pid, std::move(ends.ours));
@@ -41,7 +41,7 @@ Task<Result<std::shared_ptr<Channel>>> WorkerProcess::start(const Job& job, Fd t
     log::warn("an egress worker has died", {{"sandboxID", sandbox_id_}});
     running_.reset();
   }
-  // A guest that has found a way to crash it must not have the bridge spend its time on starting more.
+  // Rate-limit restarts, so that a guest that can crash its worker cannot keep the bridge busy spawning more.
   while (!running_ && Clock::now() < launched_at_ + restart_interval)
     co_await sleep_until(launched_at_ + restart_interval);
   if (!running_) CO_TRY(launch());

@@ -1,5 +1,4 @@
-// The bridge's end of one sandbox's worker, which starts with the first job and ends when there has been none for a
-// while.
+// Manages one sandbox's worker process, which starts with the first job and stops after an idle timeout.
 #pragma once
 
 #include <memory>

@@ -26,7 +26,7 @@ struct SpecialRange {
 };
 
 constexpr auto special_ranges = std::to_array<SpecialRange>({
-    {block(0x00000000, 8), "reserved"},     // 0/8, which Linux takes for this host
+    {block(0x00000000, 8), "reserved"},     // 0/8, which Linux routes to this host
     {block(0x0A000000, 8), "private"},      // 10/8
     {block(0x64400000, 10), "private"},     // 100.64/10
     {block(0x7F000000, 8), "loopback"},     // 127/8

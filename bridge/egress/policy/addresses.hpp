@@ -24,7 +24,7 @@ struct Range {
   Ipv4 last = 0;
 };
 
-// Ranges that touch become one, so a look-up costs the same however they were written.
+// Adjacent and overlapping ranges are merged, so a look-up costs the same however they were written.
 class RangeSet {
  public:
   void add(Range range);
@@ -41,7 +41,8 @@ class RangeSet {
 std::string_view special_use(Ipv4 address);
 bool is_private(Range range);
 
-// What a guest is told for a name that the host does not resolve. It is in 198.18.0.0/15, and is never dialled.
+// The fake address that a guest gets for a name that the host does not resolve. It is in 198.18.0.0/15, and is never
+// dialled.
 Ipv4 stand_in_for(std::string_view name);
 bool is_stand_in(Ipv4 address);
 

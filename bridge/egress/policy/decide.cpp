@@ -51,20 +51,20 @@ bool is_denied_outright(const Policy& policy, std::string_view host) {
   return false;
 }
 
-// Only where the client is known to speak first, and where what it says could change the verdict.
+// Inspect only on ports where the client is known to send first, and only if the SNI or Host could change the verdict.
 bool is_worth_inspecting(const Policy& policy, const Bounds& bounds, std::uint16_t port) {
   if (std::ranges::any_of(policy.rules, [&](const RequestRule& rule) { return claims_port(rule, port); })) return true;
   const bool has_names = !policy.allowed.patterns.empty() || (bounds.ceiling && !bounds.ceiling->patterns.empty());
   return port == https_port ? has_names || !policy.transforms.empty() : port == http_port && has_names;
 }
 
-// For a flow that is taken to be for `name`, which may be empty.
+// Decides as if the flow's host name were `name`, which may be empty.
 Verdict decide_as(const Policy& policy, const Bounds& bounds, const Flow& flow, const std::string& name) {
   const std::string address = ipv4_text(flow.address);
   const std::string& host = name.empty() ? address : name;
   const bool is_readable = flow.protocol == Protocol::http || flow.protocol == Protocol::tls;
   const bool is_ruled = has_rules_for(policy, host, flow.port);
-  // A stand-in says nothing of where a flow goes.
+  // A stand-in is a fake address from our DNS, so it does not identify the destination.
   const bool has_address = !is_stand_in(flow.address);
   if (!has_address && name.empty()) return refusal("address", "the address is reserved");
 
@@ -84,7 +84,7 @@ Verdict decide_as(const Policy& policy, const Bounds& bounds, const Flow& flow, 
     return refusal_by_sandbox(policy, host);
   }
 
-  // Dialling a name means resolving it, which both the sandbox and the ceiling must allow.
+  // Dialling a name means resolving it, which both the sandbox's policy and --egress-only must allow.
   const bool is_name_under_ceiling = !bounds.ceiling || bounds.ceiling->has_name(name);
   if (needs_name && !name.empty() && !is_name_under_ceiling) return refusal_by_ceiling(name);
   const bool may_resolve = is_name_under_ceiling && (needs_name || !policy.is_closed());
@@ -93,7 +93,7 @@ Verdict decide_as(const Policy& policy, const Bounds& bounds, const Flow& flow, 
     needs_name = true;
   }
 
-  // Leaving the name out is no way around the rules for it.
+  // Omitting the SNI or Host must not bypass the rules for that host.
   const auto is_ruled_here = [&](const std::string& known) { return has_rules_for(policy, known, flow.port); };
   if ((is_ruled && !is_readable) ||
       (!is_ruled && name.empty() && std::ranges::any_of(flow.known_names, is_ruled_here))) {
@@ -111,7 +111,7 @@ Verdict decide_as(const Policy& policy, const Bounds& bounds, const Flow& flow, 
 
 std::optional<Verdict> forbid(const Bounds& bounds, Ipv4 address, bool is_own) {
   const std::string_view use = special_use(address);
-  // Opening the range that the host is in does not open the host.
+  // Allowing a range that contains the host does not allow the host itself; only a /32 does.
   const auto opens = [&](const Range& range) {
     return range.contains(address) && (!is_own || range.first == range.last);
   };
@@ -127,7 +127,7 @@ Verdict decide(const Policy& policy, const Bounds& bounds, const Flow& flow) {
   if (flow.protocol != Protocol::unread) return decide_as(policy, bounds, flow, flow.name);
   if (is_worth_inspecting(policy, bounds, flow.port)) return {inspect};
 
-  // With no name on the wire, a flow is for any name that led the guest to its address.
+  // With no SNI or Host, try each name that the guest resolved to this address.
   Verdict verdict = refusal("", "");
   for (const std::string& name : flow.known_names) {
     verdict = decide_as(policy, bounds, flow, name);
@@ -143,7 +143,7 @@ bool may_continue(const Policy& policy, const Bounds& bounds, Flow flow, Verdict
   };
   if (is_dns_for_bridge(policy, bounds, flow)) return false;
   if (decide(policy, bounds, flow).action != inspect) return passes();
-  // It is too late to read the name that it gave, so it must pass under each that it is likely to have given.
+  // It is too late to read the SNI or Host, so the flow must be allowed under every name known for its address.
   flow.protocol = flow.port == http_port ? Protocol::http : Protocol::tls;
   if (flow.known_names.empty()) return policy.rules.empty() && passes();
   return std::ranges::all_of(flow.known_names, [&](const std::string& name) {

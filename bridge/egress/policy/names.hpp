@@ -1,4 +1,4 @@
-// Host names and patterns of them. Each is normalized once, where it comes in; all that compares takes those forms.
+// Host names and host patterns. Each is normalized once, on input, and all comparisons take normalized forms.
 #pragma once
 
 #include <optional>
@@ -10,25 +10,25 @@
 
 namespace envd::egress {
 
-// In lower case, and with no final dot. Nothing, unless it is an ASCII host name. What ends in a
-// number is not one, since some resolvers and proxies would read it as an address.
+// Converts to lower case and drops a final dot. Returns nullopt unless the text is an ASCII host name. A name whose
+// last label is a number is rejected, since some resolvers and proxies would read it as an address.
 std::optional<std::string> normalize_name(std::string_view text);
-// The same for a name or an IPv4 address.
+// Like normalize_name, but also accepts an IPv4 address.
 std::optional<std::string> normalize_host(std::string_view text);
-// Of a Host header. Only digits count as a port, so that nothing else can hide after the colon.
+// Strips the port from a Host header. Only digits count as a port, so that nothing else can hide after the colon.
 std::string_view without_port(std::string_view authority);
-// As normalize_name, less any space around it, for a name, "*", or "*.suffix", which is for any depth below the suffix
-// and not for the suffix itself.
+// Like normalize_name, but trims spaces and also accepts "*" and "*.suffix". The latter matches subdomains at any
+// depth, and not the suffix itself.
 std::optional<std::string> normalize_pattern(std::string_view text);
 
 // An address matches only itself.
 bool matches(std::string_view pattern, std::string_view host);
-// The next pattern that matches all that this one does: a.b.c, *.b.c, *.c, *, and then an empty one.
+// Returns the next more general pattern: a.b.c, *.b.c, *.c, *, and then an empty string.
 std::string wider(std::string_view pattern);
 
 // A list of ranges and patterns.
 struct Destinations {
-  // False if the entry is neither.
+  // Returns false if the entry is neither a range nor a pattern.
   bool add(std::string_view entry);
   bool has_name(std::string_view name) const;
 

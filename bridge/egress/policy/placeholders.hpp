@@ -15,7 +15,7 @@ std::string placeholder_for(std::string_view reference);
 inline bool is_randomized(std::string_view reference) { return reference.starts_with("v2."); }
 bool is_secret_name(std::string_view name);
 
-// Puts what `look_up` gives in place of each placeholder. What it gives is not searched for more.
+// Replaces each placeholder with the result of `look_up`. Results are not expanded recursively.
 Result<std::string> fill_placeholders(std::string_view text,
                                       const std::function<Result<std::string>(const std::string& reference)>& look_up);
 Result<std::vector<std::string>> references_in(std::string_view text);

@@ -1,4 +1,4 @@
-// What a sandbox's owner has said about its outbound traffic, in E2B's terms or CubeSandbox's.
+// A sandbox's outbound traffic policy, in E2B's terms or CubeSandbox's.
 #pragma once
 
 #include <array>
@@ -18,7 +18,7 @@ struct Transform {
   StringMap headers;
   StringMap json;  // JSON text, by JSON Pointer
   StringMap form;
-  std::vector<std::string> secrets;  // that are known to be inside those values
+  std::vector<std::string> secrets;  // secrets known to be inside those values
 };
 
 struct Injection {
@@ -29,7 +29,7 @@ struct Injection {
   std::string format;
 };
 
-// CubeSandbox's rule. What is empty matches anything.
+// CubeSandbox's rule. An empty field matches anything.
 struct RequestRule {
   bool operator==(const RequestRule&) const = default;
 
@@ -60,11 +60,11 @@ struct SocksProxy {
 };
 
 struct Policy {
-  // Whether only what is listed is allowed.
+  // Whether the policy denies by default, and allows only what is listed.
   bool is_closed() const { return denied.has_everything() && !is_open(); }
-  // Whether every address is.
+  // Whether every address is allowed.
   bool is_open() const { return denied.empty() || allowed.ranges.has_everything(); }
-  // Whether it plainly allows nothing that `other` does not. Entries are compared as they were written.
+  // Whether this policy provably allows nothing that `other` denies. Entries are compared as text.
   bool is_within(const Policy& other) const;
 
   std::optional<bool> internet_access;
@@ -81,21 +81,21 @@ struct Policy {
 inline constexpr auto policy_fields =
     std::to_array<std::string_view>({"allowOut", "denyOut", "dnsServers", "egressProxy", "rules"});
 
-// What stands for a literal value when a policy is shown.
+// Replaces a literal value when a policy is shown.
 inline constexpr std::string_view redacted = "[redacted]";
 
-// Takes the fields about egress from a `network` object. Mistakes are recorded in it, and never quote a value that may
-// be a secret.
+// Reads the egress fields of a `network` object. Errors are recorded in `network`, and never quote a value that may be
+// a secret.
 Policy read_policy(JsonObject& network, std::optional<bool> internet_access);
-// The name of the first of those fields that asks for something; empty if none does.
+// The name of the first of `policy_fields` that the policy sets; empty if it sets none.
 std::string_view first_rule(const Policy& policy);
 
-// Those fields as they were given, for keeping. Empty if there are none.
+// Serializes the egress fields as they were given, for the state file. Empty if there are none.
 std::string saved_form(JsonObject& network, std::optional<bool> internet_access);
-// What cannot be understood allows nothing.
+// Fails closed: text that cannot be parsed gives a policy that allows nothing.
 Policy from_saved_form(std::string_view text);
 
-// Adds them to a `network` object, with no secret. CubeSandbox's rules go under `array_key`.
+// Adds the egress fields to a `network` object, without secrets. CubeSandbox's rules go under `array_key`.
 void write_policy(JsonWriter& json, const Policy& policy, std::string_view array_key = "rules");
 
 }  // namespace envd::egress

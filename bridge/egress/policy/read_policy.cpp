@@ -14,7 +14,8 @@ constexpr std::size_t most_dns_servers = 10;
 constexpr std::size_t longest_ca_certificate = 8192;
 constexpr Range everything{0, ~Ipv4()};
 
-// No IPv6 leaves a guest, so such an entry has no effect. One that may have been meant for IPv4 too is not accepted.
+// Egress carries no IPv6, so an IPv6 entry has no effect. Entries that may be meant to cover IPv4 too (:: and ::ffff:)
+// are rejected.
 bool is_harmless_ipv6(std::string_view entry) {
   const auto [address, prefix] = cut(trim(entry), '/');
   const bool has_valid_prefix = !contains(entry, "/") || parse_integer<unsigned>(prefix).value_or(129) <= 128;
@@ -61,7 +62,7 @@ SocksProxy read_proxy(JsonObject object) {
   std::string address;
   object.require("address", address).read("username", proxy.username).read("password", proxy.password);
   proxy.address = HostAndPort::parse(address).value_or(HostAndPort());
-  // It is not quoted, since a URL may have a password in it.
+  // The error does not quote the address, since a URL may contain a password.
   if (proxy.address.port == 0) object.reject("address", "must be a host name or IPv4 address, a colon and a port");
   if (proxy.username.empty() && !proxy.password.empty()) object.reject("password", "needs a username");
   if (std::max(proxy.username.size(), proxy.password.size()) > longest_socks_credential) {

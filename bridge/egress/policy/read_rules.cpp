@@ -19,7 +19,7 @@ constexpr std::size_t most_values = 20;
 constexpr std::size_t most_secrets = 32;
 constexpr std::size_t longest_header_name = 64;
 constexpr std::size_t longest_value = 2048;
-// Ours.
+// This bridge's own limits.
 constexpr std::size_t most_rules = 256;
 constexpr std::size_t longest_key = 256;
 
@@ -28,7 +28,7 @@ bool is_token(std::string_view text) {
   return !text.empty() && to_lower(text).find_first_not_of(allowed) == std::string::npos;
 }
 
-// These three give what is wrong, or nothing.
+// These three return a description of the problem, or an empty string.
 std::string value_problem(std::string_view value) {
   if (value.size() > longest_value) return fmt::format("is longer than {} bytes", longest_value);
   if (contains(value, redacted)) return fmt::format("has '{}', which is how GET hides a value", redacted);
@@ -108,7 +108,7 @@ void read_pattern(JsonObject& match, std::string_view name, std::string& target)
   target = pattern.value_or("");
 }
 
-// In the form that a request's path is given before they are compared.
+// Normalizes the rule's path in the same way as the request paths that it is compared with.
 void read_path(JsonObject& match, std::string& target) {
   match.read("path", target);
   if (target.empty() || target == "*") return;

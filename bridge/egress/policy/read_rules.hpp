@@ -1,13 +1,13 @@
-// The `rules` of a `network` object. Mistakes are recorded in it.
+// Parses the `rules` of a `network` object. Errors are recorded in that object.
 #pragma once
 
 #include "bridge/egress/policy/policy.hpp"
 
 namespace envd::egress {
 
-// E2B's, which are an object.
+// E2B's rules, given as an object.
 std::map<std::string, Transform, std::less<>> read_transforms(JsonObject& network);
-// CubeSandbox's, which are an array.
+// CubeSandbox's rules, given as an array.
 std::vector<RequestRule> read_request_rules(JsonObject& network);
 
 }  // namespace envd::egress

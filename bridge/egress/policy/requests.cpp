@@ -12,7 +12,7 @@ RequestVerdict refusal(std::string rule, std::string reason) { return {false, st
 
 bool matches_but_for_path(const RequestRule& rule, const Flow& flow, std::string_view method) {
   const bool is_tls = flow.protocol == Protocol::tls;
-  // A rule that allows is for the usual ports unless it names one. A rule that denies is for all.
+  // Unless it names a port, an allow rule covers only the scheme's default port, and a deny rule covers all ports.
   const bool is_its_port = rule.port != 0 ? rule.port == flow.port : !rule.allow || flow.port == (is_tls ? 443 : 80);
   return is_its_port && (rule.host.empty() || matches(rule.host, flow.host())) &&
          (rule.sni.empty() || (is_tls && matches(rule.sni, flow.host()))) &&
@@ -62,7 +62,7 @@ RequestVerdict decide_request(const Policy& policy, const Flow& flow, const Http
   } else if (const Transform* transform = transform_for(policy, flow.name)) {
     verdict = {.allow = true, .rule = "rules", .transform = *transform};
   }
-  // The answer to the last two is a copy of the request.
+  // Inject secrets only over TLS, and never into TRACE or TRACK, whose response echoes the request.
   if (flow.protocol != Protocol::tls || method == "TRACE" || method == "TRACK") verdict.transform = {};
   return verdict;
 }

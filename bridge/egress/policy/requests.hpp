@@ -1,4 +1,4 @@
-// What becomes of one request on an intercepted connection. Pure functions.
+// Applies the policy to one request on an intercepted connection. Pure functions.
 #pragma once
 
 #include <optional>
@@ -19,7 +19,7 @@ struct HttpRequest {
 struct RequestVerdict {
   bool allow = false;
   std::string rule;
-  std::string reason;  // of a refusal
+  std::string reason;  // set for a refusal
   bool is_audited = true;
   Transform transform;
 };
@@ -28,7 +28,8 @@ RequestVerdict decide_request(const Policy& policy, const Flow& flow, const Http
 
 std::string header_value(const Injection& injection);
 
-// Decoded, and with single slashes. Nothing if servers differ on what it means, as they do with "/a/../b" or "/a%2Fb".
+// Percent-decodes the path and collapses slashes. Returns nullopt if servers disagree on its meaning, as they do for
+// "/a/../b" or "/a%2Fb".
 std::optional<std::string> normalize_path(std::string_view path);
 
 }  // namespace envd::egress

@@ -9,7 +9,7 @@
 
 namespace envd::egress {
 
-// Past the end it gives zeros and empty fields, and remembers that.
+// Reading past the end returns zeros and empty fields, and sets `overran`.
 class BigEndianReader {
  public:
   explicit BigEndianReader(std::string_view bytes) : rest_(bytes) {}
@@ -25,7 +25,7 @@ class BigEndianReader {
     for (const char byte : bytes(width)) value = value << 8 | static_cast<unsigned char>(byte);
     return value;
   }
-  // What follows a length of this width.
+  // Reads a field with a length prefix of `width` bytes.
   std::string_view field(std::size_t width) { return bytes(number(width)); }
 
   bool at_end() const { return rest_.empty(); }
@@ -45,7 +45,7 @@ inline void append_field(std::string& out, std::string_view field, std::size_t w
   out.append(field);
 }
 
-// These two read nothing past what they give.
+// These two never read ahead of the bytes that they return.
 Task<Result<std::string>> read_exactly(Stream& stream, std::size_t count);
 Task<Result<std::string>> read_field(Stream& stream, std::size_t width);
 

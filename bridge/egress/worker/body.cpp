@@ -15,7 +15,7 @@ namespace {
 
 constexpr std::size_t deepest_nesting = 256;
 
-// The library's own tree would round long numbers, and sort or merge members.
+// A JSON tree that preserves its input. nlohmann::json would round long numbers, and sort or merge members.
 struct Node {
   enum class Kind { scalar, object, array };
 
@@ -103,7 +103,8 @@ std::string unescape(std::string_view token) {
   return key;
 }
 
-// Null if there can be none. Of members with one name only the last is kept, so that no server reads another.
+// Returns null if the child is missing and cannot be added. Duplicate keys are dropped except for the last, so that the
+// server cannot read a different one.
 Node* child_of(Node& parent, const std::string& key, bool may_add) {
   std::vector<Node>& children = parent.children;
   if (may_add && parent.text == "null") parent = {.kind = Node::Kind::object, .key = std::move(parent.key)};

@@ -13,14 +13,14 @@ class Certificates {
  public:
   explicit Certificates(Fd roots_file) : roots_file_(std::move(roots_file)) {}
 
-  // The host's, which most sandboxes never need.
+  // The host's root certificates, parsed on first use since most sandboxes never need them.
   Result<bridge::TlsTrust> roots();
   Result<bridge::TlsIdentity> identity(const std::string& pem);
 
  private:
   Fd roots_file_;
   std::optional<Result<bridge::TlsTrust>> roots_;
-  std::map<std::string, bridge::TlsIdentity> identities_;  // by their text
+  std::map<std::string, bridge::TlsIdentity> identities_;  // keyed by PEM text
 };
 
 }  // namespace envd::egress

@@ -16,7 +16,7 @@ Result<> confine() {
   if (::setrlimit(RLIMIT_DATA, &memory) < 0 || ::setrlimit(RLIMIT_CORE, &no_core) < 0)
     return os_error(errno, "setrlimit");
 
-  // An error and not death, since the C library and OpenSSL look for optional files now and then.
+  // Fail with EPERM instead of killing the process, since libc and OpenSSL sometimes probe for optional files.
   SyscallFilter filter(SCMP_ACT_ERRNO(EPERM));
   // Waiting.
   filter.allow({SCMP_SYS(poll), SCMP_SYS(ppoll), SCMP_SYS(epoll_wait), SCMP_SYS(epoll_pwait), SCMP_SYS(epoll_ctl),
@@ -32,7 +32,7 @@ Result<> confine() {
   // TLS.
   filter.allow(
       {SCMP_SYS(getrandom), SCMP_SYS(getpid), SCMP_SYS(clock_gettime), SCMP_SYS(gettimeofday), SCMP_SYS(time)});
-  // Memory, and leaving.
+  // Memory and exit.
   filter.allow({SCMP_SYS(brk), SCMP_SYS(munmap), SCMP_SYS(mremap), SCMP_SYS(madvise), SCMP_SYS(exit_group)});
   TRY(filter.install());
   if (::dup3(nowhere.get(), STDERR_FILENO, 0) < 0) return os_error(errno, "close the log");

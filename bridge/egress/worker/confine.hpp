@@ -4,8 +4,8 @@
 
 namespace envd::egress {
 
-// From here on the process can use the descriptors that it has or is sent, and nothing else: no file, no new socket, no
-// other process, and not the bridge's log. Its memory is bounded.
+// Installs a seccomp filter and a memory limit. Afterwards the process can use only the descriptors that it has or is
+// sent: it cannot open files, create sockets, reach other processes or write to the bridge's log.
 Result<> confine();
 
 }  // namespace envd::egress

@@ -9,12 +9,13 @@
 
 namespace envd::egress {
 
-// All that a client must accept over UDP.
+// The largest response that every client must accept over UDP.
 inline constexpr std::size_t largest_plain_datagram = 512;
 
-// Nothing unless it is an ordinary query with one question about the internet.
+// Returns nullopt unless it is a standard query with exactly one question, of class IN.
 std::optional<Question> read_question(std::string_view query);
-// For any bytes. It is empty if they deserve no answer, and is marked as truncated if it would be over `limit`.
+// Accepts any bytes as `query`. Returns an empty string if no response should be sent, and a response with the TC bit
+// if it would exceed `limit`.
 std::string make_answer(std::string_view query, const Resolution& resolution, std::size_t limit);
 
 }  // namespace envd::egress

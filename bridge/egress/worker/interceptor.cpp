@@ -16,7 +16,7 @@ namespace {
 constexpr std::size_t largest_transformed_body = 1 << 20;
 constexpr Duration handshake_time = 30s;
 
-// Any other protocol could carry requests that no rule sees.
+// Only WebSocket upgrades are forwarded, since another protocol could carry requests that bypass the rules.
 bool asks_for_websocket(const http::Exchange& exchange) {
   const http::RequestHead& request = exchange.request();
   return request.version == 11 && request.method == "GET" && exchange.body_size() == 0U &&
@@ -40,12 +40,12 @@ http::RequestHead head_for_server(const http::Exchange& exchange, const Ruling& 
   return head;
 }
 
-// `hidden` gets the name of a header whose value was replaced.
+// Redacts response headers that contain a secret. `hidden` gets the name of one that was redacted.
 http::Headers headers_for_guest(const http::Headers& answer, const Ruling& ruling, std::string& hidden) {
   http::Headers headers;
   for (const auto& [name, value] : http::end_to_end(answer)) {
     const auto is_in_it = [&text = value](const std::string& secret) { return contains(text, secret); };
-    // A rule may well set Accept to the type that then comes back.
+    // Content-Type is exempt: a rule may set Accept, and the response then has the same value.
     const bool hides = !equals_ignoring_case(name, "Content-Type") && std::ranges::any_of(ruling.secrets, is_in_it);
     if (hides) hidden = name;
     headers.add(name, hides ? redacted : value);
@@ -53,7 +53,7 @@ http::Headers headers_for_guest(const http::Headers& answer, const Ruling& rulin
   return headers;
 }
 
-// Nothing if the body is to pass as it is.
+// Returns nullopt if the body should be forwarded unchanged.
 Task<Result<std::optional<std::string>>> transform_body(http::Exchange& exchange, const Ruling& ruling) {
   const http::Headers& headers = exchange.request().headers;
   const std::string type = http::media_type(headers.get("Content-Type"));
@@ -112,7 +112,7 @@ class Interceptor {
     server_->begin(head_for_server(exchange, ruling), *body ? (*body)->size() : exchange.body_size());
     const Result<> relayed = co_await first_of(send_body(exchange, *body), relay_answer(exchange, ruling));
     if (relayed) co_return;
-    // The server closed an idle connection just as it was used. Clients know what to do when that happens to them.
+    // The server closed a keep-alive connection just as it was reused. Close the guest's too: clients handle that race.
     if (is_reused) co_return co_await hang_up();
     const Problem problem{"server", relayed.error().message, 502};
     co_await report(bridge_, problem);
@@ -134,7 +134,7 @@ class Interceptor {
     co_return std::nullopt;
   }
 
-  // Ends only if the guest's body is bad. A server that stops reading may still have an answer to give.
+  // Returns only if reading the guest's body fails. A server that stops reading may still send a response.
   Task<Result<>> send_body(http::Exchange& exchange, const std::optional<std::string>& changed) {
     Result<bool> sent = true;
     std::uint64_t size = 0;
@@ -151,7 +151,7 @@ class Interceptor {
     co_return {};
   }
 
-  // Fails only while no answer has begun. One that breaks off later is cut for the guest too.
+  // Fails only before the response has begun. If the server aborts later, the guest's response is aborted too.
   Task<Result<>> relay_answer(http::Exchange& exchange, const Ruling& ruling) {
     CO_TRY_LET(head, co_await server_->read_head());
     if (head.status == 101 && !asks_for_websocket(exchange)) {

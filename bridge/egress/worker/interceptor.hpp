@@ -1,5 +1,5 @@
-// Serves a guest's HTTP in a server's place: each request is put to the bridge, changed as it says, and passed on.
-// Redirects are not followed; the guest's next request is judged like any other.
+// Proxies a guest's HTTP: the bridge rules on each request, which is then transformed and forwarded to the server.
+// Redirects are not followed; the guest's next request is checked like any other.
 #pragma once
 
 #include <memory>

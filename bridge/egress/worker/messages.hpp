@@ -1,5 +1,5 @@
-// What the bridge and a sandbox's worker say to each other. Each job has a channel of its own, on which they take
-// turns; either ends the job by closing it.
+// Messages between the bridge and a sandbox's worker. Each job has its own channel, on which the two sides alternate;
+// either ends the job by closing it.
 //
 //   query        Job → question → Resolution → answer
 //   queries      Job → (question → Resolution)...
@@ -19,7 +19,7 @@
 
 namespace envd::egress {
 
-// It comes with its channel and, unless it is for one query, a tunnel from the guest.
+// Sent with the descriptor of the job's channel and, unless the job is a single DNS query, of a tunnel from the guest.
 struct Job {
   std::string input;    // the query, or what has been read from the tunnel already
   bool is_dns = false;  // the tunnel carries DNS
@@ -34,7 +34,7 @@ struct Question {
 };
 
 struct Resolution {
-  std::uint32_t code = 0;  // DNS's own
+  std::uint32_t code = 0;  // the DNS RCODE
   std::vector<std::uint32_t> addresses;
   std::uint32_t ttl = 0;
   std::string message;  // a resolver's whole answer, for a type other than A
@@ -43,7 +43,7 @@ struct Resolution {
   }
 };
 
-// What the first bytes of a connection say.
+// The protocol and host name found in a connection's first bytes.
 struct Preamble {
   bool is_tls = false;
   bool is_http = false;
@@ -54,13 +54,13 @@ struct Preamble {
 struct Plan {
   bool intercept = false;
   std::string host;
-  std::string identity;  // a key and a certificate for the host, if it is TLS that is intercepted
+  std::string identity;  // a PEM key and certificate for `host`, when intercepting TLS
   void describe(Fields& f) { f.add(1, "intercept", intercept).add(2, "host", host).add(3, "identity", identity); }
 };
 
-// The sandbox's own proxy. Whoever chose it may be hostile too, so it is the worker that talks to it.
+// The sandbox's own SOCKS proxy. It is as untrusted as the guest, so the worker talks to it, and not the bridge.
 struct SocksHop {
-  std::string host;  // to ask it for
+  std::string host;  // the target of the CONNECT
   std::uint32_t port = 0;
   std::string username;
   std::string password;
@@ -72,7 +72,7 @@ struct SocksHop {
   }
 };
 
-// Why something did not go through.
+// Why a connection or a request was refused or failed.
 struct Problem {
   std::string rule;
   std::string reason;
@@ -80,10 +80,10 @@ struct Problem {
   void describe(Fields& f) { f.add(1, "rule", rule).add(2, "reason", reason).add(3, "status", status); }
 };
 
-// It comes with a connected socket, unless there is a problem.
+// Sent with the descriptor of a connected socket, unless `problem` is set.
 struct Upstream {
   std::optional<Problem> problem;
-  std::string input;  // that has been read from the socket already
+  std::string input;  // bytes already read from the socket
   std::optional<SocksHop> socks;
   void describe(Fields& f) { f.add(1, "problem", problem).bytes(2, "input", input).add(3, "socks", socks); }
 };
@@ -92,7 +92,7 @@ struct Upstream {
 struct Setting {
   std::string name;
   std::string value;
-  std::string only_if;  // what the guest must have sent there; empty for anything
+  std::string only_if;  // apply only if the guest sent this value; empty for always
   void describe(Fields& f) { f.add(1, "name", name).add(2, "value", value).add(3, "only_if", only_if); }
 };
 
@@ -101,14 +101,14 @@ struct Ruling {
   std::vector<Setting> headers;
   std::vector<Setting> json;
   std::vector<Setting> form;
-  std::vector<std::string> secrets;  // to keep out of the answer's headers
+  std::vector<std::string> secrets;  // to redact from response headers
   void describe(Fields& f) {
     f.add(1, "problem", problem).add(2, "headers", headers).add(3, "json", json).add(4, "form", form);
     f.add(5, "secrets", secrets);
   }
 };
 
-// All that a worker says; one member at a time.
+// Every message from a worker. Only one member is set at a time.
 struct Report {
   std::optional<Question> question;
   std::string answer;

@@ -24,7 +24,7 @@ Preamble read_client_hello(std::string_view body) {
     const std::uint32_t type = extensions.number(2);
     BigEndianReader extension(extensions.field(2));
     if (type != server_name_extension) continue;
-    // Given two names, the server might not choose the one that was judged.
+    // Reject several names, since the server might use one that the policy did not check.
     BigEndianReader names(extension.field(2));
     if (!preamble.name.empty() || names.number(1) != host_name) return {};
     preamble.name = names.field(2);
@@ -52,7 +52,7 @@ std::optional<Preamble> read_http(std::string_view bytes) {
   if (to_lower(bytes[0]) < 'a' || to_lower(bytes[0]) > 'z') return Preamble();
   http::Parser parser(http::Parser::Side::request, largest_preamble);
   const std::string_view first_line = cut(bytes, '\n').first;
-  // The parser says nothing until a head has ended, and another protocol's client may wait after one line.
+  // Decide on the first line if possible: the parser needs a whole head, and a non-HTTP client may stop after one line.
   if (first_line.size() < bytes.size() && !contains(first_line, " HTTP/1.")) return Preamble();
   const Result<bool> is_whole = parser.feed_head(bytes);
   if (!is_whole) return Preamble();

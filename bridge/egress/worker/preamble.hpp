@@ -11,10 +11,10 @@ namespace envd::egress {
 
 inline constexpr std::size_t largest_preamble = 64 << 10;
 
-// Nothing while more bytes could tell. What is malformed, too large or ambiguous is neither TLS nor HTTP.
+// Returns nullopt if more bytes are needed. Malformed, oversized or ambiguous input is neither TLS nor HTTP.
 std::optional<Preamble> read_preamble(std::string_view bytes);
 
-// Empty unless there is exactly one.
+// The Host header; empty unless there is exactly one.
 std::string_view only_host(const http::Headers& headers);
 
 }  // namespace envd::egress

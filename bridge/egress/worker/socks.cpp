@@ -61,7 +61,7 @@ Task<Result<>> socks_connect(Stream& proxy, const HostAndPort& target, std::stri
   CO_TRY_LET(reply, co_await exchange(proxy, request, 4));
   if (reply[1] != 0) co_return fail(Code::unavailable, "it answered: {}", meaning_of(reply[1]));
 
-  // The address and port that it has bound follow, and are of no use.
+  // Skip the bound address and port that follow.
   std::size_t rest = (reply[3] == ipv4_address ? 4 : 16) + 2;
   if (reply[3] == domain_name) {
     CO_TRY(co_await read_field(proxy, 1));

@@ -27,7 +27,7 @@ Task<Outcome> pass_proxy(std::unique_ptr<Stream> stream, const SocksHop& hop, Ce
   co_return std::move(stream);
 }
 
-// `stage` is the rule to blame.
+// `stage` is set to the rule name under which a failure is reported.
 Task<Outcome> shake_hands(Fd socket, Upstream upstream, Certificates& certificates, std::string tls_name,
                           std::string& stage) {
   Outcome stream = std::make_unique<Stream>(std::move(socket));

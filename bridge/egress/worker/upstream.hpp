@@ -12,8 +12,8 @@ namespace envd::egress {
 
 using StreamOrProblem = std::variant<std::unique_ptr<Stream>, Problem>;
 
-// Waits for an Upstream, goes through its proxy, and verifies TLS with `tls_name` unless that is empty. A problem that
-// the bridge does not know of is reported to it.
+// Receives an Upstream message, does the SOCKS handshake if it names a proxy, and verifies TLS against `tls_name`
+// unless that is empty. Handshake failures are also reported to the bridge.
 Task<StreamOrProblem> receive_upstream(Channel& bridge, Certificates& certificates, std::string tls_name);
 
 Task<> report(Channel& bridge, const Problem& problem);

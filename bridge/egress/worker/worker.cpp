@@ -16,7 +16,7 @@
 namespace envd::egress {
 namespace {
 
-// After this a connection has no name, as when its client waits for the server to speak.
+// After this timeout a connection is treated as having no SNI or Host, as when the server is to send first.
 constexpr Duration preamble_time = 15s;
 constexpr Duration dns_idle_time = 10s;
 constexpr Duration linger = 2s;
@@ -93,7 +93,7 @@ Task<> run_job(Job job, std::vector<Fd> descriptors, Certificates& certificates)
     (void)co_await answer_datagram(*bridge, std::move(job.input));
     co_return;
   }
-  // However the job ends, the tunnel is closed gently, or some vsock devices would never tell the guest.
+  // However the job ends, close the tunnel gracefully, or some vsock devices would never report the close to the guest.
   Result<Fd> copy = duplicate(descriptors[1].get());
   if (!copy) co_return;
   co_await unless(bridge->until_closed(),
@@ -119,7 +119,7 @@ Task<Result<>> serve(Certificates& certificates) {
 }  // namespace
 
 Result<> run_worker(const std::string& roots_file) {
-  ::prctl(PR_SET_NAME, "envd-egress");  // it was started as "exe"
+  ::prctl(PR_SET_NAME, "envd-egress");  // otherwise the name is "exe"
   ::close_range(STDERR_FILENO + 1, ~0U, 0);
   bridge::prepare_tls();
   Result<Fd> file = open_at(AT_FDCWD, roots_file, O_RDONLY);

@@ -1,5 +1,5 @@
-// The process that reads what one sandbox sends out: its DNS, TLS and HTTP. It decides nothing, dials nothing, and is
-// given only the secrets that this sandbox's rules name, one request at a time.
+// The process that parses one sandbox's outbound DNS, TLS and HTTP. It makes no policy decisions and opens no
+// connections, and is given only the secrets that this sandbox's rules name, one request at a time.
 #pragma once
 
 #include <string>
