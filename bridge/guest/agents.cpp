@@ -16,7 +16,7 @@ constexpr std::size_t entropy_bytes = 64;
 constexpr Duration first_attempt = 500ms;
 constexpr Duration longest_sync = 120s;
 
-// With the time and the entropy of the moment at which it is made.
+// The body of /init. The time and the entropy are taken at construction.
 struct InitBody {
   std::string token;
   GuestSettings settings;
@@ -50,14 +50,14 @@ Error refusal(std::string_view route, const http::Response& answer) {
               reason_in(answer));
 }
 
-// An agent that does not look after its machine has nothing to freeze.
+// An agent that runs without --guest, or does not support the route, freezes nothing. That counts as success.
 Result<> check_frozen(std::string_view route, const http::Response& answer) {
   const int status = answer.head.status;
   if (status / 100 == 2 || status == 404 || status == 412 || status == 501) return {};
   return refusal(route, answer);
 }
 
-// What the caller can mend keeps its code.
+// Maps an error to `refused_by_agent`, unless it is one that the API client can fix.
 Error as_final(const Error& error) {
   const bool is_callers = error.code == Code::unimplemented || error.code == Code::invalid_argument;
   return is_callers ? error : error.with_code(refused_by_agent);
@@ -65,7 +65,7 @@ Error as_final(const Error& error) {
 
 Task<Result<http::Response>> failing_once_silent(Guest& guest) { co_return co_await guest.until_silent(); }
 
-// Gives the agent's version.
+// Returns the agent's version.
 Task<Result<std::string>> send_init(Guest& guest, const Initialization& request, Duration limit) {
   const TimePoint start = Clock::now();
   const TimePoint deadline = start + limit;
@@ -77,7 +77,7 @@ Task<Result<std::string>> send_init(Guest& guest, const Initialization& request,
     Result<http::Response> answer = co_await guest.ask("GET", "/health", "", "", attempt);
     if (answer) {
       if (guest.parking().is_parked()) co_await guest.parking().unpark(request.token);
-      // The time in it is fresh, since the agent is known to be listening. It is safe to repeat.
+      // The agent has just responded, so the timestamp in /init will arrive fresh. /init is idempotent.
       const Duration remaining = std::max(deadline - Clock::now(), first_attempt);
       answer = co_await guest.ask("POST", "/init", token, init_body(request), remaining);
       if (answer && answer->head.status / 100 == 2)
@@ -101,7 +101,7 @@ std::string reason_in(const http::Response& answer) {
   return printable(reason.substr(0, 200));
 }
 
-// Gives whether the guest has a network device. Without rules, a sandbox is of use with no egress too.
+// Returns whether the guest has a network device. An egress failure is fatal only if there are rules to enforce.
 Task<Result<bool>> HttpAgents::start_egress(Guest& guest, const Initialization& request, std::string token) {
   Result<EgressReadiness> readiness = fail(Code::unimplemented, "this bridge runs without --egress");
   if (egress_) readiness = co_await set_up_egress(guest, std::move(token), *egress_);
@@ -110,7 +110,7 @@ Task<Result<bool>> HttpAgents::start_egress(Guest& guest, const Initialization& 
 }
 
 Task<Result<AgentReport>> HttpAgents::initialize(Guest& guest, Initialization request, Duration limit) {
-  // Where the agent can be asked first, a refusal leaves it as it was.
+  // If the agent's current token is known, check these before /init, so that a refusal leaves the agent unchanged.
   if (request.must_enforce_rules && !request.other_token.empty()) {
     const Result<bool> started = co_await start_egress(guest, request, request.other_token);
     if (!started && started.error().code == Code::unimplemented) co_return started.error();

@@ -11,26 +11,26 @@
 
 namespace envd::bridge {
 
-// The code of an error that an agent gave or caused with its answer. Asking again would not help.
+// The error code for an agent's rejection or invalid response. Retrying would not help.
 inline constexpr Code refused_by_agent = Code::unknown;
 
 struct Initialization {
   std::string token;
-  std::string other_token;  // that the agent may hold now, if any
+  std::string other_token;  // a token that the agent may hold now, if any
   GuestSettings settings;
-  bool must_enforce_rules = false;  // fail, as `unimplemented`, unless network rules would hold
+  bool must_enforce_rules = false;  // fail as `unimplemented` unless network rules can be enforced
   std::optional<bool> network_isolated;
   std::string hostname;
-  std::optional<Mounts> mounts;  // nothing if it has none, and can have had none
-  bool must_mount = false;       // fail unless it can
+  std::optional<Mounts> mounts;  // nullopt if the guest has no mounts to add or remove
+  bool must_mount = false;       // fail if the mounts cannot be set up
 };
 
 struct AgentReport {
   std::string envd_version;
-  bool has_network_device = false;  // as far as it was asked
+  bool has_network_device = false;  // false if egress was not set up
 };
 
-// What an agent's error says, safe to show.
+// Extracts the error message from an agent's response, truncated and escaped for display.
 std::string reason_in(const http::Response& answer);
 
 class Agents {
@@ -41,10 +41,10 @@ class Agents {
   // entropy, which also thaws its workload, turns on its egress and sets its mounts. It is safe to repeat, and to
   // cancel.
   virtual Task<Result<AgentReport>> initialize(Guest& guest, Initialization request, Duration limit) = 0;
-  // Stops the workload until the next `initialize`. An agent that does not look after its machine freezes nothing,
-  // which is no error.
+  // Freezes the workload until the next `initialize`. An agent that runs without --guest freezes nothing, which is not
+  // an error.
   virtual Task<Result<>> freeze(Guest& guest, std::string token, Duration limit) = 0;
-  // Has the guest write out its root filesystem, and then write no more until the next `initialize`.
+  // Flushes the guest's root filesystem and freezes it until the next `initialize`.
   virtual Task<Result<>> freeze_filesystem(Guest& guest, std::string token) = 0;
   virtual Task<Result<>> check_listening(Guest& guest) = 0;
   virtual Task<Result<>> probe(Guest& guest) = 0;
@@ -52,7 +52,7 @@ class Agents {
 
 class HttpAgents final : public Agents {
  public:
-  // Null for no egress.
+  // `egress` is null without --egress.
   HttpAgents(const GuestTrust* egress, Duration mount_timeout) : egress_(egress), mount_timeout_(mount_timeout) {}
 
   Task<Result<AgentReport>> initialize(Guest& guest, Initialization request, Duration limit) override;

@@ -12,13 +12,13 @@ namespace {
 
 using Connection = Result<std::unique_ptr<Stream>>;
 
-// A burst waits here, where giving up is harmless, and not in the guest's queue.
+// A burst of dials queues here, where cancelling is harmless, and not in the guest's accept queue.
 constexpr std::size_t handshakes_at_once = 64;
-// A VMM may lose a handshake for good, as Firecracker does in a snapshot.
+// A VMM may drop a handshake and never reply, as Firecracker does during a snapshot.
 constexpr Duration presumed_lost = 5s;
 constexpr std::size_t most_abandoned = 2048;
 
-// Shared by the task that waits for the VMM's answer and the caller, who may leave first.
+// Shared by the task that waits for the VMM's reply and by the caller, which may be cancelled first.
 struct Handshake {
   std::unique_ptr<Stream> stream;
   std::optional<Result<>> outcome;
@@ -31,13 +31,13 @@ struct Handshakes {
   std::list<std::weak_ptr<Handshake>> abandoned;  // oldest first
 };
 
-// Never destroyed, like the loop.
+// Never destroyed, like the event loop.
 Handshakes& all_handshakes() {
   static auto* const all = new Handshakes;
   return *all;
 }
 
-// Notes a handshake whose caller has left. Past the bound the oldest is cut, since descriptors are finite.
+// Records a handshake whose caller gave up. Past `most_abandoned` the oldest is closed, to bound open descriptors.
 struct AbandonOnExit {
   explicit AbandonOnExit(std::shared_ptr<Handshake> of) : handshake(std::move(of)) {}
   AbandonOnExit(const AbandonOnExit&) = delete;

@@ -1,5 +1,5 @@
-// Dials one guest. On an hvsock address a dial is never closed between its CONNECT and the answer, whoever gives up on
-// it: vhost-device-vsock, which guests of the first release still run, dies of that.
+// Dials one guest. On an hvsock address the socket is never closed between CONNECT and its reply, even if the caller
+// cancels: that crashes vhost-device-vsock, which guests of the first release still use.
 #pragma once
 
 #include <memory>
@@ -15,17 +15,17 @@ class Dialer {
   explicit Dialer(Address address);
 
   const Address& address() const { return address_; }
-  // It may be cancelled. Errors name the stage that failed, and never the address: they are shown to anyone.
+  // May be cancelled. Errors name the failed stage and never the address, since unauthenticated clients see them.
   Task<Result<std::unique_ptr<Stream>>> dial(Duration limit) const;
 
  private:
   Task<Result<std::unique_ptr<Stream>>> dial_hvsock(Duration limit) const;
 
   Address address_;
-  std::shared_ptr<Throttle> handshakes_;  // shared with those that outlive this
+  std::shared_ptr<Throttle> handshakes_;  // shared with handshakes that outlive the Dialer
 };
 
-// For a clean stop: ends when no handshake of this process waits for its answer.
+// For a clean shutdown: ends when no hvsock handshake of this process is pending.
 Task<> until_handshakes_end();
 
 }  // namespace envd::bridge

@@ -5,7 +5,7 @@
 namespace envd::bridge {
 namespace {
 
-// An emulated guest that has just booted is slow to load a BPF program and rewrite its bundle.
+// An emulated guest that has just booted is slow to load a BPF program and rewrite its CA bundle.
 constexpr Duration setup_time = 30s;
 
 Task<Result<EgressReadiness>> ask(Guest& guest, std::string_view token, const EgressSetup& setup) {

@@ -1,4 +1,4 @@
-// Turning on a guest's egress, and whether rules would hold for it.
+// Enables a guest's egress, and checks whether network rules can be enforced on it.
 #pragma once
 
 #include <optional>
@@ -19,8 +19,8 @@ struct GuestTrust {
 // the token is not its agent's.
 Task<Result<EgressReadiness>> set_up_egress(Guest& guest, std::string token, const GuestTrust& trust);
 
-// Rules hold only if egress works and is the guest's one way out. `isolated` is what is known of that on the host; the
-// agent's word counts only where nothing is.
+// Rules can be enforced only if egress works and the guest has no other network path. `isolated` is what the host knows
+// of that; the agent's own report is used only if the host does not know.
 Result<> check_enforceable(const Result<EgressReadiness>& readiness, std::optional<bool> isolated);
 
 }  // namespace envd::bridge

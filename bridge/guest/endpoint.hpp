@@ -26,7 +26,7 @@ struct Access {
   std::string traffic_token;
   bool public_traffic = false;
   std::string masked_host;  // the Host that guest ports see; ${PORT} expands
-  Ports https_ports;        // whose servers speak TLS themselves
+  Ports https_ports;        // ports whose servers use TLS
   bool auto_resume = false;
   NetworkRules network;
   Mounts mounts;
@@ -34,16 +34,16 @@ struct Access {
   bool operator==(const Access&) const = default;
 };
 
-// A sandbox as its traffic sees it. The life cycle writes it, and the proxy reads it and counts requests in it.
+// The part of a sandbox that the proxy needs. The lifecycle code writes it; the proxy reads it and counts requests.
 class Endpoint {
  public:
   enum class Caller {
     authenticated,
-    visitor,  // of a public port, where that counts as use
+    visitor,  // an unauthenticated client of a public port, whose requests reset the idle timeout
     unauthenticated,
   };
 
-  // Counts a request for as long as it lives. An unauthenticated one does not keep an idle sandbox alive.
+  // Counts one open request until destroyed. An unauthenticated one does not reset the idle timeout.
   class OpenRequest {
    public:
     OpenRequest(Endpoint& endpoint, Caller caller);
@@ -65,9 +65,9 @@ class Endpoint {
   // Ends when the access or the guest may have changed.
   Task<> until_changed() { return changed_.next(); }
 
-  // Null unless it runs. A resume or a restore brings a new one.
+  // Null unless the sandbox is running. A resume or a restore creates a new Guest.
   const std::shared_ptr<Guest>& guest() const { return guest_; }
-  // Cuts every request that is open to the guest before.
+  // Aborts every open request to the previous guest.
   void replace_guest(std::shared_ptr<Guest> guest);
 
   std::size_t open_requests() const { return open_; }
@@ -77,7 +77,7 @@ class Endpoint {
   void note_use() { last_used_ = Clock::now(); }
 
   std::string team{operator_team};
-  // For its log.
+  // State for fetching the agent's command journal into the sandbox's log.
   bool may_have_run_commands = false;
   TimePoint commands_fetched_at;
   std::string journal_receipt;

@@ -13,8 +13,8 @@
 namespace envd::bridge {
 namespace {
 
-// Short, because a snapshot kills connections without a sign, and a request lost on one cannot be sent again. A burst
-// of calls is what gains from reuse.
+// The keep-alive timeout is short, because a snapshot breaks connections silently, and a request lost on one cannot be
+// retried. Reuse mostly benefits bursts of calls.
 constexpr Duration idle_life = 2s;
 constexpr std::size_t most_idle = 16;
 constexpr Duration linger = 2s;
@@ -29,7 +29,7 @@ Error no_answer(std::string_view stage, Duration limit) {
   return fail(Code::deadline_exceeded, "{}: nothing came in {} ms", stage, to_millis(limit));
 }
 
-// `owner` keeps the count alive.
+// `owner` keeps `closing` alive.
 Task<> close_later([[maybe_unused]] std::shared_ptr<Guest> owner, std::unique_ptr<Stream> layers, Stream& socket,
                    std::size_t& closing) {
   ++closing;
@@ -62,7 +62,7 @@ Stream& Link::upgrade() {
 Result<RawLink> Link::release() {
   may_keep_ = false;
   TRY_LET(socket, duplicate(socket_->fd()));
-  // With a Unix socket's usual room, its two ends would spend their time waking each other.
+  // With a Unix socket's default send buffer, the two ends would spend their time waking each other.
   constexpr int room = 1 << 20;
   if (guest_->address().kind != Address::Kind::tcp)
     ::setsockopt(socket.get(), SOL_SOCKET, SO_SNDBUF, &room, sizeof room);
@@ -91,7 +91,7 @@ void Guest::take_back(Link& link) {
     if (expiry_.size() == 0) expiry_.spawn(expire_idle());
   } else if (closing_ < most_closing && !link.is_given_away_) {
     std::unique_ptr<Stream> layers = std::move(link.upgraded_ ? link.upgraded_ : link.client_->wire().stream);
-    if (link.has_tls_) layers->shutdown_write();  // with no closure alert, servers log an error
+    if (link.has_tls_) layers->shutdown_write();  // without close_notify, servers log an error
     spawn(close_later(shared_from_this(), std::move(layers), *link.socket_, closing_));
   }
 }
@@ -111,7 +111,7 @@ Task<Result<Link>> Guest::dial_once(Duration limit) {
   co_return Link(shared_from_this(), std::make_unique<http::Client>(std::move(parkable)));
 }
 
-// A VMM refuses or loses connections for a moment around a snapshot. A guest that is known to be gone gets one try.
+// Retries, since a VMM briefly refuses or drops connections around a snapshot. An unreachable guest gets one try.
 Task<Result<Link>> Guest::dial_patiently() {
   const TimePoint last_try = Clock::now() + timeout_ / 2;
   for (Duration pause = 5ms;; pause = std::min<Duration>(pause * 2, 200ms)) {
@@ -123,7 +123,7 @@ Task<Result<Link>> Guest::dial_patiently() {
   }
 }
 
-// A dial that a snapshot overtakes is made again after it.
+// A dial that a snapshot interrupts is repeated after it.
 Task<Result<Link>> Guest::dial_when_unparked() {
   while (true) {
     co_await parking_.until_unparked();
@@ -145,7 +145,7 @@ Task<Result<Link>> Guest::connect() {
   co_return co_await dial_when_unparked();
 }
 
-// Starts again after each parking, which may take any time.
+// The timer restarts after connections are unparked, since they may stay parked for any time.
 Task<> Guest::sleep_unless_parked(Duration duration) {
   for (bool slept = false; !slept;) {
     co_await parking_.until_unparked();

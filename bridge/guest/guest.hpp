@@ -16,14 +16,14 @@ namespace envd::bridge {
 
 class Guest;
 
-// A connection that the loop does not watch, for another process.
+// A connection that is not registered with the event loop, for passing to another process.
 struct RawLink {
   Fd socket;
-  std::string input;  // that has been read from it already
+  std::string input;  // bytes already read from the socket
 };
 
-// A connection on loan, to the agent or through it to a port. When the loan ends it is kept for the next request if
-// all went cleanly, and otherwise closed gently.
+// A connection borrowed from a Guest, to the agent or through it to a port. On destruction it returns to the idle pool
+// if it is reusable, and otherwise is closed gracefully.
 class Link {
  public:
   Link(std::shared_ptr<Guest> guest, std::unique_ptr<http::Client> client);
@@ -31,11 +31,11 @@ class Link {
   ~Link();
 
   http::Client& client() { return *client_; }
-  // Names the connection in a request to the agent, so that it can outlive a snapshot.
+  // Adds the connection's id to a request to the agent, so that the connection can survive a snapshot.
   void make_parkable(http::RequestHead& request);
-  // After a 101: the stream of the new protocol, which stays the link's.
+  // After a 101: returns the stream of the new protocol. The link still owns it.
   Stream& upgrade();
-  // Instead of that: ends the loan, and leaves it to the caller to close gently.
+  // An alternative to `upgrade`: transfers the socket to the caller, which must close it gracefully.
   Result<RawLink> release();
   // Gives the socket to another process of the bridge, which relays between it and `replacement`.
   std::pair<Fd, Parkable::State> detach(Fd replacement);
@@ -46,59 +46,59 @@ class Link {
   std::shared_ptr<Guest> guest_;
   std::unique_ptr<http::Client> client_;
   std::unique_ptr<Stream> upgraded_;
-  ParkableStream* socket_;  // beneath whatever layers those two have
+  ParkableStream* socket_;  // the lowest layer of client_ or upgraded_
   bool may_keep_ = true;
   bool has_tls_ = false;
-  bool is_given_away_ = false;  // with no replacement
+  bool is_given_away_ = false;  // detached with no replacement
 };
 
 // Why an agent declined to open a tunnel.
 enum class TunnelRefusal { port_closed, port_reserved, too_many_connections };
 using Tunnel = std::variant<Link, TunnelRefusal>;
 
-// Errors name the stage that failed, and never the guest's address: they are shown to anyone.
+// Errors name the failed stage and never the guest's address, since unauthenticated clients see them.
 class Guest : public std::enable_shared_from_this<Guest> {
  public:
   Guest(Address address, Duration timeout) : dialer_(std::move(address)), timeout_(timeout) {}
 
   const Address& address() const { return dialer_.address(); }
-  // These two are for callers' traffic, and wait while that is parked.
+  // These two are for client traffic. They wait while connections are parked for a snapshot or a pause.
   Task<Result<Link>> connect();
   Task<Result<Tunnel>> open_tunnel(std::uint16_t port, std::string access_token);
-  // Puts TLS on a tunnel, for a server that speaks HTTPS. The tunnel says who that is, so any certificate will do.
+  // Starts TLS on a tunnel to an HTTPS server. The tunnel identifies the server, so any certificate is accepted.
   Task<Result<>> start_tls(Link& tunnel, std::string server_name);
-  // What Link::detach gave in another process.
+  // Rebuilds a link from the result of Link::detach in another process.
   Link adopt(Fd socket, const Parkable::State& state);
   Task<Result<Link>> dial() { return dial_patiently(); }
   // A new connection on which the agent has answered a POST with 101.
   Task<Result<Link>> upgrade(std::string target, std::string_view protocol, std::string_view token);
 
-  // One small call of the bridge's own, on a new connection and with one attempt. Any status is a success.
+  // Sends one small request of the bridge's own, on a new connection and with no retry. Any HTTP status is a success.
   Task<Result<http::Response>> ask(std::string method, std::string target, std::string_view token, std::string body,
                                    Duration limit);
   Task<Result<>> probe();
-  // One dial and no request: enough to tell that its VMM lives.
+  // Connects without sending a request, which is enough to show that the VMM is alive.
   Task<Result<>> check_listening();
 
-  // For as long as an answer is awaited. A call may rightly take hours, so this ends only when the agent also fails
-  // to answer /health. One probe serves all who wait.
+  // Run this while waiting for a response. A call may legitimately take hours, so this ends only when the agent also
+  // fails to respond to /health. All waiters share one probe.
   Task<Error> until_silent();
   void note_answer();
-  // Ends when a caller's dial next fails for good.
+  // Ends the next time that a dial for a client fails after all its retries.
   Task<> until_unreachable() { return failed_dial_.next(); }
 
   void drop_idle_connections() { idle_.clear(); }
-  // From before a snapshot or a pause until `parking().unpark`, traffic stands still and nothing is in flight.
+  // Call before a snapshot or a pause. Until `parking().unpark`, traffic is suspended and no bytes are in flight.
   Task<> park(std::string token);
   ParkingLot& parking() { return parking_; }
-  // The VMM has reset every connection, perhaps with no sign at our ends.
+  // Records that the VMM has reset every connection, which our sockets may not show.
   void note_reset();
   Task<> until_reset() { return reset_.next(); }
 
-  // The guest was paused, moved or ended.
+  // Call when the guest was paused, moved or ended.
   void retire();
   Task<> until_retired();
-  // The same, but after a pause slow clients first get time to take what had left the guest.
+  // Like until_retired, but after a pause it first gives slow clients time to read what the guest has already sent.
   Task<> until_cut_off();
 
  private:
@@ -112,7 +112,7 @@ class Guest : public std::enable_shared_from_this<Guest> {
   Task<Result<Link>> dial_patiently();
   Task<Result<Link>> dial_when_unparked();
   Task<> sleep_unless_parked(Duration duration);
-  // Gives the status.
+  // Returns the HTTP status.
   Task<Result<int>> ask_to_upgrade(Link& link, http::RequestHead request, std::string_view protocol,
                                    std::string_view token);
   void take_back(Link& link);

@@ -34,7 +34,7 @@ Task<Result<>> set_up_mounts(Guest& guest, std::string token, Mounts mounts, Dur
   }
 }
 
-// An agent that does not answer is left for /init to judge.
+// If the agent does not respond, this succeeds and leaves the failure to /init.
 Task<Result<>> check_can_mount(Guest& guest, std::string token) {
   const Result<http::Response> answer = co_await guest.ask("GET", "/capabilities", token, "", 2s);
   if (!answer || answer->head.status != 200) co_return {};

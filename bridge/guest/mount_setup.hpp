@@ -1,4 +1,4 @@
-// What a sandbox has mounted, and telling its agent so.
+// A sandbox's mounts, and the calls that configure them in its agent.
 #pragma once
 
 #include <string>
@@ -10,19 +10,19 @@
 
 namespace envd::bridge {
 
-// Of a host folder or a volume.
+// A mount of a host folder or a volume.
 struct Mount {
   std::string path;       // in the guest
-  std::string host_path;  // with no link in it
+  std::string host_path;  // with symlinks resolved
   std::string volume_id;
   std::string volume_name;
   bool read_only = false;
 
   bool is_volume() const { return !volume_id.empty(); }
-  // What the agent knows it by. It tells the guest nothing of the host's paths.
+  // The id that the agent uses for the mount. It is a hash, so it reveals no host path to the guest.
   std::string key() const;
   bool operator==(const Mount&) const = default;
-  // As state files have it.
+  // The format in state files.
   void describe(Fields& f) {
     f.required("path", path).add("hostPath", host_path).add("volumeID", volume_id).add("volumeName", volume_name);
     f.required("readOnly", read_only);
@@ -30,9 +30,9 @@ struct Mount {
 };
 using Mounts = std::vector<Mount>;
 
-// The guest gets these and no others. It is safe to repeat, and `unimplemented` if this guest cannot mount.
+// Replaces the guest's mounts with these. Idempotent. Fails as `unimplemented` if this guest cannot mount.
 Task<Result<>> set_up_mounts(Guest& guest, std::string token, Mounts mounts, Duration mount_timeout);
-// Whether it could, with nothing changed.
+// Checks that the guest supports mounts, without changing anything.
 Task<Result<>> check_can_mount(Guest& guest, std::string token);
 
 }  // namespace envd::bridge

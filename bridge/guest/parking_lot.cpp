@@ -10,8 +10,8 @@
 namespace envd::bridge {
 namespace {
 
-constexpr std::size_t most_parked = 1024;  // what fits the agent's answer
-// The agent says how much there is to read, and may lie.
+constexpr std::size_t most_parked = 1024;  // as many as fit in the agent's response
+// A cap on the bytes to drain, since the agent reports that count and is not trusted.
 constexpr std::uint64_t most_drained = 64 << 20;
 constexpr std::uint64_t most_of_an_ended_answer = 1 << 20;
 constexpr Duration time_for_an_ended_answer = 100ms;
@@ -74,7 +74,7 @@ Task<> ParkingLot::drain(ConnectionOffsets theirs) {
     const std::uint64_t unread = is_known ? offset->written - connection.bytes_read() : most_of_an_ended_answer;
     if (entries[i].kind == Entry::Kind::unused || unread > room) continue;
     room -= unread;
-    // One that the agent has closed may still hold the end of an answer.
+    // A connection that the agent has already closed may still have the end of a response buffered.
     Task<> given_up = is_known ? forever() : sleep_for(time_for_an_ended_answer);
     const auto drained = co_await unless(std::move(given_up), connection.drain(connection.bytes_read() + unread));
     if (is_parked_ && is_known && drained && *drained) parked_[i].kind = Entry::Kind::drained;
@@ -97,7 +97,7 @@ Task<Result<>> ParkingLot::attach(Entry entry, std::string_view token) {
   co_return {};
 }
 
-// A connection whose client has left is attached too, and then closed: that is how the agent learns of it.
+// A connection whose client has disconnected is attached too, and then closed, so that the agent sees the disconnect.
 Task<> ParkingLot::unpark(std::string token) {
   const std::vector<Entry> entries = parked_;
   for (const Entry& entry : entries) {
@@ -108,7 +108,8 @@ Task<> ParkingLot::unpark(std::string token) {
     const Result<> attached = co_await attach(entry, token);
     if (attached) continue;
     entry.connection->abandon();
-    if (attached.error().code == Code::deadline_exceeded || attached.error().os_error != 0) break;  // so would the rest
+    if (attached.error().code == Code::deadline_exceeded || attached.error().os_error != 0)
+      break;  // the rest would too
   }
   abandon();
 }

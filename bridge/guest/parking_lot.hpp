@@ -13,7 +13,7 @@ class Guest;
 
 class ParkingLot {
  public:
-  // For a stream that must be ended in good order instead. Parking waits a few seconds for all of these to go.
+  // Held by a stream that cannot be parked and must shut down cleanly. `park` waits a few seconds for all holds to end.
   class Hold {
    public:
     explicit Hold(ParkingLot& lot) : lot_(lot) { ++lot_.holds_; }
@@ -30,27 +30,27 @@ class ParkingLot {
 
   explicit ParkingLot(Guest& guest) : guest_(guest) {}
 
-  // Gives the connection's id, which it gets on the first call.
+  // Registers the connection and returns its id, which is assigned on the first call.
   const std::string& enter(Parkable& connection);
   void adopt(Parkable& connection, const Parkable::State& state) { connection.adopt(state, connections_); }
   bool is_parked() const { return is_parked_; }
   Task<> until_parked();
   Task<> until_unparked();
 
-  // The connections of an agent that is too old for this, or silent, only stand still.
+  // If the agent is too old to park connections, or does not respond, they are only suspended on the bridge's side.
   Task<> park(std::string token, Duration limit);
-  // The sockets have died, and with them the connections that the agent has not parked.
+  // Call when the VMM has reset the sockets. Aborts the connections that the agent has not parked.
   void note_reset();
-  // Attaches new sockets. What cannot be attached is cut.
+  // Attaches a new socket to each parked connection. Any that cannot be attached is aborted.
   Task<> unpark(std::string token);
-  // Each gives what it has drained, and then fails.
+  // Aborts the parked connections: each delivers the bytes already drained, and then fails.
   void abandon();
 
  private:
   struct Entry {
     enum class Kind {
-      stopped,  // on our side alone
-      unused,   // the agent knows nothing of it, so any socket will do
+      stopped,  // suspended only on the bridge's side
+      unused,   // nothing was sent yet, so any new socket will do
       drained,
     };
     std::shared_ptr<Parkable> connection;

@@ -1,4 +1,4 @@
-// The guest's ports that the bridge treats apart.
+// Guest ports that the bridge handles specially.
 #pragma once
 
 #include <cstdint>

@@ -27,7 +27,7 @@ class Registry {
   EndpointPtr find(std::string_view id) const;
   EndpointPtr find_signer(const SignedUrl& url) const;
 
-  // Both may be repeated.
+  // Both are idempotent.
   void add(const EndpointPtr& endpoint);
   void remove(const Endpoint& endpoint);
   void observe(Observer& observer) { observers_.push_back(&observer); }

@@ -9,8 +9,8 @@
 
 namespace envd::bridge {
 
-// Lets `width` holders through at a time, in the order in which they came. One that takes longer than `lease` stops
-// counting, so that those who hang cannot shut the rest out.
+// A FIFO semaphore with `width` slots. A holder stops counting after `lease`, so that holders that hang cannot block
+// the rest.
 class Throttle {
  public:
   // It must not outlive the throttle.

@@ -7,10 +7,11 @@ namespace envd::bridge::http2 {
 namespace {
 
 constexpr std::size_t read_size = 128 << 10;
-// For a peer that does not answer the PING after our GOAWAY, or does not read the last frames.
-constexpr Duration closing_patience = 1s;
-// A client that polls is never quiet for long, and would keep a replaced process alive.
-constexpr Duration patience_with_pollers = 30s;
+// Timeout for a peer that does not acknowledge the PING after our GOAWAY, or does not read the last frames.
+constexpr Duration close_timeout = 1s;
+// A client that polls is never idle for long, and would keep a replaced process alive. After this time, the idle
+// timeout becomes very short.
+constexpr Duration retirement_grace = 30s;
 
 class Connection {
  public:
@@ -18,11 +19,11 @@ class Connection {
       : server_(server), stream_(stream), peer_(peer), standing_(standing), session_(server.limits().head_size) {}
 
   Task<> run() {
-    co_await first_of(first_of(read(), write()), first_of(keep_time(), close_at_drain()));
-    // The last frames are gone. A handler may still be at work after its answer.
+    co_await first_of(first_of(read(), write()), first_of(until_timed_out(), close_at_drain()));
+    // If the last frames were sent, wait briefly for handlers that are still running after their response.
     if (!session_.is_over()) co_return;
     ended_.notify();
-    co_await within(closing_patience, requests_.until_empty());
+    co_await within(close_timeout, requests_.until_empty());
   }
 
  private:
@@ -36,7 +37,7 @@ class Connection {
       if (got.would_block()) {
         co_await stream_.readable();
       } else {
-        co_await next_turn();  // handlers take what came, and are charged for it, before more does
+        co_await next_turn();  // let handlers consume and account for this input before reading more
       }
     }
   }
@@ -64,7 +65,7 @@ class Connection {
   }
 
   // Ends when a head has taken too long, or the connection has been idle for too long.
-  Task<> keep_time() {
+  Task<> until_timed_out() {
     const http::ServerLimits& limits = server_.limits();
     for (;;) {
       TimePoint deadline = open_requests_ > 0 ? TimePoint::max() : idle_since_ + idle_time_;
@@ -74,24 +75,24 @@ class Connection {
       co_await first_of(sleep_until(deadline), changed_.next());
     }
     session_.close_now();
-    co_await sleep_for(closing_patience);
+    co_await sleep_for(close_timeout);
   }
 
-  // Python's h2 takes any GOAWAY for the end of its open streams, so a server that retires waits until there is none.
-  Task<> hurry_at_retirement() {
+  // Python's h2 treats any GOAWAY as the end of its open streams, so after a reload only shorten the idle timeout.
+  Task<> shorten_idle_time_on_retire() {
     co_await server_.until_retiring();
     idle_time_ = http::Server::quiet_time;
     changed_.notify();
-    co_await sleep_for(patience_with_pollers);
+    co_await sleep_for(retirement_grace);
     idle_time_ = 50ms;
     changed_.notify();
     co_await forever();
   }
 
   Task<> close_at_drain() {
-    co_await first_of(server_.until_draining(), hurry_at_retirement());
+    co_await first_of(server_.until_draining(), shorten_idle_time_on_retire());
     session_.close_gracefully();
-    co_await sleep_for(closing_patience);
+    co_await sleep_for(close_timeout);
     while (open_requests_ > 0) co_await changed_.wait();
     session_.close_now();
     co_await forever();

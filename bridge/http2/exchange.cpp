@@ -86,7 +86,7 @@ Task<> Exchange::until_client_leaves() {
 }
 
 Task<> Exchange::conclude() {
-  co_await next_turn();  // so that the head of an answer that is cut leaves before the reset
+  co_await next_turn();  // so that an aborted response's headers are sent before RST_STREAM
   while (!stream_.is_closed && (finished_ || !stream_.unsent().empty())) {
     const std::size_t before = stream_.unsent().size();
     const bool has_news = co_await within(http::longest_stall, stream_.changed.next());

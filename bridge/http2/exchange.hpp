@@ -8,11 +8,11 @@
 
 namespace envd::bridge::http2 {
 
-// A write waits until the client's window has taken it, and a read opens ours by what it took. So flow control reaches
-// whatever the handler talks to.
+// One request on an HTTP/2 stream. A write waits for the client's flow-control window, and a read opens ours by the
+// bytes consumed, so backpressure reaches whatever the handler talks to.
 class Exchange final : public http::Exchange {
  public:
-  // A stream that proves a token vouches for its `connection` too, but not for the other streams there.
+  // A stream that authenticates also marks its `connection` as authenticated, but not the other streams on it.
   Exchange(Session& session, StreamState& stream, const Peer& peer, Request request, http::Callers::Caller& caller,
            http::Callers::Caller& connection);
 
@@ -25,9 +25,9 @@ class Exchange final : public http::Exchange {
   Task<Result<>> flush() override;
   void finish() override;
 
-  // Keeps the caller's charge up to date meanwhile.
+  // Also keeps the client's memory accounting up to date while it waits.
   Task<> until_client_leaves();
-  // After the handler: sends what is left for as long as the client takes any, and resets an answer that is not whole.
+  // Call after the handler: sends what is left while the client keeps reading. An incomplete response is then reset.
   Task<> conclude();
 
  private:
@@ -39,7 +39,7 @@ class Exchange final : public http::Exchange {
   http::Callers::Caller& connection_;
   std::optional<std::uint64_t> body_size_;
   bool expects_100_continue_;
-  std::string piece_;  // of the input, lent to the handler
+  std::string piece_;  // the input that the last read_body returned a view of
   std::size_t piece_taken_ = 0;
   std::size_t collected_ = 0;
   std::optional<std::uint64_t> announced_;

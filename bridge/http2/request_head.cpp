@@ -8,7 +8,7 @@ namespace envd::bridge::http2 {
 void HeadBuilder::add(std::string_view name, std::string_view value) {
   size_ += name.size() + value.size() + 32;
   if (size_ > limit_) return;
-  // nghttp2 has refused these already. One that got through would end a line of the head.
+  // nghttp2 already rejects these characters. This second check prevents header injection in the HTTP/1.1 text.
   constexpr std::string_view line_breaks("\r\n\0", 3);
   has_line_break_ |= value.find_first_of(line_breaks) != value.npos || name.find_first_of(line_breaks) != name.npos;
   if (name == ":method") {
@@ -35,7 +35,7 @@ Result<Request> HeadBuilder::finish(bool has_body) && {
   if (method_ != "CONNECT" && !path_.starts_with('/') && path_ != "*") {
     return fail(Code::invalid_argument, "malformed HTTP: :path must start with a slash");
   }
-  http::Headers headers = std::move(headers_);  // the stream keeps this object, and need not keep them
+  http::Headers headers = std::move(headers_);  // moved out, since the stream keeps this object alive
   if (authority_ && !headers.find("host")) headers.add("host", *authority_);
   if (!cookie_.empty()) headers.add("cookie", std::exchange(cookie_, {}));
 

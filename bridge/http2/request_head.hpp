@@ -24,7 +24,7 @@ class HeadBuilder {
   explicit HeadBuilder(std::size_t limit) : limit_(limit) {}
 
   void add(std::string_view name, std::string_view value);
-  // Of all that was added, as HPACK counts it. Past the limit nothing is kept.
+  // The size of all added fields, as HPACK counts it. Fields past the limit are discarded.
   std::size_t size() const { return size_; }
   Result<Request> finish(bool has_body) &&;
 

@@ -13,17 +13,17 @@
 namespace envd::bridge::http2 {
 namespace {
 
-// A stream's input waits in memory until its handler takes it: 64 KiB, or this much once it has proved a token. The
-// connection's own window is kept open, so that one stream that nobody reads holds up no other.
+// A stream's input is buffered until its handler reads it: up to 64 KiB, or `wide_window` once it has authenticated.
+// The connection-level window is kept open, so that one stalled stream blocks no other.
 constexpr std::int32_t wide_window = 1 << 20;
 constexpr std::int32_t connection_window = 16 << 20;
 constexpr std::size_t output_batch = 64 << 10;
-// Of all the heads in one read, which no budget has seen yet.
+// The limit on all header blocks in one read, which are not yet charged to any memory budget.
 constexpr std::size_t most_bytes_of_new_heads = 8 << 20;
-// A peer that asks for frames and does not read them.
+// The limit for a peer that triggers reply frames and does not read them.
 constexpr std::size_t most_queued_frames = 4 * Session::most_streams;
-// Streams with no token that are reset, by either side, escape the limit on open ones. A connection may waste all of
-// its streams at once, and then one in each of these intervals.
+// Rapid Reset defence: unauthenticated streams that either side resets escape the concurrent stream limit. A connection
+// may have a burst of `most_streams` such resets, and then one per interval.
 constexpr Duration waste_interval = 50ms;
 
 std::string_view text_of(const std::uint8_t* bytes, std::size_t size) {
@@ -69,7 +69,7 @@ struct Session::Callbacks {
     return 0;
   }
 
-  // Trailers are dropped. A head somewhat too large gets its 431; a few bytes that HPACK makes into far more do not.
+  // Trailers are dropped. A head that is slightly too large gets a 431; an HPACK bomb closes the connection.
   static int header(nghttp2_session*, const nghttp2_frame* frame, const std::uint8_t* name, std::size_t name_size,
                     const std::uint8_t* value, std::size_t value_size, std::uint8_t, void* data) {
     Session& session = self(data);
@@ -84,7 +84,7 @@ struct Session::Callbacks {
     return 0;
   }
 
-  // By default the field would be passed over, and a proxy in front may have judged the request with it.
+  // Reset the stream. By default nghttp2 would drop the field, though a proxy in front may have acted on it.
   static int invalid_header(nghttp2_session*, const nghttp2_frame*, const std::uint8_t*, std::size_t,
                             const std::uint8_t*, std::size_t, std::uint8_t, void*) {
     return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
@@ -133,7 +133,7 @@ struct Session::Callbacks {
     return 0;
   }
 
-  // Such as a guest's head that is too large for a frame and its continuations.
+  // Resets a stream whose headers cannot be sent, as when a guest's exceed the limit on a header block.
   static int frame_not_sent(nghttp2_session*, const nghttp2_frame* frame, int, void* data) {
     const StreamState* stream = self(data).find(frame->hd.stream_id);
     if (stream && frame->hd.type == NGHTTP2_HEADERS) self(data).reset(*stream);
@@ -191,7 +191,7 @@ struct Session::Callbacks {
       nghttp2_option_set_no_closed_streams(made, 1);
       nghttp2_option_set_max_send_header_block_length(made, 256 << 10);
       nghttp2_option_set_max_continuations(made, 8);
-      // For callers that have a token, and cancel as they please. `note_waste` is the limit on the others.
+      // High, since authenticated clients may cancel freely. `note_waste` limits unauthenticated ones.
       nghttp2_option_set_stream_reset_rate_limit(made, 100'000, 10'000);
       return made;
     }();
@@ -233,7 +233,7 @@ void Session::stop_taking_streams(std::uint32_t error_code) {
 void Session::note_waste() {
   const TimePoint now = Clock::now();
   waste_paid_until_ = std::max(waste_paid_until_, now) + waste_interval;
-  // Its open streams go on: behind a load balancer, they are other callers'.
+  // Open streams continue, since behind a load balancer they may belong to other clients.
   if (waste_paid_until_ > now + most_streams * waste_interval) stop_taking_streams(NGHTTP2_ENHANCE_YOUR_CALM);
 }
 
@@ -310,8 +310,8 @@ void Session::reset(const StreamState& stream) {
   has_output.notify();
 }
 
-// The first GOAWAY refuses nothing. The answer to a PING after it shows that the peer has seen it, and the real one
-// follows.
+// The first GOAWAY refuses no stream. The ACK of a PING after it shows that the peer has seen it, and then the final
+// GOAWAY is sent.
 void Session::close_gracefully() {
   is_closing_ = true;
   nghttp2_submit_shutdown_notice(session_);

@@ -1,4 +1,4 @@
-// nghttp2's side of one connection, which takes bytes and gives bytes. No I/O: whoever waits is woken by an Event.
+// Wraps the nghttp2 session of one connection: bytes in, bytes out. No I/O; waiting tasks are woken by Events.
 #pragma once
 
 #include <cstdint>
@@ -16,7 +16,7 @@ struct nghttp2_session;
 
 namespace envd::bridge::http2 {
 
-// What the session knows of a stream. Its handler shares it, so either may end first.
+// The state of one stream. The session and the stream's handler share it, so either may end first.
 struct StreamState {
   std::string_view unsent() const { return std::string_view(output).substr(output_sent); }
 
@@ -28,7 +28,7 @@ struct StreamState {
   std::string output;
   std::size_t output_sent = 0;
   bool output_ended = false;
-  bool answer_sent = false;  // to its last frame
+  bool answer_sent = false;  // END_STREAM has been sent
   bool is_closed = false;
   bool is_trusted = false;
   Event changed;
@@ -43,7 +43,7 @@ class Session {
   Session& operator=(const Session&) = delete;
   ~Session();
 
-  // After a mistake of the peer's that concerns the whole connection, all that is left to send is a GOAWAY.
+  // After a connection-level protocol error by the peer, the only output left is a GOAWAY.
   void receive(std::string_view bytes);
   // The streams whose heads have come since the last call, and that are still open.
   std::vector<std::shared_ptr<StreamState>> take_requests();
@@ -54,16 +54,16 @@ class Session {
   // For a stream's handler. On a closed stream these do nothing.
   void send_head(StreamState& stream, int status, const http::Headers& headers, bool has_body);
   void note_output(const StreamState& stream);
-  // Lets the peer send as much again.
+  // Opens the stream's flow-control window by `bytes`.
   void note_input_taken(const StreamState& stream, std::size_t bytes);
   void widen_window(const StreamState& stream);
   void reset(const StreamState& stream);
 
-  // Takes no more streams, once those that are on their way have come.
+  // Stops accepting streams, once those already in flight have arrived.
   void close_gracefully();
   void close_now();
 
-  // Since when the peer has owed the rest of a header block, during which no other frame may come.
+  // When the current, incomplete header block began. No other frame may arrive until it ends.
   std::optional<TimePoint> head_began() const { return head_began_; }
   std::size_t footprint() const { return allocated_ + head_bytes_; }
 

@@ -13,10 +13,11 @@ namespace envd::bridge {
 namespace {
 
 constexpr int pipe_size = 1 << 20;
-// How long a guest may go on after an upgraded client's end-of-file, which cannot be told from its leaving.
-constexpr Duration longest_goodbye = 30s;
+// How long a guest may stay idle after an upgraded client's EOF, since a half-close looks the same as a disconnect.
+constexpr Duration half_close_timeout = 30s;
 
-// For a large body of known size between plain sockets. An account may have only so many wide pipes.
+// Returns a pipe for splice(2), but only for a large body of known size between plain sockets, since Linux limits each
+// user's total pipe buffer size.
 std::optional<Pipe> pipe_for(std::optional<std::uint64_t> size, http::Exchange& exchange, http::Client& client) {
   const http::Http1Exchange* own_connection = exchange.http1();
   if (size < pipe_size || !own_connection || !own_connection->can_splice() || !client.wire().stream->is_plain())
@@ -26,7 +27,7 @@ std::optional<Pipe> pipe_for(std::optional<std::uint64_t> size, http::Exchange& 
   return std::move(*pipe);
 }
 
-// As pump, but the bytes stay in the kernel.
+// Like http::pump, but with splice(2), so the bytes stay in the kernel.
 template <class From, class To>
 Task<Result<bool>> splice_through(Pipe pipe, From& from, To& to, std::uint64_t& counter) {
   Stream inlet(std::move(pipe.write));
@@ -53,7 +54,7 @@ Task<Result<bool>> move_answer_body(http::Exchange& exchange, http::Client& clie
   return http::pump(client, exchange, counter);
 }
 
-// Ends only if the client's body is bad. A guest that stops reading may still have an answer to give.
+// Returns only if reading the client's body fails. A guest that stops reading may still send a response.
 Task<Result<>> send_request_body(http::Exchange& exchange, http::Client& client) {
   const Result<bool> sent = co_await move_request_body(exchange, client);
   if (!sent) {
@@ -65,7 +66,7 @@ Task<Result<>> send_request_body(http::Exchange& exchange, http::Client& client)
   co_return {};
 }
 
-// Counts the bytes of an upgraded connection, and tells of the client's end-of-file.
+// Counts the bytes of an upgraded connection, and detects the client's EOF.
 class UpgradedClient final : public LayeredStream {
  public:
   using LayeredStream::LayeredStream;
@@ -89,7 +90,8 @@ class UpgradedClient final : public LayeredStream {
 
   Task<> until_gone() {
     while (!has_ended_) co_await ended_.wait();
-    for (std::uint64_t before = -1; std::exchange(before, written_) != written_;) co_await sleep_for(longest_goodbye);
+    for (std::uint64_t before = -1; std::exchange(before, written_) != written_;)
+      co_await sleep_for(half_close_timeout);
   }
 
  private:
@@ -104,7 +106,7 @@ class Upstream {
   virtual ~Upstream() = default;
   virtual http::Client& client() = 0;
   virtual Task<Result<http::ResponseHead>> read_head() = 0;
-  // What the client gets of the answer's headers.
+  // Returns the response headers to pass on to the client.
   virtual http::Headers filter(const http::Headers& answer) = 0;
   virtual Stream& upgrade() = 0;
 };

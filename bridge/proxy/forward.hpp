@@ -6,13 +6,13 @@
 
 namespace envd::bridge {
 
-// Sends one request over the link and relays its answer, both bodies at once and neither ever held whole. After a 101
-// it relays bytes until both sides have ended. An error is the guest's doing, and may come after the answer has begun.
+// Sends one request over the link and relays the response, streaming both bodies concurrently. After a 101 it relays
+// bytes until both sides have ended. An error is the guest's fault, and may come after the response has begun.
 Task<Result<>> forward(http::Exchange& exchange, http::RequestHead head, RoutedBy routed_by, Guest& guest, Link& link);
 
-// The same, to another process of the bridge.
+// Like `forward`, to another process of the bridge.
 Task<Result<>> forward_unchanged(http::Exchange& exchange, http::Client& client);
-// The same, to another node.
+// Like `forward`, to another node.
 Task<Result<>> forward_to_node(http::Exchange& exchange, http::RequestHead head, http::Client& client);
 
 }  // namespace envd::bridge

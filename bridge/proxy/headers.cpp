@@ -34,7 +34,7 @@ bool carries(const http::Headers& headers, std::string_view name, std::string_vi
   return !given.empty() && secrets_equal(given, secret);
 }
 
-// With h2c the rest of the connection would be requests that the bridge cannot see.
+// h2c upgrades are not forwarded, since later requests on the connection would bypass the bridge's checks.
 bool asks_for_upgrade(const http::RequestHead& request) {
   return request.version == 11 && request.method == "GET" && request.headers.has_token("Connection", "Upgrade") &&
          request.headers.find("Upgrade") && !request.headers.has_token("Upgrade", "h2c");
@@ -103,7 +103,8 @@ std::optional<std::uint64_t> forwards_left(const http::RequestHead& request) {
 
 http::RequestHead head_for_guest(const http::RequestHead& request, const Destination& destination, const Access& access,
                                  const Arrival& arrival, const Keys& keys) {
-  // The code port is held by the agent or by a server of its own uid, which asks the agent for /envs with the token.
+  // The code port gets the token too: it is served by the agent, or by a server with the agent's uid that needs the
+  // token to call /envs.
   const bool reaches_agent = destination.port == agent_port || destination.port == code_port;
   http::RequestHead head{request.method, destination.target};
   for (const auto& [spelling, value] : http::end_to_end(request.headers)) {
@@ -115,7 +116,7 @@ http::RequestHead head_for_guest(const http::RequestHead& request, const Destina
   }
   pass_on_upgrade(request, head.headers);
   if (destination.port != agent_port) describe_arrival(head.headers, destination.port, access, arrival);
-  // An agent asks its own user for no token on a Unix socket, unless the request is known to be relayed.
+  // Via marks the request as relayed. Without it, an agent on a Unix socket requires no token from its own uid.
   head.headers.add("Via", fmt::format("{}.{} envd-bridge", request.version / 10, request.version % 10));
   if (const auto hops = forwards_left(request); hops > 0U) head.headers.set("Max-Forwards", std::to_string(*hops - 1));
   return head;
@@ -139,7 +140,7 @@ http::Headers headers_for_client(const http::Headers& answer, RoutedBy routed_by
     if (equals_ignoring_case(name, authenticated_header)) continue;
     headers.add(spelling, name == "set-cookie" ? without_domain(value) : value);
   }
-  // A further policy can only tighten the guest's own.
+  // An additional Content-Security-Policy can only tighten the guest's own.
   if (shares_origin) headers.add("Content-Security-Policy", "sandbox");
   return headers;
 }

@@ -11,12 +11,12 @@
 
 namespace envd::bridge {
 
-// Between the nodes of a cluster. In a request, the proof that a node has sent it.
+// The request header with the credential that proves that another node of the cluster sent the request.
 inline constexpr std::string_view peer_header = "Envd-Peer";
-// In the answer to one: the client has proved a token, which the forwarding node cannot tell by itself.
+// Set in the response to a peer request if the client authenticated, which the forwarding node cannot check itself.
 inline constexpr std::string_view authenticated_header = "Envd-Peer-Authenticated";
 
-// How a request came.
+// The client's connection, for the X-Forwarded headers.
 struct Arrival {
   std::string_view client_ip;  // empty on a Unix socket
   bool encrypted = false;
@@ -35,14 +35,14 @@ std::optional<std::uint64_t> forwards_left(const http::RequestHead& request);
 
 void add_forwarded_for(http::Headers& headers, std::string_view client_ip);
 
-// For another process or node of the bridge, which does all the checking.
+// The head to forward to another process or node of the bridge, which does all the checking.
 http::RequestHead head_for_bridge(const http::RequestHead& request);
-// Drops what belongs to the client's connection, and each credential that the guest has no need of. `Upgrade` is there
-// only if the guest may agree to it. The caller frames the body.
+// Drops hop-by-hop headers, and each credential that the guest does not need. `Upgrade` is kept only if the guest is
+// allowed to accept it. The caller frames the body.
 http::RequestHead head_for_guest(const http::RequestHead& request, const Destination& destination, const Access& access,
                                  const Arrival& arrival, const Keys& keys);
 
-// Drops what belongs to the guest's connection, and whatever would let a guest act on an origin that it shares.
+// Drops hop-by-hop headers, and those that would let a guest affect an origin that it shares with other sandboxes.
 http::Headers headers_for_client(const http::Headers& answer, RoutedBy routed_by);
 
 }  // namespace envd::bridge

@@ -36,7 +36,7 @@ std::optional<SignedUrl> signed_url(std::string_view method, std::string_view ta
   const auto query = http::Query::parse(query_text);
   if (!query || !query->find("signature")) return std::nullopt;
   auto url = SignedUrl::parse(method, *query);
-  return url ? std::move(*url) : SignedUrl();  // which no token signed
+  return url ? std::move(*url) : SignedUrl();  // an empty one matches no token
 }
 
 bool proves_token(const http::RequestHead& request, const Destination& destination, const Access& access) {
@@ -53,7 +53,7 @@ bool is_public(std::uint16_t port, const Access& access) {
 }
 
 void refuse_unauthenticated(http::Exchange& exchange, const Destination& destination) {
-  // A preflight cannot carry the token that the request after it will.
+  // A CORS preflight cannot carry the token, so it is answered without one.
   if (http::answer_preflight(exchange)) return;
   refuse(exchange, destination, 403, needs_traffic_token);
 }
@@ -68,7 +68,7 @@ void report_refusal(http::Exchange& exchange, const Destination& destination, Tu
   }
 }
 
-// For a request that may go no further. An echo of a TRACE would show its tokens.
+// Responds to a request with Max-Forwards: 0. TRACE is refused, since echoing it would reveal its tokens.
 void answer_as_last_hop(http::Exchange& exchange, const Destination& destination) {
   if (exchange.request().method == "TRACE") {
     refuse(exchange, destination, 501, "The bridge does not echo TRACE");
@@ -77,7 +77,7 @@ void answer_as_last_hop(http::Exchange& exchange, const Destination& destination
   }
 }
 
-// A load balancer in front might go by another of the values than the bridge does.
+// Rejects conflicting values, since a load balancer in front might use a different one than the bridge does.
 Result<std::string_view> only_value(const http::Headers& headers, std::string_view name) {
   const std::string_view first = headers.get(name);
   for (const auto& [key, value] : headers) {
@@ -97,7 +97,7 @@ Task<Result<Tunnel>> reach(Guest& guest, std::uint16_t port, const Access& acces
 }  // namespace
 
 void refuse(http::Exchange& exchange, const Destination& destination, int status, std::string_view message) {
-  if (exchange.status() != 0) return;  // leaving the answer unfinished cuts it
+  if (exchange.status() != 0) return;  // the unfinished response is then aborted
   Refusal refusal{.failure = {status, std::string(message)}};
   if (status == 404) refusal.path = cut(destination.target, '?').first;
   if (status != 404) refusal.sandbox_id = destination.sandbox_id;

@@ -1,4 +1,4 @@
-// Sandbox traffic: who may pass, and what a caller is told when a guest cannot be reached.
+// Proxies sandbox traffic: authorizes each request, and reports errors when a guest cannot be reached.
 #pragma once
 
 #include <functional>
@@ -15,7 +15,7 @@ namespace envd::bridge {
 struct Passage {
   const Endpoint& sandbox;
   Endpoint::Caller caller;
-  bool is_visit;  // of a public port, and so is cut if that becomes private
+  bool is_visit;  // an unauthenticated request to a public port, aborted if the port becomes private
 };
 
 struct ProxyOptions {
@@ -23,22 +23,22 @@ struct ProxyOptions {
   bool encrypted = false;
   std::size_t connections_per_sandbox = 0;
   bool visits_are_use = false;  // whether traffic to a public port keeps an idle sandbox alive
-  // Resumes a paused sandbox that asked to be woken by traffic.
+  // Resumes a paused sandbox that has auto-resume enabled.
   std::function<Task<Result<>>(std::string id)> wake;
-  // Runs beside each request that has reached a guest, and does not end.
+  // Runs alongside each request that has reached a guest, and never returns.
   std::function<Task<>(const Passage&, Link&)> accompany = [](const Passage&, Link&) { return forever(); };
 };
 
-// Answers in the form that SDKs expect of sandbox traffic, or cuts an answer that has begun.
+// Sends an error in the form that SDKs expect for sandbox traffic, or aborts a response that has already begun.
 void refuse(http::Exchange& exchange, const Destination& destination, int status, std::string_view message);
 
 class Proxy {
  public:
-  // The keys are only kept from guests.
+  // `keys` is used only to strip API keys from requests to guests.
   Proxy(const Registry& registry, const Keys& keys, ProxyOptions options)
       : registry_(registry), keys_(keys), options_(std::move(options)) {}
 
-  // Nothing if the request is not sandbox traffic.
+  // Returns nullopt if the request is not sandbox traffic.
   Result<std::optional<Destination>> destination_of(const http::RequestHead& request) const;
   Task<> serve(http::Exchange& exchange, const Destination& destination) const;
 

@@ -74,7 +74,7 @@ Found by_headers(const Naming& request) {
   return std::move(named);
 }
 
-// Unlike a proper decoder it never fails, since a sloppy one in the guest would not.
+// Lenient percent-decoding that never fails, since a lenient decoder in the guest would not fail either.
 std::string decode_what_decodes(std::string_view text) {
   std::string decoded;
   for (std::size_t i = 0; i < text.size(); ++i) {

@@ -29,11 +29,11 @@ struct Naming {
   std::string_view target;
 };
 
-// Tries the host, the headers and the path, in that order. Gives nothing if none names a sandbox, and an error if one
-// does so badly. With an empty `domain`, any will do.
+// Tries the host, the headers and the path, in that order. Returns nullopt if none names a sandbox, and an error if the
+// id or port is malformed. An empty `domain` matches any domain.
 Result<std::optional<Destination>> find_destination(const Naming& request, std::string_view domain);
 
-// Whether any reading of the target is one of the agent's routes that only a control plane may call.
+// Whether the target, under any decoding, could be one of the agent's routes that only a control plane may call.
 bool is_internal_route(std::string_view target);
 
 }  // namespace envd::bridge

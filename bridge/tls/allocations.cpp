@@ -11,7 +11,7 @@ namespace {
 
 thread_local std::ptrdiff_t balance = 0;
 
-// With the allocator's own word, which adds up over a handshake's hundreds of small blocks.
+// Includes malloc's one-word header, which adds up over a handshake's hundreds of small blocks.
 std::ptrdiff_t cost_of(void* block) {
   return block ? static_cast<std::ptrdiff_t>(::malloc_usable_size(block) + sizeof(std::size_t)) : 0;
 }

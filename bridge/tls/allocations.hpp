@@ -5,7 +5,7 @@
 
 namespace envd::bridge {
 
-// It must come before any other use of OpenSSL, and is false if it did not.
+// Call this before any other use of OpenSSL. Returns false if it is too late.
 bool count_openssl_allocations();
 
 // The bytes that OpenSSL has allocated on this thread, less those that it has freed on it.

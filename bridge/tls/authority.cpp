@@ -13,7 +13,7 @@ namespace envd::bridge {
 namespace {
 
 constexpr long day = 24L * 3600;
-// The clock of a guest that its owner has restored may be far behind.
+// Certificates are backdated, since the clock of a guest that its owner has restored may be far behind.
 constexpr long backdating = 365 * day;
 
 struct Profile {
@@ -39,7 +39,7 @@ bool add_extensions(X509* certificate, X509* issuer, const Profile& profile) {
   return true;
 }
 
-// With no issuer, it signs itself.
+// With no issuer, the certificate is self-signed.
 Result<std::string> make_key_and_certificate(const Profile& profile, X509* issuer, EVP_PKEY* issuer_key) {
   const Key key(EVP_PKEY_Q_keygen(nullptr, nullptr, "EC", "P-256"), EVP_PKEY_free);
   const Certificate owned(X509_new(), X509_free);

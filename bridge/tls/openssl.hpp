@@ -1,4 +1,4 @@
-// What this folder's files share of OpenSSL.
+// OpenSSL helpers shared by the files of this folder.
 #pragma once
 
 #include <memory>
@@ -13,12 +13,12 @@ using Key = std::shared_ptr<EVP_PKEY>;
 using Certificate = std::shared_ptr<X509>;
 using Bio = std::unique_ptr<BIO, decltype(&BIO_free)>;
 
-// The reason for the last failure on this thread, which is then forgotten.
+// Returns the reason for the last failure on this thread, and clears OpenSSL's error queue.
 std::string take_error();
 
-// It borrows the text.
+// The BIO borrows `text`, which must outlive it.
 Bio reader_of(std::string_view text);
-// The first of each in PEM text, or null.
+// These return the first key or certificate in the PEM text, or null.
 Key read_key(std::string_view pem);
 Certificate read_certificate(std::string_view pem);
 

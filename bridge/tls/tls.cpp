@@ -26,8 +26,8 @@ namespace {
 using Context = std::shared_ptr<SSL_CTX>;
 
 constexpr std::size_t record_size = SSL3_RT_MAX_PLAIN_LENGTH;
-// For each call to OpenSSL, which reads a record in about two. A peer could otherwise keep it from ever returning, with
-// records that hold no data.
+// The limit on reads in one OpenSSL call; a record takes about two. Without it, a peer could keep the call from ever
+// returning by sending empty records.
 constexpr int most_reads = 1024;
 constexpr std::string_view plain_http_answer =
     "HTTP/1.1 400 Bad Request\r\nContent-Type: text/plain\r\nContent-Length: 31\r\nConnection: close\r\n\r\n"
@@ -37,15 +37,15 @@ Context make_context(const SSL_METHOD* method) {
   Context context(SSL_CTX_new(method), SSL_CTX_free);
   if (!context) throw std::bad_alloc();
   SSL_CTX_set_min_proto_version(context.get(), TLS1_2_VERSION);
-  // HTTP's own framing tells a cut body from a whole one, and few clients say goodbye.
+  // Accept EOF without close_notify, which few clients send. HTTP's own framing detects a truncated body.
   SSL_CTX_set_options(context.get(), SSL_OP_NO_RENEGOTIATION | SSL_OP_IGNORE_UNEXPECTED_EOF);
   SSL_CTX_set_mode(context.get(), SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER | SSL_MODE_RELEASE_BUFFERS);
-  // Tickets resume sessions with nothing kept here.
+  // Session tickets allow resumption with no server-side cache.
   SSL_CTX_set_session_cache_mode(context.get(), SSL_SESS_CACHE_OFF);
   return context;
 }
 
-// `ours` is a list as ALPN writes one, best first.
+// `ours` is a protocol list in ALPN wire format, most preferred first.
 int choose_protocol(SSL*, const unsigned char** chosen, unsigned char* size, const unsigned char* offered,
                     unsigned offered_size, void* ours) {
   const int outcome =
@@ -67,7 +67,7 @@ std::string_view next_record(std::span<const std::string_view> pieces, std::size
   return {scratch.data(), filled};
 }
 
-// What OpenSSL reads from and writes to.
+// A BIO that reads from and writes to the underlying Stream.
 struct Carrier {
   static const BIO_METHOD* method() {
     static const BIO_METHOD* const shared = [] {
@@ -99,7 +99,7 @@ struct Carrier {
   static int write(BIO* bio, const char* data, int size) {
     const std::string_view piece(data, size);
     Transfer sent;
-    // A stream with frames of its own may first take only a header's bytes.
+    // A framed stream may first write only its own header, and report no payload bytes, so repeat.
     while (size > 0 && sent.bytes == 0 && sent.error == 0) sent = of(bio).stream.try_write({&piece, 1});
     return report(bio, sent, BIO_FLAGS_WRITE);
   }
@@ -156,7 +156,7 @@ class TlsStream final : public MeteredStream {
     return {total, total > 0 ? 0 : failure_};
   }
 
-  // After "would block", OpenSSL must be offered the same bytes again: callers do, as they go on where they stopped.
+  // After EAGAIN, OpenSSL must be given the same bytes again. Callers do that, since they resume where they stopped.
   Transfer try_write(std::span<const std::string_view> pieces) override {
     std::array<char, record_size> scratch;
     std::size_t total = 0;
@@ -222,7 +222,7 @@ class TlsStream final : public MeteredStream {
   std::unique_ptr<SSL, decltype(&SSL_free)> ssl_{nullptr, SSL_free};
   int read_wants_ = SSL_ERROR_WANT_READ;
   int write_wants_ = SSL_ERROR_WANT_WRITE;
-  int failure_ = 0;  // after one, OpenSSL must not be called again
+  int failure_ = 0;  // the fatal errno, after which OpenSSL must not be called again
   TaskGroup closing_;
 };
 

@@ -23,9 +23,9 @@ class TlsIdentity {
   std::string wildcard_domain() const;
   // The SHA-256 of the certificate, in hex.
   std::string fingerprint() const;
-  // The handshake happens inside the first read or write, under whatever bounds that. It is a MeteredStream.
+  // Returns a MeteredStream. The handshake happens inside its first read or write, under that call's timeout.
   std::unique_ptr<Stream> accept(std::unique_ptr<Stream> client) const;
-  // The same with the handshake first, so that its failure has a reason.
+  // Like `accept`, but completes the handshake first, so that a failure has a specific error.
   Task<Result<std::unique_ptr<Stream>>> accept_now(std::unique_ptr<Stream> client) const;
 
  private:
@@ -35,9 +35,9 @@ class TlsIdentity {
 // The roots that a client trusts.
 class TlsTrust {
  public:
-  // The system's, or those of SSL_CERT_FILE.
+  // The system's roots, or those in SSL_CERT_FILE.
   static TlsTrust system();
-  // The file that has those.
+  // The path of the file with those roots.
   static std::string system_file();
   static Result<TlsTrust> from_pem(std::string_view pem);
 
@@ -50,16 +50,16 @@ class TlsTrust {
   std::shared_ptr<ssl_ctx_st> context_;
 };
 
-// A client's stream, which is its caller's to close whatever becomes of the handshake.
+// A TLS client stream and its handshake. The caller owns the stream whether or not the handshake succeeds.
 struct TlsAttempt {
   std::unique_ptr<Stream> stream;
   Task<Result<>> handshake;  // it borrows the stream
 };
 
-// Accepts any certificate: for a server whose identity the carrier proves already. `host` is sent as the SNI.
+// Accepts any certificate, for a server that the caller authenticates by other means. `host` is sent as the SNI.
 TlsAttempt connect_unverified(std::unique_ptr<Stream> server, std::string host);
 
-// Of the certificate that the server showed, for a stream of `connect_unverified` after its handshake.
+// The fingerprint of the server's certificate, for a stream from `connect_unverified` after its handshake.
 std::string server_fingerprint(Stream& stream);
 
 // Loads what OpenSSL would read from files at its first use.
