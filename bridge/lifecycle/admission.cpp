@@ -10,7 +10,7 @@ namespace envd::bridge {
 namespace {
 
 constexpr int too_many_requests = 429;
-// A launch that takes longer is waiting for something, and stops holding up others.
+// A launch that takes longer is presumably blocked, and stops counting against --max-launches.
 constexpr Duration slow_launch = 30s;
 
 Error refusal(std::string_view limit, Error error) {
@@ -121,7 +121,7 @@ Task<Result<Admission::Reservation>> Admission::reserve(std::string team, Resour
   if (!is_limited(&Resources::sandboxes) && !is_limited(&Resources::memory_mb) && !is_limited(&Resources::disk_mb))
     co_return Reservation(*this, team, wanted);
 
-  // What this host alone rules out needs no word from the others.
+  // Fail early if this host's usage alone exceeds the limit, before querying other nodes.
   CO_TRY(check_team(team, used_by(team), for_team, limits));
   const Mutex::Lock turn = co_await turns_[team].lock();
   CO_TRY_LET(elsewhere, co_await count_elsewhere(team));
@@ -146,7 +146,7 @@ Task<Result<Throttle::Slot>> Admission::wait_to_launch() {
   }
   const Counted counted(waiting_);
   Throttle::Slot slot = co_await launches_.enter();
-  CO_TRY(check_free_space());  // which those before it in the queue may have taken
+  CO_TRY(check_free_space());  // again, since earlier launches may have used it
   co_return std::move(slot);
 }
 

@@ -1,7 +1,7 @@
-// Whether there is room for more: within a team's limits, and on this host.
+// Admission control: checks a request against its team's limits and this host's capacity.
 //
-// Every refusal is a 429 that names its limit. One by the host is `resource_exhausted`, and another node may have room.
-// One by a team's limit is `permission_denied`, and holds on every node.
+// Every refusal is a 429 that names its limit. A host limit gives `resource_exhausted`, and another node may have
+// capacity. A team limit gives `permission_denied`, and applies on every node.
 #pragma once
 
 #include <functional>
@@ -23,7 +23,7 @@ struct HostLimits {
   std::size_t queued_launches = 256;
 };
 
-// What a team has besides this host's sandboxes.
+// A team's usage other than its sandboxes on this host.
 struct UsedElsewhere {
   Resources resources;
   std::optional<FileLock> lock;  // keeps other nodes from admitting for the team meanwhile
@@ -31,7 +31,7 @@ struct UsedElsewhere {
 
 class Admission {
  public:
-  // Counts for its team and for the host for as long as it lives. It must not outlive the Admission.
+  // Counts against its team's and the host's limits until destroyed. It must not outlive the Admission.
   class Reservation {
    public:
     Reservation() = default;
@@ -65,19 +65,19 @@ class Admission {
   Resources used() const { return total_; }
   Resources used_by(const std::string& team) const;
 
-  // The host's state as it is now, whatever the size of the sandbox.
+  // These check the host's current state, independent of the sandbox's size.
   Result<> check_takes_creates() const;
   Result<> check_free_memory() const;
-  // Memory and disk.
+  // Checks both free memory and free disk.
   Result<> check_free_space() const;
   Result<> check_host(Resources more) const;
 
-  // Reserves `wanted`, to take the place of `held`. Only what grows is checked.
+  // Reserves `wanted`, to replace a reservation of `held`. Only the increase is checked.
   Task<Result<Reservation>> admit(std::string team, Resources wanted, Resources held = {});
-  // The same with no check of the host's limits, as for a guest that it holds already in a pool.
+  // Like `admit`, but skips the host's limits, as for a pooled guest that the host already counts.
   Task<Result<Reservation>> admit_within_team(std::string team, Resources wanted);
 
-  // Launches take turns. Fails at once if too many wait.
+  // Waits for a launch slot. Fails at once if the queue is full.
   Task<Result<Throttle::Slot>> wait_to_launch();
 
  private:
@@ -87,7 +87,7 @@ class Admission {
   std::string state_directory_;
   Resources total_;
   std::map<std::string, Resources> by_team_;
-  std::map<std::string, Mutex> turns_;  // of teams with limits
+  std::map<std::string, Mutex> turns_;  // serializes admission for each team with limits
   Throttle launches_;
   std::size_t waiting_ = 0;
 };

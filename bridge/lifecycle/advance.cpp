@@ -1,4 +1,4 @@
-// What follows each step.
+// The state machine's `advance`: the transition that follows each step's outcome.
 #include "bridge/guest/agents.hpp"
 #include "bridge/lifecycle/transitions.hpp"
 
@@ -12,7 +12,7 @@ constexpr int disk_is_full = 507;
 constexpr std::int64_t seconds_to_find_room = 60;
 
 Transition fail_to_boot(SandboxRecord record, const Error& error, Timestamp now) {
-  // A first registration that fails was never a sandbox, and the guest is its owner's.
+  // A failed first registration is only forgotten: no sandbox existed, and the guest is not ours to kill.
   if (!record.launched) return failing(act(std::move(record), Step::forget), error);
   return failing(end(std::move(record), EndReason::failed_to_boot, error.message.substr(0, longest_message), now),
                  error);
@@ -39,7 +39,7 @@ Transition after_create(SandboxRecord record, const Launched& guest, Timestamp n
 
 void take_report(SandboxRecord& record, const AgentReport& agent) {
   record.envd_version = agent.envd_version;
-  // It is kept, since a workload could hide the device before it is next asked about.
+  // Remember this, since a workload could hide the network device before the next check.
   if (agent.has_network_device && !record.network_isolated) record.network_isolated = false;
 }
 
@@ -49,7 +49,7 @@ Transition after_initialize(SandboxRecord record, const AgentReport& agent, Time
   return record.reachable() || is_unclaimed ? settle(std::move(record)) : start_running(std::move(record), now);
 }
 
-// After a resume that failed. It may have been asked to drop the memory, and this must not.
+// Undoes a failed resume. That resume may have asked to drop the memory, but this pause must keep it.
 Transition pause_again(SandboxRecord record, const Error& error) {
   record.intent.keep_memory = true;
   return failing(act(std::move(record), Step::pause), error);
@@ -65,7 +65,7 @@ Transition after_saving(Transition next) {
 Transition after_failed_initialize(SandboxRecord record, const Error& error, Timestamp now) {
   if (record.state == State::paused) return pause_again(std::move(record), error);
   if (!record.reachable()) return fail_to_boot(std::move(record), error, now);
-  // The caller's own step is over, but the workload may be frozen, or the token not ours.
+  // The requested step is done, but the workload may still be frozen, or the agent may hold another token.
   return error.code == refused_by_agent ? settle(std::move(record)) : retry_later(std::move(record));
 }
 
@@ -78,8 +78,8 @@ Transition after_reregister(const Intent& intent, const AgentReport& agent, Time
   return changed;
 }
 
-// The agent may have taken the proposal, and only its answer been lost. It is then given the record's values again,
-// unless it was registered: by then its owner may have put another guest at that address.
+// The agent may have applied the proposal even though its response was lost, so send it the record's values again. A
+// registered guest is exempt: by then its owner may have put another guest at that address.
 Transition after_failed_reregister(SandboxRecord record, const Error& error) {
   const bool concerns_this_agent =
       record.intent.proposal->address == record.address || !record.intent.other_token.empty();
@@ -92,7 +92,7 @@ Transition after_failed_reregister(SandboxRecord record, const Error& error) {
 
 Transition after_pause(SandboxRecord record, Timestamp now) {
   if (record.state == State::paused) return settle(std::move(record));
-  // With a full disk, an expired sandbox is better paused in memory alone than killed.
+  // A pause on timeout need not be saved: with a full disk, an unsaved pause is better than killing the sandbox.
   const bool was_asked_for = record.intent.step == Step::pause;
   record.state = State::paused;
   record.paused_without_memory = !record.intent.keep_memory;
@@ -111,7 +111,7 @@ Transition after_failed_pause(SandboxRecord record, const Error& error) {
   return after_saving(failing(act(std::move(record), Step::resume), error));
 }
 
-// A full disk is no reason to lose a sandbox that its owner wanted kept.
+// A failed auto-pause ends the sandbox, unless the cause is a full disk: then it is tried again later.
 Transition after_failed_expiry(SandboxRecord record, const Error& error, Timestamp now) {
   if (error.status != disk_is_full)
     return end(std::move(record), EndReason::timeout, error.message.substr(0, longest_message), now);
@@ -121,11 +121,12 @@ Transition after_failed_expiry(SandboxRecord record, const Error& error, Timesta
 
 Transition after_failed_resume(SandboxRecord record, const Error& error) {
   if (record.state == State::paused) return pause_again(std::move(record), error);
-  // What cannot resume a guest has not stopped it.
+  // A launcher that does not support resume cannot have stopped the guest.
   return error.code == Code::unimplemented ? act(std::move(record), Step::initialize) : retry_later(std::move(record));
 }
 
-// A guest whose agent is silent can still be saved, and that may be the reason for the snapshot. Its disk alone cannot.
+// Snapshot the guest even if its agent is unresponsive, which may be the reason for the snapshot. A disk-only snapshot
+// does need the agent.
 Transition after_failed_freeze(SandboxRecord record, const Error& error) {
   if (error.code != refused_by_agent && record.intent.keep_memory) return act(std::move(record), Step::snapshot);
   return failing(act(std::move(record), Step::initialize), error);
@@ -139,7 +140,7 @@ Transition after_snapshot(SandboxRecord record, const Error* error) {
   return after_saving(announcing(act(std::move(record), Step::initialize), EventType::checkpointed, data));
 }
 
-// Only a caller who asked for the end is told that it is not complete.
+// Only an explicit kill reports the failure to a client. Either way, the step is retried.
 Transition after_failed_end(const SandboxRecord& record, const Error& error) {
   const bool was_asked_for = record.end && record.end->reason == EndReason::killed;
   return was_asked_for ? failing(retry_later(record), error) : retry_later(record);
@@ -165,7 +166,7 @@ Transition after_failure(SandboxRecord record, const Error& error, Timestamp now
 
 Transition after_status(SandboxRecord record, const GuestStatus& status, Timestamp now) {
   if (status.state == GuestStatus::State::exited) return lose_guest(record, status, now);
-  // It is kept whatever follows, since the launcher need not name it again.
+  // Keep the new address whatever follows, since the launcher need not report it again.
   if (!status.address.empty()) record.address = status.address;
   return act(std::move(record), Step::initialize);
 }
@@ -182,7 +183,7 @@ Transition after_success(SandboxRecord record, const Outcome& outcome, Timestamp
     case Step::freeze: return act(std::move(record), Step::snapshot);
     case Step::snapshot: return after_snapshot(std::move(record), nullptr);
     case Step::kill: return act(std::move(record), Step::forget);
-    case Step::resume:  // gives a status
+    case Step::resume:  // its outcome is a GuestStatus, which `advance` handles
     case Step::forget:
     case Step::none: break;
   }

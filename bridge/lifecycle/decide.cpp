@@ -1,4 +1,4 @@
-// How each request starts.
+// The state machine's `decide`: the first transition for each request.
 #include <algorithm>
 
 #include "bridge/lifecycle/transitions.hpp"
@@ -13,7 +13,7 @@ Result<> check_running(const SandboxRecord& record) {
   return fail(Code::failed_precondition, "sandbox '{}' is paused", record.id);
 }
 
-// For what the launcher does to a running guest.
+// Checks that the launcher can act on the sandbox's running guest.
 Result<> check_controllable(const SandboxRecord& record) {
   TRY(check_running(record));
   if (!record.launched) {
@@ -24,7 +24,7 @@ Result<> check_controllable(const SandboxRecord& record) {
   return fail(Code::unavailable, "sandbox '{}' has not yet recovered from a call that failed; try again", record.id);
 }
 
-// A change to the record alone. A step that waits for another try goes on waiting.
+// A transition that changes only the record. A step that awaits a retry stays pending.
 Transition amend(SandboxRecord record) { return saved({.record = std::move(record)}); }
 
 // As with E2B, a resume grants five minutes at least, so that a short timeout does not pause it over and over.
@@ -95,7 +95,7 @@ Result<Transition> on(SandboxRecord record, const request::Create& request, Time
   return saved(act(std::move(record), Step::create));
 }
 
-// Its first intent is still on disk, and covers this too.
+// No save is needed: the intent saved when the pooled guest was created covers the claim too.
 Result<Transition> on(SandboxRecord record, const request::Claim& request, Timestamp now) {
   if (!record.pooled || !record.settled()) return fail(Code::aborted, "sandbox '{}' is not in a pool", record.id);
   const SandboxRecord& wanted = request.wanted;
@@ -134,7 +134,7 @@ Result<Transition> on(SandboxRecord record, const request::Register& request, Ti
   return saved(act(std::move(record), Step::reregister));
 }
 
-// Like every end, it goes ahead unsaved if it must: a full disk may not keep a guest alive.
+// Like every end, a kill proceeds even if the record cannot be saved: a full disk must not keep a guest alive.
 Result<Transition> on(SandboxRecord record, const request::Kill&, Timestamp now) {
   return end(std::move(record), EndReason::killed, "", now);
 }
@@ -161,7 +161,7 @@ Result<Transition> on(SandboxRecord record, const request::Connect& request, Tim
 
 Result<Transition> on(SandboxRecord record, const request::Wake&, Timestamp) {
   if (record.state == State::running) return amend(std::move(record));
-  // The server that the traffic is for would not be there after a boot.
+  // After a cold boot, the server that the traffic is meant for would not be running.
   if (record.paused_without_memory)
     return fail(Code::failed_precondition, "sandbox '{}' was paused without its memory", record.id);
   return saved(start_resuming(std::move(record), std::nullopt, true));
@@ -203,7 +203,7 @@ Result<Transition> on(SandboxRecord record, const request::Snapshot& request, Ti
 }
 
 Result<Transition> on(SandboxRecord record, const request::RollBack& request, Timestamp) {
-  record.intent = {};  // the guest that had yet to recover is about to go
+  record.intent = {};  // drop any pending recovery, since that guest is being replaced
   TRY(check_controllable(record));
   restore_from(record, request.origin);
   record.settings = request.origin.settings;
@@ -218,19 +218,19 @@ Result<Transition> on(SandboxRecord record, const request::Expire&, Timestamp no
   return act(std::move(record), Step::expire);
 }
 
-// The step may not have begun, or may be done, or anything between. So only what is safe to repeat is repeated.
+// The interrupted step may be unstarted, partly done or complete, so only idempotent steps are repeated.
 Result<Transition> on(SandboxRecord record, const request::Recover&, Timestamp now) {
   const Step step = record.intent.step;
   if (record.state == State::ending) {
     const End first = record.end.value_or(End{.time = now});
     return end(std::move(record), first.reason, first.message, first.time);
   }
-  // Nobody was told of it.
+  // No client has seen a sandbox that is still starting, so it is discarded.
   if (record.state == State::starting) {
     if (!record.launched) return act(std::move(record), Step::forget);
     return end(std::move(record), EndReason::failed_to_boot, "the bridge stopped while it was starting", now);
   }
-  // The owner of a registered guest got no answer, and will repeat the call if the guest is still there.
+  // A registered guest's owner got no response, and will repeat the call if the guest still exists.
   if (step == Step::none || !record.launched) return settle(std::move(record));
   if (!record.intent.origin_id.empty()) return act(std::move(record), Step::clear);
   if (step == Step::pause || step == Step::expire) return act(std::move(record), Step::pause);

@@ -17,7 +17,7 @@ inline EnumType describe(EventType) {
   return {"", values};
 }
 
-// The run that has just ended, for those who bill by it.
+// The run that has just ended, for billing.
 struct Execution {
   Timestamp started_at;
   std::int64_t millis = 0;

@@ -12,9 +12,9 @@ namespace envd::bridge {
 namespace {
 
 constexpr std::int64_t kept_seconds = 7LL * 24 * 3600;
-// So that one sandbox's labels cannot push the events of all others out.
+// Larger metadata is left out of events, so that one sandbox cannot evict the events of all others.
 constexpr std::size_t most_metadata = 2048;
-// Clients parse ids as UUIDs. These are made from what they stand for, so an event that is repeated has the same one.
+// Clients parse ids as UUIDs. These are hashes of their inputs, so a repeated event gets the same id.
 std::string uuid_of(std::string_view sandbox_id, std::string_view what, Timestamp time) {
   const std::string hex = to_hex(sha256(fmt::format("{} {} {}", sandbox_id, what, to_rfc3339(time))));
   return fmt::format("{}-{}-4{}-8{}-{}", hex.substr(0, 8), hex.substr(8, 4), hex.substr(12, 3), hex.substr(15, 3),

@@ -1,4 +1,4 @@
-// What has happened to sandboxes, in the form of E2B's lifecycle events. It outlasts them, and a restart.
+// A log of sandbox lifecycle events, in E2B's format. It outlives the sandboxes, and survives a restart.
 #pragma once
 
 #include <deque>

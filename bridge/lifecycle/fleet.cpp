@@ -1,4 +1,4 @@
-// How sandboxes come into the fleet and are found in it.
+// Creating, registering, recovering and finding sandboxes.
 #include "bridge/lifecycle/fleet.hpp"
 
 #include "base/log.hpp"
@@ -11,10 +11,10 @@ namespace envd::bridge {
 namespace {
 
 constexpr std::size_t id_length = 20;
-// After a reboot of the host every guest is silent at once, and each look starts a launcher.
+// After a host reboot all guests are unresponsive at once, and each inspection spawns a launcher.
 constexpr std::size_t inspections_at_once = 8;
 constexpr Duration slow_inspection = 1s;
-constexpr Duration between_first_looks = 1ms;
+constexpr Duration health_check_stagger = 1ms;
 
 std::string new_token() { return to_hex(random_bytes(32)); }
 
@@ -46,8 +46,8 @@ Result<> Fleet::recover() {
     endpoints.push_back(sandbox->endpoint());
     recount(*sandbox);
     publish(sandbox, true);
-    // Or all guests would be probed in the same instant, again and again.
-    timers_.spawn(watch(sandbox, Clock::now() - static_cast<std::int64_t>(sandboxes_.size()) * between_first_looks %
+    // Stagger the health checks, or all guests would be probed at the same instant in every round.
+    timers_.spawn(watch(sandbox, Clock::now() - static_cast<std::int64_t>(sandboxes_.size()) * health_check_stagger %
                                                     options_.guest_timeout));
     if (sandbox->needs_recovery()) (void)parts_.operations.start(attend(sandbox));
   }
@@ -137,7 +137,7 @@ Task<Result<>> Fleet::run_in_turn(SandboxPtr sandbox, Request request) {
     CO_TRY(slot);
     launching.emplace(std::move(*slot));
   }
-  // A pooled guest has booted already, so its agent is not waited for as long.
+  // A pooled guest has booted already, so its agent gets the shorter timeout.
   const bool is_claim = std::holds_alternative<request::Claim>(request);
   co_return co_await run(held, request, is_claim ? options_.guest_timeout : options_.ready_timeout);
 }
@@ -145,7 +145,7 @@ Task<Result<>> Fleet::run_in_turn(SandboxPtr sandbox, Request request) {
 Task<Result<SandboxPtr>> Fleet::claim(SandboxPtr pooled, request::Claim request, Admission::Reservation reservation) {
   const TimePoint start = Clock::now();
   pooled->reservation = std::move(reservation);
-  // A claim that changes no setting makes no call that would fail.
+  // Check that the guest is alive, since a claim that changes no setting makes no call to the agent.
   CO_TRY_LET(guest, steps_.guest_at(pooled->record().address));
   CO_TRY(co_await parts_.agents.check_listening(*guest));
   const Request claiming = std::move(request);
@@ -188,7 +188,7 @@ Task<Result<Change>> Fleet::put(std::string id, std::string team, request::Regis
   }
 }
 
-// Once an agent has taken a token it obeys no other, so a second attempt must offer the same, even after a crash.
+// Once an agent has accepted a token it rejects all others, so a retry must offer the same one, even after a crash.
 std::string Fleet::first_token(const std::string& id, const std::string& address) {
   const auto earlier = unconfirmed_tokens_.find({id, address});
   std::string token = earlier == unconfirmed_tokens_.end() ? new_token() : earlier->second;

@@ -22,7 +22,7 @@ struct FleetOptions {
   Duration retry_interval = 5s;
 };
 
-// What the life cycle works with. All of it outlives the fleet.
+// The fleet's dependencies. All of them outlive it.
 struct FleetParts {
   Registry& registry;
   Store& store;
@@ -35,7 +35,7 @@ struct FleetParts {
   CommandCollector& commands;
 };
 
-// A sandbox that nobody else may change for as long as this lives.
+// A sandbox with its lock held: no other task may change it until this is destroyed.
 struct Held {
   Held(SandboxPtr which, Mutex::Lock key) : sandbox(std::move(which)), lock(std::move(key)) {}
   const SandboxRecord& record() const { return sandbox->record(); }
@@ -55,14 +55,14 @@ class Fleet {
 
   Fleet(FleetParts parts, FleetOptions options);
 
-  // Takes over what the store holds, and finishes or undoes what a crash interrupted.
+  // Loads the sandboxes from the store, and finishes or undoes what a crash interrupted.
   Result<> recover();
-  // Ends the timers. If the store keeps nothing it also kills the launcher's guests, which nobody could find again.
+  // Stops the timers. If the store is not durable it also kills the launcher's guests, which a restart could not find.
   Task<> close();
 
-  // In any state: an id is taken from the start of a launch to the end of the kill.
+  // Sandboxes in every state: an id is in use from the start of its launch to the end of its kill.
   const Sandboxes& all() const { return sandboxes_; }
-  // Running or paused, else `not_found`.
+  // Finds a running or paused sandbox, or fails as `not_found`.
   Result<SandboxPtr> find(std::string_view id, std::string_view team = operator_team) const;
   const Listing& listing() const { return listing_; }
 
@@ -73,13 +73,13 @@ class Fleet {
   Task<Result<>> discard(SandboxPtr pooled);
   Task<Result<>> probe(const Sandbox& pooled);
   Task<Result<Change>> put(std::string id, std::string team, request::Register request, Duration ready_timeout);
-  // Waits for its turn, and runs the request to its last step.
+  // Locks the sandbox, and runs the request to its last step.
   Task<Result<Change>> apply(std::string id, Request request);
 
-  // The two halves of `apply`, for a caller with more to do in the same turn.
+  // The two halves of `apply`, for a caller with more to do under the same lock.
   Task<Result<Held>> hold(std::string id);
   Task<Result<>> run(const Held& held, const Request& request);
-  // Tries at once what is left of an earlier request, for the sake of one that needs a sound guest.
+  // Immediately retries any unfinished step of an earlier request, before a request that needs a healthy guest.
   Task<> settle(const Held& held);
 
  private:
@@ -112,7 +112,7 @@ class Fleet {
   Sandboxes sandboxes_;
   Listing listing_;
   Throttle inspections_;
-  // By id and address: tokens of ours that an agent may have taken, though its registration never came to an end.
+  // By id and address: tokens that an agent may have accepted during a registration that did not complete.
   std::map<std::pair<std::string, std::string>, std::string> unconfirmed_tokens_;
   TaskGroup timers_;
 };

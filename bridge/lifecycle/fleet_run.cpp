@@ -10,8 +10,8 @@
 namespace envd::bridge {
 namespace {
 
-// A repair that nobody has asked for holds the sandbox's turn, and will be tried again.
-constexpr Duration brief_patience = 1s;
+// A short timeout for a background repair, since it holds the sandbox's lock and will be retried anyway.
+constexpr Duration repair_timeout = 1s;
 
 void log_change(const SandboxRecord& before, const SandboxRecord& after) {
   if (before.state == State::running && after.state == State::paused) {
@@ -55,7 +55,7 @@ Task<Result<>> Fleet::run(const Held& held, const Request& request) {
 Task<> Fleet::settle(const Held& held) {
   if (!held.sandbox->needs_recovery()) co_return;
   const Request request = request::Recover();
-  (void)co_await run(held, request, held.record().reachable() ? brief_patience : options_.ready_timeout);
+  (void)co_await run(held, request, held.record().reachable() ? repair_timeout : options_.ready_timeout);
 }
 
 Task<Result<>> Fleet::resize(Sandbox& sandbox, const MachineSize& size) {
@@ -65,7 +65,7 @@ Task<Result<>> Fleet::resize(Sandbox& sandbox, const MachineSize& size) {
   co_return {};
 }
 
-// A paused guest's memory is on disk.
+// Updates the sandbox's reservation. A paused guest's memory is on disk, so it is not counted.
 void Fleet::recount(Sandbox& sandbox) {
   const SandboxRecord& record = sandbox.record();
   Resources resources = resources_of_sandbox(record.size);
@@ -73,7 +73,7 @@ void Fleet::recount(Sandbox& sandbox) {
   sandbox.reservation = {parts_.admission, record.team, resources};
 }
 
-// Admits what the request will add, and fetches the commands that would be lost with the guest or copied with it.
+// Reserves the resources that the request adds, and fetches the command journal before the guest is lost or copied.
 Task<Result<>> Fleet::prepare(Sandbox& sandbox, const Request& request) {
   using namespace request;
   if (sandbox.record().state == State::paused && is_one_of<Resume, Connect, Wake>(request)) {
@@ -99,12 +99,12 @@ Task<Result<>> Fleet::run_steps(const Held& held, const Request& request, Durati
   const Result<> begun = co_await commit(held.sandbox, transition);
   if (!begun && sandbox.record().state == State::starting && !sandbox.record().launched) forget(sandbox);
   CO_TRY(begun);
-  // What a caller asks for counts as use.
+  // A client's request resets the idle timeout.
   if (transition.must_save) sandbox.endpoint()->note_use();
 
   std::optional<Error> error = transition.error;
   while (transition.act) {
-    // An agent that was up a moment ago is not waited for as one that boots.
+    // An agent that was just running gets a shorter timeout than one that is booting.
     const bool is_repair = sandbox.record().reachable() && !sandbox.record().intent.proposal;
     const Duration limit = is_repair ? std::min(patience, options_.guest_timeout) : patience;
     Outcome outcome = co_await steps_.perform(sandbox, limit);
@@ -125,7 +125,7 @@ Task<Result<>> Fleet::run_steps(const Held& held, const Request& request, Durati
     }
     if (transition.error) error = transition.error;
   }
-  // Only an `initialize` attaches parked connections again.
+  // Only `initialize` reattaches parked connections, so abort any that are still parked.
   if (const auto& guest = sandbox.endpoint()->guest(); guest && guest->parking().is_parked())
     guest->parking().abandon();
   if (error) co_return *error;
@@ -136,10 +136,10 @@ Task<Result<>> Fleet::commit(const SandboxPtr& changed, const Transition& transi
   Sandbox& sandbox = *changed;
   const SandboxRecord& next = transition.record;
   const bool was_ending = sandbox.record().state == State::ending;
-  const bool is_news = next != sandbox.record() || !sandbox.saved;
-  // A restart undoes a start however far it had come, so the intent that was saved first covers all of its steps.
+  const bool needs_saving = next != sandbox.record() || !sandbox.saved;
+  // A restart undoes a start at any stage, so the first saved intent covers all of the start's steps.
   const bool is_covered = next.intent.step == Step::forget || (next.state == State::starting && !transition.must_save);
-  if (is_news && !is_covered) {
+  if (needs_saving && !is_covered) {
     const Result<> saved = co_await parts_.store.save(next);
     if (transition.must_save) CO_TRY(saved);
     sandbox.saved = static_cast<bool>(saved);
@@ -159,7 +159,7 @@ Task<Result<>> Fleet::commit(const SandboxPtr& changed, const Transition& transi
   co_return {};
 }
 
-// The registry comes first, so that a client whose stream is cut finds the sandbox gone when it asks why.
+// Update the registry before closing connections, so that a disconnected client that asks finds the sandbox gone.
 void Fleet::publish(const SandboxPtr& sandbox, bool reconnect) {
   const SandboxRecord& record = sandbox->record();
   const EndpointPtr& endpoint = sandbox->endpoint();
@@ -173,7 +173,7 @@ void Fleet::publish(const SandboxPtr& sandbox, bool reconnect) {
   if (!record.reachable()) {
     endpoint->replace_guest(nullptr);
   } else if (reconnect || !endpoint->guest()) {
-    endpoint->replace_guest(*steps_.guest_at(record.address));  // it was parsed when it came
+    endpoint->replace_guest(*steps_.guest_at(record.address));  // the address was validated on input
   }
 }
 

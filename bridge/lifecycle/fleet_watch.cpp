@@ -9,9 +9,9 @@
 namespace envd::bridge {
 namespace {
 
-constexpr int guest_timeouts_between_looks = 3;
-// Any caller can make a dial fail, and so bring a look forward.
-constexpr Duration least_between_looks = 1s;
+constexpr int guest_timeouts_between_checks = 3;
+// A rate limit, since any client can trigger an early health check by making a dial fail.
+constexpr Duration least_between_checks = 1s;
 
 }  // namespace
 
@@ -32,16 +32,16 @@ Task<> Fleet::watch(SandboxPtr sandbox, TimePoint last_look) {
   }
 }
 
-// Ends when a running guest is silent, and from time to time for a paused one, which cannot be probed. A registered
-// guest is its owner's to watch.
+// Ends when the guest needs inspecting: when a running one fails a probe, and periodically for a paused one, which
+// cannot be probed. A registered guest is never inspected; its owner monitors it.
 Task<Throttle::Slot> Fleet::until_suspect(SandboxPtr sandbox, TimePoint& last_look) {
   if (!sandbox->record().launched || !sandbox->record().visible()) co_await forever();
-  const Duration interval = guest_timeouts_between_looks * options_.guest_timeout;
+  const Duration interval = guest_timeouts_between_checks * options_.guest_timeout;
   const std::shared_ptr<Guest> guest = sandbox->endpoint()->guest();
   for (bool answers = true; answers;) {
     Task<> failed_dial = guest ? guest->until_unreachable() : forever();
     co_await first_of(sleep_until(last_look + interval), std::move(failed_dial));
-    co_await sleep_until(last_look + std::min(interval, least_between_looks));
+    co_await sleep_until(last_look + std::min(interval, least_between_checks));
     answers = false;
     if (guest) answers = static_cast<bool>(co_await parts_.agents.probe(*guest));
     if (answers) last_look = Clock::now();
@@ -51,7 +51,7 @@ Task<Throttle::Slot> Fleet::until_suspect(SandboxPtr sandbox, TimePoint& last_lo
   co_return std::move(slot);
 }
 
-// Silence proves nothing: the guest may be busy, or its agent restarting. Only the launcher knows that it is gone.
+// A failed probe proves nothing: the guest may be busy, or its agent restarting. Only the launcher can confirm an exit.
 Task<Result<>> Fleet::reconcile(std::string id, [[maybe_unused]] Throttle::Slot slot) {
   CO_TRY_LET(held, co_await hold(id));
   CO_TRY_LET(status, co_await steps_.inspect(held.record()));
@@ -68,7 +68,7 @@ Task<Result<>> Fleet::attend(SandboxPtr sandbox) {
   log::info("sandbox timed out", {{"sandboxID", sandbox->id()}});
   const Request request = request::Expire();
   Result<> expired = co_await run(held, request);
-  sandbox->endpoint()->note_use();  // one that could not be paused is not tried again at once
+  sandbox->endpoint()->note_use();  // if the pause failed, this delays the next attempt
   co_return std::move(expired);
 }
 

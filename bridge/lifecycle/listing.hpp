@@ -1,4 +1,4 @@
-// The sandboxes that callers can see, indexed so that neither a page nor a repeated create looks at all of them.
+// The visible sandboxes, indexed so that neither a list page nor a retried create scans all of them.
 #pragma once
 
 #include <map>
@@ -8,7 +8,7 @@
 
 namespace envd::bridge {
 
-// An item's place in the order of a list.
+// An item's sort key in a list.
 struct Place {
   Timestamp time;
   std::string id;
@@ -17,12 +17,12 @@ struct Place {
 
 class Listing {
  public:
-  // Both may be repeated.
+  // Both are idempotent.
   void add(const SandboxPtr& sandbox);
   void remove(const Sandbox& sandbox);
 
   const std::map<Place, SandboxPtr>& by_start() const { return by_start_; }
-  // Those that calls with this Idempotency-Key have made, oldest first.
+  // The sandboxes created with this Idempotency-Key, oldest first.
   std::vector<SandboxPtr> made_with(const std::string& team, const std::string& key) const;
 
  private:

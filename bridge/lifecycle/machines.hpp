@@ -1,4 +1,4 @@
-// Whatever boots and controls guests. launcher/ adapts the operator's program to this.
+// The interface for booting and controlling guests. launcher/ implements it with the operator's program.
 #pragma once
 
 #include <algorithm>
@@ -16,14 +16,14 @@ struct TemplateInfo {
   std::vector<std::string> names;  // its id, and then its aliases
   std::string build_id;
   MachineSize size;
-  std::string directory;  // where the launcher tells
+  std::string directory;  // if the launcher reports it
   Timestamp built_at;
   bool is_hand_made = true;
 };
 
-// The files of a template that the bridge has built. They stay for as long as this is held.
+// The files of a template that the bridge has built. They are not deleted while this object is held.
 struct BuildFiles {
-  // Cuts short any launch from them, which could otherwise wait minutes for the ready command.
+  // Aborts any launch from these files, which could otherwise wait minutes for the ready command.
   void abandon() {
     is_abandoned = true;
     abandoned.notify();
@@ -38,45 +38,46 @@ struct BuildFiles {
   Event abandoned;
 };
 
-// The launcher does not know these, and is given the directory. Their names hide the launcher's own.
+// Templates that the bridge built. The launcher does not know them, so it is given their directory. Their names shadow
+// the launcher's own.
 class BuiltTemplates {
  public:
   virtual ~BuiltTemplates() = default;
 
-  // Null if the name is left to the launcher.
+  // Returns null if the launcher should resolve the name.
   virtual Result<std::shared_ptr<BuildFiles>> locate(std::string_view reference, std::string_view team) = 0;
-  // By the operator's names for them.
+  // Lists them under the names that the operator would use.
   virtual std::vector<TemplateInfo> list() const = 0;
 };
 
 // How long a built template's start and ready commands may take.
 inline constexpr std::chrono::seconds build_ready_timeout = 10min;
 
-// What cannot be done is `unimplemented`, and has then changed nothing. Any other failure may have done all of its
-// work, or part. No call may be cancelled.
+// An unsupported call fails as `unimplemented`, and changes nothing. After any other failure, some or all of the work
+// may have been done. No call may be cancelled.
 class Machines {
  public:
   virtual ~Machines() = default;
 
   virtual Result<> check_present() const = 0;
-  // Whether the calls below heed a `keep_memory` that is false.
+  // Whether the calls below support `keep_memory = false`.
   virtual Task<bool> can_drop_memory() = 0;
 
-  // From the snapshot that the record's intent names, else from its template.
+  // Boots a guest from the snapshot that the record's intent names, or else from its template.
   virtual Task<Result<Launched>> create(SandboxRecord record) = 0;
-  // Succeeds however little of the guest exists.
+  // Succeeds even if the guest is partly created or already gone.
   virtual Task<Result<>> kill(std::string sandbox_id) = 0;
   virtual Task<Result<>> pause(std::string sandbox_id, bool keep_memory) = 0;
   // Leaves the guest running, whatever its state, unless it has exited.
   virtual Task<Result<GuestStatus>> resume(SandboxRecord record) = 0;
   virtual Task<Result<>> snapshot(std::string sandbox_id, std::string snapshot_id, bool keep_memory) = 0;
-  // Lets other nodes restore it.
+  // Makes the snapshot restorable on other nodes.
   virtual Task<Result<>> share_snapshot(std::string snapshot_id) = 0;
-  // Succeeds however little of the snapshot exists.
+  // Succeeds even if the snapshot is incomplete or already gone.
   virtual Task<Result<>> forget_snapshot(std::string snapshot_id) = 0;
   // Changes nothing.
   virtual Task<Result<GuestStatus>> status(std::string sandbox_id) = 0;
-  // The first that has a name is the one that it means.
+  // If several templates share a name, the first one wins.
   virtual Task<Result<std::vector<TemplateInfo>>> templates() = 0;
 };
 

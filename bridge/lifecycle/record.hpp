@@ -1,4 +1,4 @@
-// All that is known of a sandbox or a snapshot and outlives a restart. Plain data.
+// The persistent state of a sandbox or a snapshot. Plain data.
 #pragma once
 
 #include <cstdint>
@@ -12,7 +12,7 @@
 
 namespace envd::bridge {
 
-// Callers see only the middle two.
+// Clients see only `running` and `paused`.
 enum class State { starting, running, paused, ending };
 
 // The action that is under way, or that has failed and is to be tried again.
@@ -20,7 +20,7 @@ enum class Step {
   none,
   create,      // the launcher makes the guest
   initialize,  // the agent gets its token, settings, time and entropy
-  reregister,  // the same, for a changed registration that holds only if the agent takes it
+  reregister,  // like initialize, for a changed registration that applies only if the agent accepts it
   pause,
   expire,  // a pause at the deadline
   resume,
@@ -33,7 +33,7 @@ enum class Step {
 
 enum class EndReason { killed, timeout, crashed, failed_to_boot };
 
-// In state_format.cpp, as are the records' descriptions.
+// Defined in state_format.cpp, as are the records' `describe` methods.
 EnumType describe(State);
 EnumType describe(Step);
 EnumType describe(EndReason);
@@ -49,10 +49,10 @@ struct Timeout {
 };
 
 inline Resources resources_of_sandbox(const MachineSize& size) { return {1, size.memory_mb, size.disk_size_mb}; }
-// Of a snapshot or a warm template, which saves the memory too.
+// The resources of a snapshot or a warm template, whose disk usage includes the saved memory.
 inline Resources resources_of_image(const MachineSize& size) { return {.disk_mb = size.memory_mb + size.disk_size_mb}; }
 
-// What the caller chose about a sandbox's end. Times are seconds, and 0 is none.
+// The client's settings for when a sandbox ends. Times are in seconds, and 0 means none.
 struct Policy {
   std::int64_t lifetime = 0;  // what a resume grants; `never` if only idleness ends it
   std::int64_t idle_timeout = 0;
@@ -63,7 +63,7 @@ struct Policy {
   bool operator==(const Policy&) const = default;
 };
 
-// Tells a repeat of the call that made a sandbox from another call with the same key.
+// Distinguishes a retry of the call that created a sandbox from a different call with the same key.
 struct Idempotency {
   std::string key;
   std::string request_hash;  // empty in records of the first release
@@ -78,13 +78,13 @@ struct Intent {
   Step step = Step::none;
   std::string origin_id;    // the snapshot that is being restored
   std::string snapshot_id;  // the one that is being taken
-  std::string other_token;  // which the agent may hold in place of the record's
+  std::string other_token;  // a token that the agent may hold instead of the record's
   bool keep_memory = true;  // false to pause or snapshot the disk alone, or to resume by booting it
-  // The rest is not saved: after a restart, nobody waits for it.
+  // The fields below are not saved, since no client is waiting for the result after a restart.
   std::optional<Timeout> timeout;                 // starts when the guest is ready
-  std::optional<bool> auto_pause;                 // holds from then on
-  std::shared_ptr<const SandboxRecord> proposal;  // of Step::reregister
-  bool reset_connections = false;                 // once the proposal holds
+  std::optional<bool> auto_pause;                 // applied when the guest is ready
+  std::shared_ptr<const SandboxRecord> proposal;  // the new record, for Step::reregister
+  bool reset_connections = false;                 // once the agent accepts the proposal
 
   bool operator==(const Intent&) const = default;
   void describe(Fields& f);
@@ -104,8 +104,8 @@ struct SandboxRecord {
   std::string team{operator_team};
   State state = State::starting;
   Intent intent;
-  bool launched = false;  // by the launcher, which then also kills it
-  bool pooled = false;    // it waits in a warm pool, and nobody has been told of it
+  bool launched = false;  // the launcher created the guest, and so also kills it
+  bool pooled = false;    // waiting in a warm pool, and not visible to clients
   bool paused_without_memory = false;
   std::string address;
   std::string hostname;  // empty if the guest keeps its own
@@ -127,9 +127,9 @@ struct SandboxRecord {
   std::optional<End> end;
 
   bool visible() const { return state == State::running || state == State::paused; }
-  // Whether traffic can be sent to its guest. A rollback has none until it is done.
+  // Whether traffic can be sent to the guest. False during a rollback.
   bool reachable() const { return state == State::running && intent.origin_id.empty(); }
-  // Whether nothing is left to be done to it.
+  // Whether the sandbox has no pending step.
   bool settled() const { return intent.step == Step::none && (visible() || (pooled && state == State::starting)); }
   bool operator==(const SandboxRecord&) const = default;
   void describe(Fields& f);
@@ -138,10 +138,10 @@ struct SandboxRecord {
 struct SnapshotRecord {
   std::string id;
   std::string team{operator_team};
-  bool complete = false;  // otherwise it is being taken or deleted, or is a fork's, and is forgotten once unused
+  bool complete = false;  // false while being taken or deleted, and for a fork; then erased once unused
   std::string name;
   std::string sandbox_id;
-  std::string access_token;  // which the agent inside still holds, and which a restored copy is rotated from
+  std::string access_token;  // the token of the saved agent, needed to rotate it after a restore
   GuestSettings settings;
   NetworkRules network;
   Mounts mounts;

@@ -10,7 +10,7 @@
 
 namespace envd::bridge {
 
-// A record, and what matters beside it only while this process lives.
+// A sandbox's record, and its in-memory state that does not survive a restart.
 class Sandbox {
  public:
   explicit Sandbox(SandboxRecord record);
@@ -23,18 +23,18 @@ class Sandbox {
   // When it times out if nothing changes; TimePoint::max() is never. Activity extends the idle deadline without
   // notifying `updated`, so a timer reads this again when it fires.
   TimePoint deadline() const;
-  // The same by the wall clock.
+  // `deadline` as wall-clock time.
   std::optional<Timestamp> end_time() const;
 
   // Whether there is a step or a save to try again.
   bool needs_recovery() const { return !record_.settled() || !saved; }
 
   bool saved = true;
-  // What its record says. During a request that makes it grow, what it was admitted for.
+  // Matches the record, except during a request that grows the sandbox: then it holds the newly admitted size.
   Admission::Reservation reservation;
   std::vector<Usage> usage;  // oldest first
   Event updated;
-  // Held by whoever changes the sandbox, from the request to its last step.
+  // The sandbox's lock, held from the start of a request to its last step.
   Mutex turn;
 
  private:

@@ -7,7 +7,7 @@
 
 namespace envd::bridge {
 
-// Keeps the launcher from being told to forget a snapshot while a guest is restored from it.
+// Prevents a snapshot's deletion while a guest is restored from it.
 class Snapshots::Use {
  public:
   explicit Use(EntryPtr entry) : entry_(std::move(entry)) { ++entry_->users; }
@@ -54,7 +54,7 @@ Task<Result<>> Snapshots::reload() {
   co_return {};
 }
 
-// The fleet is redoing a rollback, and the sandbox's next turn comes when that is over.
+// Keeps the snapshot in use while the fleet redoes an interrupted rollback, by waiting for the sandbox's lock.
 Task<Result<>> Snapshots::keep_during_recovery(EntryPtr origin, std::string sandbox_id) {
   const Use use(std::move(origin));
   CO_TRY(co_await fleet_.hold(std::move(sandbox_id)));
@@ -114,7 +114,7 @@ Task<> Snapshots::discard_later(SnapshotRecord record) {
   (void)parts_.operations.start(discard(std::move(record)));
 }
 
-// The record is saved as not complete, which is how it stays for a fork.
+// Saves the record as incomplete, and takes the snapshot. A fork's record stays incomplete.
 Task<Result<SnapshotRecord>> Snapshots::capture(const Held& source, bool keep_memory) {
   co_await fleet_.settle(source);
   SnapshotRecord record;
@@ -129,12 +129,12 @@ Task<Result<SnapshotRecord>> Snapshots::capture(const Held& source, bool keep_me
   record.size = source.record().size;
   record.taken_at = Timestamp::now();
   const Request request = request::Snapshot{record.id, keep_memory};
-  CO_TRY(decide(source.record(), request, record.taken_at));  // a refusal should leave nothing to clean up
+  CO_TRY(decide(source.record(), request, record.taken_at));  // a dry run, so that a refusal leaves nothing to clean up
   CO_TRY(co_await parts_.store.save(record));
 
   const Result<> taken = co_await fleet_.run(source, request);
   if (taken) co_return std::move(record);
-  // A launcher that has no snapshots may not know how to forget one either.
+  // A launcher that does not support snapshots may not support forget-snapshot either.
   Result<> erased = taken.error();
   if (taken.error().code == Code::unimplemented) erased = co_await parts_.store.erase(record);
   if (!erased) (void)co_await discard(record);
@@ -182,32 +182,33 @@ Task<Result<>> Snapshots::amend(EntryPtr entry, SnapshotRecord record) {
 }
 
 Task<Result<>> Snapshots::remove(std::string id_or_name) {
-  CO_TRY_LET(doomed, co_await unlist(std::move(id_or_name)));
-  co_return co_await discard(doomed);
+  CO_TRY_LET(removed, co_await unlist(std::move(id_or_name)));
+  co_return co_await discard(removed);
 }
 
 Task<Result<Snapshots::EntryPtr>> Snapshots::unlist(std::string id_or_name) {
   const auto turn = co_await records_.take_turn();
   CO_TRY(turn);
-  CO_TRY_LET(doomed, entry(id_or_name));
-  // Older ones lose the name first, so that no crash leaves it with one of them.
+  CO_TRY_LET(removed, entry(id_or_name));
+  // Clear the name from older snapshots first, so that after a crash it cannot resolve to one of them.
   const auto listed = listed_;
   for (const auto& [id, other] : listed) {
     SnapshotRecord record = other->record;
-    if (record.team != doomed->record.team) continue;
-    if (record.name.empty() || record.name != doomed->record.name || record.taken_at >= doomed->record.taken_at)
+    if (record.team != removed->record.team) continue;
+    if (record.name.empty() || record.name != removed->record.name || record.taken_at >= removed->record.taken_at)
       continue;
     record.name.clear();
     CO_TRY(co_await amend(other, std::move(record)));
   }
-  SnapshotRecord record = doomed->record;
+  SnapshotRecord record = removed->record;
   record.complete = false;
-  const Result<> saved = co_await amend(doomed, std::move(record));
+  const Result<> saved = co_await amend(removed, std::move(record));
   if (records_.is_shared()) CO_TRY(saved);
-  // Deleting is how a full disk is emptied, so it goes on if need be. A crash would then list what is half gone.
-  if (!saved) log::warn("deleting a snapshot with its intent unsaved", {{"snapshotID", doomed->record.id}});
-  listed_.erase(doomed->record.id);
-  co_return doomed;
+  // Deleting is how a full disk is freed, so continue if the save failed. After a crash, a half-deleted snapshot may
+  // then be listed.
+  if (!saved) log::warn("deleting a snapshot with its intent unsaved", {{"snapshotID", removed->record.id}});
+  listed_.erase(removed->record.id);
+  co_return removed;
 }
 
 Task<Result<SandboxPtr>> Snapshots::restore(std::string id_or_name, SandboxRecord record, request::Create request) {

@@ -1,7 +1,7 @@
 // Snapshots and forks. As with the Fleet, these calls must not be cancelled.
 //
-// A snapshot's own life is short to tell: its record is saved before the launcher takes it, and is `complete` only
-// while it is listed. One that is not complete and that nobody uses is forgotten, now or after a restart.
+// A snapshot's record is saved before the launcher takes it, and is `complete` only while the snapshot is listed. An
+// incomplete snapshot is deleted once it is unused, now or after a restart.
 #pragma once
 
 #include <map>
@@ -24,25 +24,25 @@ class Snapshots {
   Snapshots(Fleet& fleet, FleetParts parts, Duration retry_interval)
       : fleet_(fleet), parts_(parts), retry_interval_(retry_interval) {}
 
-  // After the fleet's.
+  // Call after Fleet::recover.
   Result<> recover();
-  // Catches up with other nodes.
+  // Reloads the snapshots that other nodes have changed.
   Task<Result<>> refresh() { return records_.refresh(); }
-  // If the store keeps nothing, has the launcher forget them all.
+  // If the store is not durable, has the launcher delete all snapshots.
   Task<> close();
 
   std::vector<const SnapshotRecord*> all() const;
   // A name means the newest snapshot that was given it.
   const SnapshotRecord* find(std::string_view id_or_name, std::string_view team = operator_team) const;
-  // The same, or `not_found`.
+  // Like `find`, but returns the id, or fails as `not_found`.
   Result<std::string> id_of(std::string_view id_or_name, std::string_view team) const;
 
   Task<Result<SnapshotRecord>> take(std::string sandbox_id, std::string name, bool keep_memory = true);
-  // Its name goes with it: older snapshots that had the same one are left with their ids.
+  // Older snapshots with the same name lose that name, and remain reachable by id.
   Task<Result<>> remove(std::string id_or_name);
   Task<Result<SandboxPtr>> restore(std::string id_or_name, SandboxRecord record, request::Create request);
   Task<Result<>> roll_back(std::string sandbox_id, std::string id_or_name, std::optional<NetworkRules> network = {});
-  // One snapshot, restored side by side and then forgotten. The source is let go before the restores.
+  // Takes one snapshot, restores the copies concurrently, and deletes it. The source is unlocked before the restores.
   Task<Result<std::vector<Result<SandboxPtr>>>> fork(std::string sandbox_id, ForkRequest request);
 
  private:

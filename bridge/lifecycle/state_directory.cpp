@@ -31,7 +31,7 @@ Result<> make_directories(const std::string& path, mode_t mode) {
 
 void report_unusable(const std::string& path, const Error& error) {
   post_to_loop([] { ++metrics().unusable_state_files; });
-  // What could not be read, or comes from a later release, may be sound.
+  // Only a damaged file is renamed. One that could not be read, or that a later release wrote, may be valid.
   const bool damaged = error.os_error == 0 && error.code != Code::unimplemented;
   const std::string aside = path + ".damaged";
   if (damaged && ::rename(path.c_str(), aside.c_str()) == 0) {
@@ -79,7 +79,7 @@ Result<> append_line(const std::string& directory, std::string line, std::size_t
   const std::string path = directory + event_file;
   TRY_LET(file, open_at(AT_FDCWD, path, O_RDWR | O_CREAT | O_APPEND, 0600));
   const off_t size = ::lseek(file.get(), 0, SEEK_END);
-  // A line that a crash or a full disk cut short must not spoil this one.
+  // Terminate a partial last line, left by a crash or a full disk, so that it does not corrupt this one.
   if (char last = 0; ::pread(file.get(), &last, 1, size - 1) == 1 && last != '\n') line.insert(0, "\n");
   TRY(write_all(file.get(), line + "\n"));
   const bool is_full = static_cast<std::size_t>(size) + line.size() >= limit;
@@ -108,7 +108,7 @@ Task<Result<>> write(std::string_view directory, std::string_view folder, std::s
 }  // namespace
 
 Result<Fd> StateDirectory::lock(const std::string& directory) {
-  // The directories above may come to hold what other accounts need, as /var/lib/envd holds templates.
+  // Mode 0755, since parent directories may later hold files that other users need, such as templates in /var/lib/envd.
   TRY(make_directories(directory, 0755));
   TRY(make_directories(fmt::format("{}/{}", directory, sandbox_folder), 0700));
   TRY(make_directories(fmt::format("{}/{}", directory, snapshot_folder), 0700));
@@ -128,7 +128,7 @@ Result<std::vector<SnapshotRecord>> StateDirectory::load_snapshots() {
   TRY_LET(records, load_all<SnapshotRecord>(directory_, snapshot_folder));
   if (shared_.empty()) return std::move(records);
   TRY(make_directories(fmt::format("{}/{}", shared_, snapshot_folder), 0700));
-  // A crash between the two writes of `save_shared` has left both.
+  // A crash between the two writes of `save_shared` leaves a local and a shared copy. Drop the local one.
   std::erase_if(records, [this](const SnapshotRecord& record) {
     const auto path_in = [&](std::string_view top) {
       return fmt::format("{}/{}/{}.json", top, snapshot_folder, record.id);

@@ -8,7 +8,7 @@ namespace envd::bridge {
 // A file for each sandbox and snapshot, synced before a write returns. Events are appended to one more, unsynced.
 class StateDirectory final : public Store {
  public:
-  // Makes the directory if need be, and keeps other bridges out for as long as any process has the descriptor.
+  // Creates the directory if needed, and locks out other bridges for as long as any process holds the descriptor.
   static Result<Fd> lock(const std::string& directory);
   // At least the newest `event_bytes` of events are kept, and at most twice that.
   StateDirectory(std::string directory, std::string shared_directory, std::size_t event_bytes)

@@ -8,7 +8,7 @@ namespace envd::bridge {
 
 inline std::string to_state_file(const SandboxRecord& record) { return write_state_file(record); }
 inline std::string to_state_file(const SnapshotRecord& record) { return write_state_file(record); }
-// As read_state_file, with the checks of what is in it.
+// Like read_state_file, but also validates the record.
 Result<> from_state_file(std::string_view text, SandboxRecord& record);
 inline Result<> from_state_file(std::string_view text, SnapshotRecord& record) { return read_state_file(text, record); }
 

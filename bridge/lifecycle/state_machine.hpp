@@ -29,8 +29,8 @@ namespace request {
 struct Create {
   Timeout timeout;
   std::optional<SnapshotRecord> origin;
-  std::optional<NetworkRules> network;  // in place of the origin's
-  MachineSize expected_size;            // for admission, until the launcher tells
+  std::optional<NetworkRules> network;  // overrides the origin's rules
+  MachineSize expected_size;            // for admission, until the launcher reports the real size
 };
 // For a pooled sandbox, which becomes what `wanted` asks for.
 struct Claim {
@@ -58,23 +58,23 @@ struct Kill {};
 struct Pause {
   bool keep_memory = true;
 };
-// With no timeout, it gets the one that it was made with.
+// With no timeout, the sandbox gets the one that it was created with.
 struct Resume {
   std::optional<Timeout> timeout;
   std::optional<bool> auto_pause;
   bool keep_memory = true;
 };
-// Resumes it if it is paused, and otherwise extends its life.
+// Resumes the sandbox if it is paused, and otherwise extends its timeout.
 struct Connect {
   std::optional<Timeout> timeout;
   bool keep_memory = true;
 };
-// Traffic has come for it.
+// Resumes a paused sandbox because traffic has arrived for it.
 struct Wake {};
 struct SetTimeout {
   Timeout timeout;
 };
-// The same, unless that would bring its end nearer.
+// Like SetTimeout, but never shortens the timeout.
 struct Extend {
   Timeout timeout;
 };
@@ -91,10 +91,10 @@ struct Snapshot {
 };
 struct RollBack {
   SnapshotRecord origin;
-  std::optional<NetworkRules> network;  // in place of the sandbox's
+  std::optional<NetworkRules> network;  // overrides the sandbox's rules
 };
 
-// The bridge's own.
+// Requests that the bridge makes itself.
 struct Expire {};
 struct Recover {};
 struct Reconcile {
@@ -131,19 +131,19 @@ struct Transition {
   bool must_save = false;
   // Whether open requests to the guest must end.
   bool cut_connections = false;
-  // Whether the VMM has reset its sockets. Parked connections outlive that.
+  // Whether the VMM has reset its sockets. Parked connections survive that.
   bool sockets_reset = false;
   std::optional<LifecycleEvent> event;
-  // For the caller, once no step is left. A later one takes its place.
+  // Returned to the client after the last step. A later transition's error replaces it.
   std::optional<Error> error;
 };
 
 // An error is a refusal, and nothing has changed.
 Result<Transition> decide(const SandboxRecord& record, const Request& request, Timestamp now);
-// Not for a `forget` that is done: there is no record after that.
+// Do not call this after a successful `forget` step: the record no longer exists.
 Transition advance(const SandboxRecord& record, const Outcome& outcome, Timestamp now);
 
-// When it times out if nothing changes, idleness apart.
+// When the sandbox times out if nothing changes, ignoring the idle timeout.
 std::optional<Timestamp> fixed_end(const SandboxRecord& record);
 
 }  // namespace envd::bridge

@@ -58,7 +58,7 @@ Task<Result<Outcome>> Steps::attempt(const Sandbox& sandbox, Duration patience) 
   return outcome_of(nothing());
 }
 
-// While the agent is awaited, the launcher is asked whether there is still a guest to wait for.
+// While waiting for the agent, polls the launcher to detect that the guest has exited.
 Task<Result<Outcome>> Steps::initialize(const Sandbox& sandbox, Duration patience) {
   const SandboxRecord& record = sandbox.record();
   const SandboxRecord& subject = record.intent.proposal ? *record.intent.proposal : record;
@@ -68,10 +68,10 @@ Task<Result<Outcome>> Steps::initialize(const Sandbox& sandbox, Duration patienc
     guest = std::move(other);
   }
 
-  // A guest that was judged when it came is not judged again at a resume or a repair.
+  // Support for network rules and mounts is required only of a new guest, and not again at a resume or a repair.
   const bool is_new = record.state == State::starting || record.intent.proposal || !record.intent.origin_id.empty();
   const Mounts& mounts = subject.access.mounts;
-  // A snapshot has the mounts of its time, which this sandbox may not be meant to have.
+  // A restored guest has the mounts from when the snapshot was taken, which may need removing.
   const bool concerns_mounts = !mounts.empty() || !record.access.mounts.empty() || !record.intent.origin_id.empty();
   const Initialization request{subject.access.access_token,
                                subject.intent.other_token,
@@ -111,8 +111,8 @@ Task<Result<Outcome>> Steps::pause(const Sandbox& sandbox) {
   Result<> paused;
   if (guest && !keep_memory) paused = co_await agents_.freeze_filesystem(*guest, record.access.access_token);
   if (!paused) {
-    // Unwritten files would be lost with the memory. But the guest may be silent because a bridge that then crashed
-    // has paused it, and at a deadline there is nobody to refuse.
+    // The filesystem was not flushed, so dropping the memory would lose data. Keep the memory instead of failing if a
+    // bridge that crashed had paused the guest already, or if this is a timeout, with no client to get the error.
     const Result<GuestStatus> status = co_await machines_.status(record.id);
     keep_memory = record.intent.step == Step::expire || (status && status->state == GuestStatus::State::paused);
     if (keep_memory) paused = {};

@@ -13,9 +13,9 @@ class Steps {
   Steps(Machines& machines, Agents& agents, Store& store, Duration guest_timeout)
       : machines_(machines), agents_(agents), store_(store), guest_timeout_(guest_timeout) {}
 
-  // `patience` is how long an agent may take to come up. An exception is an outcome like any other failure.
+  // `patience` is the timeout for the agent to become ready. An exception is returned as an Error outcome.
   Task<Outcome> perform(const Sandbox& sandbox, Duration patience);
-  // A launcher with no `status` can only be asked with `resume`, which is for a guest that ought to run.
+  // Gets the guest's status. If the launcher has no `status` verb, uses `resume`, but only for a running sandbox.
   Task<Result<GuestStatus>> inspect(const SandboxRecord& record);
   Result<std::shared_ptr<Guest>> guest_at(std::string_view address) const;
 

@@ -8,8 +8,8 @@
 
 namespace envd::bridge {
 
-// What outlives a restart. A write that fails has changed nothing. Callers keep the writes of one record in order, and
-// those of events too. This class itself keeps nothing, and serves a bridge with no state directory.
+// Persistent storage. A write that fails has changed nothing. Callers must serialize the writes of one record, and
+// those of events. This base class stores nothing, and is used by a bridge with no state directory.
 class Store {
  public:
   virtual ~Store() = default;
@@ -19,8 +19,8 @@ class Store {
   // For start-up; they block.
   virtual Result<std::vector<SandboxRecord>> load_sandboxes() { return std::vector<SandboxRecord>(); }
   virtual Result<std::vector<SnapshotRecord>> load_snapshots() { return std::vector<SnapshotRecord>(); }
-  // In a cluster, a snapshot's record is shared for as long as it is complete, and `load_snapshots` leaves it out.
-  // This is the file that orders changes to those, or empty outside a cluster.
+  // In a cluster, the records of complete snapshots are in the shared directory, and `load_snapshots` omits them.
+  // Returns the path of their lock and version file, or an empty string outside a cluster.
   virtual std::string shared_snapshots_version() const { return {}; }
   virtual Task<Result<std::vector<SnapshotRecord>>> load_shared_snapshots() { co_return std::vector<SnapshotRecord>(); }
   // Lines, oldest first. Some may have been cut by a crash.

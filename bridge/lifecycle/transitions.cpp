@@ -11,7 +11,7 @@ namespace {
 constexpr std::size_t longest_reason = 512;
 constexpr std::size_t longest_console = 4096;
 
-// A guest wrote the console, and SDKs print errors on terminals.
+// The console text is escaped, since the guest controls it and SDKs print errors on terminals.
 std::string describe_exit(const GuestStatus& status) {
   std::string text = status.reason.empty() ? "" : ": " + printable(status.reason.substr(0, longest_reason));
   std::string_view console = trim(status.console);
@@ -40,7 +40,7 @@ Transition act(SandboxRecord record, Step step) {
 Transition retry_later(SandboxRecord record) { return {.record = std::move(record)}; }
 
 Transition settle(SandboxRecord record) {
-  // A pause may overtake the repair of a rotation, and then only the resume can finish that.
+  // A pause may happen before an interrupted token rotation is repaired. Keep the other token for the resume.
   record.intent = {.other_token = record.state == State::paused ? record.intent.other_token : ""};
   return {.record = std::move(record)};
 }
@@ -92,7 +92,7 @@ Transition failing(Transition transition, Error error) {
 }
 
 void start_timeout(SandboxRecord& record, Timeout timeout, Timestamp now) {
-  // An idle timeout of 0 means "now", and leaves the one that a resume would start again.
+  // An idle timeout of 0 expires now, and leaves the stored idle timeout unchanged for the next resume.
   const bool counts_idleness = timeout.idle && timeout.seconds != 0;
   if (counts_idleness) {
     record.policy.idle_timeout = std::max<std::int64_t>(timeout.seconds, 0);

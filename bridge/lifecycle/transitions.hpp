@@ -1,4 +1,4 @@
-// The moves that `decide` and `advance` are both made of.
+// The building blocks of transitions, shared by `decide` and `advance`.
 #pragma once
 
 #include "bridge/lifecycle/state_machine.hpp"
@@ -12,9 +12,9 @@ Transition retry_later(SandboxRecord record);
 Transition settle(SandboxRecord record);
 // The guest is ready, and callers may see it.
 Transition start_running(SandboxRecord record, Timestamp now);
-// From here on the sandbox is in no list, and its guest is killed.
+// Removes the sandbox from lists, and kills its guest.
 Transition end(SandboxRecord record, EndReason reason, std::string message, Timestamp now);
-// The same, when the launcher says that the guest has exited.
+// Like `end`, for a guest that the launcher reports as exited.
 Transition lose_guest(const SandboxRecord& record, const GuestStatus& status, Timestamp now);
 
 Transition saved(Transition transition);

@@ -17,7 +17,7 @@ bool fits(const MachineSize& wanted, const MachineSize& size) {
 }
 
 bool is_outdated(const SandboxRecord& guest, const std::vector<TemplateInfo>& templates) {
-  if (guest.build_id.empty()) return false;  // its launcher does not tell
+  if (guest.build_id.empty()) return false;  // the launcher reports no build id
   const TemplateInfo* current = named(templates, guest.template_id);
   return !current || current->build_id != guest.build_id;
 }
@@ -31,7 +31,7 @@ void WarmPools::start(const PoolSizes& sizes) {
 
 Task<> WarmPools::close() {
   upkeep_.cancel();
-  // These first, since a guest that is still starting may take minutes.
+  // Discard the ready guests first, since one that is still starting may take minutes.
   for (const auto& [name, pool] : pools_) {
     for (const SandboxPtr& guest : pool.guests) (void)parts_.operations.start(fleet_.discard(guest));
   }
@@ -56,14 +56,14 @@ Task<Result<SandboxPtr>> WarmPools::create(SandboxRecord record, request::Create
     const Resources wanted = resources_of_sandbox(pool->guests.front()->record().size);
     CO_TRY_LET(admitted, co_await parts_.admission.admit_within_team(record.team, wanted));
     reservation = std::move(admitted);
-    if (!pool_for(record)) reservation = {};  // others were faster
+    if (!pool_for(record)) reservation = {};  // other creates emptied the pool
   }
   if (Pool* const pool = pool_for(record)) {
     const SandboxPtr guest = pool->guests.front();
     pool->guests.pop_front();
     const request::Claim claim{record, request};
     Result<SandboxPtr> claimed = co_await fleet_.claim(guest, claim, std::move(reservation));
-    // Only now, since starting its successor would slow this call. The pools may have been closed meanwhile.
+    // Refill only now, since booting a replacement would slow this call. The pools may have been closed meanwhile.
     if (const auto same = pools_.find(record.template_id); same != pools_.end()) same->second.shrunk.notify();
     if (claimed) co_return std::move(claimed);
     log::warn("a pooled guest failed",
@@ -79,7 +79,7 @@ PoolSizes WarmPools::ready() const {
   return sizes;
 }
 
-// One at a time, so that filling a pool leaves the host to the sandboxes that are in use.
+// Boots one guest at a time, so that filling a pool does not slow the sandboxes in use.
 Task<> WarmPools::keep_full(std::string name, std::size_t size) {
   Pool& pool = pools_[name];
   const SandboxRecord record{.pooled = true, .template_id = name};
@@ -103,7 +103,7 @@ Task<> WarmPools::keep_sound() {
     co_await sleep_for(interval_);
     const auto templates = co_await parts_.operations.start(parts_.machines.templates());
     for (auto& [name, pool] : pools_) {
-      const std::deque<SandboxPtr> guests = pool.guests;  // some are claimed meanwhile
+      const std::deque<SandboxPtr> guests = pool.guests;  // a copy, since guests may be claimed meanwhile
       for (const SandboxPtr& guest : guests) {
         if (parts_.admission.is_draining) {
           discard(pool, guest, "the node is draining");

@@ -1,7 +1,7 @@
-// Guests that are started before anyone asks for them.
+// Pools of guests that are booted in advance.
 //
 // A pooled guest is a sandbox of the fleet that stays in State::starting. So it is in no list, and a restart kills it
-// like any other start that was cut short.
+// like any other interrupted start.
 #pragma once
 
 #include <deque>
@@ -17,16 +17,16 @@ using PoolSizes = std::map<std::string, std::size_t, std::less<>>;
 
 class WarmPools {
  public:
-  // Every `interval`, pooled guests that are silent or whose template has changed are replaced.
+  // Every `interval`, pooled guests that are unresponsive or whose template has changed are replaced.
   WarmPools(Fleet& fleet, FleetParts parts, Duration interval) : fleet_(fleet), parts_(parts), interval_(interval) {}
 
-  // After the fleet's recovery.
+  // Call after Fleet::recover.
   void start(const PoolSizes& sizes);
   Task<> close();
 
   // As Fleet::create, but with a pooled guest if one fits.
   Task<Result<SandboxPtr>> create(SandboxRecord record, request::Create request);
-  // How many each holds now.
+  // The number of ready guests in each pool.
   PoolSizes ready() const;
 
  private:
@@ -35,7 +35,7 @@ class WarmPools {
     Event shrunk;
   };
 
-  // Null unless it has a guest that fits.
+  // Returns null unless the template's pool has a guest of the requested size.
   Pool* pool_for(const SandboxRecord& record);
   Task<> keep_full(std::string name, std::size_t size);
   Task<> keep_sound();

@@ -13,10 +13,10 @@ namespace {
 constexpr Duration shortest_pause = 1s;
 constexpr Duration longest_pause = 30s;
 constexpr Duration between_first_fetches = 2ms;
-// A kill or a pause waits for the first, and nobody for the second.
+// Timeouts for a fetch that delays a kill or a pause, and for one in the background.
 constexpr Duration callers_limit = 1s;
 constexpr Duration background_limit = 10s;
-// More than an honest agent's journal holds.
+// More pages than a well-behaved agent's journal holds.
 constexpr int most_pages = 8;
 constexpr std::size_t longest_name = 128;
 
@@ -100,10 +100,10 @@ Task<bool> CommandCollector::fetch(Endpoint& sandbox, Followed& followed) {
   const Counted counted(fetches_);
   const TimePoint asked = Clock::now();
   const Timestamp now = Timestamp::now();
-  // Whoever follows the log has seen all up to the last fetch, and asks for what is at least 1 ms later.
+  // A client that tails the log requests entries from 1 ms after the last fetch, so date no new entry before that.
   const Duration oldest = std::max<Duration>(asked - sandbox.commands_fetched_at - 1ms, 0s);
   const std::string token = sandbox.access().access_token;
-  // The last request only confirms the one before, so an answer that is lost loses no entry.
+  // Each request acknowledges the previous page with its receipt, so a lost response loses no entry.
   for (int pages = 0; pages < most_pages; ++pages) {
     const std::string target = "/journal?receipt=" + http::percent_encode(sandbox.journal_receipt);
     const auto answer =

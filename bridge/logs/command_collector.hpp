@@ -10,14 +10,14 @@ class CommandCollector {
  public:
   explicit CommandCollector(SandboxLogs& logs) : logs_(logs) {}
 
-  // A request may have started a command. The agent is asked soon, and then now and again until it runs none.
+  // Call when a request may have started a command. Polls the agent soon, and then with backoff until no command runs.
   void follow(const EndpointPtr& sandbox);
-  // The same for those that a restart has found, without asking all at once.
+  // Like `follow`, for the sandboxes recovered at start-up. The polls are staggered.
   void follow_in_turn(std::vector<EndpointPtr> sandboxes);
-  // Asks now, if it may have run any, and gives up on a guest that is slow.
+  // Fetches the journal now, with a short timeout, if the sandbox may have run any command.
   Task<> collect(EndpointPtr sandbox);
 
-  // For a reload: what this process fetched after that would be lost with it.
+  // Stops fetching for a reload, since entries that this process fetched afterwards would be lost.
   Task<> suspend();
   void resume() { is_suspended_ = false; }
 
@@ -30,7 +30,7 @@ class CommandCollector {
 
   std::shared_ptr<Followed> start_following(const EndpointPtr& sandbox);
   Task<> keep_collecting(EndpointPtr sandbox, std::shared_ptr<Followed> followed);
-  // Gives whether there may be more later.
+  // Returns whether there may be more entries later.
   Task<bool> fetch(Endpoint& sandbox, Followed& followed);
 
   SandboxLogs& logs_;

@@ -18,7 +18,7 @@ constexpr std::size_t block_size = 4096;
 constexpr std::size_t most_in_memory = 8 << 20;
 constexpr Duration batch_time = 100ms;
 
-// A small file takes a block too, and this also bounds the number of logs.
+// Rounds up to whole blocks, as the disk does. That also bounds the number of logs.
 std::size_t on_disk(std::size_t size) { return (size + block_size - 1) / block_size * block_size; }
 
 void keep_newer_half(std::string& text) {
@@ -30,14 +30,14 @@ struct Append {
   std::string sandbox_id;
   std::string path;
   std::string text;
-  std::size_t size = 0;  // of the file afterwards
+  std::size_t size = 0;  // the file's size after the append
 };
 
 Result<> perform(Append& append) {
   TRY_LET(file, open_at(AT_FDCWD, append.path, O_RDWR | O_CREAT | O_APPEND, 0600));
   const off_t end = ::lseek(file.get(), 0, SEEK_END);
   append.size = static_cast<std::size_t>(end);
-  // A line that a crash or a full disk cut short must not spoil the next.
+  // Terminate a partial last line, left by a crash or a full disk, so that it does not corrupt the next one.
   if (char last = 0; ::pread(file.get(), &last, 1, end - 1) == 1 && last != '\n') append.text.insert(0, "\n");
   if (append.size + append.text.size() <= SandboxLogs::largest_log) {
     append.size += append.text.size();
@@ -94,7 +94,7 @@ void SandboxLogs::drop_old() {
 }
 
 void SandboxLogs::add(const Endpoint& sandbox, const SandboxLogEntry& entry) {
-  // A registered guest's id may come to be another team's.
+  // Another team may reuse a registered guest's id, and must not see the old log.
   if (const auto known = by_id_.find(sandbox.id()); known != by_id_.end() && known->second->team != sandbox.team)
     drop(known->second);
   if (!by_id_.contains(sandbox.id())) by_id_[sandbox.id()] = logs_.insert(logs_.end(), {sandbox.id(), sandbox.team});
@@ -131,8 +131,8 @@ Task<> SandboxLogs::flush() {
     appends.push_back({id, path_of(log)});
     appends.back().text.swap(log.unwritten);
   }
-  auto job = [doomed = std::exchange(doomed_paths_, {}), batch = std::move(appends)]() mutable {
-    for (const std::string& path : doomed) ::unlink(path.c_str());
+  auto job = [to_remove = std::exchange(doomed_paths_, {}), batch = std::move(appends)]() mutable {
+    for (const std::string& path : to_remove) ::unlink(path.c_str());
     for (Append& append : batch) {
       if (const Result<> done = perform(append); !done)
         log::error("cannot write a sandbox's log", {{"sandboxID", append.sandbox_id}, {"error", done.error().message}});

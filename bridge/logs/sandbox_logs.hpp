@@ -22,8 +22,8 @@ struct SandboxLogEntry {
   }
 };
 
-// A log that outgrows its bound loses its older half. Past the bound on all of them, or after seven days, the log that
-// was written longest ago goes. Lines are written in batches, and are not synced.
+// A log that exceeds `largest_log` loses its older half. The least recently written log is deleted when the total
+// exceeds the limit, or after seven days. Lines are written in batches, without fsync.
 class SandboxLogs {
  public:
   static constexpr std::size_t largest_log = 256 << 10;
@@ -38,7 +38,7 @@ class SandboxLogs {
   // Oldest first. `not_found` unless there is a log that the team may see.
   Task<Result<std::vector<SandboxLogEntry>>> read(std::string sandbox_id, std::string team);
 
-  // Writes what has been added. Until `resume` no more is written, so that another process may take the files over.
+  // Flushes pending lines, and writes no more until `resume`, so that another process can take over the files.
   Task<> suspend();
   void resume();
 
@@ -48,7 +48,7 @@ class SandboxLogs {
     std::string team;
     std::int64_t written_at = 0;  // in Unix seconds
     std::size_t size = 0;
-    std::string unwritten;  // with no directory, all of it
+    std::string unwritten;  // the whole log, if there is no directory
   };
   using Logs = std::list<Log>;
 

@@ -1,4 +1,4 @@
-// What a build has said. Callers page through it by position, so entries are only ever appended.
+// A build's log. Clients page through it by offset, so entries are only ever appended.
 #pragma once
 
 #include <string>
@@ -31,9 +31,9 @@ class BuildLog {
   static BuildLog load(const std::string& path);
   Result<> save(const std::string& path) const;
 
-  // Past the bound, only errors are kept.
+  // Past the size limit, only errors are kept.
   void add(const LogEntry& entry);
-  // Gives the message, which names the step.
+  // Adds an error entry, and returns its message, which names the step.
   std::string add_failure(std::string_view cause, const std::string& step);
   const std::vector<LogEntry>& entries() const { return entries_; }
 

@@ -28,7 +28,7 @@ Task<> for_each_line(Fd pipe, std::function<void(std::string_view)> visit) {
   }
 }
 
-// The end of its input stops the builder, so a bridge that crashes stops it too.
+// EOF on stdin stops the builder, so it also stops if the bridge crashes.
 Task<> supervise(Fd pipe, std::string request, Task<> cancellation) {
   auto input = std::make_unique<Stream>(std::move(pipe));
   request += '\n';
@@ -63,7 +63,7 @@ Task<Result<>> run_builder(std::string program, std::string verb, std::string re
   reading.start();
 
   co_await first_of(child.exited(), supervise(std::move(in.write), std::move(request), std::move(cancellation)));
-  child.kill();  // and whatever it has left in its group, which may hold the pipes
+  child.kill();  // the whole process group, since leftover children may hold the pipes
   co_await child.exited();
   co_await within(time_to_clean_up, std::move(reading));
   if (child.reap() != 0) co_return Error(Code::internal, failure);

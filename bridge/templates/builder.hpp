@@ -22,7 +22,7 @@ struct BuilderJob {
   std::string egress_proxy;
   std::string team;
   std::string output;
-  std::string uploads;  // a file's path, less its hash
+  std::string uploads;  // a path prefix, to which a file's hash is appended
   std::string base_directory;
   std::string source_directory;
   MachineSize size;
@@ -43,7 +43,7 @@ struct BuilderRequest {
   std::string directory;
   std::string launcher;
   std::string bridge;
-  std::optional<BuilderJob> job;  // `sweep` has none
+  std::optional<BuilderJob> job;  // not set for the `sweep` verb
 
   void describe(Fields& f) {
     f.add("directory", directory).add("launcher", launcher).add("bridge", bridge);

@@ -16,7 +16,7 @@ constexpr Duration between_sweeps = 10min;
 constexpr Duration between_log_saves = 1s;
 constexpr std::string_view superseded = "a newer one has been started";
 
-// Taken at the start: after an upgrade, the link names a file that is gone.
+// Cached at start-up: after a package upgrade, /proc/self/exe names a deleted file.
 const std::string& own_program() {
   static const std::string path = std::filesystem::read_symlink("/proc/self/exe");
   return path;
@@ -103,7 +103,7 @@ Task<Result<>> Builds::start(std::string template_id, std::string build_id, Reci
   const TemplateRecord* known = catalog_.find(template_id, operator_team);
   if (const BuildRecord* build = known ? known->build(build_id) : nullptr;
       build && build->status == BuildStatus::waiting) {
-    // It is busy if a repeat of this call has been faster.
+    // The lock is already held if a retry of this call started the build first.
     Result<FileLock> lock = co_await FileLock::take(catalog_.lock_path(build_id), FileLock::Mode::exclusive, 2s);
     if (!lock && lock.error().code != Code::unavailable) co_return lock.error();
     if (lock) job->lock.emplace(std::move(*lock));
@@ -122,7 +122,7 @@ Task<Result<>> Builds::start(std::string template_id, std::string build_id, Reci
     build->updated_at = Timestamp::now();
     job->build = *build;
     job->team = record.team;
-    // One on another node runs on, but will not get its tags.
+    // A superseded build on another node keeps running, but is marked as failed so that it does not get its tags.
     for (BuildRecord& other : record.builds) {
       if (other.status == BuildStatus::building && other.id != build_id && !jobs_.contains(other.id) &&
           wants_same_tag(other, *build))
@@ -225,7 +225,7 @@ Task<Result<>> Builds::attempt(Job& job) {
   co_return co_await catalog_.change(job.template_id, publish);
 }
 
-// Other nodes read the file, so it is complete before the record says that the build has ended.
+// Other nodes read the log file, so it must be complete before the record says that the build has ended.
 Task<> Builds::save_log(Job& job) {
   const Mutex::Lock turn = co_await job.saving.lock();
   if (std::exchange(job.saved_entries, job.log->entries().size()) == job.log->entries().size()) co_return;
@@ -234,7 +234,7 @@ Task<> Builds::save_log(Job& job) {
   if (!outcome) log::warn("cannot save a build's log", {{"buildID", job.build.id}, {"error", outcome.error().message}});
 }
 
-// So that a bridge that has crashed can tell how far the build got.
+// Saves the log periodically, so that after a crash it shows how far the build got.
 Task<> Builds::keep_log_saved(Job& job) {
   while (!job.has_ended) {
     co_await within(between_log_saves, job.ended.next());
@@ -274,7 +274,7 @@ Task<> Builds::clean_up_after_builder() {
 
 Task<> Builds::sweep() {
   co_await catalog_.sweep();
-  // The launcher then drops its own copies.
+  // Listing its templates makes the launcher drop its own copies of the deleted builds.
   (void)co_await parts_.operations.start(parts_.machines.templates());
 }
 
@@ -287,7 +287,7 @@ Task<> Builds::keep_swept() {
 
 Task<std::shared_ptr<const BuildLog>> Builds::log_of(std::string build_id) {
   if (const auto job = jobs_.find(build_id); job != jobs_.end()) co_return job->second->log;
-  // One that runs on another node is still growing.
+  // Skip the cache in a cluster, since the log of a build on another node may still be growing.
   if (last_log_.first == build_id && !catalog_.is_shared()) co_return last_log_.second;
   auto load = [path = catalog_.path("logs", build_id)] { return BuildLog::load(path); };
   BuildLog log = co_await blocking(load);

@@ -1,4 +1,4 @@
-// Runs builds: the builder makes the files, a first guest makes them warm, and then the tags move.
+// Runs builds: the builder makes the files, a first boot saves a warm template, and then the tags move to the build.
 #pragma once
 
 #include <map>
@@ -15,8 +15,8 @@ struct BuildOptions {
   std::string builder;  // empty if this bridge builds nothing
   std::string launcher;
   std::string workspace;                  // the builder's own directory, on this node
-  std::vector<std::string> egress_flags;  // for the builder's own bridge, which holds builds to this one's rules
-  std::string egress_proxy;               // apart from those, since it may hold a password
+  std::vector<std::string> egress_flags;  // for the builder's own bridge, so that builds get the same egress rules
+  std::string egress_proxy;               // not among the flags, since it may hold a password
   std::size_t most_at_once = 2;
 };
 
@@ -26,12 +26,12 @@ class Builds {
 
   Result<> check_present() const;
   std::size_t running() const { return jobs_.size(); }
-  // Has the builder remove what a crash left, and keeps the catalog swept.
+  // Has the builder clean up after a crash, and starts sweeping the catalog periodically.
   void recover();
-  // Builds under way fail.
+  // Cancels the builds in progress, and waits for them to end.
   Task<> close();
 
-  // For a build that is waiting. Earlier ones that want any of its tags are canceled.
+  // Starts a build in the `waiting` state. Earlier builds that want any of the same tags are canceled.
   Task<Result<>> start(std::string template_id, std::string build_id, Recipe recipe, std::string idempotency_key);
   // Removes the template, and cancels its builds.
   Task<Result<>> remove(std::string template_id);
@@ -59,7 +59,7 @@ class Builds {
   FleetParts parts_;
   Throttle turns_;
   std::map<std::string, std::shared_ptr<Job>> jobs_;                  // by build
-  std::pair<std::string, std::shared_ptr<const BuildLog>> last_log_;  // a caller reads it a page at a time
+  std::pair<std::string, std::shared_ptr<const BuildLog>> last_log_;  // cached, since clients read it a page at a time
   TaskGroup running_;
   TaskGroup upkeep_;
 };

@@ -51,7 +51,7 @@ Result<Loaded> load_records(const std::string& directory) {
   return loaded;
 }
 
-// Gives the log's last entry, which is then the failure.
+// Appends the failure to the log unless it already ends in an error, and returns the last entry.
 LogEntry end_interrupted_log(const std::string& path, std::string_view cause) {
   BuildLog log = BuildLog::load(path);
   if (log.entries().empty() || log.entries().back().level != "error")
@@ -230,7 +230,7 @@ Task<Result<>> Catalog::remove(std::string id) {
 
 Task<> Catalog::fail_build(std::string id, std::string build_id, std::string step, std::string message) {
   const auto turn = co_await shared_.take_turn();
-  if (!turn) co_return;  // whoever next finds it unlocked fails it
+  if (!turn) co_return;  // fail_if_abandoned marks it as failed later
   BuildRecord* build = records_.contains(id) ? records_.at(id).build(build_id) : nullptr;
   if (!build || build->has_ended()) co_return;
   build->set_failed(std::move(step), std::move(message));

@@ -30,32 +30,32 @@ class Catalog final : public BuiltTemplates {
   bool is_shared() const { return shared_.is_shared(); }
   std::string path(std::string_view folder, std::string_view name = {}) const;
 
-  // What these give is good until the next co_await.
+  // The references and pointers that these return are valid until the next co_await.
   const std::map<std::string, TemplateRecord>& all() const { return records_; }
-  // The team's own, or else one that the operator has made public.
+  // Finds the team's own template, or else one that the operator has made public.
   const TemplateRecord* find(std::string_view name_or_id, std::string_view team) const;
   const TemplateRecord* find_own(std::string_view name_or_id, std::string_view team) const;
-  // Null unless a create that names this would get a built template.
+  // The build that a create with this reference would use, or null if it would use no built template.
   const BuildRecord* find_build(std::string_view reference, std::string_view team) const;
 
   Result<std::shared_ptr<BuildFiles>> locate(std::string_view reference, std::string_view team) override;
   std::vector<TemplateInfo> list() const override;
-  // While this is held, TEMPLATE-ID:BUILD-ID is located even if the build has no tag.
+  // While the result is held, TEMPLATE-ID:BUILD-ID resolves even if the build has no tag.
   std::shared_ptr<BuildFiles> hold(const std::string& build_id);
 
   // Makes the template if there is none of that name or id, or if `name` is empty.
   Task<Result<Added>> add_build(std::string team, std::string name, BuildRecord build);
   Task<Result<>> change(std::string id, Edit edit);
   Task<Result<>> remove(std::string id);
-  // Holds even if it cannot be saved, since a restart comes to the same conclusion.
+  // Marks the build as failed even if that cannot be saved, since a restart would also mark it as failed.
   Task<> fail_build(std::string id, std::string build_id, std::string step, std::string message);
-  // Whoever runs a build holds this, so one that is not locked has lost its bridge.
+  // The bridge that runs a build holds this lock, so a `building` build whose lock is free has been abandoned.
   std::string lock_path(std::string_view build_id) const { return path("logs", build_id) + ".lock"; }
   Task<> fail_if_abandoned(std::string id, std::string build_id);
-  // It is saved with the template's next change.
+  // The count is saved with the template's next change.
   void count_spawn(std::string_view reference, std::string_view team);
 
-  // Also drops builds that nobody started, and old templates of which no build succeeded.
+  // Deletes unneeded files. Also fails builds that were never started, and drops old templates that never built.
   Task<> sweep();
 
  private:
@@ -67,7 +67,7 @@ class Catalog final : public BuiltTemplates {
   std::string directory_;
   std::map<std::string, TemplateRecord> records_;
   std::map<std::string, std::weak_ptr<BuildFiles>, std::less<>> held_;
-  bool has_unread_records_ = false;  // whose files must then be spared
+  bool has_unread_records_ = false;  // disables the sweep, which would delete those records' files
   SharedRecords shared_{[this] { return reload(); }};
   Mutex sweeping_;
 };

@@ -75,7 +75,7 @@ Task<> Catalog::sweep() {
   if (!fresh) co_return;
   if (is_shared()) co_await fail_abandoned_builds();
   co_await expire();
-  // Files are listed before the records are read, so that those of a build that begins meanwhile are never seen.
+  // List the files before reading the records, so that the files of a build that starts in between are not deleted.
   auto search = [directory = directory_] { return find_files(directory); };
   const std::vector<Found> files = co_await blocking(search);
 

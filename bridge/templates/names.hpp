@@ -16,7 +16,7 @@ struct Reference {
   bool has_tag = false;
 };
 
-// For what is about to be given to a template.
+// These validate a new template name or tag.
 Result<> check_template_name(std::string_view name);
 Result<std::string> clean_tag(std::string_view text);
 

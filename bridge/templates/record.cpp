@@ -9,7 +9,7 @@
 namespace envd::bridge {
 namespace {
 
-// E2B's clients parse a build's id as one.
+// Formats 16 bytes as a UUID, since E2B's clients parse a build's id as one.
 std::string as_uuid(std::string bytes) {
   bytes[6] = static_cast<char>((bytes[6] & 0x0F) | 0x40);
   bytes[8] = static_cast<char>((bytes[8] & 0x3F) | 0x80);

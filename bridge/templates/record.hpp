@@ -16,18 +16,18 @@ EnumType describe(BuildStatus);
 
 struct BuildRecord {
   bool has_ended() const { return status == BuildStatus::ready || status == BuildStatus::error; }
-  // Before it is built, the size of its disk is not known.
+  // A lower bound on the size, since the disk size is not known before the build.
   MachineSize least_size() const { return {size.cpu_count, size.memory_mb, min_free_mb}; }
   void describe(Fields& f);
   void set_failed(std::string step, std::string message);
 
   std::string id;  // a UUID
   BuildStatus status = BuildStatus::waiting;
-  std::vector<std::string> wanted_tags;  // which move to it once it is ready
+  std::vector<std::string> wanted_tags;  // moved to this build once it is ready
   MachineSize size;
   std::int64_t min_free_mb = 0;
-  NetworkRules network;  // no sandbox of it starts with looser ones
-  std::string recipe;    // kept where the API can ask for a rebuild; it holds no credentials
+  NetworkRules network;  // its sandboxes cannot start with looser rules
+  std::string recipe;    // kept if the API allows a rebuild; it holds no credentials
   Idempotency idempotency;
   std::string start_key;  // the Idempotency-Key of the call that started it
   std::string envd_version;
@@ -42,7 +42,7 @@ struct Tag {
   Timestamp created_at;
 };
 
-// As the state file and the API have it.
+// A tag in the format of the state file and the API.
 struct NamedTag {
   std::string name;
   Tag tag;
@@ -53,14 +53,14 @@ struct NamedTag {
 };
 
 struct TemplateRecord {
-  // One of the launcher's own, as a template with one build.
+  // Represents one of the launcher's own templates as a record with one build.
   static TemplateRecord of(const TemplateInfo& hand_made);
 
   const BuildRecord* build(std::string_view build_id) const;
   BuildRecord* build(std::string_view build_id);
-  // A build's id stands for a tag, as long as the build has one.
+  // Finds the build with this tag. A build id works as a tag too, if that build has any tag.
   const BuildRecord* tagged(std::string_view tag) const;
-  // The default one, or else the latest.
+  // The build with the default tag, or else the latest.
   const BuildRecord& current_build() const;
   std::vector<std::string> tags_of(std::string_view build_id) const;
   std::vector<NamedTag> listed_tags() const;

@@ -34,7 +34,7 @@ Error failure_of(const ProgramOutput& output) {
                                 : fmt::format("it was ended by {}", signal_name(WTERMSIG(status)));
     if (const auto said = lines(output.err); !said.empty()) message += fmt::format(": {}", said.back());
   }
-  // The contract lets the launcher choose what SDKs see, so the error also carries its number as it is.
+  // The contract lets the launcher choose the HTTP status that SDKs see, so the error keeps that status.
   Error error = error_from_response(code >= 400 && code <= 599 ? static_cast<int>(code) : 500, "");
   error.message = std::move(message);
   return error;
@@ -100,8 +100,8 @@ Task<Result<>> Launcher::call(std::string_view verb, LauncherRequest request) {
   co_return co_await call(verb, request, nothing);
 }
 
-// A launcher that knows only the six verbs may answer this one in any way, or not at all. One that knows it may have
-// failed by chance, so it is asked again later.
+// A launcher with only the six required verbs may respond to `capabilities` in any way, or not at all. A failure may
+// also be transient, so the call is retried later.
 Task<> Launcher::learn_capabilities() {
   const Mutex::Lock turn = co_await asking_.lock();
   if (!capabilities_.verbs.empty() || Clock::now() < next_asking_) co_return;
@@ -197,7 +197,7 @@ Task<Result<>> Launcher::forget_snapshot(std::string snapshot_id) {
   CO_TRY(check_present());
   const LauncherRequest request{.snapshot_id = snapshot_id, .shared_directory = shared_directory_};
   const Result<> forgotten = co_await call("forget-snapshot", request);
-  // A launcher that has no snapshots does not have this one.
+  // `unimplemented` is a success too: a launcher that does not support snapshots has none to delete.
   if (forgotten || forgotten.error().code == Code::not_found || forgotten.error().code == Code::unimplemented)
     co_return {};
   co_return forgotten.error();

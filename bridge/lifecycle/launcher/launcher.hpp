@@ -18,7 +18,7 @@ class Launcher final : public Machines {
   Launcher(std::string program, Duration limit, std::string egress_ca, BuiltTemplates& built)
       : program_(std::move(program)), limit_(limit), egress_ca_(std::move(egress_ca)), built_(built) {}
 
-  // For start-up. Calls then wait for those on the same sandbox or snapshot that a crashed bridge has left running.
+  // For start-up. Later calls wait for any launcher that a crashed bridge left running on the same sandbox or snapshot.
   Result<> recover(const std::string& state_directory, const std::string& shared_directory);
 
   Result<> check_present() const override;
@@ -35,7 +35,7 @@ class Launcher final : public Machines {
 
  private:
   Task<Result<ProgramOutput>> run(std::string_view verb, std::string request, Duration limit, Task<> interruption);
-  // It fills in `answer`.
+  // Runs one verb, and parses the launcher's output into `answer`.
   Task<Result<>> call(std::string_view verb, const LauncherRequest& request, MessageRef answer,
                       BuildFiles* build = nullptr);
   Task<Result<>> call(std::string_view verb, LauncherRequest request);

@@ -63,7 +63,7 @@ Task<Result<ProgramOutput>> run_program(std::string program, std::string argumen
   Task<> stop = first_of(sleep_until(deadline), std::move(interruption));
   const bool exited = co_await unless(first_of(std::move(overflow), std::move(stop)), child.exited());
   if (!exited) {
-    // The caller will clean up after it, and must not race with it.
+    // Wait for the exit, so that the caller's cleanup does not race with the program.
     child.kill();
     co_await within(time_to_die, child.exited());
   }

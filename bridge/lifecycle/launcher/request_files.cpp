@@ -17,7 +17,7 @@ namespace {
 
 constexpr Duration poll_interval = 50ms;
 
-// The lock belongs to the open file, so it lasts for as long as a child has that as its stdin.
+// The flock belongs to the open file description, so it lasts for as long as a child has the file as its stdin.
 Result<Fd> write_locked(const std::string& path, std::string_view request) {
   TRY_LET(file, open_at(AT_FDCWD, path, O_RDWR | O_CREAT | O_EXCL, 0600));
   if (::flock(file.get(), LOCK_EX | LOCK_NB) < 0) return os_error(errno, "cannot lock '{}'", path);
@@ -73,7 +73,7 @@ Task<Result<RequestFile>> RequestFiles::make(std::string request) const {
 
 Task<> RequestFiles::remove(std::string path) {
   if (path.empty()) co_return;
-  auto job = [doomed = std::move(path)] { ::unlink(doomed.c_str()); };
+  auto job = [file = std::move(path)] { ::unlink(file.c_str()); };
   co_await blocking(job);
 }
 

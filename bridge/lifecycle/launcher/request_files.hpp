@@ -1,5 +1,6 @@
-// A launcher outlives a bridge that crashes, and the next bridge's `kill` could overtake its `create`. So a launcher's
-// stdin is a locked file in the state directory: one that is still locked after a restart belongs to such an orphan.
+// A launcher outlives a bridge that crashes, so the next bridge's `kill` could race with its `create`. To detect that,
+// a launcher's stdin is a locked file in the state directory: one that is still locked after a restart belongs to an
+// orphaned launcher.
 #pragma once
 
 #include <list>
@@ -26,7 +27,7 @@ class RequestFiles {
   // Waits until no orphan's request names this sandbox or snapshot.
   Task<> until_settled(std::string_view id);
   Task<Result<RequestFile>> make(std::string request) const;
-  // Once the launcher has exited.
+  // Call once the launcher has exited.
   static Task<> remove(std::string path);
 
  private:
