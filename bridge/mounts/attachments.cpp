@@ -14,17 +14,17 @@ namespace {
 
 constexpr Duration first_retry = 20ms;
 constexpr Duration longest_retry = 2s;
-// A guest that has found a way to crash its worker must not have the bridge spend its time on starting more.
-constexpr Duration sound_life = 1s;
+// A worker that exits sooner is restarted with backoff, so that a guest that can crash it cannot keep the bridge busy.
+constexpr Duration stable_uptime = 1s;
 constexpr Duration time_to_hand_over = 5s;
 
-// Ends with the worker, and gives its complaint if it had one.
+// Waits for the worker to exit, and returns the error that it reported, if any.
 Task<Result<>> until_gone(Stream& control) {
-  std::array<char, 256> complaint{};
-  const Result<std::size_t> size = co_await control.read(complaint);
+  std::array<char, 256> error_text{};
+  const Result<std::size_t> size = co_await control.read(error_text);
   co_await control.discard_all();
   if (!size || *size == 0) co_return {};
-  co_return Error(Code::unavailable, printable(std::string_view(complaint.data(), *size)));
+  co_return Error(Code::unavailable, printable(std::string_view(error_text.data(), *size)));
 }
 
 }  // namespace
@@ -58,7 +58,7 @@ Task<> Attachments::follow_mounts(bridge::EndpointPtr endpoint) {
     for (const bridge::Mount& mount : mounts) {
       if (!attached.contains(mount.key())) attached[mount.key()].spawn(keep_attached(endpoint, mount));
     }
-    // While a registration was taking one away, its task may have had it mounted again.
+    // While a registration was removing a mount, that mount's task may have set it up again.
     if (const std::shared_ptr<bridge::Guest> guest = endpoint->guest(); guest && dropped > 0) {
       (void)co_await bridge::set_up_mounts(*guest, endpoint->access().access_token, mounts, mount_timeout_);
     }
@@ -83,7 +83,7 @@ Task<> Attachments::keep_attached(bridge::EndpointPtr endpoint, bridge::Mount mo
     if (std::exchange(last_error, error) != error && !error.empty()) {
       log::warn("a mount is not being served", {{"sandboxID", endpoint->id()}, {"path", mount.path}, {"error", error}});
     }
-    pause = Clock::now() - start > sound_life ? first_retry : std::min(pause * 2, longest_retry);
+    pause = Clock::now() - start > stable_uptime ? first_retry : std::min(pause * 2, longest_retry);
     co_await sleep_for(pause);
   }
 }
@@ -94,7 +94,7 @@ Result<Assignment> Attachments::assign(const bridge::Mount& mount) const {
   return Assignment{volume->directory, std::string(volume_files), mount.read_only, volume->size_limit};
 }
 
-// An agent that has restarted knows of no mounts, so it is told again.
+// If the attach fails, set up the mounts again and retry: an agent that has restarted has forgotten them.
 Task<Result<Fd>> Attachments::open_stream(const bridge::Endpoint& endpoint, bridge::Guest& guest,
                                           const bridge::Mount& mount) const {
   const std::string target = "/mounts/attach?key=" + mount.key();
@@ -113,7 +113,7 @@ Task<Result<Fd>> Attachments::open_stream(const bridge::Endpoint& endpoint, brid
   co_return std::move(raw.socket);
 }
 
-// One worker's life.
+// Starts one worker, and waits until it exits or must hand over.
 Task<Result<>> Attachments::attach(const bridge::Endpoint& endpoint, bridge::Guest& guest, const bridge::Mount& mount) {
   const bridge::ParkingLot::Hold hold(guest.parking());
   const Counted counted(workers_);
@@ -125,7 +125,7 @@ Task<Result<>> Attachments::attach(const bridge::Endpoint& endpoint, bridge::Gue
   CO_TRY_LET(ends, socket_pair(SOCK_STREAM));
   Stream control(std::move(ends[0]));
   Fd theirs = std::move(ends[1]);
-  // With no folder, a worker answers with errors, which spares the guest a wait.
+  // If the folder is unavailable, still start a worker: it returns errors, so the guest need not wait for a timeout.
   const Result<Assignment> assignment = assign(mount);
   const std::vector<std::string> argv = worker_argv(endpoint.id(), assignment ? *assignment : Assignment());
   const std::array<char*, 1> no_environment{};

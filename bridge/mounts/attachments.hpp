@@ -12,13 +12,13 @@ namespace envd::mounts {
 
 class Attachments final : bridge::Registry::Observer {
  public:
-  // Nothing may change the registry once this object is gone.
+  // The registry must not change once this object is destroyed.
   Attachments(bridge::Registry& registry, const Roots& roots, const Volumes& volumes, Duration mount_timeout)
       : roots_(roots), volumes_(volumes), mount_timeout_(mount_timeout) {
     registry.observe(*this);
   }
 
-  // Has the workers hand over, so that the next bridge's can go on from there.
+  // For a reload: has the workers hand over their state and exit, so that the next bridge's workers can continue.
   Task<> suspend();
   void resume();
 

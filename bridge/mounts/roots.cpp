@@ -14,7 +14,7 @@
 namespace envd::mounts {
 namespace {
 
-constexpr Duration longest_look = 5s;
+constexpr Duration resolve_timeout = 5s;
 
 Result<std::string> real_folder(const std::string& path) {
   std::error_code error;
@@ -80,7 +80,7 @@ Task<Result<Roots::Grant>> Roots::admit(std::string host_path, std::optional<boo
   if (!root_of(cleaned) && std::ranges::none_of(roots_, is_above)) co_return outside;
 
   auto job = [cleaned] { return real_folder(cleaned); };
-  const auto found = co_await within(longest_look, blocking(job, Lane::transfer));
+  const auto found = co_await within(resolve_timeout, blocking(job, Lane::transfer));
   if (!found) co_return fail(Code::unavailable, "hostPath '{}' does not answer", shown);
   const Root* const root = *found ? root_of(**found) : nullptr;
   if (!root) co_return outside;

@@ -17,14 +17,14 @@ class Roots {
     bool read_only;
   };
 
-  // Takes DIR, DIR:ro or DIR:rw. These two block.
+  // Takes DIR, DIR:ro or DIR:rw. This and check_apart_from block.
   Result<> add(std::string_view flag);
-  // The bridge's own files hold every sandbox's tokens.
+  // Fails if `path` overlaps a root. Used for the bridge's own files, which hold every sandbox's tokens.
   Result<> check_apart_from(const std::string& path, std::string_view what) const;
 
-  // With no wish, it is writable where its root is. A filesystem that hangs gives an error in a few seconds.
+  // Checks a requested host path. `read_only` defaults to the root's mode. A hung filesystem times out in seconds.
   Task<Result<Grant>> admit(std::string host_path, std::optional<bool> read_only) const;
-  // For a path that was admitted, perhaps under other flags. It touches no file.
+  // Builds a worker's assignment for a path that `admit` accepted, perhaps under other --mount-root flags. No I/O.
   Result<Assignment> assign(const std::string& real_path, bool read_only) const;
 
  private:
@@ -34,7 +34,7 @@ class Roots {
     bool read_only;
   };
 
-  // The innermost one, or null.
+  // The innermost root that contains the path, or null.
   const Root* root_of(std::string_view real_path) const;
   bool holds_read_only_root(std::string_view real_path) const;
 

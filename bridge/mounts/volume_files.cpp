@@ -83,7 +83,7 @@ Result<std::vector<FileInfo>> VolumeFiles::list(std::string_view path, std::size
   return files;
 }
 
-// Gives the last of them.
+// Creates the missing parent directories, and returns the innermost one.
 Result<Entry> VolumeFiles::make_parents(const std::string& clean_path, Owner owner) {
   Result<Entry> directory = find("/", Links::refuse);
   for (std::size_t end = 0; directory && (end = clean_path.find('/', end + 1)) != std::string::npos;) {
@@ -126,8 +126,8 @@ Result<> VolumeFiles::remove(std::string_view path) {
   TRY_LET(clean, checked_path(path));
   if (clean == "/") return fail(Code::invalid_argument, "the top goes only with the volume");
   TRY_LET(parent, find(parent_of(clean), Links::follow_below));
-  TRY_LET(doomed, folder_.child(parent, name_of(clean)));
-  if (!doomed.is_directory()) return folder_.remove(parent, name_of(clean), 0);
+  TRY_LET(target, folder_.child(parent, name_of(clean)));
+  if (!target.is_directory()) return folder_.remove(parent, name_of(clean), 0);
   Result<> removed = remove_tree(std::move(parent.fd), name_of(clean));
   const Quota::Turn turn(folder_.quota());
   folder_.quota()->ask_for_count();

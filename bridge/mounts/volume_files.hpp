@@ -1,6 +1,6 @@
-// A volume's files by path, for the content calls. It all blocks.
+// Access to a volume's files by path, for the /volumecontent calls. Every method blocks.
 //
-// Paths start at the volume's top. Guests can plant links there, so one is followed only if it stays inside.
+// Paths are relative to the volume's root. Guests can create symlinks, so one is followed only if it stays inside.
 #pragma once
 
 #include <optional>
@@ -28,11 +28,11 @@ class VolumeFiles {
   Result<std::vector<FileInfo>> list(std::string_view path, std::size_t depth);
   Result<FileInfo> make_directory(std::string_view path, Attributes attributes, bool with_parents);
   Result<FileInfo> update(std::string_view path, Attributes attributes);
-  // With all that is in it.
+  // Recursive.
   Result<> remove(std::string_view path);
   Result<Entry> open_to_read(std::string_view path);
 
-  // Nobody sees an upload until it is whole. Finishing it makes its parents.
+  // An upload is invisible until `finish_upload`, which also creates missing parent directories.
   static Result<StagedFile> start_upload(const Volume& volume, std::string_view path);
   Result<FileInfo> finish_upload(StagedFile& staged, std::string_view path, Attributes attributes, bool replaces);
 
@@ -47,7 +47,7 @@ class VolumeFiles {
   Folder folder_;
 };
 
-// Follows no link.
+// Never follows symlinks.
 Result<> remove_tree(Fd directory, const std::string& name);
 
 }  // namespace envd::mounts

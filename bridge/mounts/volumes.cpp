@@ -33,7 +33,7 @@ Result<> make_on_disk(const Volume& volume) {
     if (::mkdir(path.c_str(), 0700) < 0) return os_error(errno, "make the volume's folder");
   }
   TRY(open_at(AT_FDCWD, ledger_path(volume), O_WRONLY | O_CREAT, 0600));
-  // As /tmp, less the sticky bit: any account in any sandbox may begin there.
+  // Mode 0777, like /tmp without the sticky bit, so that any user in any sandbox can create files there.
   TRY_LET(files, VolumeFiles::open(volume));
   const Result<FileInfo> opened_up = files.update("/", {.mode = 0777});
   if (!opened_up) return opened_up.error().with_context("volumes need a filesystem with user extended attributes");
@@ -51,7 +51,7 @@ void remove_from_disk(const std::string& directory, const std::string& id) {
 
 struct Listing {
   std::vector<Volume> volumes;
-  std::vector<std::string> remains;  // the ids of those that were half made, or half deleted
+  std::vector<std::string> remains;  // the ids of half-created or half-deleted volumes
 };
 
 Result<Listing> list_volumes(const std::string& directory, std::uint64_t size_limit, bool is_start) {
@@ -62,7 +62,7 @@ Result<Listing> list_volumes(const std::string& directory, std::uint64_t size_li
     Volume volume{.id = id, .directory = fmt::format("{}/{}", directory, id), .size_limit = size_limit};
     const Result<> read = read_record(volume);
     if (read) {
-      // The usage is never synced, so after a power cut it may be too low.
+      // The usage file is never synced and may be too low after a power cut, so truncate it to force a recount.
       if (is_start) (void)open_at(AT_FDCWD, ledger_path(volume), O_WRONLY | O_CREAT | O_TRUNC, 0600);
       if (is_start) StagedFile::remove_abandoned(volume.directory);
       found.volumes.push_back(std::move(volume));
@@ -94,7 +94,7 @@ Task<Result<>> Volumes::reload() {
   CO_TRY_LET(found, co_await blocking(job));
   ById before = std::exchange(volumes_, {});
   for (const Volume& volume : found.volumes) {
-    // The same pointer, since its holders keep the volume from being deleted.
+    // Reuse the existing pointer, since its reference count is what prevents deletion.
     const VolumePtr& known = before[volume.id];
     volumes_[volume.id] = known ? known : std::make_shared<const Volume>(volume);
   }

@@ -20,10 +20,10 @@ struct Volume {
   std::uint64_t size_limit = 0;
   std::string team{operator_team};
 
-  // As volume.json has it.
+  // The format of volume.json.
   void describe(Fields& f) { f.required("name", name).required("token", token).add("teamID", team); }
 };
-// Whoever holds one keeps the volume from being deleted.
+// Holding a VolumePtr prevents the volume's deletion.
 using VolumePtr = std::shared_ptr<const Volume>;
 
 class Volumes {
@@ -38,7 +38,7 @@ class Volumes {
 
   const ById& all() const { return volumes_; }
   Result<VolumePtr> find(std::string_view id_or_name, std::string_view team) const;
-  // Of any team. Null unless the token is that volume's.
+  // Finds a volume of any team. Returns null unless the token is that volume's.
   VolumePtr authenticate(std::string_view id_or_name, std::string_view token) const;
   // These two must not be cancelled. An empty name becomes the id.
   Task<Result<VolumePtr>> create(std::string name, std::string team);

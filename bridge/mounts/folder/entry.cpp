@@ -27,7 +27,7 @@ Result<> Entry::refresh() {
 }
 
 Result<Entry> open_below(int directory, const std::string& path, Links links) {
-  // A guest can nest directories deeper than one call takes.
+  // A guest can nest directories beyond PATH_MAX, so a long path is resolved in parts.
   if (const std::size_t slash = path.rfind('/', PATH_MAX - 1); path.size() >= PATH_MAX && slash != std::string::npos) {
     TRY_LET(part_way, open_below(directory, path.substr(0, slash)));
     return open_below(part_way.fd.get(), path.substr(slash + 1), links);
@@ -35,7 +35,7 @@ Result<Entry> open_below(int directory, const std::string& path, Links links) {
   open_how how{.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_BENEATH | RESOLVE_NO_XDEV | RESOLVE_NO_MAGICLINKS};
   if (links != Links::follow_below) how.flags |= O_NOFOLLOW;
   if (links == Links::refuse) how.resolve |= RESOLVE_NO_SYMLINKS;
-  // EAGAIN says that something, anywhere, was renamed while ".." was followed.
+  // openat2 fails with EAGAIN if a rename anywhere on the system raced with resolving "..".
   for (int attempt = 1;; ++attempt) {
     Fd fd(static_cast<int>(::syscall(SYS_openat2, directory, path.c_str(), &how, sizeof how)));
     if (fd) return Entry::of(std::move(fd));

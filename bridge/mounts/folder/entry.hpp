@@ -1,4 +1,4 @@
-// Finding files below a directory without ever leaving it. All of this folder blocks.
+// Resolves paths below a directory without ever escaping it. Everything in mounts/folder/ blocks.
 #pragma once
 
 #include <sys/stat.h>
@@ -16,7 +16,7 @@ struct Entry {
 
   Result<> refresh();
   bool is_directory() const { return S_ISDIR(status.st_mode); }
-  // For the calls that take no such descriptor. It leads to this very file, even if that is a link.
+  // A path for system calls that reject an O_PATH descriptor. It refers to this exact file, even if that is a symlink.
   std::string proc_path() const { return fmt::format("/proc/self/fd/{}", fd.get()); }
 
   Fd fd;
@@ -26,13 +26,12 @@ struct Entry {
 inline constexpr std::size_t longest_path = 16 << 10;
 
 enum class Links {
-  refuse,        // on the way; one at the end is itself the entry
-  on_the_way,    // the same, but those on the way are followed if they stay below
-  follow_below,  // and so is one at the end
+  refuse,        // follow no symlink; one in the last component is returned itself
+  on_the_way,    // like refuse, but follow those in earlier components if they stay inside
+  follow_below,  // also follow one in the last component
 };
 
-// The kernel resolves the whole path at once, so no rename can come between a check and its use. Another filesystem
-// that is mounted below is not entered.
+// Uses openat2 with RESOLVE_BENEATH, so no rename can race between a check and its use. It does not cross mount points.
 Result<Entry> open_below(int directory, const std::string& path, Links links = Links::refuse);
 
 // One name: not empty, "." or "..", and with no slash or NUL.
@@ -44,15 +43,15 @@ struct Listed {
   std::string_view name;
   ino_t inode;
   unsigned char type;  // a d_type
-  off_t next;          // where to go on from, also in another process
+  off_t next;          // the offset to resume from, valid in another process too
 };
-// With "." and "..". It stops when `visit` gives false.
+// Includes "." and "..". Stops when `visit` returns false.
 Result<> list(const Entry& directory, off_t from, const std::function<bool(const Listed&)>& visit);
 
 enum class Walk { go_on, skip, stop };
 using Visitor = std::function<Walk(const Entry& directory, const std::string& directory_path, const Listed& listed)>;
-// With few descriptors and bounded memory. Paths are relative, and the top's is ".". An error means that
-// something was left out.
+// Walks the tree with few descriptors and bounded memory. Paths are relative, and `top` is ".". An error means that the
+// walk was incomplete.
 Result<> walk(const Entry& top, const Visitor& visit);
 
 }  // namespace envd::mounts

@@ -21,7 +21,7 @@ struct Remembered {
   mode_t mode;
 };
 
-// Linux has such attributes for no other type.
+// Linux allows user.* extended attributes only on directories and regular files.
 bool can_remember(const Entry& entry) { return entry.is_directory() || S_ISREG(entry.status.st_mode); }
 
 Remembered recall(const Entry& entry) {
@@ -44,15 +44,16 @@ Result<> remember(const Entry& entry, Remembered what) {
   return check(::setxattr(entry.proc_path().c_str(), stat_attribute, text.data(), text.size(), 0), "store the owner");
 }
 
-// What goes back to a quota with this name.
+// The quota that removing this name frees.
 std::uint64_t cost_of(const Result<Entry>& entry) {
   if (!entry) return 0;
   const bool is_last_name = S_ISREG(entry->status.st_mode) && entry->status.st_nlink == 1;
   return quota_unit + (is_last_name ? quota_cost(entry->status.st_size) : 0);
 }
 
-// The guest has judged the modes already, and there root may write anywhere, and git writes to files that it has opened
-// and then made read-only. An owner may change a mode, so doing that for a moment gives nothing away.
+// Runs `call`, and on EACCES retries with owner read and write permission added temporarily. The guest's kernel has
+// checked permissions already: its root may write anywhere, and git writes to open files that it has made read-only.
+// This grants nothing new, since an owner may change the mode anyway.
 template <class Call>
 long as_owner(std::initializer_list<const Entry*> entries, Call call) {
   long outcome = call();
@@ -110,7 +111,7 @@ Result<> Folder::charge_growth(Entry& opened, std::optional<off_t> offset, std::
   return charge(std::max(before, quota_cost(end)) - before);
 }
 
-// A volume's files stay within this process's reach, whatever their mode seems to be.
+// A volume's files always keep owner permissions on the host, whatever mode the guest sees.
 mode_t Folder::stored_mode(mode_t mode) const {
   const mode_t own = S_ISDIR(mode) ? S_IRWXU : S_IRUSR | S_IWUSR;
   return (mode & allowed_bits) | (quota_ ? own : 0);
@@ -174,7 +175,7 @@ Result<Entry> Folder::make_unnamed(const Entry& directory) {
   return Entry::of(std::move(file));
 }
 
-// A link cannot replace a name, so that takes a second name for a moment.
+// linkat cannot replace an existing name, so replacing links a temporary name and renames it.
 Result<> Folder::publish(const Entry& file, const Entry& directory, const std::string& name, bool replaces) {
   TRY(check_change(name));
   const Quota::Turn turn(quota());
@@ -189,7 +190,7 @@ Result<> Folder::publish(const Entry& file, const Entry& directory, const std::s
   return renamed;
 }
 
-// Another name for a privileged file would outlast the host's replacing it.
+// Privileged files cannot be hard-linked, since the link would survive the host's replacing the original.
 Result<> Folder::link(const Entry& file, const Entry& directory, const std::string& name) {
   TRY(check_change(name));
   if (file.status.st_nlink == 0) return os_error(ENOENT, "link");
@@ -216,13 +217,13 @@ Result<> Folder::rename(const Entry& from, const std::string& name, const Entry&
                         unsigned flags) {
   TRY(check_change(name));
   TRY(check_name(new_name));
-  // The flag that is left out makes a device.
+  // RENAME_WHITEOUT is rejected, since it creates a device node.
   if ((flags & ~(RENAME_NOREPLACE | RENAME_EXCHANGE)) != 0) return os_error(EINVAL, "rename");
   const Quota::Turn turn(quota());
   const std::uint64_t cost = quota_ && flags == 0 ? cost_of(child(to, new_name)) : 0;
   const auto move = [&] { return ::renameat2(from.fd.get(), name.c_str(), to.fd.get(), new_name.c_str(), flags); };
   TRY(check(as_owner({&from, &to}, move), "rename"));
-  // Between two names of one file, a rename does nothing.
+  // Renaming one hard link onto another of the same file does nothing, so refund only if the source is gone.
   if (cost > 0 && !child(from, name)) refund(cost);
   return {};
 }
@@ -257,7 +258,7 @@ Result<> Folder::resize(Entry& opened, off_t size) {
   return {};
 }
 
-// Space past a file's end is not offered, since its size would not show it.
+// Preallocating past the end of a file (FALLOC_FL_KEEP_SIZE) is rejected, since the quota counts file sizes.
 Result<> Folder::allocate(Entry& opened, int mode, off_t offset, off_t length) {
   TRY(check_writable());
   if (mode != 0 && mode != (FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE)) return os_error(EOPNOTSUPP, "allocate");
@@ -269,7 +270,7 @@ Result<> Folder::allocate(Entry& opened, int mode, off_t offset, off_t length) {
 Result<> Folder::set_mode(const Entry& entry, mode_t mode) {
   TRY(check_writable());
   if (S_ISLNK(entry.status.st_mode)) return os_error(EOPNOTSUPP, "set a link's mode");
-  // The guest cannot see this bit, by which a host's directory passes its group on.
+  // Preserve a host directory's setgid bit, which the guest cannot see.
   const mode_t kept = entry.is_directory() ? entry.status.st_mode & S_ISGID : 0;
   const mode_t stored = stored_mode((entry.status.st_mode & S_IFMT) | (mode & allowed_bits));
   TRY(check(::chmod(entry.proc_path().c_str(), stored | kept), "chmod"));

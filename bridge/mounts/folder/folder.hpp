@@ -24,7 +24,7 @@ struct Owner {
   gid_t gid = unset_id;
 };
 
-// What is left out stays as it is, or gets its default.
+// An unset field stays unchanged, or gets its default.
 struct Attributes {
   Owner owner;
   std::optional<mode_t> mode;
@@ -46,13 +46,13 @@ class Folder {
   bool is_read_only() const { return read_only_; }
   Quota* quota() { return quota_ ? &*quota_ : nullptr; }
   Result<Entry> child(const Entry& directory, const std::string& name) const;
-  // With the owner and mode that callers see.
+  // The stat result with the owner and mode that guests and API clients see.
   struct stat shown(const Entry& entry) const;
   Attributes remembered(const Entry& entry) const;
   Result<struct statvfs> space();
 
   Result<Entry> make(const Entry& directory, const std::string& name, const NewFile& file);
-  // A regular file with no name, open for writing, and the way to give it one.
+  // `make_unnamed` creates a writable O_TMPFILE file, and `publish` gives a file its name.
   Result<Entry> make_unnamed(const Entry& directory);
   Result<> publish(const Entry& file, const Entry& directory, const std::string& name, bool replaces);
   Result<> link(const Entry& file, const Entry& directory, const std::string& name);

@@ -37,7 +37,7 @@ Result<std::uint64_t> Quota::recount(const Entry& root) {
     return Walk::go_on;
   });
   count_is_fresh_until_ = Clock::now() + 10 * (Clock::now() - start);
-  // Otherwise a tree that is too deep to walk would be free.
+  // If the walk was incomplete, keep the old value, or a tree that is too deep to walk would escape the quota.
   if (!walked) return load();
   TRY(store(used));
   counted_ = used;

@@ -1,8 +1,8 @@
 // A volume's size limit, shared by all the processes that write to it.
 //
-// They keep one number in a file: no less than what the volume's names hold. Under the file's lock, whoever adds to the
-// volume adds to the number before, and whoever deletes subtracts after, so a crash cannot make it too low. When it
-// would pass the limit, the volume is counted afresh.
+// A ledger file holds an upper bound on the volume's usage. Under the file's lock, a writer increases it before adding
+// data and decreases it after deleting, so a crash cannot leave it too low. When it would exceed the limit, the volume
+// is recounted.
 #pragma once
 
 #include <cstdint>
@@ -13,7 +13,8 @@
 
 namespace envd::mounts {
 
-// What a name costs, and the unit of a file's size. Holes count, since they can be filled with no check.
+// The cost of a directory entry, and the unit that file sizes round up to. Holes count, since filling them is not
+// checked.
 inline constexpr std::uint64_t quota_unit = 4096;
 constexpr std::uint64_t quota_cost(std::uint64_t size) {
   return (size / quota_unit + (size % quota_unit > 0)) * quota_unit;
@@ -21,7 +22,7 @@ constexpr std::uint64_t quota_cost(std::uint64_t size) {
 
 class Quota {
  public:
-  // Nothing else changes the volume while it lives.
+  // Holds the ledger's flock: no other process changes the volume until this is destroyed.
   class Turn {
    public:
     explicit Turn(const Quota* quota);
@@ -36,13 +37,14 @@ class Quota {
   Quota(Fd ledger, std::uint64_t limit) : ledger_(std::move(ledger)), limit_(limit) {}
 
   std::uint64_t limit() const { return limit_; }
-  // These need a turn. `freed` is about to be deleted in the same one.
+  // These require a Turn. `freed` is the cost of what the caller is about to delete under the same Turn.
   Result<> charge(const Entry& root, std::uint64_t bytes, std::uint64_t freed = 0);
   void refund(std::uint64_t bytes) const;
   void ask_for_count() const { (void)store(unknown); }
   Result<std::uint64_t> usage(const Entry& root);
 
-  // Gives the cost of deleted files that this process keeps open, which no count can find. They count against it alone.
+  // Returns the cost of deleted files that this process keeps open. A recount cannot find them, so they count only
+  // against this process's writes.
   std::function<std::uint64_t()> unlisted_cost = [] { return std::uint64_t{0}; };
 
  private:

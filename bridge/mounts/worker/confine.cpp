@@ -16,8 +16,8 @@ namespace {
 
 constexpr uid_t nobody = 65534;
 
-// A second wall, behind the way that paths are resolved. Before its version 2, in Linux 5.19, Landlock would forbid
-// renames between directories.
+// Landlock, as defence in depth behind openat2's checks. Skipped before ABI version 2 (Linux 5.19), where it would
+// forbid renames between directories.
 Result<> restrict_paths(const Entry* folder, bool read_only) {
   if (::syscall(SYS_landlock_create_ruleset, nullptr, 0, LANDLOCK_CREATE_RULESET_VERSION) < 2) return {};
   constexpr std::uint64_t everything = (LANDLOCK_ACCESS_FS_REFER << 1) - 1;
@@ -39,10 +39,10 @@ Result<> restrict_paths(const Entry* folder, bool read_only) {
 
 Result<> restrict_calls(bool read_only) {
   SyscallFilter filter(SCMP_ACT_ERRNO(EPERM));
-  // The stream.
+  // I/O on the guest's stream.
   filter.allow({SCMP_SYS(poll), SCMP_SYS(ppoll), SCMP_SYS(restart_syscall), SCMP_SYS(recvfrom), SCMP_SYS(writev),
                 SCMP_SYS(read), SCMP_SYS(write), SCMP_SYS(close)});
-  // Reading the folder. Both kinds of worker keep a volume's usage and restored files.
+  // Reading the folder. Read-only workers also write a volume's usage file and restored in-memory files.
   filter.allow({SCMP_SYS(openat2), SCMP_SYS(openat), SCMP_SYS(fstat), SCMP_SYS(newfstatat), SCMP_SYS(fstatfs),
                 SCMP_SYS(name_to_handle_at), SCMP_SYS(getdents64), SCMP_SYS(lseek), SCMP_SYS(readlinkat),
                 SCMP_SYS(getxattr), SCMP_SYS(pread64), SCMP_SYS(pwrite64), SCMP_SYS(fsync), SCMP_SYS(fdatasync),
@@ -53,7 +53,7 @@ Result<> restrict_calls(bool read_only) {
                   SCMP_SYS(renameat), SCMP_SYS(renameat2), SCMP_SYS(pwritev2), SCMP_SYS(ftruncate), SCMP_SYS(fallocate),
                   SCMP_SYS(chmod), SCMP_SYS(fchmodat), SCMP_SYS(utimensat), SCMP_SYS(setxattr)});
   }
-  // Time, memory and leaving.
+  // Time, memory and exit.
   filter.allow({SCMP_SYS(clock_gettime), SCMP_SYS(futex), SCMP_SYS(brk), SCMP_SYS(munmap), SCMP_SYS(mremap),
                 SCMP_SYS(madvise), SCMP_SYS(exit_group)});
   return filter.install();

@@ -20,8 +20,10 @@ HeldFiles::Held* HeldFiles::find(NodeId id) {
 
 HeldFiles::Held& HeldFiles::hold(NodeId id, Entry entry, int access) {
   if (files_.size() >= most_files && !files_.contains(id)) {
-    const auto worth = [](const auto& file) { return std::pair(file.second.is_deleted, file.second.last_use); };
-    files_.erase(std::ranges::min_element(files_, {}, worth));
+    const auto eviction_order = [](const auto& file) {
+      return std::pair(file.second.is_deleted, file.second.last_use);
+    };
+    files_.erase(std::ranges::min_element(files_, {}, eviction_order));
   }
   has_writers_ |= access == O_RDWR;
   Held& held = files_[id];

@@ -1,5 +1,5 @@
-// Descriptors of the files that were used last, until the guest's kernel forgets them. They save an open for each read
-// and write, and keep a file alive that is deleted while in use.
+// An LRU cache of file descriptors, each kept until the guest's kernel sends FORGET. It saves an open for each read and
+// write, and keeps a file alive that is deleted while in use.
 #pragma once
 
 #include <unordered_map>
@@ -15,22 +15,22 @@ class HeldFiles {
     int access = O_PATH;      // O_PATH, O_RDONLY or O_RDWR
     bool is_deleted = false;  // or has no name left in the folder
     std::uint64_t last_use = 0;
-    bool is_restored = false;  // it is a copy of one that an earlier worker held
+    bool is_restored = false;  // a copy of a deleted file that an earlier worker held
   };
 
-  // Null if there is none. A pointer lasts until the next `hold`.
+  // Returns null if the node is not held. The pointer is valid until the next `hold`.
   Held* find(NodeId id);
-  // When full, it lets go of the file that was used longest ago, a deleted one only if all are.
+  // When full, evicts the least recently used file. Deleted files are evicted last.
   Held& hold(NodeId id, Entry entry, int access);
   void release(NodeId id) { files_.erase(id); }
-  // Those with no name left.
+  // The held files whose link count is zero.
   std::vector<std::pair<NodeId, const Entry*>> deleted();
-  // To a quota, of those that are known to have none.
+  // The quota cost of the held files that are known to be deleted.
   std::uint64_t cost_of_deleted();
 
-  // While a file is open for writing, the host cannot run it, and watchers are not told that it is finished.
+  // While a file is open for writing, exec on the host fails with ETXTBSY, and watchers get no IN_CLOSE_WRITE.
   bool has_writers() const { return has_writers_; }
-  // Closes those that were not used since the last call, and holds them with O_PATH.
+  // Reopens with O_PATH the writable files that were not used since the last call.
   void close_idle_writers();
 
  private:

@@ -16,8 +16,8 @@ Error stale() { return os_error(ESTALE, "find the file"); }
 
 }  // namespace
 
-// The low half is the inode's, for the search. The handle in the high half tells a file from an earlier one with that
-// inode. FNV-1a, since the ids in a snapshot must mean the same to every release.
+// The low half is the inode number, which `search` matches on. The high half hashes the file handle, to detect inode
+// reuse. The hash is FNV-1a, since ids in a snapshot must mean the same to every release.
 NodeId Nodes::id_of(const Entry& entry) {
   alignas(file_handle) std::array<unsigned char, sizeof(file_handle) + MAX_HANDLE_SZ> room{};
   auto* const handle = reinterpret_cast<file_handle*>(room.data());
@@ -78,7 +78,7 @@ Result<Entry> Nodes::open_at(const Place& place, NodeId id) const {
   std::string path = place.name;
   for (NodeId above = place.directory; above != root_node;) {
     const auto node = nodes_.find(above);
-    // Hints that are out of date may go round in a circle.
+    // Stale hints may form a cycle, which the length limit breaks.
     if (node == nodes_.end() || path.size() > longest_path) return stale();
     path.insert(0, node->second.place.name + "/");
     above = node->second.place.directory;
@@ -114,7 +114,7 @@ Result<Entry> Nodes::search(NodeId id) {
       return open(id);
     }
   }
-  // If this finds nothing, the next request fails at once.
+  // Cache a miss in advance, so that if the search finds nothing the next request fails at once.
   set_place(id, {});
   nodes_[id].has_other_names = false;
   const TimePoint deadline = Clock::now() + longest_search;

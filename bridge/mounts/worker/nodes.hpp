@@ -1,8 +1,8 @@
-// The files that the guest has been told of, and where each was last seen.
+// The FUSE nodes that the guest knows, and the last known location of each.
 //
-// An id is derived from the file itself, so the next worker gives the same one, and can search for the file of an id
-// that it never gave. A place is only a hint: it is resolved from the folder's root at every use, and must lead to a
-// file with the same id.
+// A node id is derived from the file itself, so a later worker computes the same id, and can search for the file of an
+// id that it never issued. A Place is only a hint: it is resolved from the folder's root at every use, and must lead to
+// a file with the same id.
 #pragma once
 
 #include <cstdint>
@@ -32,10 +32,10 @@ class Nodes {
 
   static NodeId id_of(const Entry& entry);
 
-  // Both note what the guest is about to be told of a name.
+  // Both record a look-up result that is about to be sent to the guest.
   NodeId record(const Place& place, const Entry& entry);
   void record_absent(const Place& place);
-  // Nothing if the guest has not been told.
+  // The node last reported to the guest for this name, or nullopt if the name was never reported.
   std::optional<NodeId> told(const Place& place) const;
   void forget_name(const Place& place);
   void forget_node(NodeId id);
@@ -43,12 +43,12 @@ class Nodes {
   void move(NodeId id, const Place& place);
   NodeId directory_of(NodeId id) const;
 
-  // At its last place; ESTALE if it is not there.
+  // Opens the node at its last known location; ESTALE if it is not there.
   Result<Entry> open(NodeId id) const;
-  // Anywhere, for one that is unknown or has several names. It may take seconds.
+  // Searches the whole folder, for a node that is unknown or has several hard links. It may take seconds.
   Result<Entry> search(NodeId id);
 
-  // The content as the guest's own last change left it, which its cache need not drop.
+  // Records the size and ctime after the guest's own write, so that its page cache is not invalidated for that write.
   void note_own_change(NodeId id, const Entry& entry);
   bool is_as_guest_left_it(NodeId id, const Entry& entry) const;
 

@@ -14,9 +14,9 @@ namespace {
 // An operation replies itself, or gives the error to reply with.
 struct Request {
   Owner owner() const { return {::fuse_req_ctx(raw)->uid, ::fuse_req_ctx(raw)->gid}; }
-  // Whether a worker that died may have done this already.
+  // Whether this request is a resend, which a worker that died may have performed already.
   bool is_in_doubt() const { return static_cast<std::uint32_t>(::fuse_req_ctx(raw)->pid) == request_in_doubt; }
-  // Whether the outcome is a success, or the error that doing it twice would give.
+  // Whether the operation succeeded, or is a resend that failed with the error that repeating it would give.
   template <class T>
   bool is_done(const Result<T>& outcome, int if_repeated) const {
     return outcome || (is_in_doubt() && outcome.error().os_error == if_repeated);
@@ -89,7 +89,7 @@ Result<> set_attributes(Request request, NodeId id, struct stat* wanted, int fie
   return get_attributes(request, id, nullptr);
 }
 
-// The guest follows it, in its own tree.
+// The guest's kernel resolves the target in its own filesystem; the host never follows it.
 Result<> read_link(Request request, NodeId id) {
   TRY_LET(link, request.tree.find(id));
   std::array<char, PATH_MAX> target{};
@@ -122,7 +122,7 @@ Result<> make_symlink(Request request, const char* target, NodeId parent, const 
 
 Result<> create(Request request, NodeId parent, const char* name, mode_t mode, fuse_file_info* file) {
   const Result<fuse_entry_param> made = make(request, {parent, name}, S_IFREG | (mode & ~S_IFMT));
-  // Someone else has just made it. This has the kernel look again, and open it with the usual checks.
+  // Another process has just created it. ESTALE makes the kernel look it up again, and open it with the usual checks.
   if (!made && made.error().os_error == EEXIST && (file->flags & O_EXCL) == 0) return os_error(ESTALE, "create");
   TRY(made);
   file->keep_cache = 1;
@@ -151,7 +151,7 @@ Result<> remove(Request request, NodeId parent, const char* name) {
 
 Result<> rename(Request request, NodeId parent, const char* name, NodeId new_parent, const char* new_name,
                 unsigned flags) {
-  // There is no telling whether it was done.
+  // A resent RENAME_EXCHANGE fails, since there is no way to tell whether it was already done.
   if (request.is_in_doubt() && (flags & RENAME_EXCHANGE) != 0) return os_error(EIO, "exchange");
   TRY_LET(from, request.tree.find_directory(parent));
   TRY_LET(to, request.tree.find_directory(new_parent));
@@ -228,7 +228,7 @@ Result<> read_directory(Request request, NodeId id, std::size_t size, off_t offs
     const std::string name(listed.name);
     const std::size_t needed = ::fuse_add_direntry_plus(request.raw, nullptr, 0, name.c_str(), nullptr, 0);
     if (needed > page.size() - used) return false;
-    // "." and "..", and whatever cannot be looked at, are only named.
+    // "." and "..", and entries that cannot be opened, are returned without attributes.
     fuse_entry_param entry{};
     entry.attr.st_ino = listed.inode;
     entry.attr.st_mode = DTTOIF(listed.type);

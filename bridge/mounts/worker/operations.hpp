@@ -10,7 +10,7 @@
 
 namespace envd::mounts {
 
-// Gets each frame for the guest, in pieces.
+// Receives each frame to send to the guest, as an iovec array.
 using Output = std::function<void(std::span<iovec>)>;
 
 // A session's user data.

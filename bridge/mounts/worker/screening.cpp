@@ -16,8 +16,8 @@ struct Shape {
   int strings;
 };
 
-// The rest get ENOSYS, after which the kernel does without them. That is how opening and closing come to cost no
-// request, and why there are no extended attributes.
+// The supported opcodes. Others get ENOSYS, after which the kernel stops sending them. So open and close cost no
+// request, and there are no extended attributes.
 constexpr auto shapes = std::to_array<Shape>({
     {FUSE_LOOKUP, 0, 1},
     {FUSE_FORGET, sizeof(fuse_forget_in), 0},

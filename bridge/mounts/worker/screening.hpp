@@ -1,4 +1,4 @@
-// libfuse trusts the kernel, and checks no length. A guest's requests pass through here first.
+// Validates a guest's requests before libfuse sees them, since libfuse trusts the kernel and checks no lengths.
 #pragma once
 
 #include <string_view>

@@ -35,7 +35,7 @@ Result<std::unique_ptr<Server>> Server::start(std::optional<Folder> folder, Outp
     return fail(Code::internal, "libfuse would not start a session");
   }
 
-  // The agent answered the kernel's INIT, perhaps long ago. libfuse gets one that says the same, and answers nobody.
+  // The agent has already replied to the kernel's INIT. Feed libfuse an equivalent one, and discard its reply.
   const struct {
     fuse_in_header header{sizeof(fuse_in_header) + sizeof(fuse_init_in), FUSE_INIT};
     fuse_init_in body{FUSE_KERNEL_VERSION, fuse_minor_version};
@@ -100,12 +100,13 @@ void Server::hand_over() {
   }
 }
 
-// The file gets no name. In a read-only folder it lives in memory, where the guest cannot add to it.
+// Recreates a deleted file that an earlier worker handed over, with no name. For a read-only folder it is a memfd,
+// which the guest cannot write to.
 Result<> Server::restore(NodeId id, std::string_view body) {
   Folder& folder = tree()->folder;
   const auto piece = struct_at<RestoredPiece>(body);
   const std::string_view data = body.substr(std::min(body.size(), sizeof piece));
-  // In whole pages, or single bytes far apart would take thousands of times the memory.
+  // Count whole pages, or single bytes at scattered offsets would use thousands of times the memory counted.
   restored_bytes_ += quota_cost(data.size());
   if (piece.offset % quota_unit != 0 || piece.offset > most_kept_bytes || restored_bytes_ > most_kept_bytes)
     return os_error(EFBIG, "restore");

@@ -1,4 +1,4 @@
-// Answers one guest's requests for one folder. It takes and gives frames, and knows of no socket.
+// Serves one guest's FUSE requests for one folder. It takes and emits frames, and does no socket I/O.
 #pragma once
 
 #include <memory>
@@ -14,7 +14,7 @@ class Server {
   // With no folder, it answers with errors.
   static Result<std::unique_ptr<Server>> start(std::optional<Folder> folder, Output output);
 
-  // Any bytes at all, as long as they are aligned and hold a header.
+  // `request` is untrusted. It need only be aligned and hold a whole header.
   void handle(std::string_view request);
   void notify(MountNotice notice, std::string_view body = {}) const { send(0, static_cast<int>(notice), body); }
   // Gives the guest the deleted files that it still uses, for the next server.

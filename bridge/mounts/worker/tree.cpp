@@ -16,7 +16,7 @@ Tree::Tree(Folder served, fuse_session* session, std::function<void()> refresh)
   if (folder.quota()) folder.quota()->unlisted_cost = [this] { return held.cost_of_deleted(); };
 }
 
-// A held file stands in only once it is deleted. One that the host has moved out of the folder is out of reach.
+// A held descriptor is used only for a deleted file, so one that the host moved out of the folder is unreachable.
 Result<Entry> Tree::find(NodeId id) {
   HeldFiles::Held* const file = held.find(id);
   Result<Entry> entry = nodes.open(id);
@@ -47,8 +47,8 @@ Result<Entry*> Tree::open(NodeId id, int access) {
   return &held.hold(id, std::move(opened), access).entry;
 }
 
-// inotify tells nothing of a write through another name or a mapping, so files that may get those are asked about
-// often.
+// inotify misses writes through another hard link or through mmap, so files with several links or a recent change get a
+// short cache timeout.
 double Tree::validity(NodeId id, const Entry& entry) const {
   const bool is_watched = watches.covers(entry.is_directory() ? id : nodes.directory_of(id));
   const bool is_quiet = entry.status.st_nlink == 1 && Timestamp::now().seconds - entry.status.st_ctim.tv_sec > 2;
@@ -73,7 +73,7 @@ void Tree::keep(NodeId id, Entry entry) {
   if (!entry.is_directory() && !held.find(id)) held.hold(id, std::move(entry), O_PATH);
 }
 
-// Of a file with several names, only the one that the guest used last counts.
+// A file with several hard links counts as deleted once the name that the guest used last is gone.
 void Tree::note_removal(const Place& place, Result<Entry> before) {
   nodes.forget_name(place);
   if (!before) return;
@@ -96,7 +96,7 @@ void Tree::confirm(const Place& place, NodeId id) {
   ::fuse_lowlevel_notify_inval_entry(session_, place.directory, place.name.c_str(), place.name.size());
 }
 
-// A file that still has a name stays known: the guest may have been told of it again, after it sent this.
+// Keep the node of a file that still has a name: the guest may have looked it up again after sending this FORGET.
 void Tree::forget(NodeId id) {
   HeldFiles::Held* file = held.find(id);
   if (file && file->entry.refresh() && file->entry.status.st_nlink == 0) nodes.forget_node(id);
@@ -109,8 +109,8 @@ void Tree::report_changes() {
   for (const Place& place : changes.places) report_change(place);
 }
 
-// The guest's own changes come back as events too. A name that it has right must be left alone: dropping a directory's
-// would cut off the processes that are in it.
+// The guest's own changes cause inotify events too. An entry that is still correct must not be invalidated: for a
+// directory, that would break the processes that have it as their cwd.
 void Tree::report_change(const Place& place) {
   const Result<Entry> directory = nodes.open(place.directory);
   const Result<Entry> entry = directory ? folder.child(*directory, place.name) : directory.error();

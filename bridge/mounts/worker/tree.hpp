@@ -1,4 +1,4 @@
-// A folder as one guest knows it: from node ids to files, and from changes on the host to what the guest must drop.
+// One guest's view of a folder: maps node ids to files, and changes on the host to cache invalidations in the guest.
 #pragma once
 
 #include <functional>
@@ -18,29 +18,29 @@ class Tree {
   Tree& operator=(const Tree&) = delete;
 
   Result<Entry> find(NodeId id);
-  // Watches it too, since the guest is about to learn of names in it.
+  // Also adds an inotify watch, since the guest is about to cache names in the directory.
   Result<Entry> find_directory(NodeId id);
-  // Open with at least that access, until another file is held.
+  // Opens the file with at least that access. The pointer is valid until another file is held.
   Result<Entry*> open(NodeId id, int access);
 
-  // Both record what they give.
+  // Both build a look-up reply, and record it in `nodes`.
   fuse_entry_param describe(const Place& place, const Entry& entry);
   fuse_entry_param describe_absent(const Place& place);
   // How long the guest may cache its attributes, in seconds.
   double validity(NodeId id, const Entry& entry) const;
 
-  // Holds a file that the guest may be about to use, or else it could be gone by then.
+  // Holds a descriptor of a file that the guest may be about to use, in case the file is deleted first.
   void keep(NodeId id, Entry entry);
-  // After the guest has deleted or replaced a name. It may have the file open.
+  // Call after the guest has deleted or replaced a name, since it may still have the file open.
   void note_removal(const Place& place, Result<Entry> before);
-  // The guest has this node by this name, and is told if that is wrong.
+  // Checks an entry that the guest has cached, and invalidates it if the name no longer refers to this node.
   void confirm(const Place& place, NodeId id);
   void forget(NodeId id);
 
   void report_changes();
-  // Deleted files take room that other users of a volume cannot count, so they may add up to its limit and no more.
+  // Closes deleted files beyond the volume's limit in total, since other users of the volume cannot count their space.
   void release_excess();
-  // Keeps memory bounded, at the price of the guest's cache.
+  // If the node table is full, clears it and the guest's cache, to keep memory bounded.
   void start_over_if_full();
 
   Folder folder;

@@ -1,4 +1,4 @@
-// Which names have changed on the host, from inotify. What is watched may be cached for long in the guest.
+// Reports which names have changed on the host, using inotify. The guest may cache watched directories for longer.
 #pragma once
 
 #include <set>
@@ -15,11 +15,11 @@ class Watches {
     bool are_incomplete = false;
   };
 
-  // It watches nothing if the user has no instance left, or if the filesystem can change without this kernel.
+  // Watches nothing if the user's inotify instances are exhausted, or if the filesystem is not known to be local.
   explicit Watches(const Entry& root);
 
   int fd() const { return inotify_.get(); }
-  // Before the directory is read, so that no change is missed.
+  // Call before reading the directory, so that no change is missed.
   void add(NodeId id, const Entry& directory);
   bool covers(NodeId id) const { return numbers_.contains(id); }
   Changes take_changes();

@@ -17,7 +17,7 @@ namespace {
 
 constexpr int bridge_fd = STDIN_FILENO;
 constexpr int guest_fd = STDOUT_FILENO;
-// After a snapshot that the bridge did not take, only a write shows that the stream is dead.
+// Keep-alive interval. After a snapshot that the bridge did not take, only a write reveals that the stream is dead.
 constexpr Duration ping_interval = 2s;
 // Changes gather for this long, so that a burst costs the guest one invalidation.
 constexpr Duration change_delay = 50ms;
@@ -63,9 +63,10 @@ class Worker {
     return Folder(std::move(top), assignment_.read_only, std::move(quota));
   }
 
-  // If not, the next worker finds out what is there now.
+  // Whether the folder's path still leads to the directory being served. If not, this worker exits and the next one
+  // opens the path again.
   bool is_in_place(const Tree& tree) const {
-    // The folder's owner, whom a root bridge's worker has become, may not be able to look.
+    // EACCES proves nothing: a worker started as root now runs as the folder's owner, who may lack search permission.
     const Result<Fd> root = open_at(AT_FDCWD, assignment_.root, O_PATH | O_DIRECTORY);
     if (!root && root.error().os_error != EACCES) return false;
     const Result<Entry> now = open_folder(root ? root->get() : root_.get(), assignment_.relative);
@@ -84,8 +85,8 @@ class Worker {
       const bool awaits_changes = tree && report_at == TimePoint::max();
       std::array<pollfd, 3> events{
           {{bridge_fd, POLLIN}, {guest_fd, POLLIN}, {awaits_changes ? tree->watches.fd() : -1, POLLIN}}};
-      const Duration patience = may_have_more ? 0s : std::min({ping_at, report_at, close_at}) - Clock::now() + 1ms;
-      ::poll(events.data(), events.size(), static_cast<int>(std::max<std::int64_t>(to_millis(patience), 0)));
+      const Duration timeout = may_have_more ? 0s : std::min({ping_at, report_at, close_at}) - Clock::now() + 1ms;
+      ::poll(events.data(), events.size(), static_cast<int>(std::max<std::int64_t>(to_millis(timeout), 0)));
       if (events[0].revents != 0) return {};
 
       const TimePoint now = Clock::now();
@@ -112,7 +113,7 @@ class Worker {
     return fail(Code::unavailable, "the guest's stream has broken");
   }
 
-  // It waits for as long as the guest does not read, which holds up this mount alone.
+  // Blocks while the guest does not read, which stalls only this mount.
   void send(std::span<iovec> pieces) {
     while (!pieces.empty() && !is_broken_) {
       const ssize_t count = ::writev(guest_fd, pieces.data(), static_cast<int>(pieces.size()));
@@ -126,7 +127,7 @@ class Worker {
     }
   }
 
-  // Once the bridge has said to leave, the guest gets a few seconds in all.
+  // Polls the guest's stream. Once the bridge has asked the worker to exit, all waits together get a few seconds.
   bool wait_for(short event) {
     std::array<pollfd, 2> events{{{guest_fd, event}, {bridge_fd, POLLIN}}};
     if (!leave_by_) {

@@ -1,7 +1,7 @@
 // The process that serves one folder to one guest: `envd-bridge mount-worker ...`.
 //
-// Its descriptor 1 is the guest's stream, and 0 is a socket to the bridge. When the bridge shuts that or dies, the
-// worker hands over and leaves. It writes there only why it cannot serve.
+// Descriptor 1 is the guest's stream, and 0 is a socket to the bridge. When the bridge shuts that socket down or dies,
+// the worker hands over its state and exits. It writes only error messages to that socket.
 #pragma once
 
 #include <cstdint>
@@ -14,20 +14,20 @@
 namespace envd::mounts {
 
 inline constexpr std::string_view worker_command = "mount-worker";
-// In a volume's directory.
+// File names in a volume's directory.
 inline constexpr std::string_view volume_files = "files";
 inline constexpr std::string_view volume_ledger = "usage";
 
 struct Assignment {
-  std::string root;      // the operator's, or a volume's directory
-  std::string relative;  // the folder below it, which is reached through no link
+  std::string root;      // a --mount-root, or a volume's directory
+  std::string relative;  // the folder's path below `root`, with no symlinks
   bool read_only = true;
   std::optional<std::uint64_t> volume_limit;
 };
 
-// The sandbox's id is for people who list processes.
+// The sandbox's id is there only for `ps`.
 std::vector<std::string> worker_argv(const std::string& sandbox_id, const Assignment& assignment);
-// Takes what follows the command.
+// `arguments` are those after `mount-worker`.
 Result<> run_worker(Arguments arguments);
 
 }  // namespace envd::mounts
