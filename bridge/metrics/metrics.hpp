@@ -25,7 +25,7 @@ class Histogram {
   double sum_ = 0;
 };
 
-// Keys are string literals.
+// The string_view keys must be string literals.
 struct Metrics {
   std::map<std::pair<std::string_view, int>, std::uint64_t> requests;         // by kind and status
   std::map<std::pair<std::string_view, bool>, std::uint64_t> launcher_calls;  // by verb and success
@@ -47,7 +47,7 @@ struct Metrics {
   Histogram launch_time;
 };
 
-// What is counted when somebody asks.
+// Values that are computed at each scrape.
 struct Gauges {
   std::uint64_t running = 0;
   std::uint64_t paused = 0;
@@ -55,7 +55,7 @@ struct Gauges {
   std::map<std::string, std::size_t, std::less<>> pooled;  // by template
 };
 
-// The process's one set, for the loop thread.
+// The process-wide metrics. Use them only on the event loop's thread.
 Metrics& metrics();
 // In Prometheus's text format.
 std::string render_metrics(const Gauges& gauges);

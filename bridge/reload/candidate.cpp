@@ -23,7 +23,7 @@ Task<> reap(pid_t pid) {
 
 Result<std::unique_ptr<Candidate>> Candidate::start() {
   TRY_LET(arguments, read_process_strings("cmdline"));
-  // The kernel's copy still has the variables that were unset to keep them from launchers.
+  // /proc/self/environ still has the secret variables that were unset to hide them from launchers.
   TRY_LET(variables, read_process_strings("environ"));
   std::erase_if(variables, [](const std::string& entry) { return cut(entry, '=').first == predecessor_variable; });
   variables.push_back(fmt::format("{}=3", predecessor_variable));

@@ -1,4 +1,4 @@
-// A new process that may replace this one. Unless it is promoted, it is killed.
+// A new process that may replace this one. The destructor kills it unless it was promoted.
 #pragma once
 
 #include <memory>
@@ -15,9 +15,9 @@ class Candidate {
   Candidate(pid_t pid, Fd channel) : child_(pid), mailbox_(std::make_unique<Mailbox>(std::move(channel))) {}
 
   Mailbox& mailbox() { return *mailbox_; }
-  // Fails with the new process's own reason, if it gives one.
+  // Waits for a notice of this kind. Fails with the new process's own error, if it sends one.
   Task<Result<>> until_it_says(Notice::Kind kind);
-  // Lets it run on, and gives the channel to it.
+  // Releases the process so that it keeps running, and returns the channel to it.
   std::unique_ptr<Mailbox> promote();
 
  private:

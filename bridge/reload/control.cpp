@@ -13,7 +13,7 @@ namespace {
 
 constexpr Duration time_to_ask = 5s;
 
-// The command may be of a later release than the bridge.
+// The `reload` command that sends this may be of a later release than the bridge.
 struct Question {
   Duration wait{};
   void describe(Fields& f) { f.add(1, "wait", wait); }
@@ -24,7 +24,7 @@ struct Answer {
   void describe(Fields& f) { f.bytes(1, "error", error); }
 };
 
-// By way of a descriptor, since the directory's path may be too long for a socket's.
+// Uses /proc/self/fd, since the directory's path may be too long for sun_path.
 Address control_socket(const Fd& directory) {
   return {.kind = Address::Kind::unix_socket, .host = fmt::format("/proc/self/fd/{}/control.sock", directory.get())};
 }

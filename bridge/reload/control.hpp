@@ -10,12 +10,13 @@
 
 namespace envd::bridge::reload {
 
-// For the holder of the directory's lock.
+// The caller must hold the state directory's lock.
 Result<Fd> listen_for_reloads(const std::string& state_directory);
 
-// Takes how long to wait for work that cannot be handed over.
+// Performs a reload. `wait` is the timeout for work that cannot be handed over.
 using Reload = std::function<Task<Result<>>(Duration wait)>;
-// Serves root and the bridge's own account, and cancels a reload whose caller leaves. Ends after one that succeeds.
+// Accepts only root and the bridge's own uid, and cancels a reload whose client disconnects. Returns after a successful
+// reload.
 Task<> serve_reloads(int listener, Reload reload);
 
 Task<Result<>> ask_to_reload(std::string state_directory, Duration wait);

@@ -1,4 +1,4 @@
-// What a bridge needs before it can read its state: made afresh, or taken from the process that it replaces.
+// The resources that a bridge needs before it reads its state: newly created, or received from the process it replaces.
 #pragma once
 
 #include <memory>
@@ -15,7 +15,7 @@ inline constexpr const char* predecessor_variable = "ENVD_BRIDGE_PREDECESSOR_FD"
 struct Inheritance {
   // Null unless a reload started this process. It takes the variable out of the environment.
   static std::unique_ptr<Mailbox> find_predecessor();
-  // Says that this process is ready, and waits until the state is its to read.
+  // Sends `ready`, and receives the descriptors and upload permits until the predecessor sends `load`.
   static Task<Result<Inheritance>> receive(Mailbox& predecessor);
   Result<> send(Mailbox& successor, const Uploads::Permits& current_permits) const;
 

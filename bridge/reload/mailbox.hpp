@@ -1,5 +1,5 @@
-// What two processes of one bridge say to each other, during a reload and after it. docs/upgrades.md has the steps.
-// They may be of different releases, so add kinds and fields, and renumber none.
+// Messages between two processes of one bridge, during a reload and after it. docs/upgrades.md has the steps. The
+// processes may be of different releases, so add kinds and fields, and renumber none.
 #pragma once
 
 #include <deque>
@@ -19,21 +19,21 @@ struct Notice {
   enum class Kind {
     unknown = 0,
     // From the newer process.
-    ready = 1,    // its flags are sound
+    ready = 1,    // its flags are valid
     loaded = 2,   // it has read the state
     failed = 3,   // with the reason in `text`
-    stopped = 4,  // it was told to, so the end of the channel is no crash
-    // From the older one, before it is committed. The first three come with their descriptor.
+    stopped = 4,  // it is stopping on request, so the channel's EOF is not a crash
+    // From the older process, before it commits to the reload. The first three carry a descriptor.
     lock = 10,
     control = 11,
     listener = 12,
     permit = 13,  // to upload the file at `text`: `id` is the token's hash
-    load = 14,    // the state is the newer one's to read
-    // From an older one that is committed.
+    load = 14,    // the newer process may now read the state
+    // From an older process that has committed to the reload.
     serve = 20,
     predecessor = 21,  // with the channel to a still older process
     stream = 22,       // with the client's side, the guest's socket, and a file that holds a StreamState
-    lease = 23,        // on sandbox `id`'s outbound connections, which rules `text` allowed; either side may close it
+    lease = 23,        // on sandbox `id`'s outbound connections, under policy hash `text`; either side may close it
     request = 24,      // with a connection that carries one request of `peer`
     signal = 25,
   };
@@ -44,7 +44,7 @@ struct Notice {
   TimePoint expiry;
   Peer peer;
   int signal = 0;
-  bool is_first = false;  // of `serve` and `predecessor`: that process has the pid that a supervisor knows
+  bool is_first = false;  // for `serve` and `predecessor`: that process has the pid that a supervisor watches
   void describe(Fields& f) {
     f.number(1, "kind", kind).bytes(2, "id", id).bytes(3, "text", text).add(4, "expiry", expiry);
     f.add(5, "peer", peer).add(6, "signal", signal).add(7, "is_first", is_first);
@@ -71,14 +71,14 @@ std::vector<Fd> with(Descriptors... descriptors) {
   return all;
 }
 
-// A channel whose sending never waits, so that a sender that is cancelled loses no descriptor.
+// A channel with a send queue: `post` never waits, so a sender that is cancelled loses no descriptor.
 class Mailbox {
  public:
   explicit Mailbox(Fd socket) : channel_(std::move(socket)) {}
 
   void post(Notice notice, std::vector<Fd> descriptors = {});
   Task<> until_sent() { return sending_.until_empty(); }
-  // The channel's end is `canceled`.
+  // Fails as `canceled` at EOF.
   Task<Result<std::vector<Fd>>> receive(Notice& notice) { return channel_.receive(notice); }
   int fd() const { return channel_.fd(); }
 

@@ -26,7 +26,7 @@ Task<> until_rules_differ(Endpoint& sandbox, std::string hash) {
 
 Task<> Predecessors::take_over_from(std::shared_ptr<Mailbox> predecessor, http::Server& server) {
   predecessor->post({.kind = loaded});
-  // Until it says otherwise, its end is as grave as that of the first process.
+  // Until `serve` says otherwise, assume that the predecessor is the first process, whose death is fatal.
   listening_.spawn(listen_to(std::move(predecessor), true, server));
   while (!may_serve_) co_await told_to_serve_.wait();
 }
@@ -46,7 +46,7 @@ Task<> Predecessors::listen_to(std::shared_ptr<Mailbox> predecessor, bool is_fir
     if (channel)
       successor_.mailbox().post({.kind = Notice::Kind::predecessor, .is_first = is_first}, with(std::move(*channel)));
   } else if (is_first) {
-    // A supervisor now takes the bridge for gone, and its next one needs the lock and the ports.
+    // A supervisor now considers the bridge dead, and the one that it starts next needs the lock and the ports.
     log::error("the process that started this one has died");
     ::kill(::getpid(), SIGTERM);
     may_serve_ = true;
@@ -100,7 +100,7 @@ Task<> Predecessors::carry_stream(Fd client_side, Fd guest_socket, Fd state_file
   Task<> cut_off = first_of(guest->until_cut_off(), until_hung_up(client));
   if (state.is_visit) cut_off = first_of(std::move(cut_off), sandbox->until_private());
   Task<IfFinished<Result<>>> relaying = unless(std::move(cut_off), relay.run(client, link.upgrade()));
-  // The relay's buffers go when it is cancelled, so they are copied first.
+  // Cancelling the relay frees its buffers, so take them first.
   const auto pass_on = [&]() -> Task<> {
     co_await successor_.until_taken_over();
     Result<Relay::State> buffered = relay.take_buffered();

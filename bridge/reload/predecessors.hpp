@@ -9,16 +9,16 @@
 
 namespace envd::bridge::reload {
 
-// All of it goes on to the successor, once there is one.
+// Everything is passed on to this process's successor at the next reload.
 class Predecessors {
  public:
   Predecessors(const Registry& registry, egress::Egress* egress, Successor& successor)
       : registry_(registry), egress_(egress), successor_(successor) {}
 
-  // Ends when the process that started this one says to serve, or dies. Requests that are passed on go to `server`.
+  // Ends when the process that started this one sends `serve`, or dies. Forwarded requests go to `server`.
   Task<> take_over_from(std::shared_ptr<Mailbox> predecessor, http::Server& server);
   Task<> until_streams_end() { return streams_.until_empty(); }
-  // The bridge is stopping. Gives the channels, which tell of its end when they close.
+  // For shutdown. Returns the channels: closing them tells the older processes that this one has ended.
   std::set<std::shared_ptr<Mailbox>> close();
 
  private:

@@ -20,7 +20,7 @@ void Successor::take_over(std::unique_ptr<Mailbox> mailbox) {
 
 Task<> Successor::hand_over_in_time(const Passage& passage, Link& link) {
   co_await until_taken_over();
-  // With no descriptors to spare, the request goes on as it is, out of the successor's sight.
+  // If no descriptors are left, the request continues in this process, and the successor does not track it.
   if (auto ends = socket_pair(SOCK_STREAM)) {
     auto [socket, state] = link.detach(std::move(ends->front()));
     hand_over({passage.sandbox.id(), static_cast<int>(passage.caller), passage.is_visit, std::move(state)},

@@ -1,7 +1,8 @@
-// The newest process, as one that it has replaced sees it.
+// The newest process, as seen from one that it has replaced.
 //
-// TLS and HTTP/2 sessions cannot move, so clients' connections stay here. All else does: a new request is passed on,
-// and an open one's socket to the guest changes hands, so that the newest process can park it, cut it and count it.
+// TLS and HTTP/2 sessions cannot be transferred, so client connections stay here. Everything else moves: new requests
+// are forwarded, and each open request's guest socket is handed over, so that the newest process can park, abort and
+// count it.
 #pragma once
 
 #include <memory>
@@ -18,16 +19,16 @@ class Successor {
   Task<> until_taken_over();
   void take_over(std::unique_ptr<Mailbox> mailbox);
 
-  // Runs beside an open request for as long as that lasts.
+  // Runs alongside an open request, and hands its guest socket to the successor if a reload happens.
   Task<> hand_over_in_time(const Passage& passage, Link& link);
 
-  // The rest is for when it has taken over.
+  // The methods below are valid only after `take_over`.
   Mailbox& mailbox() { return *mailbox_; }
   void hand_over(const StreamState& state, Fd client_side, Fd guest_socket);
   Task<> forward(http::Exchange& exchange);
   // Outbound connections finish here, unless the successor finds that they are no longer allowed.
   Task<> finish_egress(egress::Egress* egress);
-  // Fails if it did not stop in good order.
+  // Waits for the successor to exit. Fails if it did not stop cleanly.
   Task<Result<>> until_gone();
 
  private:

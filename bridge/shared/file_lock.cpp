@@ -12,7 +12,7 @@ namespace {
 constexpr std::size_t largest_content = 4096;
 constexpr Duration longest_pause = 20ms;
 constexpr long most_jobs = 32;
-constexpr Duration between_looks = 5ms;
+constexpr Duration poll_interval = 5ms;
 
 const std::shared_ptr<int>& job_token() {
   static const auto token = std::make_shared<int>();
@@ -24,19 +24,19 @@ Result<std::pair<Fd, std::string>> open_locked(const std::string& path, int oper
   struct stat status{};
   const bool is_locked = ::flock(file.get(), operation | LOCK_NB) == 0 && ::fstat(file.get(), &status) == 0;
   if (!is_locked && errno != EWOULDBLOCK && errno != ESTALE) return os_error(errno, "cannot lock '{}'", path);
-  // Its last holder may have removed it.
+  // The previous holder may have unlinked the file.
   if (!is_locked || status.st_nlink == 0) return fail(Code::aborted, "'{}' is locked", path);
   TRY_LET(content, read_all(file.get(), largest_content));
   return std::pair(std::move(file), std::move(content));
 }
 
-// A job that hangs keeps its thread after its caller has given up, so only a few may be out at once. Each holds a copy
-// of the token until it returns.
+// A job that hangs keeps its thread after its caller times out, so the number in flight is limited. The token's
+// reference count tracks them: each job holds a copy until it returns.
 template <class Job, class Outcome = std::invoke_result_t<Job&>>
 Task<Outcome> on_shared_directory(std::string path, TimePoint deadline, Job job) {
   while (job_token().use_count() > most_jobs) {
     if (Clock::now() >= deadline) co_return shared_directory_stalled(path);
-    co_await sleep_for(between_looks);
+    co_await sleep_for(poll_interval);
   }
   auto counted = [token = job_token(), job = std::move(job)] { return job(); };
   std::optional<Outcome> outcome = co_await unless(sleep_until(deadline), blocking(counted));

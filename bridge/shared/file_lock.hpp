@@ -1,4 +1,4 @@
-// flock for the loop thread. The file may be on a network filesystem, so every call on it runs on the pool.
+// flock for the event loop. The file may be on a network filesystem, so every call on it runs on the thread pool.
 #pragma once
 
 #include <memory>
@@ -13,7 +13,7 @@ namespace envd {
 // How long a call waits for the shared directory, or for a lock that is held only briefly.
 inline constexpr Duration shared_directory_timeout = 10s;
 
-// A small file, locked for as long as this lives. The lock ends with its process, and so with its node.
+// An flock on a small file, held until this is destroyed. It is also released if its process or its node dies.
 class FileLock {
  public:
   enum class Mode { shared, exclusive };
@@ -28,7 +28,7 @@ class FileLock {
 
   // What the file held when it was locked.
   const std::string& content() const { return content_; }
-  // Replaces that with text of the same length.
+  // Overwrites the content with text of the same length.
   Task<Result<>> write(std::string text) const;
 
  private:
@@ -40,10 +40,10 @@ class FileLock {
   std::string content_;
 };
 
-// Of a small file that is not locked.
+// Reads a small file without locking it.
 Task<Result<std::string>> read_shared_file(std::string path, TimePoint deadline);
 
-// For a call on `path` that has taken too long.
+// The error for a call on `path` that timed out.
 Error shared_directory_stalled(std::string_view path);
 
 }  // namespace envd

@@ -1,7 +1,7 @@
-// Keeps one node's copy of some records, such as the secrets, in step with a directory that other nodes change too.
+// Keeps one node's copy of some records, such as the secrets, in sync with a directory that other nodes change too.
 //
-// One file is both their lock and their version. A writer locks it, gives it a new version and only then changes the
-// records, so whenever a writer dies, the others read the records again. Until `share`, this is only a mutex.
+// One file is both their lock and their version. A writer locks it, writes a new version and only then changes the
+// records, so the others reload even if the writer dies midway. Until `share` is called, this is only a mutex.
 #pragma once
 
 #include <functional>
@@ -16,7 +16,7 @@ class SharedRecords {
  public:
   // Replaces the copy with what the directory holds. It may be cancelled.
   using Reload = std::function<Task<Result<>>()>;
-  // Nobody else changes the records while this lives.
+  // The write lock: no other task or node changes the records until this is destroyed.
   struct Turn {
     Mutex::Lock local;
     std::optional<FileLock> shared;
@@ -27,13 +27,13 @@ class SharedRecords {
   void share(std::string version_file) { path_ = std::move(version_file); }
   bool is_shared() const { return !path_.empty(); }
 
-  // The first reading. Other nodes then read the records again too, since an operator may have moved some in.
+  // The initial load. It also makes other nodes reload, since an operator may have added record files by hand.
   Task<Result<>> load();
-  // Afterwards the copy has every change that was complete before. With none to catch up on, it reads one small file.
+  // Picks up every change that completed before the call. If there is none, it reads only one small file.
   Task<Result<>> refresh();
-  // The same, whatever the version says: for a caller that is about to delete what the records do not name.
+  // Like `refresh`, but always reloads. For a caller that is about to delete files that no record refers to.
   Task<Result<>> reread();
-  // The copy is fresh when the turn begins.
+  // Takes the write lock, and brings the copy up to date.
   Task<Result<Turn>> take_turn();
 
  private:

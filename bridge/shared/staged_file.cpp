@@ -33,7 +33,7 @@ void StagedFile::remove_abandoned(const std::string& directory) {
   }
 }
 
-// It is closed first, or NFS would keep it under yet another name.
+// Close before unlinking, or NFS would keep the file under a .nfsXXXX name (silly rename).
 void StagedFile::drop_name() {
   file_ = Fd();
   if (!path_.empty()) ::unlink(std::exchange(path_, {}).c_str());

@@ -6,12 +6,12 @@
 
 namespace envd {
 
-// An upload that is not yet whole. It has a name of its own until this is destroyed, since NFS has no O_TMPFILE.
-// All of it blocks.
+// A temporary file for an upload in progress. It has a name until this is destroyed, since NFS has no O_TMPFILE. Every
+// method blocks.
 class StagedFile {
  public:
   static Result<StagedFile> create(const std::string& directory);
-  // Those that a crash has left, once nothing has been written to them for a day.
+  // Removes staged files that a crash left behind, once they have been unmodified for a day.
   static void remove_abandoned(const std::string& directory);
   static bool is_staged(std::string_view name);
 

@@ -1,4 +1,4 @@
-// A described record as the JSON of a state file, which also has the format's `version`.
+// Converts a record to and from the JSON of a state file, which also holds the format's `version`.
 #pragma once
 
 #include "rpc/json_object.hpp"

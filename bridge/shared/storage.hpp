@@ -14,9 +14,9 @@ struct Storage {
 
 // These two block.
 
-// Only for this account, and it may exist already.
+// Creates the directory with mode 0700, unless it exists.
 Result<> make_private_directory(const std::string& path);
-// For a key. If several nodes find none, all get the one that was written first.
+// Reads a key file, or creates it atomically. If several nodes race, all get the one that was written first.
 Result<std::string> read_or_create(const std::string& path, Result<std::string> (*generate)());
 
 }  // namespace envd

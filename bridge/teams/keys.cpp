@@ -18,7 +18,7 @@ constexpr std::string_view every_team = "*";
 
 using Words = std::vector<std::string_view>;
 
-// A comment starts at a word that starts with '#', so a key may have one further on.
+// A comment starts at a word that starts with '#', so a key may contain '#' after its first character.
 Words without_comment(std::string_view line) {
   Words found = words(line);
   found.erase(std::ranges::find_if(found, [](std::string_view word) { return word.starts_with('#'); }), found.end());
@@ -78,8 +78,8 @@ bool looks_like_key(std::string_view word) {
   return word.size() >= shortest_good_key && word.find_first_of("0123456789") != std::string_view::npos;
 }
 
-// Read as `KEY TEAM`, a key such as "my secret" would let "my" in. A line of the present format is not taken for one,
-// even if it has a mistake.
+// Detects a release 1.0.0 file with one key. Parsed as `KEY TEAM`, a key such as "my secret" would make "my" a valid
+// key. A line in the current format does not match, even if it has a mistake.
 bool is_one_key_of_first_release(std::string_view text) {
   if (!clean_secret(text, "")) return false;
   const Words line = words(strip_bom(text));

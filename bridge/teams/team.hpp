@@ -1,4 +1,4 @@
-// Who a caller is, and how much it may have. docs/operating.md describes teams for operators.
+// Teams: a client's identity, resource limits and permissions. docs/operating.md describes them for operators.
 #pragma once
 
 #include <cstdint>
@@ -15,7 +15,7 @@ namespace envd {
 // The owner of what is made with a key that has no team. It is the nil UUID, since E2B's clients parse a team's id.
 inline constexpr std::string_view operator_team = "00000000-0000-0000-0000-000000000000";
 
-// The operator sees everything. Names are another matter: a name is always looked up among the caller's own.
+// The operator sees every team's objects by id. A look-up by name never searches the other teams.
 inline bool may_see(std::string_view viewer, std::string_view owner) {
   return viewer == operator_team || viewer == owner;
 }
@@ -45,7 +45,7 @@ enum class Grant { registration, mounts, metrics };
 
 struct Team {
   bool is_operator() const { return name == operator_team; }
-  // `permission_denied`, with what the key file would have to say.
+  // Fails as `permission_denied` without the grant, and names the key file setting that would give it.
   Result<> check(Grant grant) const;
 
   std::string name{operator_team};
@@ -53,7 +53,7 @@ struct Team {
   std::set<Grant> grants;
 };
 
-// As the key file spells it.
+// These convert to and from a grant's name in the key file.
 Result<Grant> grant_named(std::string_view name);
 std::string_view name_of(Grant grant);
 
