@@ -7,7 +7,7 @@ set(CMAKE_CXX_COMPILER aarch64-linux-gnu-g++)
 cmake_path(SET sysroot NORMALIZE "${CMAKE_CURRENT_LIST_DIR}/../build/arm64/sysroot")
 set(CMAKE_CXX_FLAGS_INIT "-isystem ${sysroot}/usr/include")
 set(CMAKE_EXE_LINKER_FLAGS_INIT "-L${sysroot}/usr/lib/aarch64-linux-gnu")
-# Boost's headers suit any machine, but Debian files their CMake package under this one's architecture.
+# Boost's headers are portable, but Debian installs their CMake package under the build machine's architecture.
 file(GLOB boost_package /usr/lib/*/cmake/Boost-1.81.*)
 cmake_path(GET boost_package PARENT_PATH packages)
 list(APPEND CMAKE_PREFIX_PATH "${packages}")

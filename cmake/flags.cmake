@@ -8,7 +8,8 @@ set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_FLAGS_DEBUG "-O0 -g1 -D_GLIBCXX_ASSERTIONS")
-# The time goes to the kernel, and every page of code is paid for in each sandbox. Hot files ask for -O2 themselves.
+# Optimise for size: most time is spent in the kernel, and each page of code costs memory in every sandbox. Hot files
+# get -O2 through envd_hot_sources().
 set(CMAKE_CXX_FLAGS_RELEASE "-Os -DNDEBUG -D_FORTIFY_SOURCE=2")
 set(CMAKE_EXE_LINKER_FLAGS_RELEASE "-s")
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
@@ -27,7 +28,7 @@ add_compile_options(
 add_link_options(LINKER:--gc-sections LINKER:-z,relro,-z,now,-z,noexecstack)
 
 if(ENVD_SANITIZE)
-  # The vptr check needs a pipe, and where tests leave no descriptors it calls each object invalid.
+  # The vptr check needs a pipe, so in tests that exhaust file descriptors it reports every object as invalid.
   add_compile_options(-fsanitize=${ENVD_SANITIZE} -fno-sanitize=vptr -fno-sanitize-recover=all)
   add_link_options(-fsanitize=${ENVD_SANITIZE})
   if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
@@ -38,7 +39,7 @@ if(ENVD_SANITIZE)
   endif()
 endif()
 
-# Makes a program need nothing from the machine that runs it. glibc warns of any call that still would.
+# Links a program statically. glibc warns about calls that still need shared libraries; those warnings are fatal.
 function(envd_link_statically target)
   if(NOT ENVD_SANITIZE)
     target_link_options(${target} PRIVATE -static-pie LINKER:--fatal-warnings)

@@ -31,7 +31,7 @@ function(envd_layer)
     target_precompile_headers(envd_${name} REUSE_FROM envd_base)
   endif()
   if(name MATCHES "^(base|rpc)$")
-    list(FILTER sources EXCLUDE REGEX "/version\\.cpp$")  # with no file that uses it, base would make no PCH
+    list(FILTER sources EXCLUDE REGEX "/version\\.cpp$")  # with no file that uses the PCH, base would not build one
     envd_fuzzed_sources(${sources})
   endif()
   set_property(GLOBAL APPEND PROPERTY ENVD_LAYERS envd_${name})
@@ -43,7 +43,7 @@ function(envd_hot_sources)
   set_property(SOURCE ${ARGN} PROPERTY SKIP_PRECOMPILE_HEADERS ON)
 endfunction()
 
-# Optimises the files where fuzzers spend their time. For all files, that would double the time of the build.
+# Optimises the files where fuzzers spend their time. Optimising every file would double the build time.
 function(envd_fuzzed_sources)
   if(ENVD_SANITIZE MATCHES "fuzzer")
     set_property(SOURCE ${ARGN} APPEND PROPERTY COMPILE_OPTIONS -O1)
