@@ -21,7 +21,7 @@ sales = pd.read_csv(os.environ["TABLE"])
 sales.groupby("region", as_index=False).revenue.sum()
 """
 
-# `sales` is still there from the run before.
+# `sales` is still defined from the previous run_code call.
 PLOT = """
 sales.pivot(index="month", columns="region", values="revenue").plot.bar(title="Revenue");
 """
