@@ -28,7 +28,7 @@ install(FILES ../NOTICE /usr/share/common-licenses/LGPL-2.1 DESTINATION share/do
 
 if(TARGET envd-bridge)
   install(TARGETS envd-bridge envd-launcher envd-vsock DESTINATION bin COMPONENT bridge)
-  # The programs of a build lie together, as the installed ones do.
+  # Put envd-template beside envd-bridge in the build directory, as it is when installed.
   add_custom_target(envd-template-link ALL COMMAND "${CMAKE_COMMAND}" -E create_symlink
                     "${PROJECT_SOURCE_DIR}/templates/envd-template" "$<TARGET_FILE_DIR:envd-bridge>/envd-template")
   envd_install_service(systemd/envd-bridge.service lib/systemd/system bridge)
@@ -39,7 +39,7 @@ if(TARGET envd-bridge)
           OPTIONAL)
   install(DIRECTORY ../templates DESTINATION lib/envd USE_SOURCE_PERMISSIONS COMPONENT bridge
           PATTERN __pycache__ EXCLUDE)
-  # For templates. It is not on PATH, so that the agent's own package can be installed beside this one.
+  # The agent that goes into templates. It is off PATH, so the envd package can be installed beside this one.
   install(PROGRAMS $<TARGET_FILE:envd> DESTINATION lib/envd RENAME agent COMPONENT bridge)
   envd_install_link(bin envd-template ../lib/envd/templates/envd-template)
   envd_install_link(lib/envd/launchers firecracker ../../../bin/envd-launcher)

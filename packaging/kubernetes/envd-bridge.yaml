@@ -13,7 +13,7 @@ spec:
   ports:
     - { name: https, port: 443, targetPort: https }
 ---
-# Its name resolves to the bridges that are ready.
+# A headless Service for peer discovery: its name resolves to the bridges that are ready.
 apiVersion: v1
 kind: Service
 metadata:
@@ -30,7 +30,7 @@ kind: DaemonSet
 metadata:
   name: envd-bridge
 spec:
-  # Running guests end with their pod, so drain a node before you delete that.
+  # Running guests die with their pod, so drain a node before you delete its pod.
   updateStrategy:
     type: OnDelete
   selector:
@@ -78,11 +78,11 @@ spec:
           readinessProbe:
             httpGet: { path: /health, port: https, scheme: HTTPS }
             periodSeconds: 2
-          # The guests' memory is the pod's, so it has no limit. Use --max-memory.
+          # The guests' memory is charged to the pod, so the pod has no memory limit. Use --max-memory.
           resources:
             requests: { cpu: 250m, memory: 128Mi }
           securityContext:
-            # For /dev/kvm. A device plugin can give that in its place.
+            # For /dev/kvm. A device plugin can provide it instead.
             privileged: true
           volumeMounts:
             - { name: key, mountPath: /etc/envd/key, readOnly: true }

@@ -1,5 +1,5 @@
-# HAProxy in front of the bridges, on every client of a node pool. Point the domain's names at those.
-# It passes TLS through, so it needs no certificate, and HTTP/2 and WebSockets need nothing of it.
+# HAProxy in front of the bridges, on every client of a node pool. Point the domain's DNS records at those clients.
+# It passes TLS through, so it needs no certificate and no configuration for HTTP/2 or WebSockets.
 variable "node_pool" {
   type    = string
   default = "default"
