@@ -29,7 +29,7 @@ class Accounts:
         }
 
     def find(self, user: str) -> Account | None:
-        """By its name or number."""
+        """Looks up an account by name or uid."""
         return next((one for one in self.users if user in (one.name, str(one.uid))), None)
 
     def gid_of(self, group: str) -> int:
@@ -38,7 +38,10 @@ class Accounts:
         return self.groups[group] if group in self.groups else int(group)
 
     def owner(self, spec: str) -> tuple[int, int]:
-        """The numbers for `chown USER[:GROUP]`. With no group, it is the user's."""
+        """The uid and gid for `chown USER[:GROUP]`.
+
+        The group defaults to the user's primary one.
+        """
         user, _, group = spec.partition(":")
         account = self.find(user)
         if not account and not user.isdecimal():
@@ -57,7 +60,8 @@ class Accounts:
         account = self.find(user) or self._add(user, gid)
         if gid is None or gid == account.gid:
             return account
-        # The agent takes the group from /etc/passwd, so that needs a second name for the same user.
+        # The agent takes the gid from /etc/passwd, so another group needs an alias for the same
+        # uid.
         alias = replace(account, name=f"{account.name}-g{gid}", gid=gid)
         if alias not in self.users:
             self._append(alias)
@@ -97,6 +101,6 @@ def allow_sudo(files: Files, account: Account) -> None:
 
 
 def _rows(text: str, length: int, numbers: slice) -> list[list[str]]:
-    """The well-formed lines."""
+    """Splits lines into fields, keeping those with `length` fields and digits at `numbers`."""
     rows = (line.strip().split(":") for line in text.lstrip("\ufeff").split("\n"))
     return [row for row in rows if len(row) == length and all(map(str.isdecimal, row[numbers]))]

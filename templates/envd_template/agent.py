@@ -20,7 +20,7 @@ def find(given: Path | None = None) -> Path:
 
 
 def read(agent: Path) -> bytes:
-    """The agent's bytes, once it is known to need none of the image's libraries."""
+    """Reads the agent's binary, and checks that it is a static 64-bit ELF program."""
     binary = agent.read_bytes()
     try:
         magic, table, entry_size, count = struct.unpack_from("<5s27xQ14xHH", binary)
@@ -35,5 +35,5 @@ def read(agent: Path) -> bytes:
 
 
 def architecture(binary: bytes) -> str:
-    """As images spell it."""
+    """The ELF binary's architecture, by its OCI name."""
     return ARCHITECTURES.get(struct.unpack_from("<H", binary, 18)[0], "amd64")

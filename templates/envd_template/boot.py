@@ -10,7 +10,7 @@ from envd_template import Json, TemplateError, initramfs, kernel
 
 DISK = "rootfs.ext4"
 DESCRIPTION = "template.json"
-# The kernel passes these to the agent as variables, which an older agent ignores.
+# The kernel passes these to the agent as environment variables, which an older agent ignores.
 KEEP_RUN = "ENVD_KEEP_RUN=true"
 GROW_ROOT = "ENVD_GROW_ROOT=/dev/vda"
 

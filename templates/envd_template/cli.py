@@ -83,7 +83,7 @@ def make_parser() -> argparse.ArgumentParser:
         )
         command.add_argument("--load", action="append", default=[], help="one more module to load")
 
-    # envd-bridge hands these two over.
+    # `envd-bridge setup` and `envd-bridge doctor` delegate to these two.
     setting_up = commands.add_parser("setup", prog="envd-bridge setup", description=setup.__doc__)
     setting_up.set_defaults(action=set_up_host)
     setup.add_flags(setting_up)
@@ -105,7 +105,8 @@ def set_up_host(options: argparse.Namespace, report: Report) -> None:
 
 
 def interrupt(*_: object) -> None:
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):  # Cleaning up must not be cut.
+    # Ignore further signals, so that they cannot interrupt the cleanup.
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda *_: None)
     raise KeyboardInterrupt
 

@@ -23,7 +23,8 @@ from envd_template.steps import bases
 from envd_template.steps.build import Build, building
 from envd_template.steps.workspace import Workspace, locked
 
-# What may have been added to template.json by hand, and no flag can say.
+# Keys of template.json that no flag sets. They may have been added by hand, so a rebuild keeps
+# them.
 TUNING = ("cpuCount", "memoryMB", "envVars", "consoleLog", "qemuArgs")
 STEP_SIZE = {"cpuCount": 2, "memoryMB": 2048}
 
@@ -34,7 +35,8 @@ def build_template(options: argparse.Namespace, report: Report) -> None:
     output: Path = options.output.absolute()
     old = boot.read_description(output) if (output / boot.DESCRIPTION).exists() else {}
     description = {key: old[key] for key in TUNING if key in old} | _describe_start(options, report)
-    # All is made aside and then renamed: a failure, or a running guest, keeps the old template.
+    # Build in a scratch directory, then rename: a failed build leaves the old template, and a
+    # running guest keeps its files.
     with _scratch_in(output) as scratch:
         command = Command(options, report, scratch)
         is_dockerfile = syntax.is_dockerfile(Path(options.source))
@@ -49,7 +51,7 @@ def _scratch_in(output: Path) -> Iterator[Path]:
     is_new = not output.exists()
     output.mkdir(parents=True, exist_ok=True)
     with locked(output):
-        for left in output.glob(".build-*"):  # By a build that was killed.
+        for left in output.glob(".build-*"):  # Left by a build that was killed.
             programs.remove_tree(left)
         scratch = Path(tempfile.mkdtemp(dir=output, prefix=".build-"))
         try:
@@ -175,7 +177,7 @@ class Command:
         first = self.staged.rename(self._scratch / "unprovisioned")
         boot.write_description(first, keys)
         self.staged.mkdir()
-        # Nothing of it could be used again, so its layers are not kept.
+        # These layers could never be reused, so the cache is temporary.
         with (
             tempfile.TemporaryDirectory(dir="/var/tmp") as cache,
             self._building(Path(cache)) as build,

@@ -18,5 +18,5 @@ class Egress:
         return [*programs.TIED_TO_US, programs.find(self.bridge), verb, *self.flags, *arguments]
 
     def variables(self) -> dict[str, str]:
-        """The proxy's URL may hold a password, so it is no flag."""
+        """Passes the proxy's URL in the environment, not a flag, since it may hold a password."""
         return {"ENVD_BRIDGE_EGRESS_PROXY": self.proxy}

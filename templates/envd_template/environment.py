@@ -9,7 +9,7 @@ from envd_template.files import Files
 
 FILE = "/etc/envd/environment"
 PATH_SCRIPT = "/etc/profile.d/00-envd.sh"
-# Templates of release 1.0.0 have this one, which would undo the other.
+# Templates of release 1.0.0 have this script, which would override PATH_SCRIPT.
 OLD_PATH_SCRIPT = "/etc/profile.d/00-envd-path.sh"
 
 
@@ -26,7 +26,10 @@ def read(files: Files) -> dict[str, str]:
 
 
 def add(files: Files, variables: dict[str, str]) -> None:
-    """Later lines win, so those that the image already has stay unless they are named here."""
+    """Appends variables to FILE and rewrites PATH_SCRIPT.
+
+    Later lines win, so the image's own variables stay unless they are named here.
+    """
     known = read(files)
     lines = [_line(name, value) for name, value in variables.items() if known.get(name) != value]
     if lines:

@@ -13,7 +13,7 @@ PIECE = re.compile(rf"""'[^']*'|"(?:\\.|[^"\\])*"|\\.|{VARIABLE}|\s+|.""", re.DO
 
 
 def expand(text: str, variables: Mapping[str, str], escaped: str = "$") -> str:
-    """Quotes are plain characters here. A backslash keeps one of `escaped` as it is."""
+    """Expands variables, ignoring quotes. A backslash escapes any character of `escaped`."""
 
     def replace(found: re.Match[str]) -> str:
         return found[0][1] if found[0][0] == "\\" else _value(found[0], variables)
@@ -22,7 +22,7 @@ def expand(text: str, variables: Mapping[str, str], escaped: str = "$") -> str:
 
 
 def expand_known(text: str, variables: Mapping[str, str]) -> str:
-    """For a path, in which a dollar sign may be only that, as in routes/$id.tsx."""
+    """Expands variables but leaves an unset $NAME as it is, for paths such as routes/$id.tsx."""
 
     def replace(found: re.Match[str]) -> str:
         is_unknown = found[0][1] != "{" and found[0][1:] not in variables
@@ -32,7 +32,7 @@ def expand_known(text: str, variables: Mapping[str, str]) -> str:
 
 
 def words(text: str, variables: Mapping[str, str], splits: bool = True) -> list[str]:
-    """As a shell would unquote them, but a variable's value is never split."""
+    """Splits and unquotes words as a shell would, but never splits a variable's value."""
     found: list[str] = []
     is_open = False
     for piece in PIECE.findall(text.strip()):

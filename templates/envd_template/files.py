@@ -17,7 +17,7 @@ class Files(ABC):
 
     @abstractmethod
     def make_home(self, name: str, uid: int, gid: int) -> None:
-        """Makes it from /etc/skel. A directory that is there only changes its owner."""
+        """Creates a home directory from /etc/skel. An existing one only changes owner."""
 
     def append_line(self, name: str, line: str) -> None:
         text = self.read(name)

@@ -26,7 +26,7 @@ class Contents:
 
 
 def write(contents: Contents, output: Path) -> None:
-    """Holds /init and /modules, whose names sort in the order that they must load in."""
+    """Writes an initramfs with /init and /modules, whose file names sort in load order."""
     # Only mounts need FUSE, so a kernel without it will still do.
     fuse = ["fuse"] if any(contents.modules.rglob("fuse.ko*")) else []
     ordered = load_order(contents.modules, [*DRIVERS, *fuse, *contents.extra_modules])
@@ -42,7 +42,7 @@ def write(contents: Contents, output: Path) -> None:
         (root / "modules").mkdir()
         for index, (name, code) in enumerate(ordered.items()):
             (root / "modules" / f"{index:03}-{name}.ko").write_bytes(code)
-        for path in root.rglob("*"):  # The same contents give the same file, for the cache.
+        for path in root.rglob("*"):  # Fixed times make the output reproducible, for the cache.
             os.utime(path, (0, 0))
         names = "\n".join(str(path.relative_to(root)) for path in sorted(root.rglob("*")))
         cpio = ["cpio", "--create", "--format=newc", "--owner=+0:+0", "--reproducible", "--quiet"]

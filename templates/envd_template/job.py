@@ -48,7 +48,7 @@ def main(verb: str) -> int:
     except (TemplateError, OSError, KeyboardInterrupt) as error:
         report.error(str(error) or "the builder was interrupted")
         return 1
-    except Exception as error:  # An image or a guest may send anything.
+    except Exception as error:  # Malformed data from an image or a guest can raise anything.
         traceback.print_tb(error.__traceback__)
         report.error(f"the builder could not make sense of its input ({type(error).__name__})")
         return 1
@@ -80,7 +80,7 @@ class Job:
             self._report.step = str(number)
             self._report.info(f"[{number}/{len(steps)}] {_title(step)}")
             self._build.force |= bool(step.get("force"))
-            self._take(step["type"].upper(), step["args"], step.get("filesHash"))
+            self._run_step(step["type"].upper(), step["args"], step.get("filesHash"))
         self._report.step = "finalize"
         self._finish()
 
@@ -97,7 +97,7 @@ class Job:
                 self._start = {key: inherited[key] for key in START_KEYS if key in inherited}
 
     def _begin_with_image(self, free: int) -> str | None:
-        """Returns a template's directory, if that has to stand in for the image."""
+        """Starts from the image. If the default one is unavailable, returns `base`'s directory."""
         request, build = self._request, self._build
         name = self._recipe["fromImage"].strip() or DEFAULT_IMAGE
         image = Reference.parse(name)
@@ -130,7 +130,7 @@ class Job:
             self._report.info(f"The image's command is not run; make it the start command: {line}")
         return None
 
-    def _take(self, kind: str, arguments: list[str], files_hash: str | None) -> None:
+    def _run_step(self, kind: str, arguments: list[str], files_hash: str | None) -> None:
         build = self._build
         first, second, third, fourth = [*arguments, "", "", ""][:4]
         fill = functools.partial(expansion.expand_known, variables=build.settings.variables)
@@ -196,7 +196,7 @@ def _check(step: Json) -> None:
 
 
 def _title(step: Json) -> str:
-    """A variable's value may be a secret."""
+    """The step's title for the log. It omits variables' values, which may be secrets."""
     kind = step["type"].upper()
     shown = (
         step["args"][::2] if kind in ("ENV", "ARG") else step["args"][: 1 if kind == "RUN" else 2]

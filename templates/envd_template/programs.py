@@ -12,7 +12,7 @@ from envd_template import TemplateError
 
 PACKAGE_ROOT = Path(__file__).resolve().parent.parent
 INSTALLED_AGENT = PACKAGE_ROOT.parent / "agent"
-# The kernel stops a program with this prefix if we are killed.
+# A command prefix: the kernel sends the program SIGTERM when this process dies.
 TIED_TO_US = ("setpriv", "--pdeathsig=TERM", "--")
 
 
@@ -34,7 +34,10 @@ def attempt(
     stdin: bytes | None = None,
     check_progress: Callable[[], None] = lambda: None,
 ) -> subprocess.CompletedProcess[bytes]:
-    """Runs a program to its end. If `check_progress` or a signal raises, its group is ended."""
+    """Runs a program to its end.
+
+    If `check_progress` or a signal handler raises, the program's process group is killed.
+    """
     with subprocess.Popen(
         [find(str(command[0])), *command[1:]],
         cwd=cwd,
@@ -45,14 +48,14 @@ def attempt(
         process_group=0,
     ) as child:
         try:
-            # Input can be given to only one call, so only a call with none has a timeout.
+            # communicate() takes input only once, so poll only when there is no input.
             while True:
                 with contextlib.suppress(subprocess.TimeoutExpired):
                     out, err = child.communicate(stdin, None if stdin else 0.25)
                     return subprocess.CompletedProcess(command, child.returncode, out, err)
                 check_progress()
         except BaseException:
-            for ending in (signal.SIGINT, signal.SIGKILL):  # fakeroot cleans up after the first.
+            for ending in (signal.SIGINT, signal.SIGKILL):  # fakeroot cleans up on SIGINT.
                 with contextlib.suppress(ProcessLookupError, subprocess.TimeoutExpired):
                     os.killpg(child.pid, ending)
                     child.wait(5)
@@ -74,17 +77,17 @@ def run(
 
 
 def copy_disk(source: Path, target: Path) -> None:
-    """Keeps holes, and shares blocks where the filesystem can."""
+    """Copies a disk image, keeping it sparse and using reflinks where the filesystem can."""
     run("cp", "--reflink=auto", "--no-preserve=mode", source, target)
 
 
 def usage(directory: Path, unit: str) -> int:
-    """What `du` counts, as far as it can: files may come and go meanwhile."""
+    """The total from `du`, ignoring its errors: files may come and go meanwhile."""
     counted = attempt("du", "--summarize", unit, directory).stdout.split()
     return int(counted[0]) if counted else 0
 
 
 def remove_tree(path: Path) -> None:
-    """For any depth and any modes, as an image may have."""
+    """Removes a tree of any depth and with any permissions, as an image may have."""
     attempt("chmod", "--recursive", "u+rwX", path)
     run("rm", "--recursive", "--force", path)

@@ -1,4 +1,4 @@
-"""What a build says: to a terminal, or to the bridge as lines of JSON."""
+"""A build's log: text for a terminal, or JSON lines for the bridge."""
 
 import json
 import os
@@ -7,13 +7,13 @@ import threading
 
 
 def printable(text: str) -> str:
-    """Text may come from an image or a guest, and must not control the terminal."""
+    """Escapes control characters, since text from an image or a guest is untrusted."""
     return "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in text)
 
 
 class Report:
     def __init__(self) -> None:
-        self.step = ""  # Which entries and a failure belong to.
+        self.step = ""  # The current step, which labels log entries and errors.
         self._writing = threading.Lock()
 
     def info(self, message: str) -> None:
@@ -26,7 +26,7 @@ class Report:
         self.say("error", message)
 
     def audit(self, line: str) -> None:
-        """For the operator's log, if there is one."""
+        """Writes to the operator's audit log. A build on a terminal has none."""
 
     def say(self, level: str, message: str) -> None:
         with self._writing:

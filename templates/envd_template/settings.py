@@ -1,4 +1,4 @@
-"""What a container image says beside its files, which `docker export` leaves out."""
+"""A container image's configuration (Env, User, Cmd and so on), which `docker export` omits."""
 
 import json
 import re
@@ -32,7 +32,7 @@ class Settings:
         self.set(name, value)
 
     def update(self, config: Json) -> None:
-        """Takes the keys that an image's configuration has."""
+        """Applies the keys that are set in an OCI image configuration."""
         for assignment in _strings(config, "Env"):
             if "=" in assignment:  # Docker reads a bare name as unset.
                 self.assign(assignment)

@@ -1,4 +1,4 @@
-"""The programs that users' steps and the SDKs' ready checks lean on, and how to install them."""
+"""The programs that users' steps and the SDKs' ready checks rely on, and how to install them."""
 
 from envd_template.files import Files
 from envd_template.settings import STANDARD_PATH
@@ -6,7 +6,7 @@ from envd_template.settings import STANDARD_PATH
 TOOLS = ("bash", "sudo", "curl", "git", "ss", "pgrep")
 DEBIAN_NAMES = {"ss": "iproute2", "pgrep": "procps"}
 FEDORA_NAMES = {"ss": "iproute", "pgrep": "procps-ng"}
-# By its program: a line that installs packages, and those that are not named as their tool is.
+# By package manager: its install command, and the packages whose names differ from their tool's.
 INSTALLERS = {
     "apt-get": (
         "apt-get -q update && DEBIAN_FRONTEND=noninteractive"

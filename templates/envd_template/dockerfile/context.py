@@ -33,7 +33,7 @@ def _to_regex(pattern: str) -> re.Pattern[str]:
 
 
 def _is_archive(path: Path) -> bool:
-    """A file of zeros reads as a tar file with nothing in it."""
+    """Whether it is a tar file with an entry. A file of zeros would parse as an empty archive."""
     with contextlib.suppress(TemplateError, IsADirectoryError):
         return any(archives.entries(path))
     return False
@@ -54,9 +54,8 @@ class Context:
         ]
 
     def find(self, pattern: str) -> list[Path]:
-        plain = posixpath.normpath(f"/{pattern}").lstrip(
-            "/"
-        )  # As Docker does, `..` stops at the top.
+        # As in Docker, `..` stops at the root of the context.
+        plain = posixpath.normpath(f"/{pattern}").lstrip("/")
         exact = self._root / plain
         found = [exact] if exact.exists() else sorted(self._root.glob(re.sub(r"\*+", "*", plain)))
         for path in found:
@@ -65,7 +64,7 @@ class Context:
         return [path for path in found if any(self._walk(path.resolve()))]
 
     def items(self, sources: list[Path], unpacks: bool) -> Iterator[Item]:
-        """With `unpacks`, a tar file stands for what is in it."""
+        """Yields the files to copy. With `unpacks`, a tar file is replaced by its members."""
         with tarfile.open(fileobj=io.BytesIO(), mode="w") as headers:
             for source in sources:
                 top = source.resolve()

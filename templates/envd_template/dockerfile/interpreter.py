@@ -1,4 +1,4 @@
-"""Gives each instruction the meaning that Docker does."""
+"""Executes Dockerfile instructions with Docker's semantics."""
 
 import functools
 import re
@@ -23,8 +23,8 @@ class Interpreter:
         self._arguments = dict(PLATFORM_ARGUMENTS)
         self._outer_arguments: dict[str, str] = {}
         self._shell_argv = ["/bin/sh", "-c"]
-        self.has_user = self.has_workdir = False  # Whether it, or its image, names one.
-        self.has_command = False  # Whether it has a CMD or an ENTRYPOINT of its own.
+        self.has_user = self.has_workdir = False  # Set by the Dockerfile or its base image.
+        self.has_command = False  # Whether the Dockerfile itself has a CMD or an ENTRYPOINT.
 
     def run(self, instructions: list[Instruction]) -> None:
         report = self._build.report
@@ -130,5 +130,5 @@ class Interpreter:
     def _entrypoint(self, instruction: Instruction) -> None:
         settings = self._build.settings
         settings.entrypoint = self._argv(instruction)
-        settings.cmd = settings.cmd if self.has_command else []  # The image's own is dropped.
+        settings.cmd = settings.cmd if self.has_command else []  # Drops the base image's CMD.
         self.has_command = True

@@ -22,7 +22,7 @@ BUILT = {
     "CMD",
     "ENTRYPOINT",
 }
-# These say nothing that a sandbox has a use for.
+# Instructions that have no effect on a sandbox.
 IGNORED = {"EXPOSE", "HEALTHCHECK", "LABEL", "MAINTAINER", "ONBUILD", "STOPSIGNAL"}
 FLAGS = {
     "FROM": {"platform"},
@@ -102,7 +102,7 @@ def _instruction(number: int, line: str, lines: Lines) -> Instruction:
         raise TemplateError(f"there is no instruction {keyword}")
     while found.keyword in FLAGS and (flag := re.match(r"--([\w-]+)(?:=(\S*))?\s*", found.text)):
         name, value = flag[1].lower(), flag[2] or ""
-        # A cache only makes a step faster, so it can be left out.
+        # A cache mount only makes a step faster, so it is accepted and ignored.
         if name not in FLAGS[found.keyword] or (name == "mount" and "type=cache" not in value):
             raise TemplateError(f"{found.keyword} {flag[0].strip()} is not supported")
         found.flags[name], found.text = value, found.text[flag.end() :]
@@ -114,7 +114,10 @@ def _instruction(number: int, line: str, lines: Lines) -> Instruction:
 
 
 def _read_heredocs(instruction: Instruction, lines: Lines) -> None:
-    """They are left to the shell, except one that stands alone, which is itself the script."""
+    """Appends here-documents to a RUN, for the shell.
+
+    In a bare `RUN <<EOF`, the body itself is the script.
+    """
     first_line = instruction.text
     for marker in filter(lambda found: found[3], list(HEREDOC.finditer(first_line))):
         if instruction.keyword != "RUN":

@@ -53,7 +53,7 @@ def has_kvm() -> bool:
 
 
 def check_host(vmm: str) -> Iterator[Finding]:
-    """What `setup` cannot supply by itself."""
+    """Checks the prerequisites that `setup` cannot supply by itself."""
     yield Finding(
         platform.machine() == "x86_64", "an x86-64 machine", "the launchers run on no other"
     )

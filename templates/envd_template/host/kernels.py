@@ -1,4 +1,4 @@
-"""Finds a kernel for guests: one of the host's own, or Debian's for clouds."""
+"""Finds a kernel for guests: one of the host's own, or Debian's cloud kernel."""
 
 import contextlib
 import re
@@ -8,8 +8,8 @@ from pathlib import Path
 from envd_template import TemplateError, initramfs, programs
 
 PACKAGE = "linux-image-cloud-amd64"
-OLDEST = (5, 10)  # Egress needs it.
-# A general kernel has its filesystem as modules too.
+OLDEST = (5, 10)  # The oldest kernel version that supports egress.
+# A generic distribution kernel also builds ext4 as a module.
 FILESYSTEM = ("crc32c_generic", "ext4")
 
 
@@ -19,7 +19,7 @@ class Kernel:
     modules: Path | None
 
     def flags(self) -> list[str]:
-        """For `envd-template build`."""
+        """The flags that select this kernel in `envd-template build`."""
         if not self.modules:
             return [f"--kernel={self.image}"]
         loads = [f"--load={name}" for name in FILESYSTEM if any(self.modules.rglob(f"{name}.ko*"))]
@@ -27,7 +27,7 @@ class Kernel:
 
 
 def find(root: Path = Path("/")) -> Kernel | None:
-    """The newest that has the drivers. Those made for clouds boot faster, so they go first."""
+    """The newest kernel that has the drivers. Cloud kernels boot faster, so they come first."""
 
     def version(image: Path) -> tuple[int, ...]:
         return tuple(map(int, re.findall(r"\d+", image.name)))
@@ -43,7 +43,7 @@ def find(root: Path = Path("/")) -> Kernel | None:
 
 
 def download(scratch: Path) -> Kernel:
-    """Unpacks the package, since installing it would change what the host itself boots."""
+    """Downloads and unpacks PACKAGE. Installing it would change what the host itself boots."""
     advice = "give --kernel and --modules, for Linux 5.10 or later with virtio"
     if not programs.which("apt-get"):
         raise TemplateError(f"/boot has no kernel that a guest can use; {advice}")

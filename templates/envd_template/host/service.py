@@ -96,7 +96,7 @@ def _variable(flag: str) -> str:
 
 
 def ensure_key() -> bool:
-    """Returns whether it had to be made."""
+    """Creates the API key if there is none, and returns whether it did."""
     if KEY.exists():
         return False
     KEY.parent.mkdir(exist_ok=True)
@@ -106,7 +106,7 @@ def ensure_key() -> bool:
 
 
 def read_key() -> str:
-    """Returns the operator's first key, or else the first of all."""
+    """Returns the first key that has no team (the operator's), or else the first team key."""
     text = KEY.read_text("utf-8-sig")
     lines = [re.sub(r"(^|\s)#.*", "", line).split() for line in text.splitlines()]
     keys = [words for words in lines if 0 < len(words) <= 2 and words[0].lower() != "team"]
@@ -172,7 +172,7 @@ def call(
     connection = http.client.HTTPConnection(host, port, timeout=1800 if body else 30)
     if configuration.get("tls-cert"):
         connection = http.client.HTTPSConnection(
-            host, port, timeout=connection.timeout, context=_trusting(configuration)
+            host, port, timeout=connection.timeout, context=_tls_context(configuration)
         )
     headers = {"X-API-Key": read_key()} if headers is None else headers
     try:
@@ -189,8 +189,11 @@ def call(
         raise TemplateError(f"{method} {path} failed: {error}; see {where_it_logs()}") from None
 
 
-def _trusting(configuration: Configuration) -> ssl.SSLContext:
-    """The bridge's own certificate, which does not name the address that we dial."""
+def _tls_context(configuration: Configuration) -> ssl.SSLContext:
+    """Trusts the bridge's own certificate.
+
+    The hostname is not checked, since the certificate does not name the address that we dial.
+    """
     context = ssl.create_default_context(cafile=configuration.get("tls-cert"))
     context.check_hostname = False
     context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN

@@ -19,7 +19,7 @@ from envd_template.report import Report
 
 DEFAULT_IMAGE = "python:3.13-slim"
 BASE_SIZE = {"cpuCount": 2, "memoryMB": 1024}
-EMULATED_PATIENCE = 900
+EMULATED_TIMEOUT = 900
 LONGEST_START = 120
 
 BuildCommand = Callable[[list[str]], None]
@@ -77,7 +77,7 @@ def set_up(options: argparse.Namespace, report: Report, build: BuildCommand) -> 
     _wait_until_answering(configuration)
     report.info("Trying a sandbox; the first takes the longest")
     report.info(f"It says: {_try_sandbox(configuration)}")
-    _say_how_to_go_on(configuration, report)
+    _print_next_steps(configuration, report)
 
 
 def _configure(configuration: Configuration, options: argparse.Namespace) -> None:
@@ -95,7 +95,7 @@ def _configure(configuration: Configuration, options: argparse.Namespace) -> Non
     configuration.set_default("domain", f"sandbox.localhost:{configuration.address()[1]}")
     if not doctor.has_kvm():
         for flag in ("launcher-timeout", "ready-timeout"):
-            configuration.set_default(flag, f"{EMULATED_PATIENCE}s")
+            configuration.set_default(flag, f"{EMULATED_TIMEOUT}s")
 
 
 def _has_egress(configuration: Configuration) -> bool:
@@ -128,9 +128,9 @@ def _build_base(
             kernel = kernels.download(Path(scratch))
         report.info(f"Building `base` from {source}, with {kernel.image.name}")
         build([*flags, *kernel.flags(), "--", source, str(base)])
-    patience = {} if doctor.has_kvm() else {"readyTimeout": EMULATED_PATIENCE}
+    ready_timeout = {} if doctor.has_kvm() else {"readyTimeout": EMULATED_TIMEOUT}
     boot.write_description(
-        base, (BASE_SIZE if is_first else {}) | boot.read_description(base) | patience
+        base, (BASE_SIZE if is_first else {}) | boot.read_description(base) | ready_timeout
     )
 
 
@@ -160,7 +160,7 @@ def _try_sandbox(configuration: Configuration) -> str:
     return str(done["stdout"]).strip()
 
 
-def _say_how_to_go_on(configuration: Configuration, report: Report) -> None:
+def _print_next_steps(configuration: Configuration, report: Report) -> None:
     host, port = configuration.address()
     domain = configuration.get("domain")
     url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"

@@ -1,4 +1,4 @@
-"""Reading tar files, which come from anybody, as streams and within limits."""
+"""Reads untrusted tar files, as streams and within size limits."""
 
 import bz2
 import contextlib
@@ -18,7 +18,7 @@ from envd_template import TemplateError, programs
 MOST_BYTES = 32 << 30
 MOST_ENTRIES = 2_000_000
 LARGEST_HEADER = 1 << 20
-# By their first bytes.
+# Decompressors, by magic number.
 MODULES = {b"\x1f\x8b": gzip, b"BZh": bz2, b"\xfd7zXZ": lzma, b"\x5d\0\0": lzma}
 PROGRAMS = {b"\x28\xb5\x2f\xfd": "zstd", b"LZIP": "lzip", b"\x89LZO": "lzop", b"\x1f\x9d": "gzip"}
 
@@ -26,7 +26,7 @@ Entry = tuple[tarfile.TarInfo, IO[bytes] | None]
 
 
 class Budget:
-    """What is left for the layers of one image, or the files of one step."""
+    """The bytes and entries still allowed for the layers of one image, or the files of one step."""
 
     def __init__(self) -> None:
         self._bytes, self._entries = MOST_BYTES, MOST_ENTRIES
@@ -45,7 +45,10 @@ def _too_large() -> TemplateError:
 
 
 class Watch:
-    """Holds what another program unpacks to the limits. It may not read a header as we did."""
+    """Enforces the limits on a directory that another program unpacks into.
+
+    That program may parse a tar header differently than we did.
+    """
 
     def __init__(self, directory: Path) -> None:
         self._directory, self._next_look = directory, 0.0
@@ -62,7 +65,7 @@ class Watch:
 
 
 class _Header(tarfile.TarInfo):
-    """tarfile reads an extended header whole, whatever size it claims."""
+    """Limits extended headers, which tarfile would read whole, whatever size they claim."""
 
     @classmethod
     def frombuf(cls, buf: bytes | bytearray, encoding: str, errors: str) -> "_Header":
@@ -114,7 +117,7 @@ def entries(path: Path, budget: Budget | None = None) -> Iterator[Entry]:
         tarfile.open(None, "r|", stream, tarinfo=_Header) as archive,
     ):
         while member := archive.next():
-            archive.members.clear()  # type: ignore[attr-defined]  # Or they would all be kept.
+            archive.members.clear()  # type: ignore[attr-defined]  # tarfile keeps every member.
             if budget:
                 budget.charge(member.size)
             yield member, archive.extractfile(member) if member.isreg() else None

@@ -27,7 +27,7 @@ class Conversion:
 
 @dataclass
 class Converted:
-    settings: Settings  # Its user is a name now.
+    settings: Settings  # With `user` resolved to an account name.
     home: str
     has_agent: bool
     has_shell: bool

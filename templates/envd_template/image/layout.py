@@ -17,7 +17,7 @@ class Image:
 
     @classmethod
     def of_layout(cls, layout: Path, architecture: str) -> "Image":
-        """Of one that skopeo has written, and so has checked the digests of."""
+        """Reads an OCI layout written by skopeo, which has already verified its digests."""
         index = json.loads((layout / "index.json").read_bytes())
         manifest = json.loads(_blob(layout, index["manifests"][0]).read_bytes())
         about = json.loads(_blob(layout, manifest["config"]).read_bytes())
@@ -39,7 +39,7 @@ def _blob(layout: Path, descriptor: Json) -> Path:
 
 
 def _remove_zstd(layout: Path, index: Json, manifest: Json) -> None:
-    """Debian 12's umoci reads only gzip, and plain layers."""
+    """Decompresses zstd layers, since Debian 12's umoci reads only gzip and plain ones."""
     budget, plain = archives.Budget(), layout / "plain"
     for layer in manifest["layers"]:
         if layer["mediaType"].endswith("+zstd"):

@@ -1,4 +1,4 @@
-"""The edits that make a container's files a guest's."""
+"""The edits that turn a container's root filesystem into a guest's."""
 
 import os
 from pathlib import PurePosixPath
@@ -50,7 +50,7 @@ def apply_settings(tree: Tree, settings: Settings) -> Account:
     accounts = Accounts(tree)
     account = accounts.ensure(settings.user)
     home = PurePosixPath(settings.variables.get("HOME", "/"))
-    # Daemons' accounts have homes such as /bin, which say nothing of what lies below.
+    # Skip system accounts: a home such as /bin does not mean that they own the paths below it.
     people = [one for one in accounts.users if one.uid not in range(1, 100) and one.home != "/"]
     owners = {one.uid for one in people if one.home and home.is_relative_to(one.home)}
     if owners and account.uid not in {0, *owners}:
@@ -65,7 +65,7 @@ def apply_settings(tree: Tree, settings: Settings) -> Account:
 
 
 def empower(tree: Tree, account: Account) -> None:
-    """What steps that were written for E2B count on: sudo, and installing without it."""
+    """Provides what steps written for E2B expect: sudo, and a writable /usr/local and /code."""
     if account.uid != 0:
         allow_sudo(tree, account)
     tree.make_directory("/usr/local/bin")

@@ -31,7 +31,10 @@ class Reference:
 
     @classmethod
     def parse(cls, text: str) -> "Reference":
-        """Whatever the text, the result names a registry, and no file or other transport."""
+        """Parses an image name.
+
+        The result always names a registry, never a file or another transport.
+        """
         found = REFERENCE.fullmatch(text.strip()) if len(text) < 512 else None
         if not found:
             # What comes before an @ may be a password.
@@ -46,7 +49,10 @@ class Reference:
 
 @dataclass
 class Caller:
-    """Somebody other than the operator, who gets none of the operator's logins or network."""
+    """An API client that asks for a pull.
+
+    It gets neither the operator's registry logins nor the operator's network access.
+    """
 
     egress: Egress
     username: str = ""
@@ -60,7 +66,7 @@ class Skopeo:
     caller: Caller | None = None
 
     def pin(self, image: Reference) -> Reference:
-        """The same image by its digest. Asking also proves that the caller may read it."""
+        """Resolves the image to its digest. This also proves that the caller may read it."""
         manifest = self._pull(image, "inspect", "--raw", f"docker://{image}")
         return Reference(
             image.registry, image.path, f"@sha256:{hashlib.sha256(manifest).hexdigest()}"
@@ -111,7 +117,7 @@ class Skopeo:
         if not caller.egress.is_enabled():
             raise TemplateError(f"pulling {image} needs a bridge that runs with --egress")
         logins = {image.registry: {"auth": _basic(caller)}} if caller.username else {}
-        # In a file, which only we can reach: a command line is there for all to read.
+        # Credentials go in a private file, since any user can read a command line.
         (self.scratch / "auth.json").write_text(json.dumps({"auths": logins}))
         kept = {
             k: v for k, v in os.environ.items() if k in ("PATH", "SSL_CERT_FILE", "SSL_CERT_DIR")
@@ -122,7 +128,7 @@ class Skopeo:
         ), kept | own | caller.egress.variables()
 
     def _explain(self, stderr: bytes) -> str:
-        # skopeo escapes what it quotes, perhaps twice, so secrets are sought with no backslashes.
+        # skopeo escapes what it quotes, perhaps twice, so strip backslashes before redacting.
         said = stderr.decode(errors="replace").replace("\\", "")
         if self.caller and (password := self.caller.password):  # A registry may quote it.
             for secret in (password, json.dumps(password)[1:-1], _basic(self.caller)):

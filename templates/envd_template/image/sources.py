@@ -1,4 +1,4 @@
-"""Telling what an operator's SOURCE is, and getting it as a tar file or an OCI layout."""
+"""Detects the kind of a build's SOURCE, and opens it as a tar file or an OCI layout."""
 
 import os
 import posixpath
@@ -51,7 +51,10 @@ def _open_saved(transport: str, path: Path, skopeo: Skopeo, *choice: str) -> Ima
 
 
 def _archive_transport(path: Path) -> str | None:
-    """None for a root filesystem. `docker save` writes both kinds of index."""
+    """skopeo's transport for an archive, or None for a root filesystem.
+
+    `docker save` writes both manifest.json and oci-layout.
+    """
     names = set()
     for member, _ in archives.entries(path):
         names.add(posixpath.normpath(member.name).lstrip("/").partition("/")[0])
@@ -65,7 +68,7 @@ def _archive_transport(path: Path) -> str | None:
 def _pack(directory: Path, scratch: Path) -> Path:
     if scratch.resolve().is_relative_to(directory.resolve()):
         raise TemplateError(f"the output must lie outside {directory}")
-    # Somebody who is not root cannot have given the files their proper owners.
+    # A user other than root cannot have set the files' owners, so give them all to root.
     owners = ["--numeric-owner"] + (["--owner=0", "--group=0"] if os.geteuid() != 0 else [])
     keep = ["--sparse", "--one-file-system", "--xattrs", "--xattrs-include=*", *owners]
     programs.run("tar", "--create", "--file", scratch / "source", "-C", directory, *keep, ".")

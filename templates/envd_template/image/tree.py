@@ -1,4 +1,4 @@
-"""A private copy of an image's files, edited from outside without ever leaving it."""
+"""An image's unpacked files, edited from the host. No path or symlink resolves outside the tree."""
 
 import errno
 import os
@@ -17,7 +17,7 @@ class Tree(Files):
         self.root = root
 
     def path(self, name: str) -> Path:
-        """Where the guest's `name` lies. Links are followed as the guest would, never to our /."""
+        """The host path of the guest's `name`. Symlinks resolve within the tree, as in a chroot."""
         pending = list(reversed(PurePosixPath(name).parts))
         here = self.root
         links = 0
@@ -37,7 +37,7 @@ class Tree(Files):
         return here
 
     def link_path(self, name: str) -> Path:
-        """The same, but a link that `name` itself is stays unfollowed."""
+        """Like `path`, but does not follow a symlink in the last component."""
         folder, last = posixpath.split(posixpath.normpath(f"/{name}"))
         return self.path(folder) / last
 
@@ -70,7 +70,7 @@ class Tree(Files):
         os.chown(self.path(name), uid, gid)
 
     def make_directory(self, name: str, mode: int = 0o755) -> bool:
-        """Returns whether it had to be made."""
+        """Creates the directory if it is missing, and returns whether it did."""
         if self.has(name):
             return False
         self.path(name).mkdir(parents=True)

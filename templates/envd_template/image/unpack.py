@@ -20,7 +20,7 @@ def unpack(image: Image, root: Path) -> Tree:
         _unpack_layers(image, root, is_faked)
     else:
         root.mkdir()
-        # fakeroot takes a file that gets an attribute before its owner to be of no type.
+        # fakeroot loses a file's type if an xattr is set before the owner.
         attributes = [] if is_faked else ["--xattrs", "--xattrs-include=*"]
         keep = ["--same-permissions", "--numeric-owner", *attributes]
         programs.run("tar", "--extract", "--file", image.layers[0], "--directory", root, *keep)
@@ -50,7 +50,7 @@ def _unpack_layers(image: Image, root: Path, is_faked: bool) -> None:
 
 
 def _replay_headers(image: Image, tree: Tree) -> None:
-    """fakeroot does not see umoci's system calls, so it is told what the layers said."""
+    """Reapplies the layers' metadata, since fakeroot does not see umoci's system calls."""
     attributes: dict[Path, dict[str, str]] = {}
     for layer in image.layers:
         for member, _ in archives.entries(layer):

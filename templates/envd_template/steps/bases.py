@@ -14,7 +14,7 @@ from envd_template.settings import Settings
 from envd_template.steps.build import Build
 from envd_template.steps.guest import Guest
 
-# Raise it when the builder starts to make something else of the same input.
+# Increment this when the builder's output changes for the same input.
 CACHE_VERSION = 1
 
 
@@ -24,11 +24,11 @@ class Recipe:
 
     boot: boot.Boot
     agent: bytes | None
-    user: str = ""  # In place of the image's own.
+    user: str = ""  # Overrides the image's user.
     provisions: bool = False
     size: int | None = None
     free: int = disk.ROOM_TO_WORK
-    owner: str = ""  # Whose cache this is.
+    owner: str = ""  # The team's id. It is part of the cache key.
 
 
 def begin_with_registry(build: Build, skopeo: Skopeo, pinned: Reference, recipe: Recipe) -> None:
@@ -85,7 +85,10 @@ def begin_with_template(build: Build, source: Path, free: int, owner: str = "") 
 
 
 def install_tools(build: Build) -> None:
-    """A build goes on without them, since its own steps may need none."""
+    """Installs the missing tools.
+
+    Failure is only a warning, since the build's steps may not need them.
+    """
 
     def install(guest: Guest) -> Json:
         lacking = tools.missing(guest)

@@ -47,7 +47,10 @@ class Build:
         self._stack.close()
 
     def begin(self, identity: object, make: Callable[[Path], Json]) -> Json:
-        """`make` fills a directory with a template that boots cold. Returns what it returned."""
+        """Finds or creates the first layer, and returns `make`'s result.
+
+        `make` fills a directory with a template that boots cold.
+        """
         key = key_of(None, identity)
         if not self._reuse(key):
             staged = self.scratch / "first"
@@ -56,7 +59,10 @@ class Build:
         return self._chain[-1].data
 
     def change(self, identity: object, action: Action) -> Json:
-        """Makes a layer. `identity` is all that `action` depends on. Returns what that returned."""
+        """Finds or creates the next layer, and returns `action`'s result.
+
+        `identity` is the cache key, and must cover all that `action` depends on.
+        """
         deferred, self._deferred = self._deferred, []
         key = key_of(self._chain[-1], [[earlier for _, earlier, _ in deferred], identity])
         if self._reuse(key):
@@ -71,7 +77,7 @@ class Build:
         return self._chain[-1].data
 
     def defer(self, identity: object, action: Action) -> None:
-        """For a change that is too small for a layer of its own. It goes into the next."""
+        """Queues a change that is too small for a layer of its own. It joins the next layer."""
         self._deferred.append((self.report.step, identity, action))
 
     def set_user(self, spec: str, with_sudo: bool = False) -> None:
@@ -95,7 +101,7 @@ class Build:
 
     def run(self, argv: list[str], variables: dict[str, str], user: str = "") -> None:
         user, workdir = user or self.settings.user, self.settings.workdir
-        # The agent gives root that home anyway, and nobody else can enter it.
+        # Drop HOME=/root: the agent sets it for root anyway, and other users cannot enter it.
         env = {k: v for k, v in variables.items() if (k, v) != ("HOME", "/root")}
         identity = ["RUN", argv, user, workdir, env]
         self.change(
@@ -123,7 +129,8 @@ class Build:
         self.close()
         disk = output.absolute() / boot.DISK
         self.workspace.launch("export-disk", snapshotID=self._chain[-1].name, path=str(disk))
-        if (lacking := least_free - max(facts["free"], 0)) > 0:  # The guest grows into it.
+        # The guest grows its filesystem to fill the larger disk.
+        if (lacking := least_free - max(facts["free"], 0)) > 0:
             os.truncate(disk, disk.stat().st_size + (lacking * 9 // 8 // MIB + 128) * MIB)
         first = self._chain[0].directory
         assert first

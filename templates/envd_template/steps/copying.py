@@ -20,13 +20,14 @@ NAMES_AT_ONCE = 200
 class Item:
     info: tarfile.TarInfo
     content: IO[bytes] | None
-    name: str  # Below the target. It is "." for a directory that was named as the source.
-    is_source: bool = False  # A file that was named alone, and so may become the target.
+    name: str  # Relative to the target. It is "." for a directory that was named as the source.
+    # A file named directly as the source, which may take the target's name.
+    is_source: bool = False
 
 
 @dataclass
 class Copy:
-    identity: object  # Changes with the files.
+    identity: object  # The cache key. It changes when the files do.
     items: Callable[[], Iterable[Item]]
     target: str
     owner: str = ""
@@ -42,7 +43,7 @@ def parse_mode(text: str) -> int | None:
 
 
 def inside(name: str) -> str:
-    """An archive's name in its plain form."""
+    """Normalizes an archive member's name, and refuses an absolute or escaping one."""
     plain = posixpath.normpath(name)
     if plain.startswith("/") or plain.partition("/")[0] == "..":
         raise TemplateError(f"{name!r} leads out of its folder")
@@ -60,7 +61,7 @@ def copy_into(guest: Guest, step: Copy, workdir: str, user: str) -> None:
     archive = Archive(guest, target, step.mode)
     username = account.name if account else "root"
     guest.request("POST", "/archive", archive.stream(step.items()), path="/", username=username)
-    # The agent gives files only to an account and its own group, and drops setuid and setgid.
+    # The agent can only chown to an account and its primary group, and drops setuid and setgid.
     if not account:
         _in_batches(guest, ["chown", "-h", f"{uid}:{gid}"], archive.made)
     for mode, names in archive.privileged.items():
@@ -73,14 +74,15 @@ def _in_batches(guest: Guest, command: list[str], names: list[str]) -> None:
 
 
 class Archive:
-    """A tar stream of the items under their final names, since the agent follows no link."""
+    """A tar stream of the items under their resolved paths, since the agent follows no symlink."""
 
     def __init__(self, guest: Guest, target: str, mode: int | None) -> None:
         self._guest, self._mode = guest, mode
         self._names_directory = target.endswith(("/", "/."))
         self._target = "/" + posixpath.normpath(target).lstrip("/")
-        self._directories = {"/": ("/", True)}  # Where each really is, and whether it was there.
-        self._places: dict[str, str] = {}  # By the name in the source, for hard links.
+        self._directories = {"/": ("/", True)}  # Path -> (resolved path, whether it existed).
+        # Name in the source -> path in the guest, for hard links.
+        self._places: dict[str, str] = {}
         self._links: set[PurePosixPath] = set()
         self.made: list[str] = []
         self.privileged: dict[int, list[str]] = {}

@@ -1,4 +1,7 @@
-"""A client of the agent in a build's guest. Steps are root there, so its answers are bounded."""
+"""A client of the agent in a build's guest.
+
+Steps run as root there and could forge its responses, so their size is limited.
+"""
 
 import base64
 import collections
@@ -87,7 +90,10 @@ class Guest(Files):
     def run(
         self, argv: list[str], user: str = "root", cwd: str = "/", env: dict[str, str] | None = None
     ) -> None:
-        """Shows its output, fails if it does, and ends whatever it leaves running."""
+        """Runs a command and logs its output.
+
+        Raises if it fails, and kills any processes that it leaves.
+        """
         process = {
             "cmd": argv[0],
             "args": argv[1:],
@@ -117,7 +123,7 @@ class Guest(Files):
             "signal": "SIGNAL_SIGKILL",
             "scope": "SIGNAL_SCOPE_TREE",
         }
-        with contextlib.suppress(Refusal):  # Nothing is left.
+        with contextlib.suppress(Refusal):  # No process is left to kill.
             self.call("/process.Process/SendSignal", request)
 
     def _events(self, request: Json, user: str) -> Iterator[Json]:
@@ -142,9 +148,8 @@ class Guest(Files):
             headers["Authorization"] = "Basic " + base64.b64encode(f"{user}:".encode()).decode()
         try:
             with contextlib.closing(Connection(self.address)) as connection:
-                with contextlib.suppress(
-                    BrokenPipeError, ConnectionResetError
-                ):  # It answered early.
+                # The agent may respond and close before it has read the whole request.
+                with contextlib.suppress(BrokenPipeError, ConnectionResetError):
                     connection.request(method, target, body, headers)
                 response = connection.getresponse()
                 if response.status >= http.HTTPStatus.MULTIPLE_CHOICES:

@@ -24,7 +24,7 @@ LONGEST_UNUSED = 7 * 24 * 3600
 @dataclass
 class Layer:
     name: str
-    data: Json  # What its step had to tell.
+    data: Json  # The result of its step.
     directory: Path | None  # A template, for a first layer. Others are the launcher's snapshots.
 
 
@@ -33,7 +33,10 @@ def key_of(parent: Layer | None, identity: object) -> str:
 
 
 class Layers(contextlib.ExitStack):
-    """A layer that this has found or added cannot be swept until it is closed."""
+    """The layer cache.
+
+    A layer that it finds or adds is locked against sweeps until it is closed.
+    """
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__()
@@ -48,7 +51,10 @@ class Layers(contextlib.ExitStack):
         return None
 
     def add(self, key: str, data: Json, store: Callable[[Path], object]) -> Layer:
-        """`store` makes the directory that it is given, or a snapshot with that one's name."""
+        """Adds a layer.
+
+        `store` creates the directory that it is given, or a snapshot of the same name.
+        """
         name = f"{key}-{time.time_ns():x}"
         unfinished = self._folder / f"{name}.new"
         with locked(self._folder):

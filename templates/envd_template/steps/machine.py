@@ -1,4 +1,4 @@
-"""A build's microVM, and the bridge of its own that gives it a network under the host's rules."""
+"""A build's microVM, and a private bridge that gives it egress under the host's rules."""
 
 import base64
 import contextlib
@@ -29,7 +29,7 @@ LONGEST_BOOT = 900
 def running_guest(
     workspace: Workspace, scratch: Path, request: Json, egress: Egress, report: Report
 ) -> Iterator[Guest]:
-    """`request` is the launcher's, less the id and token."""
+    """Boots a guest. `request` is the launcher's create request, without the id and token."""
     name, token = scratch.name, secrets.token_hex(32)
     token_hash = hashlib.sha512(token.encode()).hexdigest()
     with contextlib.ExitStack() as stack:
@@ -47,10 +47,10 @@ def running_guest(
         yield guest
 
 
-def _answers(address: str, patience: float) -> bool:
+def _is_healthy(address: str, timeout: float) -> bool:
     with (
         contextlib.suppress(OSError, http.client.HTTPException),
-        contextlib.closing(Connection(address, patience)) as connection,
+        contextlib.closing(Connection(address, timeout)) as connection,
     ):
         connection.request("GET", "/health")
         return connection.getresponse().status < http.HTTPStatus.MULTIPLE_CHOICES
@@ -60,7 +60,7 @@ def _answers(address: str, patience: float) -> bool:
 def _wait_for_agent(workspace: Workspace, name: str, address: str) -> None:
     began = time.monotonic()
     # A VMM may accept a connection before its guest is up and never answer, so attempts are short.
-    while not _answers(address, 0.5 + (time.monotonic() - began) / 8):
+    while not _is_healthy(address, 0.5 + (time.monotonic() - began) / 8):
         status = workspace.launch("status", sandboxID=name)
         if status["state"] == "exited":
             raise TemplateError(f"the guest did not boot: {status['reason']}\n{status['console']}")
@@ -113,9 +113,9 @@ def _register(guest: Guest, address: str, key: str, name: str) -> None:
 
 
 def _report_egress(log: IO[bytes], report: Report) -> None:
-    """Every decision goes to the operator's audit, and each refusal once to whoever is building."""
+    """Sends every egress decision to the audit log, and each distinct refusal to the build log."""
     reported: set[str] = set()
-    with contextlib.suppress(OSError, ValueError):  # The log is closed under us at the end.
+    with contextlib.suppress(OSError, ValueError):  # The main thread closes the pipe at the end.
         for line in log:
             entry = json.loads(line) if line.startswith(b"{") else {}
             if entry.get("message") != "egress":

@@ -25,7 +25,7 @@ def uploaded_items(upload: Path, source: str) -> Iterator[Item]:
 
 
 def _base_of(upload: Path, source: str) -> str:
-    """The source up to its first wildcard, unless that is a plain character of a file's name."""
+    """The directory before the source's first wildcard, or the source if a member has that name."""
     if not WILDCARD.search(source):
         return source
     names = (inside(member.name) for member, _ in archives.entries(upload, archives.Budget()))
