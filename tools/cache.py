@@ -1,4 +1,4 @@
-"""Things that are slow to make and made once, even by several checkouts at the same time."""
+"""A cache of slow build products. Each is made once, even if several checkouts run at once."""
 
 import fcntl
 import hashlib
@@ -22,7 +22,7 @@ def digest(*inputs: str | Path) -> str:
 
 
 def cached(name: str, doing: str, make: Callable[[Path], None]) -> Path:
-    """Returns the cache's directory `name`, which `make` fills unless it once ran to its end.
+    """Returns the cache's directory `name`, calling `make` to fill it unless it is complete.
 
     Whatever the contents depend on belongs in the name: an entry never changes once it is made.
     """

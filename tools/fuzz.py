@@ -19,7 +19,7 @@ OPTIONS = ("-timeout=60", "-malloc_limit_mb=64", "-detect_leaks=0", "-print_func
 
 
 def fuzzer(preset: str) -> Path:
-    """That of `libfuzzer` can look for new inputs. Any other only runs those that it is given."""
+    """Builds the fuzzer. Only the `libfuzzer` preset generates inputs; others replay given ones."""
     return build("fuzzer", preset=preset) / "fuzzer"
 
 
@@ -28,7 +28,7 @@ def targets(program: Path) -> list[str]:
 
 
 def run_target(program: Path, target: str, *arguments: str | Path) -> tuple[bool, str]:
-    """Whether all held, and libFuzzer's log. A failing input is left in build/fuzz/TARGET."""
+    """Returns whether the run passed, and its log. A failing input is left in build/fuzz/TARGET."""
     directory = WORK / target
     directory.mkdir(parents=True, exist_ok=True)
     in_memory = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
@@ -62,11 +62,11 @@ def explore(program: Path, target: str, seconds: int) -> bool:
     options = [f"-max_total_time={seconds}", f"-max_len={LONGEST_INPUT}"]
     options.append(f"-dict={ROOT}/tests/fuzz/words.dict")
     before = children_cpu_seconds()
-    held, log = run_target(program, target, *options, found, SEEDS / target)
+    passed, log = run_target(program, target, *options, found, SEEDS / target)
     runs, edges = [("0", "0"), *re.findall(r"^#(\d+)\t.* cov: (\d+)", log, re.MULTILINE)][-1]
     figures = f"{children_cpu_seconds() - before:.0f} CPU s, {int(runs):,} runs, {edges} edges"
-    print(f"{target:16}{'passed' if held else 'FAILED'}: {figures}", flush=True)
-    return held
+    print(f"{target:16}{'passed' if passed else 'FAILED'}: {figures}", flush=True)
+    return passed
 
 
 def children_cpu_seconds() -> float:

@@ -58,7 +58,7 @@ def root_tarball(name: str) -> Path:
 
 
 def root_disk(name: str = "base") -> Path:
-    """Holds no agent. The initramfs brings that, so a rebuilt agent needs no new disk."""
+    """The root disk. The agent comes from the initramfs, so a rebuilt agent needs no new disk."""
     tarball = root_tarball(name)
     builder = sorted(TEMPLATE_BUILDER.parent.rglob("*.py"))
 

@@ -1,4 +1,4 @@
-"""Installs what a verb lacks: Debian packages on the system, all else in the cache."""
+"""Installs the dependencies of ./dev: Debian packages on the system, all else in the cache."""
 
 import functools
 import os
@@ -48,7 +48,7 @@ def _install(packages: Iterable[str]) -> None:
     apt_get = [*sudo, "env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq"]
     try:
         output(*apt_get, "update")
-    except DevError as error:  # One unreachable source need not be the one that we want.
+    except DevError as error:  # The apt source that failed may not be one that we need.
         say(str(error))
     wait = "-oDPkg::Lock::Timeout=300"
     output(*apt_get, wait, "install", "--yes", "--no-install-recommends", *missing)

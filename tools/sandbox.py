@@ -22,8 +22,8 @@ from tools.build import build
 from tools.shell import DevError, say
 
 LIFETIME_SECONDS = 7 * 24 * 3600
-PATIENCE_SECONDS = 180
-OWN_FAILURE = 125  # As in `envd exec`: apart from what commands commonly exit with.
+TIMEOUT_SECONDS = 180
+OWN_FAILURE = 125  # As in `envd exec`: distinct from the common exit codes of commands.
 
 
 class Bridge:
@@ -60,11 +60,12 @@ class Bridge:
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
-                start_new_session=True,  # Ctrl-C is for the command, which needs the bridge.
+                # Keeps Ctrl-C from the bridge, which the command still needs.
+                start_new_session=True,
             )
 
     def wait_until_listening(self) -> None:
-        deadline = time.monotonic() + PATIENCE_SECONDS
+        deadline = time.monotonic() + TIMEOUT_SECONDS
         while self.process.poll() is None and time.monotonic() < deadline:
             for line in self._log.read_text().split("\n")[:-1]:
                 if line.startswith("{") and (entry := json.loads(line))["message"] == "listening":
@@ -74,7 +75,7 @@ class Bridge:
         raise DevError(f"the bridge did not start\n{self.log()}")
 
     def create_sandbox(self, template: str = "base", **fields: object) -> Any:
-        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=PATIENCE_SECONDS)
+        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=TIMEOUT_SECONDS)
         request = json.dumps({"templateID": template, "timeout": LIFETIME_SECONDS, **fields})
         headers = {"X-API-Key": self.api_key, "Content-Type": "application/json"}
         connection.request("POST", "/v2/sandboxes", request, headers)
@@ -97,13 +98,13 @@ class Bridge:
             subprocess.run(command, input=request, env=self._env, stdout=subprocess.DEVNULL)
         builds = self.directory / "bridge/templates/builder"
         if builds.exists():  # A build stops by itself once its bridge is gone.
-            deadline = time.monotonic() + PATIENCE_SECONDS
+            deadline = time.monotonic() + TIMEOUT_SECONDS
             while any(builds.glob("work/*")) and time.monotonic() < deadline:
                 time.sleep(0.05)
 
 
 def unconfigured_environment() -> dict[str, str]:
-    """Less the variables of an earlier `./dev run`, which would act as flags."""
+    """The environment without ENVD_* variables of an earlier `./dev run`, which act as flags."""
     ours = ("ENVD_LAUNCHER_ACCEL",)
     return {k: v for k, v in os.environ.items() if k in ours or not k.startswith("ENVD_")}
 
@@ -122,8 +123,8 @@ def running_bridge(programs: Path, launcher: str, flags: Sequence[str] = ()) -> 
             bridge.wait_until_listening()
             yield bridge
         finally:
-            for impatient in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-                signal.signal(impatient, signal.SIG_IGN)
+            for ignored in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+                signal.signal(ignored, signal.SIG_IGN)
             bridge.close()
 
 
@@ -146,7 +147,7 @@ def execute(programs: Path, variables: dict[str, str], command: list[str]) -> in
         [programs / "envd", "exec", *terminal, "--", *command],
         env=unconfigured_environment() | variables,
     )
-    # Ctrl-C reaches the client by itself; it passes signals on, and exits as the command does.
+    # The terminal sends Ctrl-C to the client too, which forwards it and exits with the command.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     for forwarded in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(forwarded, lambda number, _: client.send_signal(number))
@@ -182,8 +183,8 @@ def main(verb: str, launcher: str, description: str, arguments: list[str]) -> in
     )
     parser.set_defaults(vsock=False)
     if launcher == "qemu":
-        promise = "reach the guest over vsock; it then boots cold, and has no snapshots"
-        parser.add_argument("--vsock", action="store_true", help=promise)
+        vsock_help = "reach the guest over vsock; it then boots cold, and has no snapshots"
+        parser.add_argument("--vsock", action="store_true", help=vsock_help)
     flags, command = split_command(arguments)
     options, bridge_flags = parser.parse_known_args(flags)
     try:

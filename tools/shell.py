@@ -1,4 +1,4 @@
-"""Running other programs. Progress goes to stderr: `./dev run` lends stdout to its command."""
+"""Runs other programs. Progress goes to stderr, since `./dev run` keeps stdout for its command."""
 
 import os
 import shlex

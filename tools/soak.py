@@ -10,7 +10,7 @@ from tools.shell import ROOT
 
 PARTS = ("mixed", "burst", "unauthenticated", "limits", "scaling", "guest")
 
-# A network of its own takes the closed connections, and a tmpfs the millions of files.
+# A private network namespace holds the closed connections, and a tmpfs the millions of files.
 ISOLATE = """
 ip link set lo up
 mount -t tmpfs -o size=4G,nr_inodes=0 tmpfs /dev/shm
@@ -31,7 +31,7 @@ def main(arguments: list[str]) -> int:
     install.apt("test")
     settings = {"ENVD_BIN_DIR": str(build(preset="release")), "ENVD_SOAK_SEED": options.seed}
     pytest = install.virtualenv("tests/requirements.txt") / "pytest"
-    if "guest" in parts:  # Downloads cannot happen in there.
+    if "guest" in parts:  # Download first: the namespace has no network.
         guest.kernel(), guest.root_disk()
     unshare = ["unshare", "--net", "--mount"] + ([] if os.geteuid() == 0 else ["--map-root-user"])
     command = [*unshare, "sh", "-ec", ISOLATE, "sh", str(pytest), "-q", "-k", options.only]

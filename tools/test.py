@@ -47,7 +47,7 @@ def replay_corpus(pattern: str | None) -> Tally:
     chosen = sorted(
         path.name for path in fuzz.SEEDS.glob(f"*{pattern}*" if pattern else "*") if path.is_dir()
     )
-    if not chosen:  # Spares a run that selects other tests the sanitizer build.
+    if not chosen:  # Skip the sanitizer build when the filter selects no fuzz target.
         return Tally()
     program = fuzz.fuzzer("asan")
     targets = chosen if pattern else fuzz.targets(program)

@@ -1,4 +1,4 @@
-"""clang-tidy on every core, skipping what it has already passed as it is now."""
+"""Runs clang-tidy on every core, skipping batches that have passed and not changed since."""
 
 import json
 import re
@@ -22,13 +22,16 @@ def compile_commands(build_dir: Path) -> dict[Path, list[str]]:
         command = re.sub(r" -o \S+ -c .*", "", entry["command"])
         # Clang cannot read GCC's precompiled header, and without it a missing #include shows.
         command = re.sub(r" -Winvalid-pch -include \S+", "", command)
-        command = re.sub(r" -mstringop-strategy=\S+", "", command)  # GCC's alone
+        command = re.sub(r" -mstringop-strategy=\S+", "", command)  # a GCC-only flag
         commands.setdefault(Path(entry["file"]), shlex.split(command))
     return commands
 
 
 def fingerprint(batch: list[Path], command: list[str], build_dir: Path, version: str) -> str:
-    """Covers all that the verdict depends on, and is the same in every checkout."""
+    """The cache key of a batch.
+
+    It covers all that the result depends on, and is the same in every checkout.
+    """
     rules = output(*command, "-MM", "-MG", *as_one_file(batch), cwd=build_dir)
     inputs = [build_dir / name for name in shlex.split(rules.replace("\\\n", " "))[1:]]
     inputs += [top / ".clang-tidy" for top in batch[0].parents if top.is_relative_to(ROOT)]
@@ -66,7 +69,7 @@ def check(sources: list[Path]) -> None:
             flags = [*commands[batch[0]][1:], *includes]
             output("clang-tidy-22", "--quiet", last, "--", *flags, cwd=build_dir)
         except DevError as error:
-            # Private names of two files may clash.
+            # File-local names may clash within a batch, so split it and retry.
             if len(batch) > 1 and "[clang-diagnostic-" in str(error):
                 return findings(batch[::2]) + findings(batch[1::2])
             return str(error).partition("\n")[2] + "\n"
