@@ -23,4 +23,4 @@ pytest_plugins = [
 ]
 
 if os.environ.get("ENVD_SANITIZED") or os.environ.get("ENVD_PRESET") == "debug":
-    collect_ignore = ["e2e/test_hardening.py"]  # It is about the release build.
+    collect_ignore = ["e2e/test_hardening.py"]  # It checks the release build.

@@ -38,7 +38,7 @@ def checks_in(*names):
 class Sandbox:
     """An agent set up as E2B's templates are: the default user is `user`, in a home of its own.
 
-    Without root there is nobody else to become, so the default user is the one running the tests.
+    Without root the agent cannot switch users, so the default user is the one running the tests.
     """
 
     def __init__(self, stack, *flags, prefix=(), **options):

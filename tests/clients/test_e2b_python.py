@@ -26,7 +26,10 @@ def year_old(request):
 
 @pytest.fixture(scope="module")
 def legacy():
-    """Its only plain-HTTP mode is debug: localhost:49983 and no token. So it gets a network."""
+    """The legacy SDK's runner, in a private network namespace.
+
+    That SDK speaks plain HTTP only in debug mode, which uses localhost:49983 and no token.
+    """
     with contextlib.ExitStack() as stack:
         flags = ["--listen", "tcp://127.0.0.1:49983", "--allow-anonymous"]
         sandbox = Sandbox(stack, *flags, prefix=private_network(), token=None, tcp=False)

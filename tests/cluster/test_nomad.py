@@ -22,7 +22,7 @@ JOBS = ROOT / "packaging/nomad"
 
 
 class Balancer(Bridge):
-    """The cluster's one URL, with a bridge's calls."""
+    """The cluster's load balancer, with the methods of a Bridge."""
 
     def __init__(self, certificates):
         self.api_key = "e2b_" + secrets.token_hex(20)
@@ -141,7 +141,7 @@ def test_the_sdks_work_while_one_node_is_drained_and_another_dies(site, capsys):
     nomad.run("node", "eligibility", "-enable", nomad.id_of("two"))
     wait_until(lambda: balancer.statuses().get("two") == "draining", timeout=120)
 
-    # One node is draining and one is dead, so every sandbox is now the first's.
+    # One node is draining and one is dead, so every new sandbox lands on the first.
     nomad.cut_power("three")
     with site.jobs() as after_death:
         noticed = seconds_until(lambda: kept["three"].get().status == 503)

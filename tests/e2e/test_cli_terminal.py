@@ -1,4 +1,4 @@
-"""`envd shell`, and whatever else draws, in tmux."""
+"""`envd shell` and the other commands that use a terminal, in tmux."""
 
 import json
 import os
@@ -76,7 +76,7 @@ def test_vim_survives_a_detach_and_a_new_size(tmux, cli, tmp_path):
 
 def test_a_named_shell_outlives_its_window_with_scrollback(tmux, open_tmux, cli):
     open_shell(tmux, "--name work")
-    # A program that asks the terminal something, and takes the answer.
+    # A program that queries the cursor position, and reads the terminal's reply.
     ask = r"""bash -c 'stty -echo; printf "\e[6n"; read -rd R; stty echo'"""
     tmux.enter(f"kept=yes; seq -f 'line %g' 100; {ask}; echo answered")
     tmux.wait_for_line("answered")
@@ -85,7 +85,7 @@ def test_a_named_shell_outlives_its_window_with_scrollback(tmux, open_tmux, cli)
     other = open_tmux(cli.variables)
     open_shell(other, "--name work")
     assert "line 1\nline 2\n" in other.screen(scrollback=True)
-    other.enter("echo kept=$kept")  # which a second answer would spoil
+    other.enter("echo kept=$kept")  # A replayed query would put a second reply in this line.
     other.wait_for_line("kept=yes")
 
 

@@ -86,7 +86,8 @@ def test_exit_ends_the_shell_and_the_next_run_gets_a_new_one(sh, tmp_path, code,
 @pytest.mark.parametrize("waiting", ["sleep 300", "while :; do :; done", "wait"])
 def test_leaving_drops_the_whole_run_and_spares_background_jobs(sh, waiting):
     sh(f"sleep 300 & job=$!; state=kept; f() {{ echo waiting; {waiting}; state=f; }}")
-    sh('until [ "$(</proc/$job/comm)" = sleep ]; do sleep 0.01; done')  # it ignores SIGINT by then
+    # Once it has become `sleep`, the background job ignores SIGINT.
+    sh('until [ "$(</proc/$job/comm)" = sleep ]; do sleep 0.01; done')
     sh.start("for i in 1 2; do f; done\nstate=after", env_vars={"A": "a"}).until_printed(
         "wait"
     ).leave()

@@ -58,7 +58,7 @@ def test_runs_take_turns_and_one_that_leaves_the_queue_never_runs(client, tmp_pa
     first = py.start(
         "import os, time\nseen = [1]\nwhile not os.path.exists('go'): time.sleep(0.01)"
     )
-    # The head of one that waits comes with its first keepalive.
+    # A queued run's response headers come only with its first keepalive, so use a raw socket.
     body = json.dumps({"code": "seen.append(2)", "context_id": py.id}).encode()
     leaving = client.dial()
     leaving.sendall(client.head("POST", "/execute", {"Content-Length": len(body)}) + body)
@@ -130,7 +130,8 @@ def test_bad_requests_name_the_cause(agent, client, path, body, status, named):
 
 def test_names_are_unique_and_contexts_are_limited(start_agent):
     client = start_agent("--max-contexts", "2").client
-    assert len(client.get("/contexts").json()) == 2  # which count once they are used
+    # The default contexts count towards the limit only once they are used.
+    assert len(client.get("/contexts").json()) == 2
     Context.create(client, language="bash", name="a")
     assert client.post("/contexts", json={"name": "a"}).status == 409
     Context.create(client, language="bash")
@@ -178,9 +179,9 @@ def test_nothing_leaks(agent, client):
 
 
 def test_the_routes_need_the_token(client):
-    stranger = client.with_token(None)
-    assert stranger.post("/execute", json={"code": "1"}).status == 401
-    assert stranger.get("/contexts").status == 401
+    unauthenticated = client.with_token(None)
+    assert unauthenticated.post("/execute", json={"code": "1"}).status == 401
+    assert unauthenticated.get("/contexts").status == 401
 
 
 def test_the_code_port_serves_the_contexts_and_nothing_else(agent, client, bridge):

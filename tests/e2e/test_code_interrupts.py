@@ -78,7 +78,7 @@ def test_a_signal_as_the_synchronous_part_of_a_cell_ends(start_agent, rest):
         context = Context.create(client, language="js")
         context(f"{STATE['js'][0]}; {BLOCK}")
         for _ in range(ROUNDS):
-            # It ends as the signal is sent, or between the notice and the signal.
+            # The blocking call ends as SIGINT is sent, or between the interrupt and SIGINT.
             ms = chance.choice([SIGNAL_DELAY_MS + chance.uniform(-1, 2), chance.uniform(0, 200)])
             run = context.start(f"console.log('go'); block({ms}); {rest}").until_printed("go")
             context.post("interrupt")
@@ -108,7 +108,7 @@ def test_no_signal_comes_while_node_has_no_handler_for_it(start_agent, tmp_path)
     assert_javascript_state_is_kept(context)
 
 
-def test_the_next_run_is_told_if_an_interrupt_ended_the_shell(client):
+def test_the_next_run_reports_that_an_interrupt_ended_the_shell(client):
     context = Context.create(client, language="bash")
     run = context.start("trap 'exit 1' INT; echo go; while :; do :; done").until_printed("go")
     context.post("interrupt")

@@ -31,7 +31,7 @@ def test_a_syntax_error_says_where(js):
     assert js("1\nlet x = ;").error["traceback"].endswith("at cell-1:2:9")
 
 
-def test_a_rejection_that_nobody_handled_is_told_in_its_run(js):
+def test_an_unhandled_rejection_is_reported_in_its_run(js):
     assert "Error: lost" in js("(async () => { throw new Error('lost') })(); 1").stderr
 
 
@@ -161,7 +161,7 @@ MODULES = [
 
 
 @pytest.mark.parametrize("source", MODULES)
-def test_a_cell_may_say_what_a_module_may(js, tmp_path, source):
+def test_a_cell_may_use_module_syntax(js, tmp_path, source):
     (tmp_path / "data.json").write_text('{"a": 1}')
     (tmp_path / "loud.mjs").write_text(
         "const x = 1; export { x, x as 'a-b' }; export default 2; console.error('loaded')"

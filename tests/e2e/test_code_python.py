@@ -218,7 +218,7 @@ def test_code_that_ignores_the_interrupt_is_killed_and_says_so(py):
     assert staying.wait().error["name"] == "ExecutionAborted"
     assert "ignored an interrupt" in staying.error["value"]
     assert (py("1").text, py("1").stderr) == ("1", "")
-    # Nobody was there to be told, so the next run is.
+    # The killed run's client had disconnected, so the next run reports the kill.
     after = other("'time' in dir()")
     assert after.text == "False"
     assert "ignored an interrupt" in after.stderr

@@ -1,4 +1,4 @@
-"""Holds both codecs to rpc/spec/*.proto, with Google's protobuf library as the oracle."""
+"""Checks both codecs against rpc/spec/*.proto, with Google's protobuf library as the oracle."""
 
 import base64
 import functools

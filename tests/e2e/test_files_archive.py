@@ -103,7 +103,7 @@ def test_archives_of_other_programs_unpack(client, tmp_path, command):
     assert contents(tmp_path / "guest") == contents(source)
 
 
-def test_gnu_tar_has_nothing_to_say_of_utf8_names(client, tmp_path):
+def test_gnu_tar_does_not_warn_about_utf8_names(client, tmp_path):
     (tmp_path / "雪😀").touch()
     listing = subprocess.run(
         ["tar", "-t", "--quoting-style=literal"],
@@ -271,7 +271,7 @@ def test_a_deep_archive_is_unpacked_with_every_time(in_memory, tmp_path):
 
 @pytest.mark.parametrize("prefix", [[], ["unshare", "--map-user=4001", "--map-group=4001"]])
 def test_an_archive_may_come_back_to_a_directory(start_agent, tmp_path, prefix):
-    agent = start_agent(prefix=prefix)  # The second is bound by modes, as root is not.
+    agent = start_agent(prefix=prefix)  # The second agent is not root, so file modes restrict it.
     target = tmp_path / "target"
     archive = tar(
         ("a", dated(1, 0o555)),

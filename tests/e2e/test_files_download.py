@@ -193,11 +193,15 @@ def sign(token, path, operation, username="", expiration=None):
 
 
 def test_a_signature_stands_for_the_token(agent, tmp_path):
-    stranger, path, user = agent.client.with_token(None), tmp_path / "a b+雪", tmp_path.owner()
+    unauthenticated, path, user = (
+        agent.client.with_token(None),
+        tmp_path / "a b+雪",
+        tmp_path.owner(),
+    )
     soon = int(time.time()) + 600
-    assert stranger.upload(path, b"x", **sign(agent.token, path, "write")).status == 200
+    assert unauthenticated.upload(path, b"x", **sign(agent.token, path, "write")).status == 200
     query = sign(agent.token, path, "read", user, soon)
-    assert stranger.download(path, username=user, **query).body == b"x"
+    assert unauthenticated.download(path, username=user, **query).body == b"x"
     assert agent.client.with_token("").download(path, username=user, **query).body == b"x"
     assert query["signature"] not in agent.log()
 
@@ -211,25 +215,25 @@ def test_a_signature_with_an_unescaped_plus_still_holds(agent, tmp_path):
 
 
 def test_a_signature_allows_only_what_was_signed(agent, tmp_path):
-    stranger, path = agent.client.with_token(None), tmp_path / "f"
+    unauthenticated, path = agent.client.with_token(None), tmp_path / "f"
     path.write_text("old")
     good = sign(agent.token, path, "read", expiration=4_000_000_000)
     for answer, message in [
-        (stranger.download(path), "missing signature query parameter"),
-        (stranger.download(tmp_path / "other", **good), "invalid signature"),
-        (stranger.download(path, username="root", **good), "invalid signature"),
-        (stranger.download(path, signature=good["signature"]), "invalid signature"),
-        (stranger.upload(path, b"new", **good), "invalid signature"),
+        (unauthenticated.download(path), "missing signature query parameter"),
+        (unauthenticated.download(tmp_path / "other", **good), "invalid signature"),
+        (unauthenticated.download(path, username="root", **good), "invalid signature"),
+        (unauthenticated.download(path, signature=good["signature"]), "invalid signature"),
+        (unauthenticated.upload(path, b"new", **good), "invalid signature"),
         (
-            stranger.download(path, **sign(agent.token, path, "read", "", 1)),
+            unauthenticated.download(path, **sign(agent.token, path, "read", "", 1)),
             "signature is already expired",
         ),
         (
-            stranger.with_token("wrong").download(path, **good),
+            unauthenticated.with_token("wrong").download(path, **good),
             "access token present in header but does not match",
         ),
     ]:
         assert answer.json() == {"code": 401, "message": message}
-    assert stranger.download(path, signature="x", signature_expiration="soon").status == 400
-    assert stranger.get("/archive", query={"path": path, **good}).status == 401
+    assert unauthenticated.download(path, signature="x", signature_expiration="soon").status == 400
+    assert unauthenticated.get("/archive", query={"path": path, **good}).status == 401
     assert path.read_text() == "old"

@@ -18,7 +18,7 @@ from support.files import (
 )
 
 NO_RENAME = "O_TMPFILE renameat renameat2 linkat"
-# Each stands for kernels or filesystems that lack these calls.
+# Each entry lists system calls to disable, to imitate kernels or filesystems that lack them.
 LACKING = [
     "",
     "O_TMPFILE",

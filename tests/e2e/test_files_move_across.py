@@ -151,7 +151,7 @@ def test_what_is_written_while_the_source_is_removed_is_left_there(mounts):
             pass
         try:
             (source / "z/new").write_text("late")
-        except FileNotFoundError:  # It was quicker, so the writer knows.
+        except FileNotFoundError:  # The move finished first, so the write failed visibly.
             assert moving.result() and not source.exists()
             return
         with pytest.raises(RpcError, match="not all of it was removed"):

@@ -1,4 +1,4 @@
-"""--fs-root"""
+"""--fs-root, which confines file calls to the given directories."""
 
 import ctypes
 import os
@@ -106,7 +106,7 @@ def test_a_directory_swapped_for_a_link_lets_nothing_out(client, tmp_path):
             seen += str(client.call("ListDir", {"path": str(arena), "depth": 3})).encode()
             try:
                 seen += str(client.call("GetWatcherEvents", watcher)).encode()
-            except RpcError as error:  # One slow round lets the swaps overflow it.
+            except RpcError as error:  # In a slow round, the swaps overflow the watcher's queue.
                 assert error.code == "resource_exhausted"
                 watcher = client.call("CreateWatcher", watch)
             os.utime(tmp_path / "outside/SECRET")

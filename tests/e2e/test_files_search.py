@@ -1,4 +1,4 @@
-"""Glob and Grep, held to git and ripgrep."""
+"""Glob and Grep, compared with git and ripgrep."""
 
 import os
 import random

@@ -164,7 +164,7 @@ def test_a_link_works_as_far_as_its_owner_could_go(machine):
     assert machine.client.upload(machine.top / f"{BOB}-staff", b"", mode="666").status == 403
     assert statuses(ALICE, Path(f"/proc/{machine.agent.pid}/maps")) == (403, 403)
 
-    # The list lets alice write and shuts bob out, whatever the mode says.
+    # The ACL lets alice write and shuts bob out, whatever the mode says.
     listed = make_file(machine.top / "listed", 0o644)
     rules = [
         (0x01, 6, 0),
@@ -185,4 +185,5 @@ def test_past_a_link_an_archive_may_fill_the_directories_that_it_makes(machine):
     archive = tar(("flat", b"1"), ("sub/deep", b"2"))
     assert push(machine.client, link / "new", archive).status == 200
     assert (machine.home / "new/sub/deep").read_text() == "2"
-    assert push(machine.client, link / "new", archive).status == 403  # Now it is root's.
+    # The directory now exists and belongs to root.
+    assert push(machine.client, link / "new", archive).status == 403

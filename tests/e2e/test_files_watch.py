@@ -171,7 +171,7 @@ def test_removing_the_watch_of_a_large_tree_ends_no_other(in_memory, tmp_path):
     large = Watcher(agent.client, tmp_path / "tree", recursive=True)
     agent.client.call("RemoveWatcher", large.id)
     Watcher(agent.client, tmp_path / "tree", recursive=True)
-    (top / "tree").rename(top / "away")  # Which is another way to end it.
+    (top / "tree").rename(top / "away")  # Moving the tree away also ends its watch.
     wait_until(lambda: kernel_watches(agent) == [1])
     (top / "other/new").mkdir()
     assert other.seen() == ["create new"]

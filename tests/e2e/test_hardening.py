@@ -38,7 +38,7 @@ def test_the_bridge_calls_the_checks_of_stacks_and_buffers():
 
 
 def test_every_source_is_compiled_with_those_checks():
-    """A stripped static binary cannot tell, since its libc has them either way."""
+    """Checks the flags, since a static binary's libc has these checks either way."""
     wanted = {"-fstack-protector-strong", "-fstack-clash-protection", "-D_FORTIFY_SOURCE=2"}
     commands = compile_commands(configure("release"))
     assert ROOT / "cli/main.cpp" in commands

@@ -117,7 +117,7 @@ def test_expect_100_continue(client):
         assert read_response(sock).status == 200
 
 
-def test_a_refused_request_is_not_told_to_continue(client):
+def test_a_refused_request_gets_no_100_continue(client):
     head = stat_request(client.with_token("wrong"), {"Expect": "100-continue"})
     with client.dial() as sock:
         sock.sendall(head.removesuffix(STAT_ROOT))
@@ -271,7 +271,7 @@ def test_browsers_may_read_answers_streams_and_errors(client):
 
 
 @pytest.mark.parametrize("first_line_end", [b"\n", b"\r\n"])
-def test_a_head_with_lf_line_ends_is_told_so(client, first_line_end):
+def test_a_head_with_lf_line_ends_gets_an_error_that_says_so(client, first_line_end):
     with client.dial() as sock:
         sock.sendall(b"GET /health HTTP/1.1%bHost: x\n\n" % first_line_end)
         answer = read_response(sock)

@@ -53,8 +53,8 @@ def start_daemon(client):
 
 
 def test_kill_ends_orphans_too_and_may_be_repeated(local_launcher):
-    doomed, spared = create(local_launcher), create(local_launcher, "other")
-    orphan, bystander = start_daemon(doomed), start_daemon(spared)
+    victim, spared = create(local_launcher), create(local_launcher, "other")
+    orphan, bystander = start_daemon(victim), start_daemon(spared)
     for _ in range(2):
         assert local_launcher.call("kill", sandboxID="box") == {}
     assert state_of(orphan) is None
@@ -113,11 +113,13 @@ def test_a_second_create_leaves_the_first_alone(local_launcher):
 
 
 def test_kill_spares_a_process_that_took_over_the_pid(local_launcher):
-    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as stranger:
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as unrelated:
         local_launcher.directory("box").mkdir(parents=True)
-        (local_launcher.directory("box") / "agent.pid").write_text(f"{stranger.pid} 1 earlier-boot")
+        (local_launcher.directory("box") / "agent.pid").write_text(
+            f"{unrelated.pid} 1 earlier-boot"
+        )
         local_launcher.call("kill", sandboxID="box")
-        assert stranger.poll() is None
+        assert unrelated.poll() is None
 
 
 @pytest.mark.parametrize(
@@ -181,7 +183,7 @@ def test_a_missing_firecracker_is_named(tmp_path):
 
 
 def test_a_failed_system_call_is_never_a_404():
-    """The bridge would take that to mean that the guest is gone."""
+    """The bridge would take a 404 to mean that the guest is gone."""
     with Launcher("qemu") as launcher:
         launcher.directory("box").mkdir(parents=True)
         error = launcher.refusal("snapshot", sandboxID="box", snapshotID="s")
@@ -209,7 +211,7 @@ def test_kill_removes_a_tree_of_any_depth_and_any_modes():
         work, state = Path(scratch), Path(scratch, "state")
         work.chmod(0o777)
         program = shutil.copy(BIN_DIR / "envd-launcher", work / "local")
-        # Root is not held up by modes.
+        # Root bypasses file modes, so run as another user.
         account = {"user": 65534, "group": 65534} if os.geteuid() == 0 else {}
         setup = (
             "mkdir -p state/sandboxes/box/work outside && touch outside/kept && chmod 500 outside"

@@ -1,4 +1,4 @@
-"""Holds rpc/spec/openapi.yaml to the route table, and to what the running agent answers."""
+"""Checks rpc/spec/openapi.yaml against the route table and the running agent's responses."""
 
 import contextlib
 import socket
@@ -23,7 +23,7 @@ OPERATIONS = {
 
 
 def resolved(node):
-    """With references followed, and objects closed, so that an undocumented key is an error."""
+    """Resolves $refs and forbids additional properties, so an undocumented key is an error."""
     if isinstance(node, list):
         return [resolved(item) for item in node]
     if not isinstance(node, dict):
@@ -72,9 +72,9 @@ def test_every_route_is_in_exactly_one_schema():
 
 
 def test_what_is_described_as_needing_no_token_is_what_needs_none(agent):
-    stranger = Client(agent.address)
+    unauthenticated = Client(agent.address)
     for (method, path), operation in OPERATIONS.items():
-        status = checked(stranger, method, path).status
+        status = checked(unauthenticated, method, path).status
         assert (status != 401) == (operation.get("security") == []), (method, path)
 
 

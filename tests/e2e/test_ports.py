@@ -27,7 +27,7 @@ def port_of(server):
 
 
 def open_tunnel(client, server):
-    """The caller's end, which speaks frames, and the server's."""
+    """Returns the caller's socket, which carries tunnel frames, and the server's socket."""
     sock = client.dial()
     sock.sendall(client.head("GET", "/tunnel", UPGRADE, {"port": port_of(server)}))
     head = list(iter(lambda: read_line(sock).strip().lower(), b""))

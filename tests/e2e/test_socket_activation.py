@@ -1,4 +1,4 @@
-"""systemd's two protocols, with this test in the part of systemd."""
+"""Socket activation and readiness notification, with the test acting as systemd."""
 
 import socket
 import subprocess

@@ -31,7 +31,7 @@ def guarded_routes():
 
 
 @pytest.mark.parametrize("configured", ["secret", None])
-def test_every_route_but_health_and_init_is_closed_to_strangers(start_agent, configured):
+def test_every_route_but_health_and_init_needs_the_token(start_agent, configured):
     agent = start_agent(token=configured)
     for token in (None, "", "wrong", "secre", "secrets", "SECRET"):
         for method, path in guarded_routes():
@@ -42,22 +42,28 @@ def test_every_route_but_health_and_init_is_closed_to_strangers(start_agent, con
 
 
 def test_with_no_token_yet_no_signature_is_valid(start_agent):
-    stranger = start_agent(token=None).client
-    assert stranger.download("/etc/passwd", signature=signature("/etc/passwd", "")).status == 401
+    unauthenticated = start_agent(token=None).client
+    assert (
+        unauthenticated.download("/etc/passwd", signature=signature("/etc/passwd", "")).status
+        == 401
+    )
 
 
 def test_a_signature_opens_only_files(agent):
-    stranger, signed = Client(agent.address), signature("/etc/passwd", agent.token)
-    assert stranger.download("/etc/passwd", signature=signed).status == 200
+    unauthenticated, signed = Client(agent.address), signature("/etc/passwd", agent.token)
+    assert unauthenticated.download("/etc/passwd", signature=signed).status == 200
     for path in ("/archive", "/envs", "/files/../envs"):
-        assert stranger.get(path, query={"path": "/etc/passwd", "signature": signed}).status == 401
+        assert (
+            unauthenticated.get(path, query={"path": "/etc/passwd", "signature": signed}).status
+            == 401
+        )
 
 
 def test_the_token_is_checked_before_the_body_is_read(agent):
-    stranger = Client(agent.address, "wrong")
+    unauthenticated = Client(agent.address, "wrong")
     headers = {"Content-Type": "application/json", "Content-Length": 30 << 20}
-    with stranger.dial() as sock:
-        sock.sendall(stranger.head("POST", rpc_path("Stat"), headers))
+    with unauthenticated.dial() as sock:
+        sock.sendall(unauthenticated.head("POST", rpc_path("Stat"), headers))
         assert read_response(sock).status == 401
 
 
@@ -96,7 +102,7 @@ def test_the_agents_own_uid_needs_no_token_on_the_unix_socket(agent):
 
 
 @needs_root
-def test_another_uid_on_the_unix_socket_is_a_stranger(start_agent):
+def test_another_uid_on_the_unix_socket_is_unauthenticated(start_agent):
     agent = start_agent(token=None)
     agent.directory.chmod(0o755)
     agent.socket_path.chmod(0o666)

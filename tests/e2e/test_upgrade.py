@@ -188,8 +188,8 @@ def test_a_stop_at_any_moment_of_an_upgrade_is_a_clean_one(agent, client, delay)
 
 
 def test_a_caller_with_no_token_cannot_hold_it_up(client, replace):
-    with client.dial() as stranger:
-        stranger.sendall(b"GET /health HTTP/1.1\r\nHost:")
+    with client.dial() as unauthenticated:
+        unauthenticated.sendall(b"GET /health HTTP/1.1\r\nHost:")
         replace()
 
 

@@ -123,10 +123,10 @@ def test_a_gzip_bomb_stops_at_the_limit(start_agent):
     assert SANITIZED or agent.peak_rss() < 64 * MIB
 
 
-def test_an_uploader_that_does_not_look_up_still_reads_an_early_error(agent):
-    stranger, body = Client(agent.address), bytes(8 * MIB)
-    with stranger.dial() as sock:
-        sock.sendall(stranger.head("POST", "/files", {"Content-Length": len(body)}) + body)
+def test_an_uploader_that_reads_only_after_sending_still_gets_an_early_error(agent):
+    unauthenticated, body = Client(agent.address), bytes(8 * MIB)
+    with unauthenticated.dial() as sock:
+        sock.sendall(unauthenticated.head("POST", "/files", {"Content-Length": len(body)}) + body)
         assert read_response(sock).status == 401
 
 
@@ -146,28 +146,28 @@ def test_init_size(client):
     assert response.status == 413 and str(MIB) in response.text
 
 
-def test_the_oldest_stranger_makes_room_and_proven_connections_stay(start_agent):
+def test_the_oldest_unauthenticated_connection_is_evicted_and_authenticated_ones_stay(start_agent):
     client = start_agent("--max-strangers", "4").client
     with contextlib.ExitStack() as sockets:
         cat = sockets.enter_context(client.start("head -c 1", stdin=True))
-        strangers = [sockets.enter_context(client.dial()) for _ in range(8)]
-        assert all(map(is_closed, strangers[:4]))
-        strangers[-1].sendall(client.head("GET", "/health"))
-        assert read_response(strangers[-1]).status == 204
+        connections = [sockets.enter_context(client.dial()) for _ in range(8)]
+        assert all(map(is_closed, connections[:4]))
+        connections[-1].sendall(client.head("GET", "/health"))
+        assert read_response(connections[-1]).status == 204
         client.send_input(cat.pid, "x")
         assert cat.wait().stdout == b"x"
 
 
-def test_strangers_share_one_memory_budget(agent):
-    stranger = Client(agent.address)
-    unfinished = stranger.head("POST", "/init", {"Content-Length": MIB}) + padded(MIB - 1)
+def test_unauthenticated_connections_share_one_memory_budget(agent):
+    unauthenticated = Client(agent.address)
+    unfinished = unauthenticated.head("POST", "/init", {"Content-Length": MIB}) + padded(MIB - 1)
     before = agent.rss()
     with contextlib.ExitStack() as sockets:
-        strangers = [sockets.enter_context(stranger.dial()) for _ in range(48)]
-        for sock in strangers:
+        connections = [sockets.enter_context(unauthenticated.dial()) for _ in range(48)]
+        for sock in connections:
             with contextlib.suppress(ConnectionError):
                 sock.sendall(unfinished)
-        wait_until(lambda: len(select.select(strangers, [], [], 0)[0]) >= 44, what="most to go")
+        wait_until(lambda: len(select.select(connections, [], [], 0)[0]) >= 44, what="most to go")
         assert agent.client.run("printf x").stdout == b"x"
     assert SANITIZED or agent.peak_rss() - before < 16 * MIB
 

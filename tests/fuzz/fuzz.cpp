@@ -38,7 +38,7 @@ void require_same(std::string_view a, std::string_view b, std::string_view prope
   if (a != b) violated(property, file, line, fmt::format("  {}\n  {}\n", printable(a), printable(b)));
 }
 
-// Long inputs get longer pieces, or the time would all go to them.
+// Long inputs get longer pieces, or they would take most of the fuzzing time.
 Pieces::Pieces(std::string_view input, Arrival arrival)
     : rest_(input),
       random_(input.size()),

@@ -18,12 +18,12 @@ void require_same(std::string_view a, std::string_view b, std::string_view prope
 
 enum class Arrival { whole, in_pieces };
 
-// Gives out an input. Where it is cut depends on its size alone, so a seed is a plain file, and a failure repeats.
+// Splits an input into pieces. The cuts depend on its size alone, so a seed is a plain file, and a failure repeats.
 class Pieces {
  public:
   Pieces(std::string_view input, Arrival arrival);
 
-  // Empty at the end.
+  // The next piece, or an empty one at the end of the input.
   std::string_view next(std::size_t most = -1);
   std::string_view rest() const { return rest_; }
 

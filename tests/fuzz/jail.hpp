@@ -6,11 +6,11 @@
 
 namespace envd::fuzz {
 
-// While it lives, "/" is a new, empty directory in $TMPDIR, so even a bug that is found writes nothing elsewhere.
+// While a Jail exists, "/" is a new, empty directory in $TMPDIR, so even buggy code writes nothing elsewhere.
 // The working directory stays outside: libFuzzer saves a failing input there.
 class Jail {
  public:
-  // A user namespace, for whoever is not root. Only a process with one thread may make one.
+  // Enters a user namespace if not root, to be allowed to chroot. The process must still be single-threaded.
   static void gain_the_right();
 
   Jail();

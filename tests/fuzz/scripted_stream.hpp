@@ -8,8 +8,8 @@
 
 namespace envd::fuzz {
 
-// A peer that sends `input` and closes, and takes whatever it is sent. In pieces, it also stalls and takes short
-// writes.
+// A peer that sends `input` and closes, and accepts all writes. When input arrives in pieces, the stream also
+// stalls and makes short writes.
 class ScriptedStream final : public Stream {
  public:
   ScriptedStream(std::string_view input, Arrival arrival)

@@ -20,11 +20,11 @@ UNDER_QEMU_USER = [
     "test_connect.py",
     *(path.name for path in sorted(ROOT.glob("tests/e2e/test_files_*.py"))),
 ]
-# Each is the start of a test's name.
+# Prefixes of the tests that cannot pass under qemu-user.
 BEYOND_QEMU_USER = [
-    # It keeps two real-time signals for itself.
+    # qemu-user keeps two real-time signals for itself.
     "process/test_signals.py::test_every_signal_can_be_sent",
-    # It runs vfork as fork, so the agent cannot read why a child failed before exec.
+    # qemu-user runs vfork as fork, so the agent cannot read why a child failed before exec.
     "process/test_start.py::test_a_missing_directory_that_nobody_asked_for",
     "process/test_start.py::test_a_user_added_a_moment_ago",
     "process/test_start.py::test_what_cannot_start_names_the_cause[['true']-{'cwd'",

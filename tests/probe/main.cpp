@@ -1,4 +1,4 @@
-// Lets the tests hold the codecs and the route table against the files in rpc/spec.
+// Lets the tests check the codecs and the route table against the files in rpc/spec.
 //
 //   codec-probe --messages | --routes
 //   codec-probe       for each line "<message> <json|proto> <json|proto> <base64>", prints "ok <base64>" or "error

@@ -23,7 +23,7 @@ SANITIZED = bool(os.environ.get("ENVD_SANITIZED"))
 
 SANITIZER_REPORT = re.compile(r"(ERROR|WARNING|SUMMARY): \w+Sanitizer|: runtime error: ")
 
-# A command prefix that gives the agent mounts of its own, and makes it root where we are not.
+# A command prefix for a private mount namespace, with a user namespace too if we are not root.
 PRIVATE_MOUNTS = ["unshare", "--mount"]
 if os.geteuid() != 0:
     PRIVATE_MOUNTS.append("--map-root-user")
@@ -96,7 +96,7 @@ class Daemon:
         return len(os.listdir(f"/proc/{self.pid}/fd"))
 
     def cpu_seconds(self):
-        """Of all its threads, those that have ended too, and not of its children."""
+        """CPU time of all its threads, exited ones included, but not of its children."""
         return time.clock_gettime(~self.pid << 3 | 2)  # What clock_getcpuclockid gives.
 
     def children(self):
@@ -137,9 +137,9 @@ class Daemon:
 class Agent(Daemon):
     """One `envd serve`.
 
-    `client` speaks TCP with the token. `unix` speaks over the Unix socket with none, which the
-    agent's own uid may. `token=None` starts with no token; `prefix` wraps the command, as
-    `unshare` does; `tcp=False` leaves only the Unix socket; the rest goes to Popen.
+    `client` uses TCP with the token. `unix` uses the Unix socket, where the agent's own uid needs
+    no token. `token=None` starts with no token; `prefix` wraps the command, as `unshare` does;
+    `tcp=False` leaves only the Unix socket; the rest goes to Popen.
     """
 
     def __init__(self, *flags, token="", prefix=(), tcp=True, binary=ENVD, **options):

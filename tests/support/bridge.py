@@ -19,7 +19,7 @@ from support.connect import Client, wait_until
 
 BRIDGE = BIN_DIR / "envd-bridge"
 DOMAIN = "sandbox.localhost"
-AGENT_PORT = 49983  # Only ever a name in a header, host or path.
+AGENT_PORT = 49983  # Used only for routing, in a header, host or path; never bound or dialled.
 
 
 def team_key(name):
@@ -112,7 +112,7 @@ class Bridge(Daemon):
         self.api = self.anonymous.with_headers({"X-API-Key": self.api_key})
 
     def as_team(self, name):
-        """The same bridge, as the team whose key `team_keys` has made sees it."""
+        """A view of this bridge that authenticates with the team's key from `team_keys`."""
         view = copy.copy(self)
         view.api_key = team_key(name)
         view.api = self.anonymous.with_headers({"X-API-Key": view.api_key})
@@ -125,7 +125,7 @@ class Bridge(Daemon):
         return wait_until(lambda: self.logged(message)[before:])[0]
 
     def put(self, sandbox_id, address, **fields):
-        """The answer to a registration, whatever it is."""
+        """Registers a sandbox, and returns the response without checking its status."""
         body = {"address": address, **fields}
         return self.api.request("PUT", f"/sandboxes/{sandbox_id}", json=body)
 
@@ -196,7 +196,7 @@ class Sandbox:
         self.client = bridge.anonymous.with_headers(routing).with_token(self.token)
 
     def on(self, bridge):
-        """The same sandbox, after a restart."""
+        """The same sandbox through another bridge, such as a restarted one."""
         return Sandbox(bridge, self.fields)
 
     def port(self, number, token=""):
@@ -222,7 +222,7 @@ class Sandbox:
         return answer.json()
 
     def seconds_left(self):
-        """Until its `endAt`, which is in the past once it is paused."""
+        """Seconds until its `endAt`, which is in the past once it is paused."""
         return (datetime.fromisoformat(self.info()["endAt"]) - datetime.now(UTC)).total_seconds()
 
     def logs(self, **query):

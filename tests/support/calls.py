@@ -1,4 +1,4 @@
-"""One request of each kind, as bytes, for tests that put every call through the same trouble."""
+"""One request of each kind, as bytes, for tests that inject the same fault into every call."""
 
 import contextlib
 import gzip
@@ -128,7 +128,7 @@ class Calls:
         }
 
     def prepare(self, name):
-        """Puts back what an earlier call of this kind used up."""
+        """Restores the files that an earlier call of this kind consumed or created."""
         if name in ("compose", "Move"):
             (self.top / "new part").write_bytes(SMALL)
             os.replace(self.top / "new part", self.top / "part")
@@ -136,7 +136,8 @@ class Calls:
             with contextlib.suppress(FileNotFoundError):
                 (self.top / "made").rmdir()
         elif name == "Remove":
-            with contextlib.suppress(FileNotFoundError, FileExistsError):  # One may be under way.
+            # An earlier Remove may still be running.
+            with contextlib.suppress(FileNotFoundError, FileExistsError):
                 (self.top / "doomed/inner").mkdir(parents=True)
 
     def hang_up_tunnels(self):
@@ -165,7 +166,7 @@ class Calls:
     def _read(self, name, answer):
         if answer.status >= 400:
             raise answer.rest().error()
-        if name in ("Connect", "WatchDir"):  # These have no end.
+        if name in ("Connect", "WatchDir"):  # These streams never end.
             next(answer)
         elif answer.headers["Content-Type"] == FRAMES["Content-Type"]:
             output = answer.wait()
@@ -184,7 +185,7 @@ class Calls:
         return {name: error for name, error in outcomes.items() if error}
 
     def torn_files(self):
-        """What the uploads left that is not a whole file under its own name."""
+        """The names of temporary or partly written files that the uploads left."""
         return [
             path.name
             for path in (self.top / "out").iterdir()

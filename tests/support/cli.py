@@ -17,7 +17,7 @@ from support.connect import TIMEOUT, dial, wait_until
 
 
 class Cli:
-    """`cli("ls", path)` must succeed, and gives stdout as text; `run` and `start` judge nothing.
+    """`cli("ls", path)` must succeed, and gives stdout as text; `run` and `start` check nothing.
 
     The address is always set, so that no test can reach an agent of this machine's own.
     """
@@ -82,7 +82,7 @@ class Link:
             self._cut(pair)
 
     def silence(self):
-        """The open connections carry nothing more, and nobody is told."""
+        """Drops all further data on the open connections, without closing them."""
         self._silenced.update(self._pairs)
 
     def close(self):
@@ -103,19 +103,19 @@ class Link:
                     continue
                 pair = (near, dial(self.target, timeout=None))
                 self._pairs.append(pair)
-                doomed = threading.Event()
+                drop_response = threading.Event()
                 for source in pair:
-                    arguments = (pair, source, doomed)
+                    arguments = (pair, source, drop_response)
                     threading.Thread(target=self._copy, args=arguments, daemon=True).start()
 
-    def _copy(self, pair, source, doomed):
+    def _copy(self, pair, source, drop_response):
         near, far = pair
         with contextlib.suppress(OSError):
             while data := source.recv(1 << 16):
-                if source is far and doomed.is_set():
+                if source is far and drop_response.is_set():
                     break
                 if source is near and self.loses_answer(data):
-                    doomed.set()
+                    drop_response.set()
                 if pair not in self._silenced:
                     (far if source is near else near).sendall(data)
         if pair not in self._silenced:

@@ -1,4 +1,4 @@
-"""Bridges that share a directory. The test is the engine: it writes the list of live nodes."""
+"""Bridges that share a directory. The test acts as the scheduler: it lists the live nodes."""
 
 import secrets
 
@@ -55,7 +55,10 @@ def drain(bridge, name, status="draining"):
 
 @pytest.fixture
 def cluster(request, tmp_path, start_bridge):
-    """It has a network of its own, or `internet`'s. Name launchers and SDKs before this."""
+    """A cluster in its own network namespace, or in `internet`'s.
+
+    List launcher and SDK fixtures before this one.
+    """
     if "internet" in request.fixturenames:
         request.getfixturevalue("internet")
         yield Cluster(tmp_path, start_bridge)

@@ -100,7 +100,10 @@ class Context:
 
 @contextmanager
 def image_with(packages, home, *, ipython=False):
-    """The client of an agent whose Python has tests/sdks/PACKAGES.txt. Kernels may be in `home`."""
+    """Yields a client of an agent whose Python has tests/sdks/PACKAGES.txt.
+
+    Jupyter kernel specs may be put in `home`.
+    """
     variables = dict.fromkeys(["IPYTHONDIR", "MPLCONFIGDIR", "JUPYTER_PATH"], str(home))
     if ipython:
         (site,) = python_with("notebook").parent.parent.glob("lib/*/site-packages")
@@ -118,6 +121,6 @@ def add_kernel(home, name, argv=IPYKERNEL, **spec):
 
 
 def path_with(*programs):
-    """An agent's environment in which these come first. It skips shims, which start slowly."""
+    """An agent's PATH, with these programs first. It skips shims, which start slowly."""
     directories = [str(program.parent) for program in programs]
     return {"PATH": ":".join([*directories, "/usr/bin", "/bin"])}

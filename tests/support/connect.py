@@ -1,4 +1,4 @@
-"""A small HTTP and Connect client that shares no code with the product, and hides nothing."""
+"""A small, low-level HTTP and Connect client that shares no code with the product."""
 
 import base64
 import contextlib
@@ -36,7 +36,7 @@ def b64(data):
 
 
 def signature(path, token, operation="read"):
-    """Of a /files URL that names no user and never expires."""
+    """The signature of a /files URL that names no user and never expires."""
     digest = hashlib.sha256(f"{path}:{operation}::{token}".encode()).digest()
     return "v1_" + b64(digest).rstrip("=")
 
@@ -231,12 +231,12 @@ class Stream:
         return self.output
 
     def close(self):
-        """Leaves, wherever the stream has got to."""
+        """Closes the connection, even in the middle of the stream."""
         self.response.close()
         self.sock.close()
 
     def reset(self):
-        """Leaves with a TCP reset."""
+        """Closes the connection with a TCP reset."""
         self.sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
         self.close()
 

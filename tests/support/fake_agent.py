@@ -1,4 +1,4 @@
-"""An agent's side of egress, in Python. It announces whatever a test tells it to."""
+"""A fake of the agent's side of egress. It announces any connection or DNS query a test wants."""
 
 import contextlib
 import http.client
@@ -66,7 +66,7 @@ def reset(sock):
 
 
 class FakeAgent(MockGuest):
-    """`connect` gives a program's end of a connection, which is reset if the host refuses it."""
+    """`connect` returns the guest program's socket, which is reset if the host refuses it."""
 
     def __init__(self, **readiness):
         super().__init__(self._handle)
@@ -90,7 +90,7 @@ class FakeAgent(MockGuest):
         return DnsAnswer(query, self.query(query))
 
     def connect(self, host, port):
-        """A name is resolved first, and must have an address."""
+        """Opens an outbound connection. A hostname is resolved first, and must have an address."""
         address = host if host[0].isdigit() else self.resolve(host).addresses[0]
         with socket.create_server(("127.0.0.1", 0)) as listener:
             program = socket.create_connection(listener.getsockname(), TIMEOUT)

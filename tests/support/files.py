@@ -1,4 +1,4 @@
-"""What the tests of file calls share: bodies, archives, other users and lesser kernels."""
+"""Helpers for tests of file calls: bodies, archives, other users and missing system calls."""
 
 import io
 import os
@@ -58,12 +58,12 @@ def as_seen_by(agent, path):
 
 @pytest.fixture
 def in_memory(start_agent, tmp_path):
-    """An agent with its own tmpfs at `tmp_path`, for more directories than a disk is quick at."""
+    """An agent with its own tmpfs at `tmp_path`, for trees that are too slow to create on disk."""
     return start_agent(prefix=after_mounting(f"mount -t tmpfs -o nr_inodes=1m none {tmp_path}"))
 
 
 def sh(script, cwd):
-    # Without PWD, `cd` would leave a path from `as_seen_by` for that of this mount namespace.
+    # Without PWD, `cd` would resolve a path from `as_seen_by` into this process's mount namespace.
     env = os.environ | {"PWD": str(cwd)}
     return subprocess.check_output(["sh", "-ec", script], cwd=cwd, env=env, text=True)
 

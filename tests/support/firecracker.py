@@ -21,7 +21,10 @@ def has_kvm():
 
 
 def write_files(qemu_templates, directory, seen_as):
-    """Firecracker, its jailer and the usual templates, for a launcher that finds them there."""
+    """Writes Firecracker, its jailer and the templates.
+
+    The launcher sees `directory` at `seen_as`.
+    """
     (directory / "bin").mkdir(parents=True)
     program = Path(PROGRAM).resolve()
     shutil.copy(program, directory / "bin/firecracker")
@@ -34,7 +37,8 @@ def write_files(qemu_templates, directory, seen_as):
     for name in guest.TEMPLATES:
         description = json.loads((qemu_templates / name / "template.json").read_text())
         (directory / "templates" / name).mkdir(parents=True)
-        smaller = {"memoryMB": 256} if description["warm"] else {}  # A save writes all of it.
+        # A snapshot writes the guest's whole memory.
+        smaller = {"memoryMB": 256} if description["warm"] else {}
         text = json.dumps(description | files | smaller)
         (directory / "templates" / name / "template.json").write_text(text)
 

@@ -1,4 +1,4 @@
-"""What a server holds of the kernel's, to show that trouble leaves nothing behind."""
+"""Counts a server's kernel resources, to show that faults leak none."""
 
 import contextlib
 import os
@@ -41,7 +41,7 @@ def connections_of(server):
 
 
 def holdings_at_rest(server):
-    """Once its pool has shrunk to one thread, which is a second after the last job."""
+    """The counts once the thread pool has shrunk to one thread, a second after the last job."""
     wait_until(lambda: server.status("Threads") <= IDLE_THREADS, what="idle threads to end")
     return holdings(server)
 

@@ -19,7 +19,7 @@ class Stream:
     has_ended: bool = False
     reset: int | None = None
     window: int = FIRST_WINDOW  # for what we send
-    is_read: bool = True  # if not, its window stays shut
+    is_read: bool = True  # if False, no WINDOW_UPDATE is sent for the stream
 
     @property
     def status(self):

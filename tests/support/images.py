@@ -80,7 +80,7 @@ class Registry:
     def __init__(self, root):
         self.root, self.requests = Path(root), []
         self.login = None  # "USER:PASSWORD", if it asks for one.
-        self.redirect = None  # Where it sends those who ask for a blob.
+        self.redirect = None  # If set, blob requests are redirected to this URL.
 
     def add(self, name, *layers, **config):
         write_layout(self.root / name, *layers, **config)

@@ -53,7 +53,7 @@ class Internet(contextlib.ExitStack):
     def __init__(self, directory, certificates):
         super().__init__()
         self.directory, self.certificates = directory, certificates
-        self.connections = []  # The address and port of each that a mock has accepted.
+        self.connections = []  # The destination address and port of each accepted connection.
 
     def start(self):
         self.callback(self._enter, self._current())
@@ -146,7 +146,7 @@ def public_certificates(tmp_path_factory):
 
 @pytest.fixture
 def registry(internet):
-    """It is at REGISTRY."""
+    """A mock image registry, served at REGISTRY."""
     served = Registry(internet.directory / "registry")
     internet.resolver.records["registry.example.com"] = [API]
     internet.serve(REGISTRY_PORT, served.serve, internet.certificates)
@@ -155,7 +155,7 @@ def registry(internet):
 
 @pytest.fixture
 def internet(tmp_path_factory, public_certificates):
-    """Name whatever installs packages before this: nothing can be downloaded afterwards."""
+    """List fixtures that install packages before this one: nothing can be downloaded after it."""
     if os.geteuid() != 0:
         pytest.skip("only root can move one thread into a network namespace")
     with Internet(tmp_path_factory.mktemp("internet"), public_certificates) as made:

@@ -31,7 +31,7 @@ class Launcher:
         self.env = {variable: str(value) for variable, value in env.items()}
 
     def call(self, verb, **request):
-        """Calls it as the bridge does. Failure raises LauncherError."""
+        """Calls the launcher as the bridge does. Failure raises LauncherError."""
         done = subprocess.run(
             [self.program, verb],
             input=json.dumps(request),
@@ -83,7 +83,7 @@ class Launcher:
 
     @contextlib.contextmanager
     def template(self, like="base", **keys):
-        """Yields the name of a new template, which is `like` but for these keys."""
+        """Yields the name of a new template: a copy of `like` with these keys replaced."""
         name = f"test-{secrets.token_hex(4)}"
         description = json.loads(self.sh(f'cat "$ENVD_LAUNCHER_TEMPLATES"/{like}/template.json'))
         directory = f'"$ENVD_LAUNCHER_TEMPLATES"/{name}'

@@ -2,7 +2,7 @@
 
 from support.connect import wait_until
 
-# A recipe's start command says what to do.
+# The recipe's start command selects the behaviour: talk, flood, hang, fail or crash.
 BUILDER = """#!/usr/bin/env python3
 import json, pathlib, sys
 request = json.loads(sys.stdin.readline())
@@ -37,7 +37,7 @@ def write_builder(directory, launcher):
 
 
 def begin_build(api, name, order="", recipe=None, **fields):
-    """Gives the build's path."""
+    """Starts a build, and returns its API path."""
     asked = api.post("/v3/templates", json={"name": name, **fields})
     assert asked.status == 202, asked
     build = "/templates/{templateID}/builds/{buildID}".format(**asked.json())

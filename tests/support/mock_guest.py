@@ -1,4 +1,4 @@
-"""A guest and a launcher that say whatever a test wants, and note all that they get."""
+"""A mock guest and a mock launcher, with scripted responses. Both record their requests."""
 
 import contextlib
 import http.client
@@ -109,7 +109,7 @@ class MockGuest:
 
     A handler that returns True ends the connection. With `firecracker`, connections begin with
     the CONNECT line, which `handshake` answers; it returns False to end the connection.
-    `on_tunnel` has each new tunnel before a request is read from it.
+    `on_tunnel` is called with each new tunnel before a request is read from it.
     """
 
     def __init__(self, handler=echo, *, firecracker=False, listening=True):
@@ -207,7 +207,7 @@ class MockLauncher:
         self.script(verb, f"cat <<'END'\n{json.dumps(fields)}\nEND\nexit {exit_code}\n")
 
     def waits(self, verb):
-        """The verb now stops, before it does what it did, until the result is called."""
+        """Makes the verb block before its script runs, until the returned function is called."""
         script, gate = self.directory / f"{verb}.sh", self.directory / f"{verb}.gate"
         rest = script.read_text() if script.exists() else ""
         wait = f"for _ in $(seq 1500); do [ -e {gate.name} ] && break; sleep 0.02; done\n"

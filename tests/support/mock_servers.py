@@ -1,4 +1,4 @@
-"""The servers of `Internet`. Each notes what it was asked."""
+"""The mock servers of support.internet. Each records its requests."""
 
 import base64
 import contextlib
@@ -46,7 +46,11 @@ def read_dns_message(sock):
 
 
 class Resolver:
-    """`records` gives a name its addresses, or a function that does; `texts` its TXT strings."""
+    """A DNS server.
+
+    `records` maps a name to its addresses, or to a function that returns them; `texts` maps it to
+    its TXT strings.
+    """
 
     def __init__(self, address):
         self.records, self.texts, self.asked = {}, {}, []
@@ -59,7 +63,7 @@ class Resolver:
         return found() if callable(found) else found
 
     def close(self):
-        with contextlib.suppress(OSError):  # It wakes the reader all the same.
+        with contextlib.suppress(OSError):  # shutdown() wakes the reader even though it fails.
             self._socket.shutdown(socket.SHUT_RDWR)
         self._socket.close()
 
@@ -228,7 +232,7 @@ class Proxy:
 
 
 def copy_both_ways(one, other):
-    """Until either ends."""
+    """Relays data between two sockets until either reaches end-of-file."""
     with selectors.DefaultSelector() as selector:
         selector.register(one, selectors.EVENT_READ, other)
         selector.register(other, selectors.EVENT_READ, one)

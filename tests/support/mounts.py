@@ -1,4 +1,4 @@
-"""Asking for mounts, and a guest's side of them that sends whatever request a test likes."""
+"""Helpers to request mounts, and a fake guest side that sends any FUSE request a test wants."""
 
 import contextlib
 import json
@@ -31,7 +31,7 @@ REQUEST_HEADER = struct.Struct("<IIQQIIII")
 
 
 def host_mount(folder, path="/work", **fields):
-    """The metadata that asks for one."""
+    """The sandbox metadata that requests a host mount."""
     return {"host-mount": json.dumps([{"hostPath": str(folder), "mountPath": path, **fields}])}
 
 
@@ -49,7 +49,7 @@ def names(*given):
 
 
 class Kernel:
-    """One mount's stream. A call that the host refuses raises OSError."""
+    """Plays the guest's kernel on one mount's FUSE stream. A refused call raises OSError."""
 
     def __init__(self, peer):
         self.peer, self.unique, self.pid, self.notices = peer, 0, 1, []
@@ -77,7 +77,7 @@ class Kernel:
         return int.from_bytes(self.call(opcode, node, body)[:8], "little")
 
     def lookup(self, name, parent=ROOT_NODE):
-        """0 if there is none."""
+        """Returns the node id, or 0 if there is no such entry."""
         return self.entry(LOOKUP, parent, names(name))
 
     def create(self, name, parent=ROOT_NODE, mode=0o644):

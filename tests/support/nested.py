@@ -48,7 +48,8 @@ while True:
     threading.Thread(target=serve, args=[server.accept()[0]]).start()
 """
 
-# Every guest is behind one socket here, so the port of its address says which is meant.
+# The local stand-in for the launcher. All guests share one relay socket, so the port in an address
+# identifies the guest.
 STAND_IN = """#!{python}
 import json, pathlib, subprocess, sys, zlib
 done = subprocess.run({command!r} + sys.argv[1:], env={env!r}, stdout=subprocess.PIPE)
@@ -151,7 +152,7 @@ class NestedLauncher(Launcher):
         return sorted(self.sh(f"[ ! -d {kind} ] || ls {kind}").split())
 
     def processes(self):
-        """Each has its log in the state directory as its stderr."""
+        """Finds the sandboxes' processes by their stderr, a log in the state directory."""
         look = f"find /proc/[0-9]*/fd/2 -lname '*{self.state}/sandboxes/*' 2>/dev/null || true"
         return self.sh(look).splitlines()
 

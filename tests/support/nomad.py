@@ -103,7 +103,7 @@ class Nomad(contextlib.ExitStack):
             node.stdin.write(b"go\n")
 
     def cut_power(self, name):
-        """The link goes first, so that no connection is closed."""
+        """Kills a node. Its link goes down first, so that peers see no connection close."""
         ip(f"link set {name} down")
         self.nodes[name].kill()
 

@@ -1,4 +1,4 @@
-"""Finds the processes that a test caused, however far they strayed from it."""
+"""Finds the processes that a test caused, even those that are no longer its descendants."""
 
 import contextlib
 import os
@@ -14,7 +14,7 @@ def state_of(pid):
 
 
 def processes_in(directory):
-    """The command lines of those that work in `directory`, or name it in an argument."""
+    """The command lines of processes whose working directory or arguments include `directory`."""
     found = []
     for pid in filter(str.isdigit, os.listdir("/proc")):
         with contextlib.suppress(OSError):

@@ -78,12 +78,12 @@ def node():
 
 
 def new_python():
-    """One whose multiprocessing no longer forks by default. It has pip, and a user site."""
+    """A Python whose multiprocessing no longer forks by default. It has pip, and a user site."""
     return conda_forge("python3", "python=3.14.8")
 
 
 def old_node():
-    """One that cannot strip types."""
+    """A Node.js too old to strip TypeScript types."""
     return conda_forge("node", "nodejs=20.20.2")
 
 

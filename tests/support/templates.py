@@ -59,7 +59,7 @@ def build(source, output, *flags, **options):
 
 @contextlib.contextmanager
 def unprivileged():
-    """Yields a directory, and the options with which `build` works there as somebody not root."""
+    """Yields a directory, and the options that make `build` run there as a non-root user."""
     with tempfile.TemporaryDirectory() as scratch:
         work = Path(scratch)
         work.chmod(0o777)

@@ -1,4 +1,4 @@
-"""Crowds of connections that prove no token."""
+"""Opens many unauthenticated connections at once."""
 
 import contextlib
 import ssl
@@ -6,7 +6,7 @@ import ssl
 from support.connect import Client
 from support.files import OCTETS
 
-# What each one sends, before it falls silent and reads nothing.
+# What each connection sends before it stalls. It never reads.
 MANNERS = {
     "silent": lambda client: b"",
     "long head": lambda client: client.head("GET", "/health", {"X-Pad": "x" * 60_000})[:-2],
@@ -34,7 +34,7 @@ def unverified():
     return context
 
 
-# What each one sends to a TLS listener, and whether it finishes a handshake first.
+# What each connection sends to a TLS listener, and whether it finishes a handshake first.
 TLS_MANNERS = {
     "silent": (b"", False),
     "ClientHello": (client_hello(), False),
@@ -60,8 +60,7 @@ def crowd_sending(client, count, sent):
     with contextlib.ExitStack() as sockets:
         for _ in range(count):
             sock = sockets.enter_context(client.dial())
-            with contextlib.suppress(
-                ConnectionError, ssl.SSLError
-            ):  # It may have been dropped already.
+            # The server may have dropped the connection already.
+            with contextlib.suppress(ConnectionError, ssl.SSLError):
                 sock.sendall(sent)
         yield

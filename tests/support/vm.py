@@ -20,7 +20,7 @@ from support.connect import Client, dial, read_response, wait_until
 from support.launcher import Launcher
 from tools import guest
 
-PATIENCE = 300  # Enough for an emulated systemd on a busy machine. Most boots take seconds.
+PATIENCE = 300  # Seconds: enough for an emulated systemd on a busy machine. Most boots take a few.
 
 
 def sha512(token):
@@ -153,7 +153,10 @@ def new_vm_launcher(vm_templates, tmp_path_factory):
 
 @pytest.fixture
 def vm_launcher(new_vm_launcher):
-    """Tests share their copies of templates, warm images included. `rm bases files` ends that."""
+    """A launcher whose template copies and warm images are shared between tests.
+
+    Run `rm bases files` in its state directory to stop sharing.
+    """
     with new_vm_launcher() as launcher:
         launcher.sh("""for kind in bases files; do
             shared="$ENVD_LAUNCHER_TEMPLATES/.shared/$kind"; mkdir -p "$shared"; ln -s "$shared" .

@@ -1,4 +1,4 @@
-"""Work of every kind that goes on while an agent or a bridge is replaced, and checks itself."""
+"""A self-checking mixed workload that runs while an agent or a bridge is upgraded."""
 
 import atexit
 import contextlib
@@ -32,7 +32,10 @@ count
 
 @functools.cache
 def new_agent():
-    """The file to upgrade to. With its debug information, a sanitized one is near the limit."""
+    """The binary to upgrade to.
+
+    A sanitized one is stripped, or it would be near the upgrade's size limit.
+    """
     if not SANITIZED:
         return ENVD
     folder = Path(tempfile.mkdtemp(prefix="envd-"))
@@ -46,7 +49,7 @@ def upgrade(client, program=None, **query):
 
 
 def reload(bridge_state, *flags):
-    """The command, which needs no key."""
+    """The `envd-bridge reload` command line, which needs no API key."""
     return [BIN_DIR / "envd-bridge", "reload", "--state-dir", bridge_state, *flags]
 
 

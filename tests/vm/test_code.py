@@ -1,4 +1,4 @@
-"""What contexts can only show in a real guest: cgroups, and peers outside it."""
+"""Tests of code contexts that need a real guest: cgroups, and peers outside the guest."""
 
 import pytest
 

@@ -1,4 +1,4 @@
-"""Whom a tunnel to port 49999 reaches."""
+"""Which server a tunnel to port 49999 reaches."""
 
 import struct
 

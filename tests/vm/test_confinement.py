@@ -1,4 +1,4 @@
-"""Limits, seccomp and the agent's shield, against a real kernel."""
+"""Limits, seccomp and the agent's protection from its workloads, against a real kernel."""
 
 import subprocess
 import time
@@ -35,7 +35,7 @@ inet_stream: .long 2, 1, 0
 
 
 def command_cgroups(vm):
-    """Those of other commands than the one that looks."""
+    """The cgroups of all commands but the one that lists them."""
     own = "$(sed 's|.*/||' /proc/self/cgroup)"
     return vm.sh(f"find /sys/fs/cgroup -mindepth 2 -type d ! -name {own}").split()
 

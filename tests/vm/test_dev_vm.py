@@ -19,7 +19,7 @@ print(Sandbox.create().commands.run("echo $(id -un) $PWD $(cat /proc/1/comm)").s
 
 @pytest.fixture(autouse=True)
 def e2b_python(vm_templates, request):
-    """Its guests have egress, so it runs in a network of our own, once all is downloaded."""
+    """Installs the SDK, then enters a private network, since `./dev vm` gives guests egress."""
     python = python_with("e2b")
     request.getfixturevalue("internet")
     return python

@@ -27,7 +27,8 @@ VERSION = "0.6.11"
 GUEST_IP = "169.254.0.21"
 CA = "-----BEGIN CERTIFICATE-----\n{}\n-----END CERTIFICATE-----\n"
 
-# What Firecracker would provide. The launcher's flags for the agent are hidden from it.
+# Provides the network and metadata service as Firecracker would, and hides the launcher's flags on
+# the kernel command line from the agent.
 PLATFORM = f"""#!/bin/sh -e
 mount --bind /dev/null /proc/cmdline
 busybox ip address add 10.0.2.15/24 dev eth0
@@ -79,7 +80,7 @@ class Orchestrator:
         return self.client.with_token(token)
 
     def init(self, token, **fields):
-        """Empty fields are left out, and there is no content type."""
+        """Calls /init as the orchestrator does: with no empty fields and no content type."""
         now = datetime.now(timezone(timedelta(hours=2))).isoformat()
         body = {"accessToken": token, "hyperloopIP": "192.0.2.1", "timestamp": now, **fields}
         body = json.dumps({name: value for name, value in body.items() if value})
@@ -235,7 +236,7 @@ def test_template_build_boot_pause_and_resume(e2b, binary):
     pause(e2b, "first", "token-1")
 
     assert e2b.init(None).status == 401
-    for _ in range(2):  # An answer that takes over 50 ms is asked for again.
+    for _ in range(2):  # The orchestrator retries an /init that takes over 50 ms.
         e2b.adopt(
             "token-1", envVars={"KEY": "secret-value"}, caBundle=CA.format(1), lifecycleID="1"
         )
@@ -244,7 +245,7 @@ def test_template_build_boot_pause_and_resume(e2b, binary):
     fetch = f"busybox wget -q -O- http://{GUEST_IP}:8000"
     assert e2b.build_step(f"until {fetch}; do sleep 0.1; done") == "hello\n"
 
-    # A pause that fails is undone; one for the disk alone freezes that too.
+    # The calls of a failed pause and its undo. A disk-only pause also freezes the filesystem.
     for path in ("/freeze", "/fsfreeze", "/fsthaw", "/unfreeze"):
         assert e2b.client.post(path).status == 204
     assert e2b.client.post("/upgrade").status == 501
@@ -307,7 +308,7 @@ def test_either_agent_can_follow_the_other_in_one_guest(e2b):
         command = "cat /proc/self/cgroup; sleep 600 >/dev/null 2>&1 &"
         assert e2b.system_shell(f"{upstream} run {cgroup} '{command}'") == f"0::/{cgroup}\n"
 
-    # Its commands stay, and it leaves them frozen, as it does across a pause.
+    # Upstream's commands keep running, and it leaves them frozen, as it does across a pause.
     e2b.system_shell(f"{upstream} freeze 1")
     e2b.restart_agent("systemctl restart envd", tag="_system")
     e2b.adopt(None, lifecycleID="back")

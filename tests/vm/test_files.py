@@ -1,4 +1,4 @@
-"""File calls on what only a machine of our own can offer: its root, its devices, a dead mount."""
+"""File calls that need a guest of their own: on its root, its devices and a hung mount."""
 
 import socket
 import struct

@@ -42,7 +42,8 @@ def test_it_works_without_root_and_its_jailer(vm_launcher):
         return answer
 
     try:
-        call("create", templateID="base", rotatesToken=True)  # It has spoken with the agent.
+        # With rotatesToken, the launcher may call the agent under a token of its own.
+        call("create", templateID="base", rotatesToken=True)
         call("pause")
         call("resume")
         call("snapshot", snapshotID="s")

@@ -1,4 +1,4 @@
-"""Stilling a guest for a snapshot: /freeze, /unfreeze, /fsfreeze, /fsthaw and /collapse."""
+"""Quiescing a guest for a snapshot: /freeze, /unfreeze, /fsfreeze, /fsthaw and /collapse."""
 
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
@@ -122,14 +122,15 @@ def test_with_the_root_frozen_writers_wait_and_the_agent_answers(guest):
 def test_init_thaws_the_root_too(guest):
     assert guest.client.post("/fsfreeze").status == 204
     changed = {"accessToken": guest.token, "timestamp": datetime.now(UTC).isoformat()}
-    assert guest.client.post("/init", json=changed).status == 204  # It has a state to save.
+    # This /init has new state to save, while the filesystem is frozen.
+    assert guest.client.post("/init", json=changed).status == 204
     guest.sh("touch /tmp/thawed && rm /tmp/thawed")
 
 
 def test_collapse_gathers_a_heap_of_small_pages(guest):
     setting = "/sys/kernel/mm/transparent_hugepage/enabled"
     before = guest.sh(f"grep -o '\\[.*\\]' {setting}; echo madvise > {setting}").strip("[]\n")
-    # The agent holds each command's output, and noise does not compress: a heap worth gathering.
+    # Grow the agent's heap: it holds each command's output, and random bytes do not compress.
     for _ in range(6):
         guest.client.run("head -c 1000000 /dev/urandom")
     report = guest.client.post("/collapse").json()

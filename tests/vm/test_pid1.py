@@ -7,7 +7,7 @@ import pytest
 from support.connect import wait_until
 from support.vm import Vm
 
-# It answers only once it has seen the caller's end-of-file.
+# This server answers only once it has seen the caller's end-of-file.
 ECHO_SERVER = """
 import socket
 server = socket.create_server(("127.0.0.1", 7000))

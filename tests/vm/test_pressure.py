@@ -1,4 +1,4 @@
-"""A small guest under a workload that takes all that it can, or reaches for the agent's memory."""
+"""A small guest whose workload exhausts its resources, or tries to read the agent's memory."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -25,7 +25,7 @@ for place in sys.argv[1:]:
 """
 MAKE_FILES = "import os\nfor number in range(2000): os.mknod(f'/tmp/watched/{number}')"
 
-# A lease keeps a command that is starting inside exec, where it still has the agent's memory.
+# A file lease blocks a new command inside exec, where it still shares the agent's memory.
 SPY = """
 import fcntl, glob, os, signal, sys
 with open("slow", "w") as script:

@@ -95,7 +95,7 @@ def test_a_snapshot_outlives_its_source_and_its_copies_outlive_it(start_vm, qemu
 
 
 def test_memory_goes_through_a_socket_and_a_damaged_file_is_refused(start_vm, qemu_launcher):
-    """New releases of QEMU refuse a plain file as `fd:`; those between warn of it."""
+    """New releases of QEMU refuse a plain file as `fd:`, and some earlier ones warn about it."""
     source = start_vm(transport="tcp", memoryMB=256)
     snapshot = source.snapshot()
     copy = start_vm(snapshot=snapshot, token=source.token)

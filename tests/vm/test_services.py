@@ -28,7 +28,7 @@ start() {
 
 @pytest.fixture(scope="module")
 def image(vm_templates, tmp_path_factory):
-    """The template of a disk that got the agent's package as an image does, with no init running.
+    """A template whose disk had the agent's package installed with no init running, as in an image.
 
     The bridge's package waits in /root.
     """

@@ -1,4 +1,4 @@
-"""envd-vsock under a real guest. Whatever a client does, it goes on and frees its streams."""
+"""envd-vsock under a real guest. Whatever a client does, it keeps serving and frees its streams."""
 
 import contextlib
 import json
@@ -114,7 +114,7 @@ def shared_guest(vm_templates: Path) -> Iterator[Guest]:
 
 @pytest.fixture
 def guest(shared_guest: Guest) -> Iterator[Guest]:
-    """Name it before a bridge's fixture, so that the bridge has gone when it checks."""
+    """List this before a bridge's fixture, so that the bridge has stopped by the final checks."""
     yield shared_guest
     assert shared_guest.sh("echo alive") == "alive\n"
     wait_until(lambda: shared_guest.streams() == 0, what="the device to close every stream")
@@ -470,7 +470,7 @@ def test_it_refuses_dials_until_there_is_a_driver_and_ends_with_qemu(
 def test_a_driver_with_impossible_rings_neither_kills_it_nor_fills_its_log(
     lone_device: tuple[subprocess.Popen[bytes], Path],
 ) -> None:
-    """Linux makes no such rings, so the test speaks for QEMU."""
+    """Linux makes no such rings, so the test acts as QEMU."""
     device, directory = lone_device
     get_vring_base, set_vring_kick = 11, 12
     with dial(f"unix://{directory}/vhost.sock") as qemu, open(os.eventfd(0), "rb") as kick:

@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { NotFoundError, Sandbox, TimeoutError } from "@e2b/code-interpreter";
 
 const heard = `${process.cwd()}/heard`;
-// It ends only if the callback fires while it runs.
+// This cell ends only if the callback fires while it is still running.
 const waitsForCallback = `
 import os, sys, time
 print("é😀" * 20000)

@@ -6,7 +6,7 @@ import os
 from e2b import NotFoundException, SandboxException, TimeoutException
 from e2b_code_interpreter import AsyncSandbox, Sandbox
 
-# It ends only if the callback fires while it runs.
+# This cell ends only if the callback fires while it is still running.
 WAITS_FOR_CALLBACK = """
 import os, sys, time
 print("out é")

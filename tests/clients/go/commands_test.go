@@ -153,6 +153,6 @@ func TestCommandFailures(t *testing.T) {
 	kill := &process.SendSignalRequest{Process: byPid(1<<22 + 1), Signal: process.Signal_SIGNAL_SIGKILL}
 	failsWith(t, connect.CodeNotFound, errorOf(processes.SendSignal(t.Context(), connect.NewRequest(kill))))
 
-	stranger := processconnect.NewProcessClient(&http.Client{Transport: credentials{"wrong", user}}, baseURL)
-	failsWith(t, connect.CodeUnauthenticated, errorOf(finish(must(stranger.Start(t.Context(), shell("true"))))))
+	unauthenticated := processconnect.NewProcessClient(&http.Client{Transport: credentials{"wrong", user}}, baseURL)
+	failsWith(t, connect.CodeUnauthenticated, errorOf(finish(must(unauthenticated.Start(t.Context(), shell("true"))))))
 }

@@ -25,7 +25,7 @@ def same(actual, expected):
 
 @contextlib.contextmanager
 def raises(kind, containing=""):
-    """Afterwards, the exception is the `error` of what this yields."""
+    """Like pytest.raises. Afterwards, the yielded object's `error` is the exception."""
     caught = types.SimpleNamespace()
     try:
         yield caught

@@ -157,17 +157,17 @@ def check_unknown_pid(sandbox, _):
 
 
 def check_wrong_token(_, directory):
-    stranger = connect("wrong")
+    unauthenticated = connect("wrong")
     with raises(AuthenticationException):
-        stranger.commands.run(f"touch {directory}/ran")
+        unauthenticated.commands.run(f"touch {directory}/ran")
     with raises(AuthenticationException):
-        stranger.commands.list()
+        unauthenticated.commands.list()
     with raises(AuthenticationException):
-        stranger.files.write(f"{directory}/written", "x")
+        unauthenticated.files.write(f"{directory}/written", "x")
     with raises(AuthenticationException):
-        stranger.files.read("/etc/passwd")
+        unauthenticated.files.read("/etc/passwd")
     with raises(AuthenticationException):
-        stranger.files.list("/")
+        unauthenticated.files.list("/")
     same(list(directory.iterdir()), [])
 
 

@@ -1,4 +1,4 @@
-"""Gives E2B's sync and async SDKs one blocking face, so that one body of checks serves both."""
+"""Wraps E2B's sync and async SDKs in one blocking interface, so the same checks run on both."""
 
 import asyncio
 import concurrent.futures
@@ -99,7 +99,7 @@ class Terminal:
 
 
 class Watch:
-    """Streamed by the async SDK, and polled by the sync one."""
+    """A directory watch: streamed by the async SDK, and polled by the sync one."""
 
     def __init__(self, sandbox, path, **options):
         self.events = []

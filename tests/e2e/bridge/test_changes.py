@@ -1,4 +1,7 @@
-"""What a call asks for is applied whole, or refused by name. Guests and launchers are mocks."""
+"""A change is applied whole, or refused with an error that names it.
+
+Guests and launchers are mocks.
+"""
 
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -42,7 +45,7 @@ def test_a_sandbox_can_be_made_private_and_its_visitors_are_cut(bridge, mock_gue
     assert mock_guest.requests[-1].headers["host"] == "inner:80"
 
 
-def test_a_false_is_applied_or_refused_wherever_it_stands(bridge, mock_launcher):
+def test_a_false_value_is_applied_or_refused_in_any_field(bridge, mock_launcher):
     for fields, name in [
         ({"allowInternetAccess": False}, "allowInternetAccess"),
         ({"network": {"allowInternetAccess": False}}, "allowInternetAccess"),

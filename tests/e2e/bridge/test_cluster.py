@@ -1,4 +1,4 @@
-"""Several bridges as one. `./dev cluster` has the same under Nomad, and tests/vm real snapshots."""
+"""A cluster of bridges. `./dev cluster` tests one under Nomad, and tests/vm with real snapshots."""
 
 import base64
 import contextlib
@@ -36,7 +36,7 @@ def create(bridge, key):
 
 @contextlib.contextmanager
 def stopped(bridge):
-    """As a host that has lost its link: nothing is closed, and nothing is answered."""
+    """Stops the bridge, as if its host lost its link: nothing is closed, and nothing answered."""
     os.kill(bridge.pid, signal.SIGSTOP)
     try:
         yield
@@ -111,7 +111,7 @@ def test_a_hung_shared_directory_stops_no_running_sandbox(mock_launcher, cluster
     sandbox = a.create()
     version = cluster.shared / "templates.version"
     version.unlink()
-    os.mkfifo(version)  # Opening it waits for ever.
+    os.mkfifo(version)  # Opening the FIFO blocks for ever, like a hung filesystem.
     with contextlib.ExitStack() as calls:
         calls.callback(a.kill)
         waiting = [calls.enter_context(a.api.dial()) for _ in range(600)]
@@ -122,7 +122,7 @@ def test_a_hung_shared_directory_stops_no_running_sandbox(mock_launcher, cluster
         assert a.status("Threads") < 64
 
 
-def test_only_a_node_is_taken_for_one(trio):
+def test_only_a_cluster_node_is_accepted_as_a_peer(trio):
     a, _, _ = trio
     assert a.api.get("/sandboxes", headers={"Envd-Peer": "guess"}).status == 421
     assert a.anonymous.post("/nodes/inquiry", json={}).status == 401
@@ -248,7 +248,7 @@ def test_a_silent_node_fails_its_own_sandboxes_alone_and_may_return(local_launch
     wait_until(lambda: lost.get().status == 200)
 
 
-def test_the_engine_says_who_is_alive(trio, cluster, mock_launcher):
+def test_the_peer_list_decides_which_nodes_are_alive(trio, cluster, mock_launcher):
     a, b, c = trio
     sandbox = c.create().on(a)
     cluster.list("a", "b")
@@ -294,7 +294,7 @@ def test_a_forwarded_stream_outlives_a_reload_of_either_node(local_launcher, clu
         cat.read_until(lambda output: output.stdout == b"ab")
 
 
-def test_a_snapshot_is_every_nodes(trio, cluster, mock_launcher):
+def test_a_snapshot_is_shared_by_all_nodes(trio, cluster, mock_launcher):
     a, b, c = trio
     mock_launcher.prints("capabilities", verbs=["share-snapshot"])
     snapshot = a.create().on(b).post("snapshots", name="saved").json()["snapshotID"]
@@ -327,7 +327,7 @@ def test_a_host_joins_with_what_it_had(mock_launcher, cluster, start_bridge):
     wait_until(lambda: "saved" in b.api.get("/snapshots").text)
 
 
-def test_a_volume_is_every_nodes_and_is_made_once(trio, cluster, mock_guest):
+def test_a_volume_is_shared_by_all_nodes_and_is_made_once(trio, cluster, mock_guest):
     a, b, c = trio
     with ThreadPoolExecutor(6) as pool:
         answers = list(pool.map(lambda n: n.api.post("/volumes", json={"name": "data"}), trio * 2))

@@ -1,4 +1,4 @@
-"""An SDK that is told no domain falls back on its maker's, so every answer names one."""
+"""An SDK given no domain falls back on its vendor's, so every response must include one."""
 
 
 def domains(bridge, host=None):

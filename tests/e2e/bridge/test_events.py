@@ -1,4 +1,4 @@
-"""Every end has a reason, and events tell it after the sandbox and the bridge have gone."""
+"""Lifecycle events record why each sandbox ended, and outlive the sandbox and the bridge."""
 
 import json
 import os
@@ -17,7 +17,7 @@ def kinds(events):
     return [event["type"].removeprefix("sandbox.lifecycle.") for event in events]
 
 
-def test_a_whole_life_is_told_after_a_crash_of_the_bridge(mock_launcher, start_bridge, tmp_path):
+def test_lifecycle_events_survive_a_crash_of_the_bridge(mock_launcher, start_bridge, tmp_path):
     bridge = start_bridge("--state-dir", tmp_path, launcher=mock_launcher)
     sandbox = bridge.create(metadata={"job": "7"}, envVars={"KEY": "hidden"})
     other = bridge.create()

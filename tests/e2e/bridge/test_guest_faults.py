@@ -37,7 +37,7 @@ def test_a_socket_that_appears_late_refuses_and_then_sends_all_at_once(bridge, s
     wait_until(lambda: not guest.peers)
     assert [request.target for request in guest.requests].count("/init") == 1
 
-    # The same while it is in use.
+    # The same refusals, now that the sandbox is registered.
     ready_at = time.monotonic() + 0.5
     assert sandbox.client.post("/once", b"x").status == 204
     wait_until(lambda: not guest.peers)
@@ -225,7 +225,7 @@ def test_an_upgrade_that_names_no_protocol_is_a_502(bridge, start_mock_guest):
     assert failed.status == 502 and "names no protocol" in failed.text
 
 
-def test_a_second_response_answers_nobody(bridge, start_mock_guest):
+def test_an_extra_response_reaches_no_client(bridge, start_mock_guest):
     guest = start_mock_guest(says(answer(b"first") + answer(b"forged")))
     hostile, neighbour = bridge.register(guest), bridge.register(start_mock_guest())
     with contextlib.closing(http.client.HTTPConnection("127.0.0.1", bridge.port)) as shared:
@@ -274,7 +274,7 @@ def test_a_dropped_connection_is_shut_down_and_drained_before_it_is_closed(bridg
 
 
 def test_a_dial_is_never_closed_between_connect_and_ok(start_bridge, firecracker):
-    """Whether its caller leaves, it times out, or its sandbox ends."""
+    """Holds whether the caller disconnects, the dial times out, or the sandbox ends."""
     bridge = start_bridge("--guest-timeout", "1s")
     sandbox = bridge.register(firecracker)
     dials, proceed = [], threading.Event()

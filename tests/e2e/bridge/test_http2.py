@@ -212,7 +212,7 @@ def endless_continuation(h2):
 
 
 def header_bomb(h2):
-    """4 KB in the table, named 100,000 times in a byte each."""
+    """An HPACK bomb: a 4 KB table entry, referenced 100,000 times at one byte each."""
     block = h2.encoder.encode(h2.fields("GET", "/", [("x", "a" * 4000)]))
     return h2.head_frames(1, block + b"\xbe" * 100_000)
 
@@ -241,7 +241,7 @@ def test_a_caller_with_a_token_may_cancel_as_it_pleases(bridge):
 
 
 def test_streams_with_no_token_share_the_budget_of_such_callers(bridge, mock_guest, sandbox):
-    """Each holds a head of 60 KB, which costs a few bytes to send. All would be 230 MiB."""
+    """Each stream holds 60 KB of headers, sent as a few bytes. Together they would be 230 MiB."""
     mock_guest.handler = lambda peer, _: peer.wait_for_close()
     large = [("x", "a" * 3000)] * 20
     with contextlib.ExitStack() as stack:

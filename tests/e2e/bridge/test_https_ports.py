@@ -37,7 +37,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
 
 
 class HttpsServer(socketserver.ThreadingTCPServer):
-    """Self-signed. It notes each SNI, and how each connection ended."""
+    """A self-signed HTTPS server that records each SNI, and how each connection ended."""
 
     daemon_threads = True
 
@@ -64,7 +64,7 @@ class HttpsServer(socketserver.ThreadingTCPServer):
 
 @pytest.fixture
 def server(tmp_path):
-    """On this machine's loopback, which is also that of the test's agents."""
+    """An HttpsServer on this machine's loopback, which the test's agents share."""
     with HttpsServer(tmp_path) as started:
         threading.Thread(target=started.serve_forever, args=[0.02], daemon=True).start()
         yield started
@@ -150,7 +150,10 @@ def plain_http(peer):
 
 
 def endless_hello_requests(peer):
-    """A client ignores them, and OpenSSL does not return for as long as they come."""
+    """Floods TLS HelloRequests.
+
+    A client ignores them, and OpenSSL does not return for as long as they come.
+    """
     with contextlib.suppress(ConnectionError):
         for _ in range(100):
             peer.send(b"\x16\x03\x03\x00\x04\x00\x00\x00\x00" * 10_000)

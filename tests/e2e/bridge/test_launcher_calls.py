@@ -126,7 +126,7 @@ def test_a_create_outlives_its_caller_and_a_repeat_gets_it(bridge, mock_launcher
     assert bridge.try_create(key, templateID="other").status == 409
 
 
-def test_what_is_not_done_is_refused_by_name(bridge, mock_launcher):
+def test_unsupported_options_are_refused_by_name(bridge, mock_launcher):
     for fields, name in [
         ({"allow_internet_access": False}, "allow_internet_access"),
         ({"network": {"denyOut": ["0.0.0.0/0"]}}, "network.denyOut"),
@@ -292,7 +292,7 @@ def test_metrics_are_the_guests_own(bridge, mock_guest):
     assert bridge.api.get(path).status == 502
 
 
-def test_a_silent_guest_is_ended_only_on_the_launchers_word(mock_launcher, start_bridge):
+def test_a_silent_guest_is_ended_only_if_the_launcher_reports_its_exit(mock_launcher, start_bridge):
     bridge = start_bridge("--guest-timeout", "50ms", launcher=mock_launcher)
     launched, registered = bridge.create(), bridge.register(mock_launcher.guest)
     mock_launcher.prints("resume", exit_code=1, code=500)
@@ -315,7 +315,7 @@ def test_a_silent_guest_is_followed_to_its_new_address(
     assert sandbox.info()["address"] == moved.address
 
 
-def test_slow_looks_for_a_crash_hold_up_no_other(mock_launcher, start_bridge):
+def test_slow_crash_checks_do_not_delay_others(mock_launcher, start_bridge):
     bridge = start_bridge("--guest-timeout", "200ms", launcher=mock_launcher)
     *slow, crashed = (bridge.create() for _ in range(12))
     gone = f"case $request in *{crashed.id}*) echo '{{\"code\": 404}}'; exit 1;; esac\n"
@@ -335,7 +335,7 @@ def test_a_launcher_with_six_verbs_is_left_alone_during_a_boot(mock_launcher, st
     assert [call.split()[0] for call in calls] == ["create", "capabilities", "kill"]
 
 
-def test_a_launcher_that_hangs_on_a_new_verb_has_the_six(mock_launcher, start_bridge):
+def test_a_launcher_that_hangs_on_a_new_verb_keeps_the_six_basic_verbs(mock_launcher, start_bridge):
     bridge = start_bridge("--guest-timeout", "200ms", launcher=mock_launcher)
     mock_launcher.script("capabilities", "sleep 60")
     bridge.create()

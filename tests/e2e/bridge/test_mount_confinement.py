@@ -49,7 +49,7 @@ def outside(tmp_path):
 def bridge(start_bridge, mount_root):
     bridge = start_bridge("--mount-root", mount_root)
     yield bridge
-    bridge.kill()  # These guests do not hang up, which a stop would wait for.
+    bridge.kill()  # These guests never disconnect, and a graceful stop would wait for them.
 
 
 @pytest.fixture
@@ -202,7 +202,7 @@ def test_a_bridge_that_is_root_works_as_the_folders_owner(attach, project):
         kernel.read(kernel.lookup("roots"))
 
 
-def test_read_only_is_the_hosts_word(attach, project):
+def test_the_host_enforces_read_only(attach, project):
     (project / "file").write_text("kept")
     before = state_of(project)
     kernel = attach(readOnly=True)

@@ -70,7 +70,7 @@ def test_modes_that_the_guest_has_judged_do_not_stop_it_and_stay(kernel, project
 def test_a_root_that_is_moved_is_let_go(kernel, guest, project):
     project.rename(project.with_name("old"))
     project.mkdir()
-    while kernel.receive()[0] != 1003:  # Goodbye.
+    while kernel.receive()[0] != 1003:  # MountNotice::goodbye
         pass
     kernel.peer.sock.shutdown(socket.SHUT_RDWR)
     guest.kernel().create("made")

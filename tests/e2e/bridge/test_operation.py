@@ -53,7 +53,7 @@ def test_tls_carries_large_bodies_to_a_slow_reader(start_bridge, certificates, m
     assert mock_guest.requests[-1].headers["x-forwarded-proto"] == "https"
 
 
-def test_what_is_not_tls_is_told_so_and_does_no_harm(start_bridge, certificates):
+def test_non_tls_input_gets_an_error_and_does_no_harm(start_bridge, certificates):
     bridge = start_bridge(tls=certificates)
     with dial(bridge.address) as silent, dial(bridge.address) as garbled:
         silent.sendall(b"\x16\x03\x01")

@@ -24,7 +24,7 @@ def sandbox(local_launcher, start_bridge, tmp_path):
 
 @contextlib.contextmanager
 def snapshots_of(sandbox):
-    """Takes them one after another, and at least five."""
+    """Takes snapshots back to back in the background, at least five in all."""
     done = threading.Event()
 
     def take():

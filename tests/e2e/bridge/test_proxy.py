@@ -290,13 +290,15 @@ def test_a_client_that_leaves_is_passed_on(bridge, mock_guest, sandbox, port, sa
 
 @pytest.mark.parametrize(("size", "kept"), [(2, True), (1 << 20, False)])
 def test_an_early_answer_tells_the_truth_about_its_connection(bridge, agent, size, kept):
-    stranger = bridge.register(agent).client.with_token("wrong")
-    with stranger.dial() as sock:
-        sock.sendall(stranger.head("POST", "/process.Process/List", {"Content-Length": size}))
+    unauthenticated = bridge.register(agent).client.with_token("wrong")
+    with unauthenticated.dial() as sock:
+        sock.sendall(
+            unauthenticated.head("POST", "/process.Process/List", {"Content-Length": size})
+        )
         refusal = read_response(sock)
         assert (refusal.status, refusal.headers["Connection"]) == (401, None if kept else "close")
         if kept:
-            sock.sendall(bytes(size) + stranger.head("GET", "/health"))
+            sock.sendall(bytes(size) + unauthenticated.head("GET", "/health"))
             assert read_response(sock).status == 204
 
 
@@ -313,9 +315,9 @@ def test_each_sandbox_has_its_own_connection_limit(start_bridge, start_mock_gues
     bridge = start_bridge("--max-sandbox-connections", "4")
     guest = start_mock_guest(lambda peer, request: peer.send(CHUNKED) or peer.wait_for_close())
     busy, other = bridge.register(guest), bridge.register(guest)
-    stranger = busy.client.with_token(None)
-    streams = [stranger.open("GET", "/") for _ in range(3)]
-    assert stranger.get("/health").status == 429
+    unauthenticated = busy.client.with_token(None)
+    streams = [unauthenticated.open("GET", "/") for _ in range(3)]
+    assert unauthenticated.get("/health").status == 429
     streams.append(busy.client.open("GET", "/"))
     assert [stream.status for stream in streams] == [200] * 4
 

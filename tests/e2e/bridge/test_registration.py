@@ -167,9 +167,9 @@ def test_connect_gives_the_tokens_and_only_ever_extends(bridge, mock_guest):
 
 
 def test_a_sandbox_is_forgotten_at_its_timeout(bridge, mock_guest):
-    doomed, kept = bridge.register(mock_guest, timeout=1), bridge.register(mock_guest)
+    expiring, kept = bridge.register(mock_guest, timeout=1), bridge.register(mock_guest)
     wait_until(lambda: bridge.ids() == [kept.id])
-    assert doomed.client.get("/health").status == 502
+    assert expiring.client.get("/health").status == 502
     kept.post("timeout", timeout=0)
     wait_until(lambda: bridge.ids() == [])
 

@@ -37,7 +37,7 @@ def millis(entry):
     return int(datetime.fromisoformat(entry["timestamp"]).timestamp() * 1_000_000) // 1000
 
 
-def test_a_life_is_logged_without_what_was_said_and_outlasts_the_sandbox(start, state):
+def test_the_log_omits_payloads_and_outlasts_the_sandbox(start, state):
     bridge = start()
     sandbox = bridge.create(envVars={"A": "hush"})
     sandbox.client.run(["sh", "-c", "echo hush; sleep 0.05; exit 3"], envs={"B": "hush"})

@@ -222,7 +222,7 @@ def test_another_teams_things_do_not_exist(world, restarts):
     if restarts:
         world.operator.stop()
         world.use(world.start())
-    # As the real launchers do, for a name that the bridge has left to them.
+    # Answer 404 as the real launchers do, for a template name that the bridge passes on to them.
     missing = """echo '{"code": 404, "message": "no such template"}'; exit 1"""
     guest = json.dumps({"address": world.launcher.guest.address})
     known = "*templateDirectory*|*'\"snapshotID\"'*"

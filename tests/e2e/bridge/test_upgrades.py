@@ -31,7 +31,7 @@ def state(tmp_path):
 
 @pytest.fixture
 def launcher(local_launcher, tmp_path):
-    """Its snapshots do nothing, and its creates wait while there is a file named `slow`."""
+    """A launcher whose snapshots do nothing, and whose creates wait while a file `slow` exists."""
     program = tmp_path / "launcher"
     program.write_text(f"""#!/bin/sh
         case $1 in *snapshot) echo "{{}}"; exit;; esac
@@ -81,7 +81,9 @@ def descriptors(pid):
 
 
 @pytest.mark.timeout(300)
-def test_fifty_of_each_lose_repeat_and_leak_nothing(start, certificates, replace, tmp_path):
+def test_fifty_upgrades_and_reloads_lose_repeat_and_leak_nothing(
+    start, certificates, replace, tmp_path
+):
     bridge = start(tls=certificates)
     at_first = descriptors(bridge.pid)
     sandbox = bridge.create(timeout=600)
@@ -104,7 +106,7 @@ def test_fifty_of_each_lose_repeat_and_leak_nothing(start, certificates, replace
     wait_until(lambda: is_gone(last))
 
 
-def test_a_stock_sdk_notices_neither(start, certificates, state, tmp_path):
+def test_a_stock_sdk_notices_neither_upgrade_nor_reload(start, certificates, state, tmp_path):
     bridge = start(tls=certificates)
     run_lifecycle(
         lifecycle_command("e2b", tmp_path, "with_e2b_upgrades.py"),
@@ -270,7 +272,7 @@ def test_a_stop_right_after_a_reload_drains(start, agent, replace, reloads):
     assert bridge.process.wait(TIMEOUT) == 0
 
 
-def test_deadlines_and_pools_are_the_new_processs(start, replace):
+def test_the_new_process_takes_over_deadlines_and_pools(start, replace):
     bridge = start("--warm-pool", "base=1")
     sandbox = bridge.create(timeout=2)
     replace()

@@ -63,7 +63,7 @@ def mount(bridge, name="data", **fields):
     return bridge.create(volumeMounts=[{"name": name, "path": "/data", **fields}])
 
 
-def test_they_need_a_state_directory(start_bridge, launcher):
+def test_volumes_need_a_state_directory(start_bridge, launcher):
     bridge = start_bridge(launcher=launcher)
     wanted = [{"name": "a", "path": "/a"}]
     for answer in (bridge.api.get("/volumes"), bridge.try_create(volumeMounts=wanted)):

@@ -123,7 +123,7 @@ def test_an_agent_that_cannot_enforce_rules_gets_none(status, said, egress, mock
     refused = egress.put("box", mock_guest.address, allow_internet_access=False)
     assert (refused.status, said in refused.text, egress.ids()) == (501, True, [])
 
-    # It has taken a token that its owner never learnt.
+    # The agent accepted a token in /init, but the refused caller never received it.
     taken = mock_guest.inits[0][1]["accessToken"]
     del mock_guest.control["/init"]
 
@@ -143,8 +143,10 @@ def test_a_guest_that_may_have_a_network_gets_no_rules(egress, start_fake_agent)
     agent.readiness["hasNetworkDevice"] = False  # As a workload could arrange.
     refused = sandbox.put("network", denyOut=ALL)
     assert (refused.status, "a network of its own" in refused.text) == (501, True)
-    vouched = egress.put(sandbox.id, agent.address, networkIsolated=True, network={"denyOut": ALL})
-    assert vouched.status == 200
+    declared_isolated = egress.put(
+        sandbox.id, agent.address, networkIsolated=True, network={"denyOut": ALL}
+    )
+    assert declared_isolated.status == 200
 
 
 def test_the_local_launcher_takes_no_rules(local_launcher, start_egress):

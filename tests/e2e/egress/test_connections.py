@@ -160,7 +160,7 @@ def test_an_update_cuts_only_what_it_no_longer_allows(start_guest):
         assert ask(secure, "https://api.example.com/").status == 200
         assert guest.last_refusal()["rule"] == "update"
 
-        # What was spliced cannot come under rules for its requests.
+        # Request rules cannot apply to a connection that was spliced undecrypted, so it is cut.
         rule = {"match": {"host": "api.example.com"}, "action": {"allow": True}}
         assert guest.sandbox.put("network", rules=[rule]).status == 204
         assert is_cut(secure)
@@ -193,7 +193,7 @@ def test_dns_over_tcp_is_judged_wherever_names_are_restricted(start_guest, inter
     assert start_guest(allowOut=ALL, denyOut=ALL).resolve("api.example.com").addresses == [API]
 
 
-def test_a_server_that_refuses_an_upload_is_heard(start_guest, internet):
+def test_a_servers_refusal_of_an_upload_reaches_the_guest(start_guest, internet):
     internet.serve(7009, refuse_upload)
     guest = start_guest()
     for _ in range(5):
@@ -210,7 +210,7 @@ def is_cut(sock):
         return True
 
 
-def test_it_comes_back_after_the_stream_is_lost(start_guest):
+def test_egress_recovers_after_the_stream_is_lost(start_guest):
     guest = start_guest()
     assert not guest.is_reset(API, ECHO_PORT)
     guest.agent.reset()

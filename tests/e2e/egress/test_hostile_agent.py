@@ -1,4 +1,4 @@
-"""An agent that forges, floods, opens without end or never reads."""
+"""An agent that forges announcements, floods, opens endless connections or never reads."""
 
 import contextlib
 import os

@@ -51,7 +51,9 @@ def test_no_sandbox_can_raise_the_ceiling(start_egress, start_guest, internet, t
     assert set(internet.resolver.asked) == {"api.example.com"}
 
 
-def test_a_sandboxs_resolver_cannot_lend_the_ceilings_names(start_egress, start_guest, internet):
+def test_a_sandboxs_resolver_cannot_redirect_names_that_the_operator_allows(
+    start_egress, start_guest, internet
+):
     internet.start_resolver("203.0.113.53").records["api.example.com"] = [OTHER]
     bridge = start_egress("--egress-only=api.example.com,203.0.113.53")
     guest = start_guest(bridge, dnsServers=["203.0.113.53"])

@@ -16,7 +16,7 @@ from support.internet import REGISTRY, REGISTRY_PORT
 from support.launcher import Launcher
 from support.templates import IMAGE
 
-# Such an image is pulled whole, and then refused.
+# An image for another architecture is pulled whole, and then refused.
 FOREIGN = {"architecture": "arm64"}
 PULLED = "is for linux/arm64"
 

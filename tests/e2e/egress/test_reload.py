@@ -23,7 +23,7 @@ def echoes(sock):
 
 
 @pytest.mark.parametrize("change", ["rules", "secret", "end"])
-def test_they_go_on_until_something_that_they_rely_on_changes(
+def test_connections_survive_until_something_that_they_rely_on_changes(
     start_guest, egress, tmp_path, change
 ):
     guest = start_guest()

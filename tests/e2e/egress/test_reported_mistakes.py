@@ -170,7 +170,7 @@ def test_strict_verifiers_accept_the_certificates(start_guest, tmp_path):
 
 
 def test_a_guest_with_no_roots_gets_the_hosts(start_egress, start_fake_agent, internet, tmp_path):
-    """The variables for programs with roots of their own are tested in a real guest."""
+    """tests/vm covers the environment variables for programs with their own CA bundles."""
     files = internet.certificates
     (tmp_path / "roots").write_text(files.ca.read_text() + files.key.read_text())
     bridge = start_egress(SSL_CERT_FILE=tmp_path / "roots")
@@ -257,7 +257,7 @@ def test_a_client_hello_without_end_is_cut(start_guest):
 
 
 def test_traffic_with_no_name_does_not_skip_the_proxy(start_egress, start_guest, internet):
-    """That UDP, and so QUIC, fails at once is tested in a real guest."""
+    """tests/vm checks that UDP, and so QUIC, fails at once."""
     for guest in (
         start_guest(start_egress(f"--egress-proxy=http://{PROXY}:{PROXY_PORT}")),
         start_guest(egressProxy={"address": f"{PROXY}:{PROXY_PORT}"}),

@@ -187,7 +187,7 @@ def test_other_hosts_never_meet_the_rules(start_guest):
     guest = start_guest(rules=[rule(False), rule(False, host="")])
     assert guest.fetch(URL).status == 403
     assert guest.fetch("https://other.example.com").status == 200
-    assert guest.cannot_fetch(f"https://{API}")  # With no name, to a ruled host's address.
+    assert guest.cannot_fetch(f"https://{API}")  # No SNI, to the address of a host with rules.
 
 
 def test_a_host_that_is_denied_whole_is_denied_on_every_port(start_guest):
@@ -239,7 +239,7 @@ def test_no_other_protocol_can_be_switched_to(start_guest, internet):
     assert (answer.status, internet.web.last.headers["Upgrade"]) == (502, None)
 
 
-def test_a_rule_does_not_cost_a_guest_a_sloppy_server(start_guest):
+def test_a_sloppy_server_still_works_under_a_rule(start_guest):
     with start_guest(rules=transforming(headers={"X-Added": "1"})).open(URL) as sock:
         got = ask(sock, f"{URL}/sloppy")
     assert (got.status, got.headers["X-Plain"], got.body) == (200, "kept", b"hello")

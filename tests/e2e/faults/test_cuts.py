@@ -44,7 +44,8 @@ def test_every_call_may_be_cut_at_each_stage(agent, start_bridge, calls_of, rout
         calls.hang_up_tunnels()
 
     assert client.get("/health").status == 204
-    wait_until(lambda: not calls.failures())  # A call that was left may yet undo a preparation.
+    # Retry: an abandoned call may still be running, and undo what Calls.prepare did.
+    wait_until(lambda: not calls.failures())
     assert calls.torn_files() == []
     for server, held in zip(servers, before, strict=True):
         wait_for_holdings(server, held)

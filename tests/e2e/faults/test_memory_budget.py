@@ -21,7 +21,7 @@ NO_ROOM = "^resource_exhausted.*--max-held-memory"
 
 @pytest.fixture
 def small(start_agent):
-    """An agent with 768 KiB for all but output, of which watches' events may take 204."""
+    """An agent with 768 KiB for all but command output. Watch events may take 204 KiB of it."""
     return start_agent("--max-held-memory", "1M")
 
 
@@ -136,11 +136,11 @@ def test_a_body_is_charged_as_it_arrives_whatever_its_framing(small):
 
 
 def test_callers_with_no_token_spend_none_of_it(small):
-    stranger = small.client.with_token(None)
+    unauthenticated = small.client.with_token(None)
     with ExitStack() as held:
         for _ in range(4):
-            sock = held.enter_context(stranger.dial())
-            head = stranger.head("POST", "/init", JSON | {"Content-Length": MIB})
+            sock = held.enter_context(unauthenticated.dial())
+            head = unauthenticated.head("POST", "/init", JSON | {"Content-Length": MIB})
             sock.sendall(head + b"{" + b" " * 180_000)
         for _ in range(5):
             assert code_of(small.client, "Stat", path="/", padding="x" * 700_000) == "ok"

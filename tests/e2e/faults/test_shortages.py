@@ -46,7 +46,7 @@ def test_every_call_may_run_out_of_descriptors_at_each_step(agent, calls_of):
             failures = calls.failures(failing)
             assert agent.client.get("/health").status == 204
         for name, error in failures.items():
-            if error.code != "cut":  # An answer that had begun can say no more.
+            if error.code != "cut":  # A response that has begun can only be cut short.
                 assert error.code in ("resource_exhausted", 429), (name, error)
                 assert "too many open files" in error.message, (name, error)
         ever_failed |= failures.keys()
@@ -62,7 +62,7 @@ def test_with_no_descriptors_left_a_command_can_still_be_killed(agent):
     sleeper = client.start(["sleep", "300"])
     pid = sleeper.pid
     with descriptors_left(agent, 0), contextlib.ExitStack() as kept:
-        for _ in range(10):  # Clients that would keep their connections may not keep the spares.
+        for _ in range(10):  # Keep-alive clients must not tie up the spare descriptors.
             sock = kept.enter_context(client.dial())
             sock.sendall(client.head("GET", "/envs"))
             assert read_response(sock).status == 200
@@ -84,7 +84,7 @@ def test_streams_cannot_keep_the_last_descriptors(agent):
 def test_a_bridge_may_run_out_of_descriptors(agent, start_bridge, tmp_path):
     bridge = start_bridge("--guest-timeout", "1s", "--state-dir", tmp_path)
     sandbox = bridge.register(agent)
-    wait_until(lambda: connections_of(bridge) == 0)  # Or closing them would free some.
+    wait_until(lambda: connections_of(bridge) == 0)  # Closing them later would free descriptors.
     with descriptors_left(bridge, 0):
         assert bridge.anonymous.get("/health").status < 300
         assert "too many open files" in sandbox.client.get("/envs").text
@@ -124,11 +124,11 @@ def test_while_fork_fails_only_new_commands_do(lone_user, start_agent, calls_of)
     assert agent.client.post("/init", json={"defaultWorkdir": "/"}).status == 204
     calls = calls_of(agent.client, top)
     (top / "out").chmod(0o777)
-    names = calls.requests.keys() - {"Remove"}  # What it would remove is root's.
+    names = calls.requests.keys() - {"Remove"}  # The directory to remove belongs to root.
     assert calls.failures(names) == {}
     with (top / "sparse").open("wb") as sparse:
         sparse.truncate(1 << 30)
-    # Its file is closed on the pool, where by then no thread can be started.
+    # This download's file is closed on the thread pool, which by then cannot start a thread.
     download = agent.client.open("GET", "/files", query={"path": top / "sparse"})
     holdings_at_rest(agent)
 
@@ -188,7 +188,8 @@ def test_inotify_watches_may_run_out(start_agent, tmp_path):
         client.call("CreateWatcher", watch)
     assert client.get("/health").status == 204
 
-    directories.pop().rmdir()  # All eight are needed now, so the failures may have kept none.
+    # The tree now needs all eight watches, so this works only if the failures leaked none.
+    directories.pop().rmdir()
     wait_until(lambda: code_of(client, "CreateWatcher", **watch) == "ok")
 
 

@@ -1,4 +1,4 @@
-"""Callers with no token can neither grow a server nor lock out a caller who has it."""
+"""Unauthenticated callers can neither grow a server's memory nor lock out authenticated ones."""
 
 import contextlib
 import itertools
@@ -44,7 +44,7 @@ def test_stalled_tls_handshakes_are_in_the_budget(agent, start_bridge, certifica
     with client.dial() as proven:
         proven.sendall(client.head("GET", "/envs"))
         assert read_response(proven).status == 200
-        # Each takes over 200 KiB, and they are too few for the limit on their count.
+        # Each takes over 200 KiB, and there are too few to reach the limit on their count.
         with tls_crowd(bridge.address, 900, "part of a large ClientHello"):
             assert client.run("printf x").stdout == b"x"
             assert bridge.fd_count() - descriptors < 700
@@ -108,12 +108,12 @@ def test_a_crowd_of_small_heads_does_not_keep_out_a_large_init(start_agent):
 
 def test_large_bodies_do_not_push_out_a_caller_whose_token_is_on_its_way(agent):
     request = agent.client.head("GET", "/envs")
-    stranger = Client(agent.address)
-    unfinished = stranger.head("POST", "/init", {"Content-Length": MIB}) + bytes(MIB - 1)
+    unauthenticated = Client(agent.address)
+    unfinished = unauthenticated.head("POST", "/init", {"Content-Length": MIB}) + bytes(MIB - 1)
     with contextlib.ExitStack() as sockets:
         caller = sockets.enter_context(agent.client.dial())
         caller.sendall(request[:10])
-        others = [sockets.enter_context(stranger.dial()) for _ in range(16)]
+        others = [sockets.enter_context(unauthenticated.dial()) for _ in range(16)]
         for sock in others:
             with contextlib.suppress(ConnectionError):
                 sock.sendall(unfinished)

@@ -19,7 +19,7 @@ def written_by(pid):
 
 
 def wait_until_blocked(pid):
-    """Until the command has written something, and then nothing for a while."""
+    """Waits until the command has written something, and then nothing for a while."""
     seen = []
 
     def blocked():
@@ -38,7 +38,7 @@ def connect(client, pid, **fields):
 
 
 def assert_flat(agent, before):
-    if not SANITIZED:  # Its allocator holds on to what is freed.
+    if not SANITIZED:  # A sanitizer's allocator holds on to freed memory.
         assert agent.peak_rss() - before < 8 * MIB
 
 
@@ -121,7 +121,7 @@ def test_cut_at_random_and_resumed_by_offset_each_line_comes_once(agent, seed):
     assert end["exitCode"] == 7
 
 
-def test_a_plain_connect_gets_what_nobody_was_sent(agent, tmp_path):
+def test_a_plain_connect_gets_the_undelivered_output(agent, tmp_path):
     idle = agent.fd_count()
     script = "echo seen; until [ -e go ]; do sleep .02; done; echo missed; exit 7"
     with agent.client.start(script, cwd=tmp_path) as stream:
@@ -142,7 +142,7 @@ def test_past_the_window_comes_a_gap_of_the_right_size(client):
     resumed = connect(client.with_extensions(), whole.pid, offset=100).wait()
     assert resumed.events[1] == {"gap": {"offset": "100", "bytes": str(size - MIB - 100)}}
     assert resumed.stdout == whole.stdout[-MIB:]
-    # A client that knows no gaps is sent none.
+    # A client without the extensions gets no gap events.
     assert all("gap" not in event for event in connect(client, whole.pid, offset=0).wait().events)
     with pytest.raises(RpcError, match="out_of_range"):
         connect(client, whole.pid, offset=size + 1).wait()

@@ -1,4 +1,4 @@
-"""Profiles, with calls that are harmless here. tests/vm tries mount, vsock and 32-bit programs."""
+"""Seccomp profiles, tried with harmless calls. tests/vm tries mount, vsock and 32-bit programs."""
 
 import json
 import sys

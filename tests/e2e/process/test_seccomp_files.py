@@ -84,7 +84,7 @@ def errnos(run_calls):
             [[1, 0, 0, 0, 0, 2]],
         ),
         ([condition(0, "GE", 1), condition(1, "LT", 2)], [[1, 1]], [[0, 1], [1, 2]]),
-        # With two on one argument, any condition is enough, even one on another argument.
+        # With two conditions on one argument, any one match is enough, even on another argument.
         ([condition(0, "EQ", 1), condition(0, "EQ", 2)], [[1], [2]], [[3]]),
         (
             [condition(0, "EQ", 1), condition(1, "EQ", 7), condition(0, "EQ", 2)],
@@ -194,7 +194,7 @@ def test_flags_reach_the_kernel(run_calls, errnos, tmp_path, flags, bits):
     profile = allowing(rule(), flags=[f"SECCOMP_FILTER_FLAG_{flag}" for flag in flags])
     assert errnos(profile, [GETPID]) == [errno.EPERM]
 
-    # A floor that refuses exactly these flags shows that they were passed.
+    # An agent-wide profile that refuses exactly these flags shows that they were passed.
     spy = rule(names=["seccomp"], args=[condition(1, "EQ", bits)], errnoRet=errno.EDOM)
     (tmp_path / "spy.json").write_text(json.dumps(allowing(spy)))
     with pytest.raises(RpcError, match=f"(?i){os.strerror(errno.EDOM)}"):

@@ -1,4 +1,4 @@
-"""Signals, timeouts and terminals: whom each reaches."""
+"""Signals, timeouts and terminals, and which processes each one affects."""
 
 import contextlib
 import os
@@ -149,7 +149,7 @@ def test_stopping_the_agent_gives_a_child_time_to_finish(agent, tmp_path):
     assert (tmp_path / "saved").exists()
 
 
-def test_a_start_while_the_agent_stops_is_told_so(agent):
+def test_a_start_during_shutdown_gets_an_error_that_says_so(agent):
     stubborn = agent.client.start("trap '' TERM; echo up; sleep 300")
     stubborn.read_until(lambda output: output.stdout)
     os.kill(agent.pid, signal.SIGTERM)

@@ -8,7 +8,7 @@
 
 namespace envd::fuzz {
 
-// The linker gives these names to the real tables, and the real tables' names to the two after them.
+// With --wrap, the __real_ symbols are the real route tables, and the agent's calls go to the __wrap_ ones.
 std::span<const agent::Route> real_routes() asm("__real__ZN4envd5agent6routesEv");
 std::span<const agent::Route> real_code_routes() asm("__real__ZN4envd5agent11code_routesEv");
 std::span<const agent::Route> harmless_routes() asm("__wrap__ZN4envd5agent6routesEv");
@@ -56,7 +56,7 @@ std::vector<agent::Route> disarmed(std::span<const agent::Route> table) {
   return routes;
 }
 
-// Whatever was sent, what comes back is HTTP, and tells of no bug. Only the last answer may be cut.
+// Whatever was sent, the output is valid HTTP and reports no internal bug. Only the last response may be truncated.
 Task<> check_answers(std::string_view output) {
   http::Client client(std::make_unique<ScriptedStream>(output, Arrival::whole));
   while (true) {

@@ -34,7 +34,7 @@ Task<Answer> read_answer(std::string_view bytes, std::string_view method) {
   co_return answer;
 }
 
-// The Guest has no address, and with its hour of patience never dials one.
+// The Guest has no address, and with its one-hour timeout it never dials.
 Task<> relay_from(http::Exchange& exchange, std::string_view input, Arrival arrival, bridge::RoutedBy routed_by) {
   const auto guest = std::make_shared<bridge::Guest>(Address{.kind = Address::Kind::unix_socket}, 1h);
   guest->retire();

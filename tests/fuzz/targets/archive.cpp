@@ -23,7 +23,7 @@ class InputInPieces final : public fs::Input {
   Pieces pieces_;
 };
 
-// Or hardly any change to a header would get past its checksum.
+// Repairs the tar headers' checksums, or almost every mutated header would be rejected.
 std::string with_checksums(std::string tar) {
   for (std::size_t at = 0; at + 512 <= tar.size(); at += 512) {
     if (tar.compare(at + 257, 5, "ustar") != 0) continue;

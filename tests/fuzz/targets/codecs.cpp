@@ -8,7 +8,7 @@
 namespace envd::fuzz {
 namespace {
 
-// No call has a list of numbers or of times, but the codecs allow what this has.
+// Every kind of field that the codecs support, including lists of numbers and of times, which no call uses.
 struct EveryKind {
   bool boolean = false;
   std::int32_t int32 = 0;
@@ -51,7 +51,7 @@ void check_message(Codec from, std::string_view input) {
   REQUIRE_SAME(to_json(from_binary), json);
   T from_json;
   REQUIRE(decode_json(json, from_json));
-  // JSON has no way to write a real that is not a number.
+  // JSON cannot represent NaN or infinity.
   if (json.find("\"real\":null") == std::string::npos) REQUIRE_SAME(to_json(from_json), json);
 }
 

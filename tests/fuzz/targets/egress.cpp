@@ -1,4 +1,4 @@
-// What a worker reads of a guest's outbound traffic, and the rules that the bridge reads of a caller's.
+// The egress worker's parsers of a guest's outbound traffic, and the bridge's parser of a caller's rules.
 #include <sys/socket.h>
 
 #include <nlohmann/json.hpp>
@@ -27,7 +27,7 @@ void check_dns(std::string_view input) {
   }
 }
 
-// Wherever the bytes are cut, the first verdict is the same one.
+// The first verdict is the same wherever the bytes are split.
 void check_preamble(std::string_view input) {
   const std::optional<Preamble> whole = read_preamble(input);
   if (whole) REQUIRE(!(whole->is_tls && whole->is_http) && (whole->name.empty() || whole->is_tls || whole->is_http));
@@ -102,7 +102,7 @@ Task<> check_intercepted(std::string_view input) {
   }
 }
 
-// What is accepted is saved, read back and shown as it was.
+// An accepted policy is unchanged after it is saved and loaded.
 void check_rules(std::string_view input) {
   Result<JsonObject> network = JsonObject::parse(input);
   if (!network) return;

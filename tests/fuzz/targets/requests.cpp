@@ -18,7 +18,7 @@ struct Request {
   std::string body;
 };
 
-// Those before the first that is refused or cut.
+// The requests up to the first that is refused or truncated.
 Task<std::vector<Request>> read_requests(std::string_view input, Arrival arrival, std::size_t limit) {
   ScriptedStream stream(input, arrival);
   http::Reader reader(stream);

@@ -27,7 +27,7 @@ void check_grep(std::string_view pattern, std::string_view text, bool ignores_ca
   RE2::Options options(RE2::Quiet);
   options.set_case_sensitive(!ignores_case);
   const RE2 plain(std::string(pattern), options);
-  // These may match the end of a line, or only that of the text.
+  // These escapes can match differently in a single line than in the whole text.
   const bool looks_beyond_lines = contains(pattern, "\\A") || contains(pattern, "\\z") || contains(pattern, "\\C");
   if (!plain.ok() || looks_beyond_lines || contains(pattern, "(?")) return;
   std::string expected;

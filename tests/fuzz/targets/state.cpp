@@ -19,7 +19,7 @@ void check_saved(const Record& record) {
   REQUIRE_SAME(loaded ? bridge::to_state_file(again) : loaded.error().message, saved);
 }
 
-// No time or timeout in it may overflow the clocks.
+// No time or timeout in the record may overflow the clocks.
 void check_deadline(const bridge::SandboxRecord& record) {
   const bridge::Sandbox sandbox(record);
   REQUIRE(sandbox.end_time().has_value() == (sandbox.deadline() != TimePoint::max()));

@@ -13,7 +13,7 @@ struct Tunnelled {
   bool ended_cleanly = false;
 };
 
-// The protocol, said as plainly as it can be.
+// A minimal reference implementation of the tunnel's framing.
 Tunnelled model_tunnel(std::string_view bytes) {
   Tunnelled out;
   while (bytes.size() >= 5 && bytes[0] == 0) {

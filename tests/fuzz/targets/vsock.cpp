@@ -57,13 +57,13 @@ class VsockScript {
   }
 
   void offer_packet() {
-    const std::uint8_t port = byte();  // odd picks one of the first that the host dials from
+    const std::uint8_t port = byte();  // an odd value picks one of the host's first ephemeral ports
     const vsock::Ports ports{.host = port % 2 != 0 ? (1U << 30) + port / 2 % 8 : port / 2 % 4U};
     const vsock::Packet packet{ports, vsock::Op{byte()}, 0, number(), number() * 16, number()};
     guest_.offer(packet, std::string(byte(), 'x'));
   }
 
-  // The rings and the first buffer of either queue.
+  // Overwrites guest memory in the rings or the first buffer of either queue.
   void overwrite_memory() {
     const std::uint8_t where = byte();
     const std::size_t base = (where % 2 != 0 ? guest_.tx.base : guest_.rx.base) + (where & 2) * 0x80;

@@ -10,7 +10,7 @@
 namespace envd::bridge::fake {
 namespace {
 
-// One life of the bridge's process. Destroying it is a crash.
+// One run of the bridge's process. Destroying it simulates a crash.
 struct Process {
   Process(World& world, Duration retry_interval)
       : events(world, 1 << 20),
@@ -35,7 +35,7 @@ struct Process {
   Snapshots snapshots;
 };
 
-// What a caller has been told of a sandbox.
+// What the API's responses so far guarantee about a sandbox.
 struct Promise {
   bool may_end = false;
   bool rolled_back = false;
@@ -89,7 +89,7 @@ class Trial {
 
   bool has_exited(const std::string& id) { return world.status_of(id).state == GuestStatus::State::exited; }
 
-  // The fleet's own look for a crashed guest would come after hours.
+  // Reports exited guests now, since the fleet's own periodic check would take hours.
   Task<> notice_exits() {
     for (const std::string& id : ids_) {
       const Request request = request::Reconcile{world.status_of(id)};
@@ -167,7 +167,7 @@ class Trial {
   }
 
   Task<Result<>> rotate_token(std::string id) {
-    // Beside another call on the same id, this could be a first registration.
+    // Skipped if another call on this id is in flight, since the put could then be a first registration.
     CO_TRY_LET(sandbox, process_->fleet.find(id));
     if (promises_[id].open_calls > 0 || promises_[id].may_end || promises_[id].rolled_back) co_return {};
     const std::string token = fmt::format("token-{}", ++registrations_);
@@ -181,7 +181,7 @@ class Trial {
     co_return {};
   }
 
-  // Its outcome is a promise only if no other call on the sandbox was beside it.
+  // The outcome is recorded as a Promise only if no other call on the sandbox overlapped this one.
   Task<Result<>> change(std::string id, Request request, std::optional<State> state) {
     Promise& promise = promises_[id];
     const std::size_t number = ++promise.calls;
@@ -258,7 +258,7 @@ class Trial {
         if (promise.state) REQUIRE((*sandbox)->record().state == *promise.state);
         continue;
       }
-      // A rollback has killed the old guest by the time that the new one fails to start. A crash alone is no excuse.
+      // A rollback kills the old guest before the new one can fail to start. A crash alone must not lose the sandbox.
       REQUIRE((promise.may_end || (promise.rolled_back && world.failures > 0)));
       std::size_t ends = 0;
       for (const LoggedEvent& event : process_->events.entries()) {
@@ -306,7 +306,7 @@ class Trial {
   std::vector<std::string> snapshot_ids_;
   std::map<std::string, Promise> promises_;
   std::set<std::string> kept_snapshots_;
-  // The bridge leaves a registered guest to its owner, who repeats a rotation until it is answered.
+  // Unacknowledged tokens, by id. The owner of a registered guest must repeat a rotation until it gets a response.
   std::map<std::string, std::string> unanswered_;
   int registrations_ = 0;
   std::optional<Process> process_;
@@ -344,7 +344,7 @@ TEST_CASE_METHOD(QuietLog, "nor do many, during recovery too") {
   for (unsigned seed = 0; seed < 120; ++seed) {
     CAPTURE(seed);
     std::mt19937 random(seed);
-    // In a third of the runs there are only crashes, which excuse nothing.
+    // A third of the runs inject only crashes, after which no sandbox may be lost.
     const std::size_t first = seed % 3 == 0 ? 3 : 0;
     Trial trial(seed);
     trial.world.fault_at = [&](std::size_t) {

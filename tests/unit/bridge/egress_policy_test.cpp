@@ -1,4 +1,4 @@
-// Properties of the decision, over random policies, bounds and flows in a small world where they often meet.
+// Property tests of egress verdicts. Random policies, bounds and flows use few values, so that they often match.
 #include <random>
 
 #include <catch2/catch.hpp>

@@ -18,7 +18,7 @@
 
 namespace envd::bridge::fake {
 
-// Before or after the action has had its effect.
+// A fault strikes either before or after the action takes effect.
 enum class Fault { none, fail_before, fail_after, throw_after, crash_before, crash_after };
 
 struct Vm {
@@ -30,10 +30,10 @@ struct Vm {
   bool launched = true;
 };
 
-// In the order of their making, since ids are random and a seed must give the same run every time.
+// Files in creation order, since ids are random and a seed must give the same run every time.
 using Files = std::vector<std::pair<std::string, std::string>>;
 
-// Lets everyone else who is ready run first.
+// Lets every other ready task run first.
 inline Task<> yield() {
   Event turn;
   Task<> wait = turn.next();
@@ -202,7 +202,7 @@ class World final : public Store, public Machines, public Agents {
     co_return std::move(result);
   }
 
-  // No text erases the file.
+  // Empty text erases the file.
   Task<Result<>> write(Files& files, const std::string& id, const std::string& text) {
     return act<void>((text.empty() ? "erase " : "save ") + id, Kind::atomic, [&files, id, text]() -> Result<> {
       auto file = std::ranges::find(files, id, &Files::value_type::first);

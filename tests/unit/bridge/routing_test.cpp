@@ -9,7 +9,7 @@ using namespace envd::bridge;
 
 namespace {
 
-// "id port target", "api" or "bad".
+// The routing result as text: "id port target", "api" or "bad".
 std::string routed(const Naming& request, std::string_view domain = "sbx.test:8443") {
   const auto found = find_destination(request, domain);
   if (!found) return "bad";

@@ -7,7 +7,7 @@ using namespace envd::bridge;
 
 namespace {
 
-// As release 1.0 wrote it. Later releases must go on reading this.
+// A state file as release 1.0 wrote it. Later releases must go on reading this.
 constexpr std::string_view version_1 =
     R"({"version":1,"sandboxID":"a-1","state":"paused","launched":true,"address":"hvsock:///run/v.sock:49983",)"
     R"("accessToken":"t","trafficToken":"u","envdVersion":"0.6.11","templateID":"base","idempotencyKey":"k",)"

@@ -8,7 +8,7 @@
 namespace envd::fs {
 namespace {
 
-// A tree of this process's own, as seen past a link that belongs to a user with no rights in it but those of "others".
+// A tree owned by this process, reached through a symlink whose owner has only the "other" permissions in it.
 struct PastALink : Scratch {
   PastALink() {
     sh("chmod 755 .; mkdir -m 755 open; mkdir -m 700 closed; mkdir -m 1777 sticky; "

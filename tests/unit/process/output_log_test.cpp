@@ -30,7 +30,7 @@ class Comparison {
       default: read();
     }
     check(log_.end() == bytes_.size());
-    // The window is held whole, unless memory was asked back.
+    // The whole window is retained, unless the budget reclaimed memory.
     check(log_.begin() <= std::max(given_up_, bytes_.size() - std::min(bytes_.size(), log_.window())));
     check(log_.footprint() <= 2 * log_.window() + 3 * OutputLog::largest_piece);
   }
@@ -87,7 +87,7 @@ class Comparison {
     const auto block = log_.next_to_pack(below(bytes_.size() + 1));
     if (!block) return;
     std::string gzipped = envd::Gzip().step(block->bytes, true);
-    if (below(2)) step();  // the log goes on while a block is with the pool
+    if (below(2)) step();  // the log may change while the thread pool compresses a block
     log_.pack(block->offset, block->bytes.size(), std::move(gzipped));
     ++packs;
   }

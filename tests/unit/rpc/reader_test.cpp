@@ -12,7 +12,7 @@ using namespace envd;
 
 namespace {
 
-// As with TLS, what is in the socket is not what is read.
+// Inverts every byte, so that, as with TLS, the socket's bytes differ from those that are read.
 class InvertedStream final : public LayeredStream {
  public:
   using LayeredStream::LayeredStream;
@@ -32,11 +32,11 @@ class InvertedStream final : public LayeredStream {
 struct Upload {
   std::string framing;
   std::string sent;       // after the head
-  std::size_t early = 0;  // how much of that comes with the head, and is parsed before the question
+  std::size_t early = 0;  // how much of `sent` comes with the head, and is parsed before body_is_cut()
   bool is_layered = false;
 };
 
-// The verdict must be what reading on then finds.
+// body_is_cut() must agree with the result of reading the rest of the body.
 Task<> check_verdict(Upload upload, bool expect_cut) {
   std::array<int, 2> pair{};
   REQUIRE(::socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, pair.data()) == 0);

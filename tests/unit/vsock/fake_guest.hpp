@@ -97,7 +97,7 @@ struct Received {
   std::string payload;
 };
 
-// A device with all that surrounds it. The host listens on its even ports.
+// A device with its fake driver and host sockets. The host listens on even ports.
 class Guest {
   using Request = vhost_user::Request;
 

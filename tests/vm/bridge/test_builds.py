@@ -24,7 +24,7 @@ pytestmark = [pytest.mark.qemu, pytest.mark.timeout(900)]
 SCRIPTS = Path(__file__).parents[1] / "sdks"
 IMAGE = f"{REGISTRY}/small"
 APPLETS = "sh cat chmod chown cp httpd id mkdir ping seq sleep stat touch wget hostname grep nc"
-# It stands for Alpine's, and installs nothing.
+# A stand-in for Alpine's apk, which installs nothing.
 APK = '#!/bin/sh\necho "$@" "$(wget -qO- api.example.com)" > /installed\n'
 CONFIG = {
     "User": "svc",
@@ -63,7 +63,7 @@ def bridge(clients, small, registry, internet, vm_launcher, start_bridge):
 
 
 def sh(sandbox, line, **fields):
-    """As the SDKs run it."""
+    """Runs a line in a bash login shell, as the SDKs do."""
     done = sandbox.client.run(["/bin/bash", "-l", "-c", line], **fields)
     assert done.exit_code == 0, done
     return done.stdout.decode()

@@ -171,11 +171,11 @@ def test_sockets_in_a_registered_guest(vm_launcher, internet, start_vm, egress):
     sandbox = egress.register(vm, network=CLOSED | {"rules": {}})
     internet.serve(7009, refuse_upload)
     internet.serve(7010, lambda _: internet.web.may_finish.wait(PATIENCE))
-    # A connection that its program has closed is given up, though its server never closes it.
+    # The bridge drops a connection that the guest has closed, even if the server never closes it.
     vm.sh("echo 1 > /proc/sys/net/ipv4/tcp_fin_timeout")
     vm.sh(["bash", "-c", ": > /dev/tcp/api.example.com/7010"])
     vm.sh(["python3", "-c", SOCKETS])
-    # With no roots of its own it has the host's, and this is the server's own certificate.
+    # A guest with no CA roots gets the host's, which verify the server's own certificate here.
     assert vm.sh("curl -sS https://api.example.com/") == "hello"
     assert {port["address"] for port in vm.client.get("/ports").json()} == {"127.0.0.1"}
     findings = {finding["check"]: finding for finding in json.loads(vm.sh("envd doctor --json"))}
@@ -194,7 +194,7 @@ def test_sockets_in_a_registered_guest(vm_launcher, internet, start_vm, egress):
 
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize("template", ["base-vsock", "base-tcp"])
-def test_it_comes_back_by_itself(template, vm_launcher, internet, start_egress, tmp_path):
+def test_egress_recovers_by_itself(template, vm_launcher, internet, start_egress, tmp_path):
     def check(sandbox):
         internet.web.requests.clear()
         assert sh(sandbox, "curl -sS https://api.example.com/") == "hello"
@@ -209,7 +209,7 @@ def test_it_comes_back_by_itself(template, vm_launcher, internet, start_egress, 
     reader.close()
     assert sandbox.post("resume").status == 201
     check(sandbox)
-    # Its connection was cut, and it has been told.
+    # The pause cut curl's connection, so curl must notice and exit.
     wait_until(lambda: sh(sandbox, "pgrep -x curl || true") == "", PATIENCE)
 
     if template == "base-tcp":

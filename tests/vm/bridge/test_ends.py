@@ -1,4 +1,4 @@
-"""What the bridge makes of a real guest that dies, and of one that wakes as a copy."""
+"""How the bridge handles a real guest that dies, and one that starts as a fork."""
 
 import json
 import os
@@ -44,7 +44,7 @@ def test_a_sandbox_ends_with_its_vsock_device(qemu_launcher, start_bridge):
 def test_a_forks_workload_stays_frozen_until_it_has_its_own_clock(
     qemu_launcher, start_bridge, tmp_path
 ):
-    # It answers late, so that a copy which was not frozen would have run for a while.
+    # This launcher answers late, so that a fork that was not frozen would have run for a while.
     slow = tmp_path / "launcher"
     slow.write_text(
         f'#!/bin/sh\n{qemu_launcher.program} "$1" || exit\n[ "$1" != create ] || sleep 2'

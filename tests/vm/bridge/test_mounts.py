@@ -82,7 +82,7 @@ def sh(sandbox, command):
 
 
 def comes_to(sandbox, command, expected):
-    """Well before the minute for which the guest may cache what it is not told about."""
+    """Waits for this output, for well under the minute after which the guest's cache expires."""
     wait_until(lambda: sh(sandbox, command) == expected, 30, f"{command} to give {expected}")
 
 

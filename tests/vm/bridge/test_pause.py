@@ -43,7 +43,7 @@ def test_a_paused_sandbox_needs_nothing_but_its_files(vm_launcher, start):
     for _ in range(2):
         assert sandbox.post("pause").status == 204
         assert vm_launcher.processes() == []
-        # All that a reboot of the host would change.
+        # Simulate a host reboot: the bridge dies, and the pid files name an earlier boot.
         bridge.kill()
         vm_launcher.sh("sed -i 's/[^ ]*$/earlier-boot/' sandboxes/*/*.pid")
         sandbox = sandbox.on(bridge := start())

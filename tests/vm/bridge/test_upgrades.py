@@ -1,4 +1,4 @@
-"""Both ends are replaced under a real guest, whose agent is PID 1."""
+"""Upgrades the agent and the bridge under a real guest, whose agent is PID 1."""
 
 import subprocess
 

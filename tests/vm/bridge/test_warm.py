@@ -10,7 +10,7 @@ from support.connect import wait_until
 
 pytestmark = pytest.mark.timeout(600)
 
-# The kernel makes the id at its first reading, so each start command reads it.
+# The kernel generates boot_id when it is first read, so each start command reads it.
 BOOT = "cat /proc/sys/kernel/random/boot_id"
 START = f"""{BOOT}; id -un >> /tmp/started; sleep 1; touch /tmp/ready
 while :; do echo $(hostname) $(date +%s) >> /tmp/seen; sleep 0.2; done"""

@@ -40,7 +40,7 @@ sandbox.files.write("/tmp/large", large)
 assert sandbox.files.read("/tmp/large", format="bytes") == large
 
 headers = sandbox.connection_config.sandbox_headers | {"X-Access-Token": "wrong"}
-stranger = Sandbox(
+unauthenticated = Sandbox(
     sandbox_id=sandbox.sandbox_id,
     sandbox_domain=sandbox.sandbox_domain,
     envd_version=Version(sandbox.get_info().envd_version),
@@ -48,12 +48,12 @@ stranger = Sandbox(
     connection_config=ConnectionConfig(extra_sandbox_headers=headers),
 )
 for attempt in (
-    lambda: stranger.commands.run("touch intruded"),
-    lambda: stranger.pty.create(PtySize(rows=24, cols=80)),
-    lambda: stranger.pty.resize(terminal.pid, PtySize(rows=1, cols=1)),
-    lambda: stranger.files.write("intruded", ""),
-    lambda: stranger.files.list("notes"),
-    lambda: stranger.files.read("notes/雪.txt"),
+    lambda: unauthenticated.commands.run("touch intruded"),
+    lambda: unauthenticated.pty.create(PtySize(rows=24, cols=80)),
+    lambda: unauthenticated.pty.resize(terminal.pid, PtySize(rows=1, cols=1)),
+    lambda: unauthenticated.files.write("intruded", ""),
+    lambda: unauthenticated.files.list("notes"),
+    lambda: unauthenticated.files.read("notes/雪.txt"),
 ):
     try:
         attempt()
