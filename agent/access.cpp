@@ -40,13 +40,13 @@ Result<> refuse_web_pages(const Call& call) {
       "with no access token, requests with an Origin, or a Host that is not localhost or an IP address, are refused");
 }
 
-Result<Proof> admit(const Call& call, Access access) {
-  if (access == Access::anyone) return Proof::none;
-  if (call.agent.is_open() || call.entrance.is_trusted) return Proof::token;
+Result<AuthMethod> admit(const Call& call, Access access) {
+  if (access == Access::anyone) return AuthMethod::none;
+  if (call.agent.is_open() || call.entrance.is_trusted) return AuthMethod::token;
   const AccessToken& token = call.agent.sandbox.token;
   const std::string_view offered = call.exchange.request().headers.get("X-Access-Token");
-  if (token.matches(offered)) return Proof::token;
-  if (offered.empty() && is_own_user(call)) return Proof::own_user;
+  if (token.matches(offered)) return AuthMethod::token;
+  if (offered.empty() && is_own_user(call)) return AuthMethod::own_user;
 
   if (!token.value())
     return fail(Code::unauthenticated, "unauthorized access, no access token has been set by /init yet");
@@ -56,7 +56,7 @@ Result<Proof> admit(const Call& call, Access access) {
   }
   if (!offered.empty()) return fail(Code::unauthenticated, "access token present in header but does not match");
   TRY(check_signature(call));
-  return Proof::token;
+  return AuthMethod::token;
 }
 
 Result<std::optional<User>> basic_user(const Call& call) {

@@ -7,7 +7,7 @@
 
 namespace envd::agent {
 
-enum class Proof {
+enum class AuthMethod {
   none,      // the route needs no authentication
   token,     // the token or a signature made with it; also any request to an open agent or by a trusted entrance
   own_user,  // see is_own_user
@@ -19,7 +19,7 @@ bool is_own_user(const Call& call);
 
 // While the agent is open (it has no token yet), refuses requests that may come from a web page.
 Result<> refuse_web_pages(const Call& call);
-Result<Proof> admit(const Call& call, Access access);
+Result<AuthMethod> admit(const Call& call, Access access);
 // The user in "Authorization: Basic", if there is one.
 Result<std::optional<User>> basic_user(const Call& call);
 

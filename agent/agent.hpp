@@ -29,7 +29,7 @@ struct Handover;
 struct Upgrade {
   // Used by the old agent, before the handover.
   std::size_t under_way = 0;
-  bool waits_for_anyone = false;
+  bool waits_for_unauthenticated = false;
   // Used by the new agent, while it resumes calls.
   process::Supervisor::Adopted commands;
   std::map<std::uint64_t, std::shared_ptr<code::Run>> runs;

@@ -15,7 +15,7 @@
 namespace envd::agent {
 
 // How a request got in, if not by one of the agent's own listeners.
-struct Entrance {
+struct RequestOrigin {
   bool is_code_port = false;  // the code port serves only the code routes
   bool is_trusted = false;    // the request needs no token, and acts as the default user
 };
@@ -38,7 +38,7 @@ struct Call {
   std::optional<User> named_user;
   TimePoint deadline = TimePoint::max();
   rpc::ServerCall* rpc = nullptr;
-  Entrance entrance;
+  RequestOrigin entrance;
   bool is_by_token = false;
   std::string resumed_state;  // see resumable.hpp
 };

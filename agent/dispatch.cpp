@@ -89,8 +89,8 @@ Task<Result<>> run_rpc(Call& call, const Route& route) {
 Result<> admit_or_resume(Call& call, const Route* route) {
   if (!call.exchange.resumed) {
     TRY_LET(proof, admit(call, route ? route->access : Access::token));
-    if (proof != Proof::none) call.exchange.trust();
-    call.is_by_token = proof == Proof::token;
+    if (proof != AuthMethod::none) call.exchange.trust();
+    call.is_by_token = proof == AuthMethod::token;
     return {};
   }
   if (!route || !route->resume) return fail(Code::aborted, "this agent cannot go on with a call of the one before");
@@ -133,7 +133,7 @@ void log_request(const http::Exchange& exchange, const Result<>& outcome, Durati
 
 }  // namespace
 
-Task<> dispatch(Agent& agent, http::Exchange& exchange, Entrance entrance) {
+Task<> dispatch(Agent& agent, http::Exchange& exchange, RequestOrigin entrance) {
   const TimePoint began = Clock::now();
   Call call{.agent = agent, .exchange = *exchange.http1(), .entrance = entrance};
   if (!call.exchange.resumed) name_connection(call);

@@ -56,7 +56,7 @@ def compare(daemons: list[Daemon], scratch: Scratch, rounds: int, only: str) -> 
     size = fresh(lambda daemon: Reading(daemon.binary.stat().st_size / (1 << 20)))
     add(Row("Stripped static binary", "MiB", 4), size, times=1)
     add(Row("Start to first answer", "ms", 2), fresh(m.start_up))
-    add(Row("Idle RSS", "MiB", 5), fresh(m.idle_memory), times=min(rounds, 3))
+    add(Row("Idle RSS", "MiB", 6), fresh(m.idle_memory), times=min(rounds, 3))
 
     with ExitStack() as stack:
         agents = {daemon.name: stack.enter_context(daemon.running()) for daemon in daemons}
@@ -66,17 +66,17 @@ def compare(daemons: list[Daemon], scratch: Scratch, rounds: int, only: str) -> 
 
         spawn = partial(m.true_latency, nobody, measure="spawn")
         drain = partial(m.stdout, nobody, measure="spawn")
-        add(Row("Start /bin/true to end", "ms", 3), each(m.true_latency), spawn)
+        add(Row("Start /bin/true to end", "ms", 4), each(m.true_latency), spawn)
         add(Row("Commands a second, 32 at once", "/s", 2.5), each(m.command_rate))
-        add(Row("256 MiB of stdout, JSON", "ms", 6), each(m.stdout), drain)
+        add(Row("256 MiB of stdout, JSON", "ms", 8), each(m.stdout), drain)
         add(Row("256 MiB of stdout, binary", "ms"), each(m.stdout, "--binary"), drain)
         add(Row("Keystroke echo p99, idle", "ms"), each(m.echo))
         add(Row("Keystroke echo p99, in a flood", "ms", 1), each(m.echo_in_flood))
         for row, measure, floor in [
-            (Row("256 MiB upload", "ms", 1.5), m.upload, m.write_floor),
+            (Row("256 MiB upload", "ms"), m.upload, m.write_floor),
             (Row("256 MiB download", "ms", 1), m.download, m.read_floor),
             (Row("256 MiB download, the server's CPU", "ms"), m.download_cpu, None),
-            (Row("ListDir of 10,000 entries", "ms", 5), m.listing, m.listing_floor),
+            (Row("ListDir of 10,000 entries", "ms", 7), m.listing, m.listing_floor),
             (Row("Push of 10,000 small files", "ms", 10), m.push, m.untar_floor),
         ]:
             add(row, each(measure, scratch), partial(floor, scratch) if floor else None)

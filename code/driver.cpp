@@ -226,7 +226,7 @@ Task<Result<>> Driver::until_ready() {
   co_return fail(Code::internal, "'{}' failed to start ({}){}{}", program, cause, output.empty() ? "" : ": ", output);
 }
 
-Task<> Driver::converse(std::string request, Run& run, Forwarder& output, Outcome& outcome) {
+Task<> Driver::exchange_messages(std::string request, Run& run, Forwarder& output, Outcome& outcome) {
   std::ignore = co_await channel_.write(request);  // a failure also shows when reading
   std::string().swap(request);
   for (;;) {
@@ -272,7 +272,7 @@ Task<Driver::Outcome> Driver::execute(std::string request, Run& run) {
   Outcome outcome{.began = has_adopted_cell()};
   Forwarder output(*command_, run, std::exchange(adopted_cell_, std::nullopt));
   if (outcome.began) forwarder_ = &output;
-  co_await first_of(converse(std::move(request), run, output, outcome),
+  co_await first_of(exchange_messages(std::move(request), run, output, outcome),
                     both(output.follow(), enforce_interrupt(run, outcome)));
   forwarder_ = nullptr;
   output.catch_up(&LineJoiner::take_all);

@@ -50,7 +50,7 @@ class Driver {
   Task<> close_channel_at_end();
   // Returns nullopt at EOF on the channel.
   Task<std::optional<std::string>> next_message();
-  Task<> converse(std::string request, Run& run, Forwarder& output, Outcome& outcome);
+  Task<> exchange_messages(std::string request, Run& run, Forwarder& output, Outcome& outcome);
   Task<> enforce_interrupt(Run& run, const Outcome& outcome);
 
   Language language_;

@@ -10,14 +10,14 @@ constexpr std::size_t longest_joined_line = 64 << 10;
 
 }  // namespace
 
-Task<> Run::until_news() {
+Task<> Run::until_update() {
   charge_.force(held_);
-  while (!has_news_) co_await changed_.wait();
+  while (!has_update_) co_await changed_.wait();
 }
 
 std::vector<RunEvent> Run::take() {
   held_ = 0;
-  has_news_ = end_.has_value();
+  has_update_ = end_.has_value();
   changed_.notify();
   return std::exchange(events_, {});
 }
@@ -34,7 +34,7 @@ void Run::abandon() {
 
 void Run::begin(int count) {
   count_ = count;
-  has_news_ = true;
+  has_update_ = true;
   changed_.notify();
 }
 
@@ -43,13 +43,13 @@ void Run::add(RunEvent::Kind kind, std::string text) {
   held_ += sizeof(RunEvent) + text.size();
   charge_.force(charge_.bytes() + sizeof(RunEvent) + text.size());
   events_.push_back({kind, std::move(text)});
-  has_news_ = true;
+  has_update_ = true;
   changed_.notify();
 }
 
 void Run::finish(RunEnd end) {
   end_ = std::move(end);
-  has_news_ = true;
+  has_update_ = true;
   changed_.notify();
 }
 

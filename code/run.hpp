@@ -48,7 +48,7 @@ class Run {
   int count() const { return count_; }  // 0 until the cell starts
   const std::optional<RunEnd>& end() const { return end_; }
   // Waits until the run begins, has events, or ends.
-  Task<> until_news();
+  Task<> until_update();
   std::vector<RunEvent> take();
   void interrupt();
   // Discards all further events. A cell that has begun keeps running, and a queued one never starts.
@@ -70,7 +70,7 @@ class Run {
   std::size_t held_ = 0;
   Charge charge_;  // also for what was last taken, until that has been sent
   std::optional<RunEnd> end_;
-  bool has_news_ = false;
+  bool has_update_ = false;
   bool interrupted_ = false;
   bool abandoned_ = false;
   Event changed_;

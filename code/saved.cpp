@@ -7,7 +7,7 @@
 namespace envd::code {
 
 SavedRun Run::save() const {
-  SavedRun saved{id_, count_, events_, has_news_, interrupted_, abandoned_, end_.has_value()};
+  SavedRun saved{id_, count_, events_, has_update_, interrupted_, abandoned_, end_.has_value()};
   if (!end_) return saved;
   if (end_->refusal) saved.refusal = handover::SavedError::of(*end_->refusal);
   saved.error = end_->error;
@@ -19,7 +19,7 @@ Run::Run(const SavedRun& saved) : id_(saved.id), count_(saved.count) {
   for (const RunEvent& event : saved.events) add(event.kind, event.text);
   if (saved.has_ended) end_ = {.error = saved.error, .exit_code = saved.exit_code};
   if (saved.refusal) end_->refusal = saved.refusal->restore();
-  has_news_ = saved.has_news;
+  has_update_ = saved.has_news;
   interrupted_ = saved.interrupted;
   abandoned_ = saved.abandoned;
 }
@@ -46,7 +46,7 @@ Context::Context(process::Supervisor& supervisor, ContextSpec spec, const SavedC
       spec_(std::move(spec)),
       id_(saved.id),
       count_(saved.count),
-      untold_loss_(saved.untold_loss),
+      untold_loss_(saved.unreported_state_loss),
       has_started_(saved.has_started) {
   if (saved.driver)
     driver_ = std::make_shared<Driver>(spec_.language, commands.at(saved.driver->command), *saved.driver);

@@ -85,8 +85,8 @@ Result<> kill_and_wait(pid_t pid) {
   if (!process || ::syscall(SYS_pidfd_send_signal, process.get(), SIGKILL, nullptr, 0) < 0) {
     return errno == ESRCH ? Result<>() : os_error(errno, "kill process {}", pid);
   }
-  if (has_exited(process, patience)) return {};
-  return fail(Code::internal, "process {} survived SIGKILL for {} s", pid, patience.count());
+  if (has_exited(process, step_timeout)) return {};
+  return fail(Code::internal, "process {} survived SIGKILL for {} s", pid, step_timeout.count());
 }
 
 }  // namespace envd::launcher

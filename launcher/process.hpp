@@ -14,7 +14,7 @@
 namespace envd::launcher {
 
 // The timeout for any one step.
-inline constexpr std::chrono::seconds patience{60};
+inline constexpr std::chrono::seconds step_timeout{60};
 
 struct ProcessStatus {
   bool stopped = false;

@@ -15,7 +15,7 @@ namespace {
 constexpr std::size_t longest_path = sizeof(sockaddr_un::sun_path) - 1;
 
 void set_timeouts(const Fd& socket) {
-  const timeval limit{.tv_sec = patience.count()};
+  const timeval limit{.tv_sec = step_timeout.count()};
   for (const int option : {SO_RCVTIMEO, SO_SNDTIMEO})
     ::setsockopt(socket.get(), SOL_SOCKET, option, &limit, sizeof limit);
 }

@@ -1,4 +1,4 @@
-// Blocking Unix stream sockets. A read or write on one fails with EAGAIN once it has waited for `patience`.
+// Blocking Unix stream sockets. A read or write on one fails with EAGAIN once it has waited for `step_timeout`.
 #pragma once
 
 #include <string>

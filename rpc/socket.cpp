@@ -66,6 +66,13 @@ Address to_address(const Endpoint& endpoint) {
   }
 }
 
+// BBR paces its packets with a timer, even on loopback, where no link can be congested. Reno is in every kernel.
+void avoid_pacing_on_loopback(int socket, const Address& peer) {
+  constexpr std::string_view reno = "reno";
+  if (peer.kind == Address::Kind::tcp && is_loopback_ip(peer.host))
+    ::setsockopt(socket, IPPROTO_TCP, TCP_CONGESTION, reno.data(), reno.size());
+}
+
 // Accepted sockets inherit their listener's options.
 Result<Fd> open_socket(const Endpoint& endpoint) {
   Fd socket(::socket(endpoint.any.sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
@@ -88,6 +95,7 @@ void remove_if_abandoned(const Endpoint& endpoint) {
 
 Task<Result<std::unique_ptr<Stream>>> connect_to(Endpoint endpoint) {
   CO_TRY_LET(socket, open_socket(endpoint));
+  avoid_pacing_on_loopback(socket.get(), to_address(endpoint));
   auto stream = std::make_unique<Stream>(std::move(socket));
   // Asking again tells how a connection under way has turned out.
   while (::connect(stream->fd(), &endpoint.any, endpoint.size()) < 0 && errno != EISCONN) {
@@ -151,6 +159,7 @@ Result<Accepted> accept_from(int listener) {
   Fd socket(::accept4(listener, &endpoint.any, &size, SOCK_CLOEXEC | SOCK_NONBLOCK));
   if (!socket) return os_error(errno, "accept");
   Peer peer{.address = to_address(endpoint)};
+  avoid_pacing_on_loopback(socket.get(), peer.address);
   ucred credentials{};
   size = sizeof credentials;
   if (peer.address.kind == Address::Kind::unix_socket &&

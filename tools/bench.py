@@ -26,10 +26,9 @@ PARTS = (
 )
 
 # Upstream listens on every address, forwards ports and writes under /run, so all of it runs with
-# loopback alone and directories of its own. Reno is in every kernel; BBR would pace even loopback.
+# loopback alone and directories of its own.
 ISOLATE = """
 ip link set lo up
-echo reno > /proc/sys/net/ipv4/tcp_congestion_control
 mount -t tmpfs tmpfs /run
 mount -t tmpfs -o size=2G tmpfs /dev/shm
 exec "$@"

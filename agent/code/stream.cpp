@@ -92,7 +92,7 @@ Task<Result<>> follow(Call& call, std::shared_ptr<code::Run> run, Progress& prog
   http::Exchange& exchange = call.exchange;
   if (exchange.status() != 0) CO_TRY(co_await send(call, progress));
   while (!progress.is_last) {
-    const bool has_news = co_await within(keepalive_interval, run->until_news());
+    const bool has_news = co_await within(keepalive_interval, run->until_update());
     const std::optional<code::RunEnd> end = run->end();
     // The response head is delayed until the interpreter has started or a keep-alive is due, so that its status can
     // report a failure to start.

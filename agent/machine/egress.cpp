@@ -83,12 +83,12 @@ std::unique_ptr<guest::CapturedConnection> Egress::take(std::int64_t id) {
   return entry ? std::move(entry.mapped().connection) : nullptr;
 }
 
-Task<> Egress::announce_on(Conversation& conversation) {
+Task<> Egress::announce_on(AnnouncementStream& conversation) {
   co_await unless(new_stream_.next(),
                   first_of(send_announcements(conversation), receive_replies(conversation.replies)));
 }
 
-Task<Result<>> Egress::send_announcements(Conversation& conversation) {
+Task<Result<>> Egress::send_announcements(AnnouncementStream& conversation) {
   for (std::int64_t& announced = conversation.announced;;) {
     while (waiting_.upper_bound(announced) == waiting_.end()) co_await arrived_.wait();
     const auto& [id, waiting] = *waiting_.upper_bound(announced);

@@ -41,7 +41,7 @@ class Egress {
   };
 
   // One stream of announcements.
-  struct Conversation {
+  struct AnnouncementStream {
     bool is_between_messages() const { return writes == 0 && replies.is_between_messages(); }
 
     Stream& stream;
@@ -55,13 +55,13 @@ class Egress {
   State save() const;
 
   // Announces every waiting and new connection or query, until the stream ends or another replaces it.
-  Task<> announce_on(Conversation& conversation);
+  Task<> announce_on(AnnouncementStream& conversation);
   void note_new_stream(bool keeps_tunnels) {
     new_stream_.notify();
     if (!keeps_tunnels) host_returned_.notify();
   }
   // Completes when the host opens a new stream. Older tunnels may then be silently dead, as after a snapshot.
-  Task<> until_host_returns() { return host_returned_.next(); }
+  Task<> until_host_reconnects() { return host_returned_.next(); }
   // Null if no such connection waits.
   std::unique_ptr<guest::CapturedConnection> take(std::int64_t id);
 
@@ -80,7 +80,7 @@ class Egress {
   Task<> collect_queries();
   void hold(Waiting waiting);
   Task<> expire();
-  Task<Result<>> send_announcements(Conversation& conversation);
+  Task<Result<>> send_announcements(AnnouncementStream& conversation);
   Task<Result<>> receive_replies(EgressReader& replies);
 
   std::unique_ptr<guest::Capture> capture_;

@@ -42,7 +42,7 @@ struct SavedAnnouncements {
 
 Task<> announce(Call& call, Egress& egress, Stream& stream, std::int64_t announced) {
   {
-    Egress::Conversation conversation{stream, announced};
+    Egress::AnnouncementStream conversation{stream, announced};
     const Resumable resumable(call, [&conversation]() -> Result<SavedAnnouncements> {
       if (!conversation.is_between_messages()) return handover::busy("an outbound connection is being announced");
       TRY_LET(saved, save_stream(conversation.stream));
@@ -56,7 +56,7 @@ Task<> announce(Call& call, Egress& egress, Stream& stream, std::int64_t announc
 Task<> relay_outbound(Call& call, Egress& egress, TunnelStream& tunnel, guest::CapturedConnection& connection,
                       Relay& relay) {
   const Resumable resumable(call, [&] { return SavedTunnel::of(tunnel, connection, relay); });
-  Task<> is_over = first_of(egress.until_host_returns(), connection.until_abandoned());
+  Task<> is_over = first_of(egress.until_host_reconnects(), connection.until_abandoned());
   const auto relayed = co_await unless(std::move(is_over), relay_tunnel(tunnel, connection, relay));
   if (relayed && *relayed) connection.end_cleanly();
   if (!relayed) co_await close_gently(tunnel.inner(), 1s);

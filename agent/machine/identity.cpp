@@ -51,8 +51,8 @@ Task<> Identity::poll() {
 Task<Result<guest::Metadata>> Identity::look_up() {
   auto metadata = co_await guest::fetch_metadata();
   if (metadata) co_return metadata;
-  if (mending_.size() == 0) mending_.spawn(exempt_from_nat());
-  co_await mending_.until_empty();
+  if (nat_repair_.size() == 0) nat_repair_.spawn(exempt_from_nat());
+  co_await nat_repair_.until_empty();
   co_return co_await guest::fetch_metadata();
 }
 

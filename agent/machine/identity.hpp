@@ -29,7 +29,7 @@ class Identity {
   guest::LogExporter exporter_;
   bool unpublished_ = false;
   TaskGroup publishing_;
-  TaskGroup mending_;
+  TaskGroup nat_repair_;
   TaskGroup polling_;
 };
 

@@ -95,7 +95,7 @@ Task<> Machine::run_start_command() {
 }
 
 template <class T>
-Task<Result<T>> Machine::carry_through(Task<Result<T>> change) {
+Task<Result<T>> Machine::run_uncancellable(Task<Result<T>> change) {
   if (changes_.size() >= most_changes) {
     co_return fail(Code::resource_exhausted, "{} changes to the machine are waiting already", most_changes);
   }
@@ -105,7 +105,7 @@ Task<Result<T>> Machine::carry_through(Task<Result<T>> change) {
 Task<Result<>> Machine::wake(Provisions provisions) {
   // A caller that is cancelled while it waits for the lock leaves no work behind, so retries cannot pile up.
   auto turn = co_await waking_.lock();
-  co_return co_await carry_through(provide_and_thaw(std::move(provisions), std::move(turn)));
+  co_return co_await run_uncancellable(provide_and_thaw(std::move(provisions), std::move(turn)));
 }
 
 Task<Result<>> Machine::provide_and_thaw(Provisions provisions, Mutex::Lock turn) {
@@ -133,16 +133,16 @@ Task<Result<>> Machine::provide(Provisions provisions) {
 }
 
 Task<Result<guest::FreezeOutcome>> Machine::freeze_workload(guest::FreezeMode mode, std::size_t limit) {
-  return carry_through(workload_.freeze(mode, limit));
+  return run_uncancellable(workload_.freeze(mode, limit));
 }
 
 Task<guest::FreezeProgress> Machine::until_frozen(std::vector<std::string> cgroups, Duration limit) {
   return workload_.wait(std::move(cgroups), limit);
 }
 
-Task<Result<>> Machine::thaw_workload() { return carry_through(workload_.thaw()); }
-Task<Result<>> Machine::freeze_root() { return carry_through(root_.freeze()); }
-Task<Result<>> Machine::thaw_root() { return carry_through(root_.thaw()); }
+Task<Result<>> Machine::thaw_workload() { return run_uncancellable(workload_.thaw()); }
+Task<Result<>> Machine::freeze_root() { return run_uncancellable(root_.freeze()); }
+Task<Result<>> Machine::thaw_root() { return run_uncancellable(root_.thaw()); }
 
 Task<> Machine::stop_workload() {
   for (const auto& command : agent_.commands.running()) {

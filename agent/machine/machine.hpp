@@ -76,7 +76,7 @@ class Machine {
 
  private:
   template <class T>
-  Task<Result<T>> carry_through(Task<Result<T>> change);
+  Task<Result<T>> run_uncancellable(Task<Result<T>> change);
   Task<Result<>> provide_and_thaw(Provisions provisions, Mutex::Lock turn);
   Task<Result<>> provide(Provisions provisions);
   void start_forwarder(const guest::PortForwarder::State& adopted);

@@ -18,10 +18,10 @@ constexpr std::size_t largest_state = 1 << 30;
 // The parts that are most often busy are saved first and the large ones last, so that a failed attempt is cheap.
 Result<Handover> save_agent(Agent& agent) {
   Handover state{.version = handover_version, .arguments = agent.options.arguments, .socket_files = agent.socket_files};
-  TRY_LET(connections, agent.server->save(agent.upgrade.waits_for_anyone));
+  TRY_LET(connections, agent.server->save(agent.upgrade.waits_for_unauthenticated));
   state.connections = std::move(connections);
   if (agent.code_server) {
-    TRY_LET(code_connections, agent.code_server->save(agent.upgrade.waits_for_anyone));
+    TRY_LET(code_connections, agent.code_server->save(agent.upgrade.waits_for_unauthenticated));
     state.code_connections = std::move(code_connections);
   }
   TRY_LET(contexts, agent.contexts->save());

@@ -52,7 +52,7 @@ Task<Result<>> with_saved_state(Agent& agent, TimePoint deadline, const StateUse
   } unpause;
   for (const TimePoint began = Clock::now();;) {
     const TimePoint paused_at = Clock::now();
-    agent.upgrade.waits_for_anyone = paused_at < began + unauthenticated_grace;
+    agent.upgrade.waits_for_unauthenticated = paused_at < began + unauthenticated_grace;
     handover::set_pausing(true);
     for (Duration interval = 100us; Clock::now() < paused_at + longest_pause;
          interval = std::min<Duration>(2 * interval, 5ms)) {
@@ -60,7 +60,7 @@ Task<Result<>> with_saved_state(Agent& agent, TimePoint deadline, const StateUse
       if (agent.is_stopping) co_return fail(Code::unavailable, "the agent is stopping");
       auto outcome = try_once(paused_at);
       if (outcome) co_return std::move(*outcome);
-      if (Clock::now() >= deadline && !agent.upgrade.waits_for_anyone) {
+      if (Clock::now() >= deadline && !agent.upgrade.waits_for_unauthenticated) {
         co_return outcome.error().with_context("the agent stayed busy, and was not upgraded").with_status(409);
       }
     }

@@ -1,10 +1,21 @@
 #include "target.hpp"
 
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+
+#include "base/text.hpp"
 #include "rpc/errors.hpp"
+#include "rpc/socket.hpp"
 
 namespace envd::bench {
 
-Task<Result<Connection>> Target::connect() const { return http::Client::open(address, 30s); }
+// Our own dialling picks a congestion control for loopback. An SDK keeps the kernel's default, and so must this client.
+Task<Result<Connection>> Target::connect() const {
+  static const std::string kernel_default(trim(*read_file("/proc/sys/net/ipv4/tcp_congestion_control")));
+  CO_TRY_LET(stream, co_await dial(address, 30s));
+  ::setsockopt(stream->fd(), IPPROTO_TCP, TCP_CONGESTION, kernel_default.data(), kernel_default.size());
+  co_return std::make_unique<http::Client>(std::move(stream));
+}
 
 http::RequestHead Target::head(std::string method, std::string target, std::string_view content_type) const {
   http::RequestHead request{std::move(method), std::move(target), {}};

@@ -60,7 +60,7 @@ Task<Result<>> Cluster::join(Address own_address) {
   const Result<> read = co_await read_peers();
   if (!read && (read.error().code == Code::invalid_argument || read.error().os_error != 0))
     co_return read.error().with_context("--peers");
-  upkeep_.spawn(follow_engine());
+  upkeep_.spawn(poll_peers());
   co_return {};
 }
 
@@ -71,9 +71,9 @@ Task<Result<>> Cluster::announce(std::string certificate) {
   std::vector<std::string>& shown = own_.certificates;
   if (shown.size() > 1) shown.erase(shown.begin());
   if (!certificate.empty()) shown.push_back(std::move(certificate));
-  if (namesake_ && namesake_->name != own_.name)
+  if (stored_own_record_ && stored_own_record_->name != own_.name)
     co_return fail(Code::already_exists, "--node '{}' has the same tag as '{}'; choose another name", own_.name,
-                   namesake_->name);
+                   stored_own_record_->name);
   auto job = [path = record_path(tag_), text = write_state_file(own_)] { return replace_file(path, text, 0600); };
   co_return co_await blocking(job);
 }
@@ -91,9 +91,9 @@ Task<Result<>> Cluster::forget(std::string tag) {
 
 // A record with this name and another address is either this node's own from before a move, or a name conflict.
 Task<Result<>> Cluster::check_name_is_free() {
-  if (!namesake_ || namesake_->address == own_.address) co_return {};
+  if (!stored_own_record_ || stored_own_record_->address == own_.address) co_return {};
   Node other({options_.peer_timeout, credential_for(tag_), [this] { return records_.refresh(); }});
-  other.update(*namesake_);
+  other.update(*stored_own_record_);
   http::RequestHead head{"GET", "/health"};
   const Result<http::Response> answer = co_await other.fetch(std::move(head), "");
   if (!answer) co_return {};
@@ -107,7 +107,7 @@ Task<Result<>> Cluster::reload() {
   auto before = std::exchange(nodes_, {});
   for (NodeRecord& record : records) {
     const std::string tag = node_tag(record.name);
-    if (tag == tag_) namesake_ = record;
+    if (tag == tag_) stored_own_record_ = record;
     if (tag == tag_) continue;
     NodePtr& node = nodes_[tag] = before[tag];
     if (!node) {
@@ -137,7 +137,7 @@ void Cluster::mark_listed() {
 }
 
 // Polls the peer list and the node records. After a failure, the last known state is kept.
-Task<> Cluster::follow_engine() {
+Task<> Cluster::poll_peers() {
   for (std::string last_error;;) {
     co_await sleep_for(between_readings);
     const Result<> listed = co_await read_peers();

@@ -56,14 +56,14 @@ class Cluster {
   Task<Result<>> check_name_is_free();
   Task<Result<>> read_peers();
   void mark_listed();
-  Task<> follow_engine();
+  Task<> poll_peers();
 
   ClusterOptions options_;
   std::string tag_;
   std::string key_;
   Address address_;
   NodeRecord own_;
-  std::optional<NodeRecord> namesake_;                 // the stored record with this node's tag
+  std::optional<NodeRecord> stored_own_record_;                 // the stored record with this node's tag
   std::map<std::string, NodePtr, std::less<>> nodes_;  // by tag
   std::set<std::string> listed_;                       // addresses
   SharedRecords records_{[this] { return reload(); }};

@@ -53,7 +53,7 @@ Task<Result<Node::Connection>> Node::connect() {
     idle_.pop_back();
     if (connection->reusable()) co_return std::move(connection);
   }
-  auto made = co_await unless(until_silent(), dial_anew());
+  auto made = co_await unless(until_unresponsive(), dial_anew());
   if (!made || !*made) co_return failure(Code::unavailable, made ? &made->error() : nullptr);
   co_return std::move(*made);
 }
@@ -79,7 +79,7 @@ Task<Result<>> Node::forward(http::Exchange& exchange) {
     add_forwarded_for(head.headers, client.host);
 
   CO_TRY_LET(connection, co_await connect());
-  const auto relayed = co_await unless(until_silent(), forward_to_node(exchange, std::move(head), *connection));
+  const auto relayed = co_await unless(until_unresponsive(), forward_to_node(exchange, std::move(head), *connection));
   if (!relayed || !*relayed) co_return failure(outcome_unknown, relayed ? &relayed->error() : nullptr);
   keep(std::move(connection));
   co_return {};
@@ -88,14 +88,14 @@ Task<Result<>> Node::forward(http::Exchange& exchange) {
 Task<Result<http::Response>> Node::fetch(http::RequestHead head, std::string body) {
   head.headers.set(peer_header, options_.credential);
   CO_TRY_LET(connection, co_await connect());
-  auto answer = co_await unless(until_silent(), connection->fetch(std::move(head), body, largest_answer));
+  auto answer = co_await unless(until_unresponsive(), connection->fetch(std::move(head), body, largest_answer));
   if (!answer || !*answer) co_return failure(outcome_unknown, answer ? &answer->error() : nullptr);
   keep(std::move(connection));
   if ((*answer)->head.status == misdirected) co_return fail(Code::unavailable, "node '{}' has moved", name());
   co_return std::move(*answer);
 }
 
-Task<> Node::until_silent() {
+Task<> Node::until_unresponsive() {
   const Counted counted(waiting_);
   if (watcher_.size() == 0) watcher_.spawn(watch());
   while (!is_silent_) co_await fell_silent_.wait();

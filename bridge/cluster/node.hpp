@@ -53,7 +53,7 @@ class Node {
   Task<Result<Connection>> connect();
   void keep(Connection connection);
   Task<> expire_idle();
-  Task<> until_silent();
+  Task<> until_unresponsive();
   Task<> watch();
   Task<bool> probe();
   Error failure(Code code, const Error* cause) const;

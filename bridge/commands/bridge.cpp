@@ -149,7 +149,7 @@ ProxyOptions Bridge::proxy_options() {
           .connections_per_sandbox = options_.max_sandbox_connections,
           .visits_are_use = options_.dialect == Dialect::cubesandbox,
           .wake = [this](std::string id) { return wake(std::move(id)); },
-          .accompany = std::bind_front(&reload::Successor::hand_over_in_time, &process_.successor)};
+          .run_alongside = std::bind_front(&reload::Successor::hand_over_on_reload, &process_.successor)};
 }
 
 Task<Result<>> Bridge::wake(std::string id) {
@@ -176,7 +176,7 @@ Task<Result<>> Bridge::recover() {
   }
   if (!options_.warm_pools.empty() && !store_->is_durable())
     log::warn("with no --state-dir, a crash leaves pooled guests running");
-  keys_.log_doubts();
+  keys_.log_warnings();
   if (store_->is_durable()) {
     admission_.is_draining = ::access(draining_file(options_.state_dir).c_str(), F_OK) == 0;
     CO_TRY(logs_.open(options_.state_dir + "/logs"));
@@ -229,7 +229,7 @@ Task<Result<>> Bridge::load_keys() {
   };
   CO_TRY_LET(text, co_await blocking(job));
   CO_TRY(keys_.replace(text));
-  keys_.log_doubts();
+  keys_.log_warnings();
   log::info("keys loaded", {{"path", options_.key_file}, {"keys", keys_.size()}});
   co_return {};
 }

@@ -75,10 +75,10 @@ Task<Result<>> Bridge::reload(Duration wait) {
     ~Release() { bridge.release_changes(); }
   } release{*this};
   CO_TRY_LET(candidate, reload::Candidate::start());
-  CO_TRY(co_await candidate->until_it_says(Kind::ready));
+  CO_TRY(co_await candidate->expect_notice(Kind::ready));
   CO_TRY(co_await hold_changes(wait));
   CO_TRY(inheritance_.send(candidate->mailbox(), uploads_.permits()));
-  CO_TRY(co_await candidate->until_it_says(Kind::loaded));
+  CO_TRY(co_await candidate->expect_notice(Kind::loaded));
 
   process_.successor.take_over(candidate->promote());
   finishing_.spawn(server_->retire());

@@ -52,7 +52,7 @@ Task<Resolution> answer(SandboxContext& sandbox, const Question& question) {
       found.code = ns_r_nxdomain;
     }
   } else if (question.type == ns_t_a) {
-    found.addresses.push_back(stand_in_for(*name));
+    found.addresses.push_back(fake_address_for(*name));
   }
   if (is_trusted) sandbox.names.remember(*name, found.addresses);
   co_return found;

@@ -63,7 +63,7 @@ Error as_final(const Error& error) {
   return is_callers ? error : error.with_code(refused_by_agent);
 }
 
-Task<Result<http::Response>> failing_once_silent(Guest& guest) { co_return co_await guest.until_silent(); }
+Task<Result<http::Response>> failing_once_silent(Guest& guest) { co_return co_await guest.until_unresponsive(); }
 
 // Returns the agent's version.
 Task<Result<std::string>> send_init(Guest& guest, const Initialization& request, Duration limit) {

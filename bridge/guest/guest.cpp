@@ -112,7 +112,7 @@ Task<Result<Link>> Guest::dial_once(Duration limit) {
 }
 
 // Retries, since a VMM briefly refuses or drops connections around a snapshot. An unreachable guest gets one try.
-Task<Result<Link>> Guest::dial_patiently() {
+Task<Result<Link>> Guest::dial_with_retries() {
   const TimePoint last_try = Clock::now() + timeout_ / 2;
   for (Duration pause = 5ms;; pause = std::min<Duration>(pause * 2, 200ms)) {
     Result<Link> link = co_await dial_once(timeout_ / 3);
@@ -128,7 +128,7 @@ Task<Result<Link>> Guest::dial_when_unparked() {
   while (true) {
     co_await parking_.until_unparked();
     if (retired_) co_return fail(Code::unavailable, "its connections were reset");
-    std::optional<Result<Link>> link = co_await unless(parking_.until_parked(), dial_patiently());
+    std::optional<Result<Link>> link = co_await unless(parking_.until_parked(), dial_with_retries());
     if (link && !parking_.is_parked()) co_return std::move(*link);
     if (link && *link) (*link)->may_keep_ = false;
   }
@@ -230,7 +230,7 @@ void Guest::note_answer() {
   health_known_at_ = Clock::now();
 }
 
-Task<Error> Guest::until_silent() {
+Task<Error> Guest::until_unresponsive() {
   const Duration interval = timeout_ / 2;
   while (true) {
     co_await sleep_unless_parked(interval);

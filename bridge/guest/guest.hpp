@@ -69,7 +69,7 @@ class Guest : public std::enable_shared_from_this<Guest> {
   Task<Result<>> start_tls(Link& tunnel, std::string server_name);
   // Rebuilds a link from the result of Link::detach in another process.
   Link adopt(Fd socket, const Parkable::State& state);
-  Task<Result<Link>> dial() { return dial_patiently(); }
+  Task<Result<Link>> dial() { return dial_with_retries(); }
   // A new connection on which the agent has answered a POST with 101.
   Task<Result<Link>> upgrade(std::string target, std::string_view protocol, std::string_view token);
 
@@ -82,7 +82,7 @@ class Guest : public std::enable_shared_from_this<Guest> {
 
   // Run this while waiting for a response. A call may legitimately take hours, so this ends only when the agent also
   // fails to respond to /health. All waiters share one probe.
-  Task<Error> until_silent();
+  Task<Error> until_unresponsive();
   void note_answer();
   // Ends the next time that a dial for a client fails after all its retries.
   Task<> until_unreachable() { return failed_dial_.next(); }
@@ -109,7 +109,7 @@ class Guest : public std::enable_shared_from_this<Guest> {
   };
 
   Task<Result<Link>> dial_once(Duration limit);
-  Task<Result<Link>> dial_patiently();
+  Task<Result<Link>> dial_with_retries();
   Task<Result<Link>> dial_when_unparked();
   Task<> sleep_unless_parked(Duration duration);
   // Returns the HTTP status.

@@ -121,7 +121,7 @@ struct Session::Callbacks {
   static int frame_sent(nghttp2_session* raw, const nghttp2_frame* frame, void* data) {
     Session& session = self(data);
     StreamState* stream = session.find(frame->hd.stream_id);
-    if (frame->hd.type == NGHTTP2_RST_STREAM && !stream) session.note_waste();  // it was refused
+    if (frame->hd.type == NGHTTP2_RST_STREAM && !stream) session.count_reset();  // it was refused
     if (frame->hd.type == NGHTTP2_GOAWAY && frame->goaway.last_stream_id == INT32_MAX)
       nghttp2_submit_ping(raw, 0, nullptr);
     const bool is_answer = frame->hd.type == NGHTTP2_HEADERS || frame->hd.type == NGHTTP2_DATA;
@@ -147,7 +147,7 @@ struct Session::Callbacks {
     StreamState& stream = *node.mapped();
     stream.is_closed = true;
     stream.changed.notify();
-    if (!stream.answer_sent && !stream.is_trusted) session.note_waste();
+    if (!stream.answer_sent && !stream.is_trusted) session.count_reset();
     if (session.streams_.lower_bound(id) == session.streams_.end()) session.head_began_.reset();
     return 0;
   }
@@ -191,7 +191,7 @@ struct Session::Callbacks {
       nghttp2_option_set_no_closed_streams(made, 1);
       nghttp2_option_set_max_send_header_block_length(made, 256 << 10);
       nghttp2_option_set_max_continuations(made, 8);
-      // High, since authenticated clients may cancel freely. `note_waste` limits unauthenticated ones.
+      // High, since authenticated clients may cancel freely. `count_reset` limits unauthenticated ones.
       nghttp2_option_set_stream_reset_rate_limit(made, 100'000, 10'000);
       return made;
     }();
@@ -230,11 +230,11 @@ void Session::stop_taking_streams(std::uint32_t error_code) {
   nghttp2_submit_goaway(session_, 0, nghttp2_session_get_last_proc_stream_id(session_), error_code, nullptr, 0);
 }
 
-void Session::note_waste() {
+void Session::count_reset() {
   const TimePoint now = Clock::now();
-  waste_paid_until_ = std::max(waste_paid_until_, now) + waste_interval;
+  reset_budget_until_ = std::max(reset_budget_until_, now) + waste_interval;
   // Open streams continue, since behind a load balancer they may belong to other clients.
-  if (waste_paid_until_ > now + most_streams * waste_interval) stop_taking_streams(NGHTTP2_ENHANCE_YOUR_CALM);
+  if (reset_budget_until_ > now + most_streams * waste_interval) stop_taking_streams(NGHTTP2_ENHANCE_YOUR_CALM);
 }
 
 void Session::receive(std::string_view bytes) {

@@ -74,7 +74,7 @@ class Session {
   StreamState* find(std::int32_t id) const;
   void refuse(std::string_view reason);
   void stop_taking_streams(std::uint32_t error_code);
-  void note_waste();
+  void count_reset();
 
   std::size_t head_limit_;
   std::size_t allocated_ = 0;
@@ -84,7 +84,7 @@ class Session {
   std::optional<TimePoint> head_began_;
   std::size_t head_bytes_ = 0;
   std::size_t new_heads_bytes_ = 0;
-  TimePoint waste_paid_until_;
+  TimePoint reset_budget_until_;
   bool takes_streams_ = true;
   bool is_refused_ = false;
   bool is_broken_ = false;

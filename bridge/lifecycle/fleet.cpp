@@ -49,7 +49,7 @@ Result<> Fleet::recover() {
     // Stagger the health checks, or all guests would be probed at the same instant in every round.
     timers_.spawn(watch(sandbox, Clock::now() - static_cast<std::int64_t>(sandboxes_.size()) * health_check_stagger %
                                                     options_.guest_timeout));
-    if (sandbox->needs_recovery()) (void)parts_.operations.start(attend(sandbox));
+    if (sandbox->needs_recovery()) (void)parts_.operations.start(recover_or_expire(sandbox));
   }
   parts_.commands.follow_in_turn(std::move(endpoints));
   release_memory_soon();
@@ -65,7 +65,7 @@ Task<> Fleet::close() {
     if (sandbox->record().visible()) {
       (void)parts_.operations.start(apply(id, request::Kill()));
     } else {
-      (void)parts_.operations.start(attend(sandbox));
+      (void)parts_.operations.start(recover_or_expire(sandbox));
     }
   }
   co_await parts_.operations.until_idle();

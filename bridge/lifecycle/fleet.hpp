@@ -91,8 +91,8 @@ class Fleet {
   void keep_unconfirmed_token(const std::string& id, const std::string& address, const std::string& token);
 
   // In fleet_run.cpp.
-  Task<Result<>> run(const Held& held, const Request& request, Duration patience);
-  Task<Result<>> run_steps(const Held& held, const Request& request, Duration patience);
+  Task<Result<>> run(const Held& held, const Request& request, Duration agent_timeout);
+  Task<Result<>> run_steps(const Held& held, const Request& request, Duration agent_timeout);
   Task<Result<>> prepare(Sandbox& sandbox, const Request& request);
   Task<Result<>> resize(Sandbox& sandbox, const MachineSize& size);
   void recount(Sandbox& sandbox);
@@ -101,10 +101,10 @@ class Fleet {
   void forget(Sandbox& sandbox);
 
   // In fleet_watch.cpp.
-  Task<> watch(SandboxPtr sandbox, TimePoint last_look);
-  Task<Throttle::Slot> until_suspect(SandboxPtr sandbox, TimePoint& last_look);
+  Task<> watch(SandboxPtr sandbox, TimePoint last_check);
+  Task<Throttle::Slot> until_inspection_due(SandboxPtr sandbox, TimePoint& last_check);
   Task<Result<>> reconcile(std::string id, Throttle::Slot slot);
-  Task<Result<>> attend(SandboxPtr sandbox);
+  Task<Result<>> recover_or_expire(SandboxPtr sandbox);
 
   FleetParts parts_;
   FleetOptions options_;

@@ -86,14 +86,14 @@ Task<Result<>> Fleet::prepare(Sandbox& sandbox, const Request& request) {
   co_return {};
 }
 
-Task<Result<>> Fleet::run(const Held& held, const Request& request, Duration patience) {
+Task<Result<>> Fleet::run(const Held& held, const Request& request, Duration agent_timeout) {
   CO_TRY(co_await prepare(*held.sandbox, request));
-  Result<> outcome = co_await run_steps(held, request, patience);
+  Result<> outcome = co_await run_steps(held, request, agent_timeout);
   if (is_current(held.sandbox)) recount(*held.sandbox);
   co_return std::move(outcome);
 }
 
-Task<Result<>> Fleet::run_steps(const Held& held, const Request& request, Duration patience) {
+Task<Result<>> Fleet::run_steps(const Held& held, const Request& request, Duration agent_timeout) {
   Sandbox& sandbox = *held.sandbox;
   CO_TRY_LET(transition, decide(sandbox.record(), request, Timestamp::now()));
   const Result<> begun = co_await commit(held.sandbox, transition);
@@ -106,7 +106,7 @@ Task<Result<>> Fleet::run_steps(const Held& held, const Request& request, Durati
   while (transition.act) {
     // An agent that was just running gets a shorter timeout than one that is booting.
     const bool is_repair = sandbox.record().reachable() && !sandbox.record().intent.proposal;
-    const Duration limit = is_repair ? std::min(patience, options_.guest_timeout) : patience;
+    const Duration limit = is_repair ? std::min(agent_timeout, options_.guest_timeout) : agent_timeout;
     Outcome outcome = co_await steps_.perform(sandbox, limit);
     // The guest may be larger than was expected.
     if (const auto* guest = std::get_if<Launched>(&outcome); guest && sandbox.record().state == State::starting) {

@@ -28,9 +28,9 @@ Task<Result<Outcome>> initialized(Task<Result<AgentReport>> call, Event& ended) 
 
 }  // namespace
 
-Task<Outcome> Steps::perform(const Sandbox& sandbox, Duration patience) {
+Task<Outcome> Steps::perform(const Sandbox& sandbox, Duration agent_timeout) {
   try {
-    Result<Outcome> outcome = co_await attempt(sandbox, patience);
+    Result<Outcome> outcome = co_await attempt(sandbox, agent_timeout);
     if (!outcome) co_return outcome.error();
     co_return std::move(*outcome);
   } catch (const std::exception& exception) {
@@ -38,12 +38,12 @@ Task<Outcome> Steps::perform(const Sandbox& sandbox, Duration patience) {
   }
 }
 
-Task<Result<Outcome>> Steps::attempt(const Sandbox& sandbox, Duration patience) {
+Task<Result<Outcome>> Steps::attempt(const Sandbox& sandbox, Duration agent_timeout) {
   const SandboxRecord& record = sandbox.record();
   switch (record.intent.step) {
     case Step::create: return outcome_of(machines_.create(record));
     case Step::initialize:
-    case Step::reregister: return initialize(sandbox, patience);
+    case Step::reregister: return initialize(sandbox, agent_timeout);
     case Step::pause:
     case Step::expire: return pause(sandbox);
     case Step::resume: return outcome_of(machines_.resume(record));
@@ -59,7 +59,7 @@ Task<Result<Outcome>> Steps::attempt(const Sandbox& sandbox, Duration patience) 
 }
 
 // While waiting for the agent, polls the launcher to detect that the guest has exited.
-Task<Result<Outcome>> Steps::initialize(const Sandbox& sandbox, Duration patience) {
+Task<Result<Outcome>> Steps::initialize(const Sandbox& sandbox, Duration agent_timeout) {
   const SandboxRecord& record = sandbox.record();
   const SandboxRecord& subject = record.intent.proposal ? *record.intent.proposal : record;
   std::shared_ptr<Guest> guest = sandbox.endpoint()->guest();
@@ -82,7 +82,7 @@ Task<Result<Outcome>> Steps::initialize(const Sandbox& sandbox, Duration patienc
                                concerns_mounts ? std::optional(mounts) : std::nullopt,
                                is_new && !mounts.empty()};
   Event ended;
-  Task<Result<Outcome>> call = initialized(agents_.initialize(*guest, request, patience), ended);
+  Task<Result<Outcome>> call = initialized(agents_.initialize(*guest, request, agent_timeout), ended);
   call.start();
   const TimePoint start = Clock::now();
   while (record.launched && !record.intent.proposal && !call.done()) {

@@ -26,7 +26,7 @@ bool is_outdated(const SandboxRecord& guest, const std::vector<TemplateInfo>& te
 
 void WarmPools::start(const PoolSizes& sizes) {
   for (const auto& [name, size] : sizes) upkeep_.spawn(keep_full(name, size));
-  if (!sizes.empty()) upkeep_.spawn(keep_sound());
+  if (!sizes.empty()) upkeep_.spawn(replace_unhealthy_guests());
 }
 
 Task<> WarmPools::close() {
@@ -98,7 +98,7 @@ Task<> WarmPools::keep_full(std::string name, std::size_t size) {
   }
 }
 
-Task<> WarmPools::keep_sound() {
+Task<> WarmPools::replace_unhealthy_guests() {
   while (true) {
     co_await sleep_for(interval_);
     const auto templates = co_await parts_.operations.start(parts_.machines.templates());

@@ -38,7 +38,7 @@ class WarmPools {
   // Returns null unless the template's pool has a guest of the requested size.
   Pool* pool_for(const SandboxRecord& record);
   Task<> keep_full(std::string name, std::size_t size);
-  Task<> keep_sound();
+  Task<> replace_unhealthy_guests();
   void discard(Pool& pool, const SandboxPtr& guest, std::string_view reason);
 
   Fleet& fleet_;

@@ -58,8 +58,8 @@ std::shared_ptr<CommandCollector::Followed> CommandCollector::start_following(co
 void CommandCollector::follow(const EndpointPtr& sandbox) {
   sandbox->may_have_run_commands = true;
   const std::shared_ptr<Followed> followed = start_following(sandbox);
-  followed->has_news = true;
-  followed->news.notify();
+  followed->may_have_entries = true;
+  followed->activity.notify();
 }
 
 void CommandCollector::follow_in_turn(std::vector<EndpointPtr> sandboxes) {
@@ -75,12 +75,12 @@ void CommandCollector::follow_in_turn(std::vector<EndpointPtr> sandboxes) {
 
 Task<> CommandCollector::keep_collecting(EndpointPtr sandbox, std::shared_ptr<Followed> followed) {
   for (Duration pause = shortest_pause; sandbox->guest(); pause = std::min(pause * 2, longest_pause)) {
-    if (!followed->has_news) co_await within(pause, followed->news.next());
-    if (followed->has_news) pause = shortest_pause;
+    if (!followed->may_have_entries) co_await within(pause, followed->activity.next());
+    if (followed->may_have_entries) pause = shortest_pause;
     co_await sleep_for(shortest_pause);
-    followed->has_news = false;
+    followed->may_have_entries = false;
     const bool is_busy = co_await fetch(*sandbox, *followed);
-    if (!is_busy && !followed->has_news) break;
+    if (!is_busy && !followed->may_have_entries) break;
   }
   followed_.erase(sandbox.get());
 }

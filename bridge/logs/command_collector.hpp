@@ -23,8 +23,8 @@ class CommandCollector {
 
  private:
   struct Followed {
-    bool has_news = true;
-    Event news;
+    bool may_have_entries = true;
+    Event activity;
     Mutex asking;
   };
 

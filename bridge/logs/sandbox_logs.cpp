@@ -80,7 +80,7 @@ void SandboxLogs::set_size(Log& log, std::size_t size) {
 }
 
 void SandboxLogs::drop(Logs::iterator log) {
-  if (!directory_.empty()) doomed_paths_.push_back(path_of(*log));
+  if (!directory_.empty()) paths_to_remove_.push_back(path_of(*log));
   set_size(*log, 0);
   unwritten_ids_.erase(log->sandbox_id);
   by_id_.erase(log->sandbox_id);
@@ -116,7 +116,7 @@ void SandboxLogs::write_soon() {
 }
 
 Task<> SandboxLogs::keep_writing() {
-  while (!is_suspended_ && (!unwritten_ids_.empty() || !doomed_paths_.empty())) {
+  while (!is_suspended_ && (!unwritten_ids_.empty() || !paths_to_remove_.empty())) {
     co_await sleep_for(batch_time);
     const Mutex::Lock turn = co_await writing_.lock();
     if (!is_suspended_) co_await flush();
@@ -131,7 +131,7 @@ Task<> SandboxLogs::flush() {
     appends.push_back({id, path_of(log)});
     appends.back().text.swap(log.unwritten);
   }
-  auto job = [to_remove = std::exchange(doomed_paths_, {}), batch = std::move(appends)]() mutable {
+  auto job = [to_remove = std::exchange(paths_to_remove_, {}), batch = std::move(appends)]() mutable {
     for (const std::string& path : to_remove) ::unlink(path.c_str());
     for (Append& append : batch) {
       if (const Result<> done = perform(append); !done)

@@ -66,7 +66,7 @@ class SandboxLogs {
   std::map<std::string, Logs::iterator, std::less<>> by_id_;
   std::size_t bytes_ = 0;
   std::set<std::string> unwritten_ids_;
-  std::vector<std::string> doomed_paths_;
+  std::vector<std::string> paths_to_remove_;
   bool is_suspended_ = false;
   Mutex writing_;
   TaskGroup writer_;

@@ -94,7 +94,7 @@ std::string render_metrics(const Gauges& gauges) {
   counter(out, "bytes_to_guests_total", "Body bytes relayed to guests.", all.bytes_to_guests);
   counter(out, "bytes_from_guests_total", "Body bytes relayed from guests.", all.bytes_from_guests);
   counter(out, "expirations_total", "Sandboxes ended or paused by a timeout.", all.expirations);
-  counter(out, "unusable_state_files_total", "State files that could not be loaded.", all.unusable_state_files);
+  counter(out, "unusable_state_files_total", "Failed attempts to load a state file.", all.unusable_state_files);
   render_egress(out, all);
 
   describe(out, "answer_seconds", "histogram", "From a request's head to the head of the guest's answer.");

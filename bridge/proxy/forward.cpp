@@ -127,7 +127,7 @@ class GuestUpstream final : public Upstream {
   Stream& upgrade() override { return link_.upgrade(); }
 
  private:
-  Task<Result<http::ResponseHead>> failure_on_silence() { co_return co_await guest_.until_silent(); }
+  Task<Result<http::ResponseHead>> failure_on_silence() { co_return co_await guest_.until_unresponsive(); }
 
   Guest& guest_;
   Link& link_;

@@ -164,7 +164,7 @@ Task<> Proxy::serve(http::Exchange& exchange, const Destination& destination) co
 
   Task<> cut_off = guest->until_cut_off();
   if (visiting) cut_off = first_of(std::move(cut_off), sandbox->until_private());
-  const Passage passage{*sandbox, caller, visiting};
+  const ProxiedRequest passage{*sandbox, caller, visiting};
   const auto outcome = co_await unless(std::move(cut_off), pass_on(exchange, destination, passage, *guest));
   if (outcome && *outcome) co_return;
   if (!sandbox->guest()) co_return refuse(exchange, destination, 502, not_found);
@@ -180,7 +180,7 @@ Endpoint::Caller Proxy::classify(bool authenticated, bool visiting) const {
   return visiting && options_.visits_are_use ? Endpoint::Caller::visitor : Endpoint::Caller::unauthenticated;
 }
 
-Task<Result<>> Proxy::pass_on(http::Exchange& exchange, const Destination& destination, const Passage& passage,
+Task<Result<>> Proxy::pass_on(http::Exchange& exchange, const Destination& destination, const ProxiedRequest& passage,
                               Guest& guest) const {
   const Access& access = passage.sandbox.access();
   CO_TRY_LET(way_in, co_await reach(guest, destination.port, access));
@@ -197,7 +197,7 @@ Task<Result<>> Proxy::pass_on(http::Exchange& exchange, const Destination& desti
     std::string server_name(http::host_without_port(head.headers.get("Host")));
     CO_TRY(co_await guest.start_tls(link, std::move(server_name)));
   }
-  Task<> beside = options_.accompany(passage, link);
+  Task<> beside = options_.run_alongside(passage, link);
   beside.start();
   co_return co_await forward(exchange, std::move(head), destination.by, guest, link);
 }

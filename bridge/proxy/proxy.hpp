@@ -12,7 +12,7 @@
 namespace envd::bridge {
 
 // A request that has been let through to a guest.
-struct Passage {
+struct ProxiedRequest {
   const Endpoint& sandbox;
   Endpoint::Caller caller;
   bool is_visit;  // an unauthenticated request to a public port, aborted if the port becomes private
@@ -26,7 +26,7 @@ struct ProxyOptions {
   // Resumes a paused sandbox that has auto-resume enabled.
   std::function<Task<Result<>>(std::string id)> wake;
   // Runs alongside each request that has reached a guest, and never returns.
-  std::function<Task<>(const Passage&, Link&)> accompany = [](const Passage&, Link&) { return forever(); };
+  std::function<Task<>(const ProxiedRequest&, Link&)> run_alongside = [](const ProxiedRequest&, Link&) { return forever(); };
 };
 
 // Sends an error in the form that SDKs expect for sandbox traffic, or aborts a response that has already begun.
@@ -44,7 +44,7 @@ class Proxy {
 
  private:
   Endpoint::Caller classify(bool authenticated, bool visiting) const;
-  Task<Result<>> pass_on(http::Exchange& exchange, const Destination& destination, const Passage& passage,
+  Task<Result<>> pass_on(http::Exchange& exchange, const Destination& destination, const ProxiedRequest& passage,
                          Guest& guest) const;
 
   const Registry& registry_;

@@ -37,7 +37,7 @@ Result<std::unique_ptr<Candidate>> Candidate::start() {
   return std::make_unique<Candidate>(pid, std::move(ends[0]));
 }
 
-Task<Result<>> Candidate::until_it_says(Notice::Kind kind) {
+Task<Result<>> Candidate::expect_notice(Notice::Kind kind) {
   Notice notice;
   const auto received = co_await within(longest_step, mailbox_->receive(notice));
   if (!received)

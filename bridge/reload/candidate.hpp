@@ -16,7 +16,7 @@ class Candidate {
 
   Mailbox& mailbox() { return *mailbox_; }
   // Waits for a notice of this kind. Fails with the new process's own error, if it sends one.
-  Task<Result<>> until_it_says(Notice::Kind kind);
+  Task<Result<>> expect_notice(Notice::Kind kind);
   // Releases the process so that it keeps running, and returns the channel to it.
   std::unique_ptr<Mailbox> promote();
 

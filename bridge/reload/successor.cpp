@@ -18,7 +18,7 @@ void Successor::take_over(std::unique_ptr<Mailbox> mailbox) {
   took_over_.notify();
 }
 
-Task<> Successor::hand_over_in_time(const Passage& passage, Link& link) {
+Task<> Successor::hand_over_on_reload(const ProxiedRequest& passage, Link& link) {
   co_await until_taken_over();
   // If no descriptors are left, the request continues in this process, and the successor does not track it.
   if (auto ends = socket_pair(SOCK_STREAM)) {

@@ -20,7 +20,7 @@ class Successor {
   void take_over(std::unique_ptr<Mailbox> mailbox);
 
   // Runs alongside an open request, and hands its guest socket to the successor if a reload happens.
-  Task<> hand_over_in_time(const Passage& passage, Link& link);
+  Task<> hand_over_on_reload(const ProxiedRequest& passage, Link& link);
 
   // The methods below are valid only after `take_over`.
   Mailbox& mailbox() { return *mailbox_; }

@@ -154,7 +154,7 @@ Result<> Keys::replace(std::string_view text) {
   return {};
 }
 
-void Keys::log_doubts() const {
+void Keys::log_warnings() const {
   if (has_short_key_ && size() > 1) log::warn("a key is short enough to be guessed", {{"least", shortest_good_key}});
   for (const auto& [name, team] : settings_) {
     const auto is_its = [&wanted = name](const auto& entry) { return entry.second == wanted; };

@@ -19,7 +19,7 @@ class Keys {
   Result<> replace(std::string_view text);
 
   // Warns of settings that are valid but probably mistakes.
-  void log_doubts() const;
+  void log_warnings() const;
 
   // Returns nullopt for a key that is not in the file.
   std::optional<Team> team_with(std::string_view key) const;

@@ -43,7 +43,7 @@ class Shell final : public Command {
     if (has_terminal) session_.on_signal = OnSignal::hang_up;
     if (!name_.empty()) {
       session_.on_signal = OnSignal::leave;
-      session_.way_back = "envd shell --name " + shell_quote(name_);
+      session_.reattach_command = "envd shell --name " + shell_quote(name_);
       CO_TRY_LET(running, co_await find_running(invocation.remote, name_));
       if (running) co_return co_await reattach(invocation, *running);
     }

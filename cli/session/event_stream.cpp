@@ -34,11 +34,11 @@ bool is_link_failure(const Error& error) {
   return (error.status >= 502 && error.status <= 504) || error.status == 409 || error.code == Code::aborted;
 }
 
-EventStream::EventStream(Remote& remote, Subject subject, Duration patience)
+EventStream::EventStream(Remote& remote, Subject subject, Duration reconnect_timeout)
     : remote_(remote),
       subject_(std::move(subject)),
-      patience_(patience),
-      longest_silence_(patience > 0s ? std::clamp(patience, shortest_silence, usual_silence) : usual_silence) {
+      reconnect_timeout_(reconnect_timeout),
+      longest_silence_(reconnect_timeout > 0s ? std::clamp(reconnect_timeout, shortest_silence, usual_silence) : usual_silence) {
   if (auto* start = std::get_if<msg::StartRequest>(&subject_)) start->request_id = random_id(26);
 }
 
@@ -79,15 +79,15 @@ Task<Result<>> EventStream::recover(Error cause) {
   if (!has_dialled_ || is_first_answer || !is_link_failure(cause)) co_return cause;
   if (!down_since_) {
     down_since_ = Clock::now();
-    if (patience_ > 0s) co_return {};  // retry at once: the agent holds limited output with no reader
+    if (reconnect_timeout_ > 0s) co_return {};  // retry at once: the agent holds limited output with no reader
   }
   const Duration down_for = Clock::now() - *down_since_;
-  if (down_for >= (pid_ == 0 ? std::min(patience_, reconnect_timeout_before_start) : patience_)) {
+  if (down_for >= (pid_ == 0 ? std::min(reconnect_timeout_, reconnect_timeout_before_start) : reconnect_timeout_)) {
     co_return cause.with_context("lost the link to the agent");
   }
   // Warn only on a terminal: a program would take our stderr for the command's.
   if (down_for > 1s && is_terminal(STDERR_FILENO) && !std::exchange(has_warned_, true)) {
-    note(fmt::format("[envd: the link is down; trying for {}]", format_age(patience_)));
+    note(fmt::format("[envd: the link is down; trying for {}]", format_age(reconnect_timeout_)));
   }
   co_await sleep_for(std::clamp<Duration>(down_for / 2, 20ms, 500ms));
   co_return {};

@@ -21,8 +21,8 @@ bool is_link_failure(const Error& error);
 
 class EventStream {
  public:
-  // Gives up once the link has been down for `patience`.
-  EventStream(Remote& remote, Subject subject, Duration patience);
+  // Gives up once the link has been down for `reconnect_timeout`.
+  EventStream(Remote& remote, Subject subject, Duration reconnect_timeout);
 
   // One `start`, then `data` and `gap` in order with nothing repeated, then `end`.
   Task<Result<msg::ProcessEvent>> next();
@@ -42,7 +42,7 @@ class EventStream {
 
   Remote& remote_;
   Subject subject_;
-  Duration patience_;
+  Duration reconnect_timeout_;
   Duration longest_silence_;
 
   Connection connection_;

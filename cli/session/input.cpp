@@ -98,7 +98,7 @@ Task<Result<>> InputPump::deliver(std::string_view method, MessageRef request) {
     }
     if (*outcome || !is_link_failure(outcome->error())) co_return *outcome;
     if (!failing_since) failing_since = Clock::now();
-    if (Clock::now() - *failing_since >= patience_) co_return *outcome;
+    if (Clock::now() - *failing_since >= reconnect_timeout_) co_return *outcome;
     co_await sleep_for(50ms);
   }
 }

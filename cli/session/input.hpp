@@ -11,8 +11,8 @@ namespace envd::cli {
 
 class InputPump {
  public:
-  InputPump(Remote& remote, EventStream& events, Duration patience)
-      : remote_(remote), events_(events), patience_(patience) {}
+  InputPump(Remote& remote, EventStream& events, Duration reconnect_timeout)
+      : remote_(remote), events_(events), reconnect_timeout_(reconnect_timeout) {}
 
   // Call once the command has started. Returns only when `detach_key` is typed, or input is lost.
   Task<Result<>> run(bool to_terminal, std::optional<DetachKey> detach_key);
@@ -25,7 +25,7 @@ class InputPump {
 
   Remote& remote_;
   EventStream& events_;
-  Duration patience_;
+  Duration reconnect_timeout_;
 
   // Reading runs ahead of sending, up to a bound, so that the detach key works while the link is down.
   std::string unsent_;

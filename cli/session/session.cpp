@@ -111,14 +111,14 @@ class Session {
 
   Error explain(const Error& error) {
     if (events_.pid() == 0) return error;
-    if (is_link_failure(error)) invocation_.advice = "The command may still be running. Return with: " + way_back();
+    if (is_link_failure(error)) invocation_.advice = "The command may still be running. Return with: " + reattach_command();
     if (error.code != Code::not_found) return error;
     invocation_.advice = "The agent may have been restarted. Check what the command did before running it again.";
     return error.with_context("the rest of the output and the exit code were lost");
   }
 
-  std::string way_back() const {
-    return options_.way_back.empty() ? fmt::format("envd attach {}", events_.pid()) : options_.way_back;
+  std::string reattach_command() const {
+    return options_.reattach_command.empty() ? fmt::format("envd attach {}", events_.pid()) : options_.reattach_command;
   }
 
   Exit forward_input() {
@@ -128,7 +128,7 @@ class Session {
     if (terminal_.is_raw()) key = options_.detach_key;
     const Result<> outcome = co_await input_.run(has_terminal_, key);
     if (outcome) {
-      exit_message_ = "detached; return with: " + way_back();
+      exit_message_ = "detached; return with: " + reattach_command();
       co_return 0;
     }
     // Leave the command's stdin open, or it would take truncated input for complete.

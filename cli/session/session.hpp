@@ -25,7 +25,7 @@ struct SessionOptions {
   bool stops_after_replay = false;
   Duration reconnect = 30s;
   DetachKey detach_key;
-  std::string way_back;  // the command line to reattach with, if not `envd attach PID`
+  std::string reattach_command;  // the command line to reattach with, if not `envd attach PID`
 };
 
 // Returns our exit code. The terminal is restored however this ends.

@@ -44,7 +44,7 @@ class CachedNodes {
   std::vector<std::uint64_t> ids() const;
 
   // Marks every node as unconfirmed: the server may no longer know it.
-  void doubt_all() { ++epoch_; }
+  void mark_all_unconfirmed() { ++epoch_; }
   // The mount_confirm requests for this node and its unconfirmed ancestors, innermost first. Each is returned once.
   std::vector<std::string> confirm(std::uint64_t id);
 

@@ -59,12 +59,12 @@ void Relay::run() {
   std::unique_lock working(working_);
   for (TimePoint before = Clock::now();;) {
     const bool has_room = queued_bytes_ < most_queued_bytes || silence_ >= timeout_;
-    const bool can_send = stream_.has_spoken && !unsent_.empty();
+    const bool can_send = stream_.has_received_frame && !unsent_.empty();
     const bool is_waiting = !unsent_.empty() || !unanswered_.empty();
     std::array<pollfd, 3> events{{{device_.get(), static_cast<short>(has_room ? POLLIN : 0)},
                                   {stream_.socket.get(), static_cast<short>(can_send ? POLLIN | POLLOUT : POLLIN)},
                                   {doorbell_.get(), POLLIN}}};
-    const bool is_refreshing = stream_.has_spoken && (has_unconfirmed_ || stream_.gate_opens_by != TimePoint());
+    const bool is_refreshing = stream_.has_received_frame && (has_unconfirmed_ || stream_.gate_opens_by != TimePoint());
     const bool may_sleep = !is_waiting && !is_refreshing && buffer_.size() == 0;
     const int poll_timeout_ms = may_sleep ? -1 : static_cast<int>(to_millis(is_refreshing ? tick_in_refresh : tick));
     working.unlock();
@@ -88,9 +88,9 @@ void Relay::run() {
       stream_ = std::exchange(offered_, {});
       silence_ = {};
     }
-    if (is_refreshing && stream_.has_spoken) finish_refresh(events[0].revents == 0);
-    if (silence_ >= timeout_) give_up();
-    if (stream_.has_spoken && !send()) detach(false);
+    if (is_refreshing && stream_.has_received_frame) finish_refresh(events[0].revents == 0);
+    if (silence_ >= timeout_) fail_pending_requests();
+    if (stream_.has_received_frame && !send()) detach(false);
   }
   stream_ = {};
   notifier_.stop();
@@ -172,7 +172,7 @@ Result<> Relay::receive() {
     TRY_LET(frame, stream_.frames.next(stream_.socket.get()));
     if (!frame) return {};
     silence_ = {};
-    if (!std::exchange(stream_.has_spoken, true)) {
+    if (!std::exchange(stream_.has_received_frame, true)) {
       enqueue(stream_.hello, true);
       stream_.gate_opens_by = Clock::now() + longest_at_gate;
     }
@@ -204,7 +204,7 @@ void Relay::deliver(std::string_view answer) {
 }
 
 void Relay::refresh() {
-  nodes_.doubt_all();
+  nodes_.mark_all_unconfirmed();
   notifier_.drop_all(nodes_.ids());
   has_unconfirmed_ = true;
 }
@@ -250,7 +250,7 @@ void Relay::detach(bool was_orderly) {
 }
 
 // Fails all pending requests with EIO. Until the host responds again, new ones fail at once.
-void Relay::give_up() {
+void Relay::fail_pending_requests() {
   const auto fail_caller = [this](const std::string& request) {
     if (!has_caller(request)) return false;
     fail_request(device_.get(), header_of(request).unique, EIO);

@@ -32,7 +32,7 @@ class Relay {
     Duration timeout{};
     int socket = -1;
     std::string hello, received;
-    bool has_spoken = false;
+    bool has_received_frame = false;
     TimePoint gate_opens_by;
     std::size_t sent = 0;
     std::vector<std::string> kept;
@@ -43,7 +43,7 @@ class Relay {
     Duration silence{};
     void describe(Fields& f) {
       f.add(1, "device", device).add(2, "timeout", timeout).add(3, "socket", socket).bytes(4, "hello", hello);
-      f.bytes(5, "received", received).add(6, "has_spoken", has_spoken).add(7, "gate_opens_by", gate_opens_by);
+      f.bytes(5, "received", received).add(6, "has_spoken", has_received_frame).add(7, "gate_opens_by", gate_opens_by);
       f.add(8, "sent", sent).bytes(9, "kept", kept).add(10, "nodes", nodes).add(11, "has_unconfirmed", has_unconfirmed);
       f.bytes(12, "at_gate", at_gate).bytes(13, "unsent", unsent).bytes(14, "unanswered", unanswered);
       f.add(15, "queued_bytes", queued_bytes).add(16, "silence", silence);
@@ -67,7 +67,7 @@ class Relay {
     Fd socket;
     std::string hello;
     MountFrames frames{16};
-    bool has_spoken = false;
+    bool has_received_frame = false;
     TimePoint gate_opens_by{};
     std::size_t sent = 0;  // bytes already sent of the first request in `unsent_`
     std::deque<std::string> kept;
@@ -86,7 +86,7 @@ class Relay {
   void finish_refresh(bool device_is_empty);
   void open_gate();
   void detach(bool was_orderly);
-  void give_up();
+  void fail_pending_requests();
 
   Fd device_;
   Fd doorbell_;

@@ -31,7 +31,7 @@ Result<Relay::State> Relay::save() {
                .socket = handover::keep(stream_.socket.get()),
                .hello = stream_.hello,
                .received = std::string(stream_.frames.unread()),
-               .has_spoken = stream_.has_spoken,
+               .has_received_frame = stream_.has_received_frame,
                .gate_opens_by = stream_.gate_opens_by,
                .sent = stream_.sent,
                .kept = {stream_.kept.begin(), stream_.kept.end()},
@@ -48,7 +48,7 @@ Result<std::shared_ptr<Relay>> Relay::adopt(const State& state, std::string path
   TRY_LET(relay, create(handover::take(state.device), std::move(path), state.timeout));
   relay->stream_ = {.socket = handover::take(state.socket),
                     .hello = state.hello,
-                    .has_spoken = state.has_spoken,
+                    .has_received_frame = state.has_received_frame,
                     .gate_opens_by = state.gate_opens_by,
                     .sent = state.sent,
                     .kept = {state.kept.begin(), state.kept.end()}};

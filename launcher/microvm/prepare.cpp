@@ -33,7 +33,7 @@ Task<Result<http::Response>> ask(const AgentAccess& agent, std::string method, s
 }
 
 Task<Result<>> post(const AgentAccess& agent, std::string target, std::string body) {
-  const auto answer = co_await ask(agent, "POST", target, std::move(body), patience);
+  const auto answer = co_await ask(agent, "POST", target, std::move(body), step_timeout);
   if (!answer) co_return fail(Code::internal, "the agent did not answer {}: {}", target, answer.error().message);
   if (answer->head.status / 100 == 2) co_return {};
   co_return fail(Code::internal, "the agent refused {} with {}: {}", target, answer->head.status,
@@ -70,7 +70,7 @@ class Command {
   // Gives whether it succeeded.
   Task<Result<bool>> run() {
     CO_TRY_LET(address, Address::parse(agent_.address));
-    CO_TRY_LET(client, co_await http::Client::open(std::move(address), patience));
+    CO_TRY_LET(client, co_await http::Client::open(std::move(address), step_timeout));
     http::Headers headers;
     headers.set("X-Access-Token", agent_.token);
     headers.set("Authorization", "Basic " + to_base64(description_.start_user + ":"));
@@ -149,7 +149,7 @@ Task<Result<>> until_ready(const Template& description, const Command& start, Co
 Task<Result<>> prepare(const Vmm& vmm, const AgentAccess& agent, const Template& description,
                        const std::string& egress_certificate) {
   const std::chrono::seconds limit(description.ready_timeout);
-  const auto serving = co_await within(std::max(limit, patience), until_serving(vmm, agent));
+  const auto serving = co_await within(std::max(limit, step_timeout), until_serving(vmm, agent));
   if (!serving)
     co_return with_console(Error(Code::internal, "the guest's agent did not come up"),
                            console_tail(vmm.directory(), false));

@@ -46,7 +46,7 @@ void Connection::host_stopped_receiving() {
   if (phase_ == Phase::requested) host_shutdown_ = shut_both;
 }
 
-std::optional<Op> Connection::owed() const {
+std::optional<Op> Connection::pending_control_op() const {
   switch (phase_) {
     case Phase::dialing: return Op::request;
     case Phase::responding: return Op::response;

@@ -45,10 +45,10 @@ class Connection {
   void forget() { phase_ = Phase::closed; }
 
   // The control packet that is due to be sent to the guest, if any.
-  std::optional<Op> owed() const;
+  std::optional<Op> pending_control_op() const;
   // How many bytes of data the guest can take now.
   std::uint32_t credit() const;
-  // Makes the header of the `owed` packet, or of data within the credit, and counts it as sent.
+  // Makes the header of the `pending_control_op` packet, or of data within the credit, and counts it as sent.
   Packet send(Op op, std::uint32_t length = 0);
 
   Ports ports() const { return ports_; }

@@ -152,7 +152,7 @@ std::optional<Packet> Multiplexer::to_guest(const Buffers& room) {
 
 std::optional<Packet> Multiplexer::next_packet(Stream& stream, const Buffers& room) {
   Connection& connection = *stream.connection;
-  if (const auto op = connection.owed()) return connection.send(*op);
+  if (const auto op = connection.pending_control_op()) return connection.send(*op);
   const std::size_t length = stream.socket.read(room.slice(0, connection.credit()));
   if (length == 0) return std::nullopt;
   return connection.send(Op::data, length);
@@ -182,7 +182,7 @@ void Multiplexer::settle(Stream& stream) {
   if (!connection.guest_may_send() && socket.backlog() == 0) socket.end_output();
 
   const bool is_dial = connection.phase() == Phase::dialing;
-  const bool has_packet = connection.owed() || (connection.credit() > 0 && socket.may_have_input());
+  const bool has_packet = connection.pending_control_op() || (connection.credit() > 0 && socket.may_have_input());
   set_membership(dials_, stream.id, is_dial);
   set_membership(ready_, stream.id, has_packet && !is_dial);
 }

@@ -190,7 +190,7 @@ Task<> Server::run(std::unique_ptr<Stream> stream, Peer peer, bool is_on_spare, 
     connection.is_on_spare = is_on_spare;
     Task<> ousted = connection.standing.caller.until_dropped();
     if (is_on_spare) ousted = first_of(std::move(ousted), connection.until_spare_is_wanted());
-    Task<> serving = saved ? resume(connection, std::move(*saved)) : converse(connection);
+    Task<> serving = saved ? resume(connection, std::move(*saved)) : exchange_messages(connection);
     saved.reset();
     co_await unless(std::move(ousted), std::move(serving));
   }
@@ -198,12 +198,12 @@ Task<> Server::run(std::unique_ptr<Stream> stream, Peer peer, bool is_on_spare, 
   release_memory_soon();
 }
 
-Result<std::vector<SavedConnection>> Server::save(bool waits_for_anyone) const {
+Result<std::vector<SavedConnection>> Server::save(bool waits_for_unauthenticated) const {
   std::vector<SavedConnection> all;
   for (const Connection* connection : open_) {
     auto saved = connection->save();
     if (saved) all.push_back(std::move(*saved));
-    if (!saved && (waits_for_anyone || connection->standing.caller.is_trusted())) return saved.error();
+    if (!saved && (waits_for_unauthenticated || connection->standing.caller.is_trusted())) return saved.error();
   }
   return all;
 }
@@ -225,11 +225,11 @@ Task<> Server::resume(Connection& connection, SavedConnection saved) {
     Http1Exchange exchange(wire, connection.peer, *std::exchange(saved.exchange, std::nullopt));
     reusable = co_await answer(connection, exchange);
   }
-  Task<> rest = reusable ? converse(connection) : close(connection);
+  Task<> rest = reusable ? exchange_messages(connection) : close(connection);
   co_await rest;
 }
 
-Task<> Server::converse(Connection& connection) {
+Task<> Server::exchange_messages(Connection& connection) {
   Wire& wire = connection.wire;
   // One that has been adopted may be trusted already.
   for (bool first = !connection.standing.caller.is_trusted(); !draining_; first = false) {

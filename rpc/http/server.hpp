@@ -63,9 +63,9 @@ class Server {
   static constexpr Duration quiet_time = 2s;
   std::size_t connections() const { return connections_.size(); }
 
-  // Across an upgrade of the agent. A caller with no token may hold that up only if `waits_for_anyone`, and is
+  // Across an upgrade of the agent. A caller with no token may hold that up only if `waits_for_unauthenticated`, and is
   // otherwise cut.
-  Result<std::vector<SavedConnection>> save(bool waits_for_anyone) const;
+  Result<std::vector<SavedConnection>> save(bool waits_for_unauthenticated) const;
   void adopt(SavedConnection saved, Parkable::Table& table) { connections_.spawn(resume_one(std::move(saved), table)); }
   Task<> resume_one(SavedConnection saved, Parkable::Table& table);
 
@@ -85,7 +85,7 @@ class Server {
   Task<> run(std::unique_ptr<Stream> stream, Peer peer, bool is_on_spare = false,
              std::optional<SavedConnection> saved = {});
   Task<> until_idle_is_unwanted(bool is_new);
-  Task<> converse(Connection& connection);
+  Task<> exchange_messages(Connection& connection);
   Task<> resume(Connection& connection, SavedConnection saved);
   Task<> close(Connection& connection) const;
   Task<bool> answer(Connection& connection, Http1Exchange& exchange);

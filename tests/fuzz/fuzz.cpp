@@ -67,7 +67,7 @@ extern "C" int LLVMFuzzerInitialize(int* argc, char*** argv) {
     fmt::print(stderr, "give --target=NAME; --list shows the names\n");
     std::exit(2);
   }
-  Jail::gain_the_right();
+  Jail::gain_chroot_capability();
   return 0;
 }
 

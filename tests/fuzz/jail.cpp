@@ -9,7 +9,7 @@
 
 namespace envd::fuzz {
 
-void Jail::gain_the_right() {
+void Jail::gain_chroot_capability() {
   const uid_t uid = ::geteuid();
   const gid_t gid = ::getegid();
   if (uid == 0 || ::unshare(CLONE_NEWUSER) < 0) return;

@@ -11,7 +11,7 @@ namespace envd::fuzz {
 class Jail {
  public:
   // Enters a user namespace if not root, to be allowed to chroot. The process must still be single-threaded.
-  static void gain_the_right();
+  static void gain_chroot_capability();
 
   Jail();
   Jail(const Jail&) = delete;

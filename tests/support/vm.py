@@ -20,7 +20,7 @@ from support.connect import Client, dial, read_response, wait_until
 from support.launcher import Launcher
 from tools import guest
 
-PATIENCE = 300  # Seconds: enough for an emulated systemd on a busy machine. Most boots take a few.
+GUEST_TIMEOUT = 300  # Seconds: enough for an emulated systemd on a busy machine. Most boots take a few.
 
 
 def sha512(token):
@@ -69,7 +69,7 @@ class Vm:
             assert self.is_running(), "the guest has stopped"
             return is_serving(self.address)
 
-        wait_until(serving, PATIENCE, "the guest's agent")
+        wait_until(serving, GUEST_TIMEOUT, "the guest's agent")
 
     def is_running(self):
         """False once the guest has powered off, rebooted or panicked."""
@@ -82,7 +82,7 @@ class Vm:
     def sh(self, command, **fields):
         """Runs a shell line or an argument list that must succeed, and returns its stdout."""
         stream = self.client.start(command, **fields)
-        stream.sock.settimeout(PATIENCE)
+        stream.sock.settimeout(GUEST_TIMEOUT)
         output = stream.wait()
         assert output.exit_code == 0, f"{command}: {output.end}\n{output.stderr.decode()}"
         return output.stdout.decode()
@@ -203,6 +203,6 @@ def pytest_collection_modifyitems(config, items):
     config.hook.pytest_deselected(items=[item for item in items if is_about(item) == other])
     items[:] = [item for item in items if is_about(item) != other]
     if firecracker.PROGRAM:  # A guest within an emulated guest is slow.
-        Client.timeout = PATIENCE
+        Client.timeout = GUEST_TIMEOUT
         for item in items:
             item.add_marker(pytest.mark.timeout(1200), append=False)

@@ -11,7 +11,7 @@ from support.agent import clean_environment
 from support.connect import wait_until
 from support.launcher import LauncherError
 from support.processes import processes_in, state_of
-from support.vm import PATIENCE
+from support.vm import GUEST_TIMEOUT
 
 pytestmark = pytest.mark.qemu
 
@@ -36,7 +36,7 @@ def test_a_stream_survives_a_pause_and_kill_leaves_nothing(start_vm, qemu_launch
 
 
 def wait_for_exit(launcher, sandbox_id):
-    wait_until(lambda: launcher.status(sandbox_id)["state"] == "exited", PATIENCE)
+    wait_until(lambda: launcher.status(sandbox_id)["state"] == "exited", GUEST_TIMEOUT)
     return launcher.status(sandbox_id)
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from support import dev, stock_initramfs
 from support.connect import wait_until
-from support.vm import PATIENCE, Vm, new_qemu_launcher
+from support.vm import GUEST_TIMEOUT, Vm, new_qemu_launcher
 from tools import guest, package
 
 pytestmark = [pytest.mark.qemu, pytest.mark.timeout(600)]
@@ -55,7 +55,7 @@ def call_bridge(vm, path, body=None):
     """The answer of the guest's own bridge, once that is up."""
     key = vm.sh("cat /etc/envd/bridge-api-key").strip()
     wget = ["busybox", "wget", "-qO-", f"--header=X-API-Key: {key}"]
-    wait_until(lambda: vm.client.run([*wget, "127.0.0.1:8080/health"]).exit_code == 0, PATIENCE)
+    wait_until(lambda: vm.client.run([*wget, "127.0.0.1:8080/health"]).exit_code == 0, GUEST_TIMEOUT)
     post = [f"--post-data={json.dumps(body)}", "--header=Content-Type: application/json"]
     return json.loads(vm.sh([*wget, *(post if body else []), f"127.0.0.1:8080{path}"]))
 
@@ -71,7 +71,7 @@ def crash_agent(vm):
         except (OSError, EOFError, HTTPException):
             return False
 
-    wait_until(replaced, PATIENCE)
+    wait_until(replaced, GUEST_TIMEOUT)
     assert vm.client.with_token("wrong").get("/envs").status == 401
 
 

@@ -89,10 +89,10 @@ bool is_private(Range range) {
   });
 }
 
-Ipv4 stand_in_for(std::string_view name) {
+Ipv4 fake_address_for(std::string_view name) {
   return stand_ins.first + 1 + std::hash<std::string_view>()(name) % (stand_ins.last - stand_ins.first - 1);
 }
 
-bool is_stand_in(Ipv4 address) { return stand_ins.contains(address); }
+bool is_fake_address(Ipv4 address) { return stand_ins.contains(address); }
 
 }  // namespace envd::egress

@@ -43,7 +43,7 @@ bool is_private(Range range);
 
 // The fake address that a guest gets for a name that the host does not resolve. It is in 198.18.0.0/15, and is never
 // dialled.
-Ipv4 stand_in_for(std::string_view name);
-bool is_stand_in(Ipv4 address);
+Ipv4 fake_address_for(std::string_view name);
+bool is_fake_address(Ipv4 address);
 
 }  // namespace envd::egress

@@ -65,7 +65,7 @@ Verdict decide_as(const Policy& policy, const Bounds& bounds, const Flow& flow, 
   const bool is_readable = flow.protocol == Protocol::http || flow.protocol == Protocol::tls;
   const bool is_ruled = has_rules_for(policy, host, flow.port);
   // A stand-in is a fake address from our DNS, so it does not identify the destination.
-  const bool has_address = !is_stand_in(flow.address);
+  const bool has_address = !is_fake_address(flow.address);
   if (!has_address && name.empty()) return refusal("address", "the address is reserved");
 
   Verdict verdict{splice, "default"};
@@ -121,7 +121,7 @@ std::optional<Verdict> forbid(const Bounds& bounds, Ipv4 address, bool is_own) {
 }
 
 Verdict decide(const Policy& policy, const Bounds& bounds, const Flow& flow) {
-  if (!is_stand_in(flow.address)) {
+  if (!is_fake_address(flow.address)) {
     if (auto forbidden = forbid(bounds, flow.address, flow.is_own)) return std::move(*forbidden);
   }
   if (flow.protocol != Protocol::unread) return decide_as(policy, bounds, flow, flow.name);

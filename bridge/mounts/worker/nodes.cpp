@@ -136,7 +136,7 @@ void Nodes::note_own_change(NodeId id, const Entry& entry) {
   node->second.own_time = entry.status.st_ctim;
 }
 
-bool Nodes::is_as_guest_left_it(NodeId id, const Entry& entry) const {
+bool Nodes::is_unchanged_since_own_write(NodeId id, const Entry& entry) const {
   const auto node = nodes_.find(id);
   return node != nodes_.end() && node->second.own_size == entry.status.st_size &&
          node->second.own_time.tv_sec == entry.status.st_ctim.tv_sec &&

@@ -50,7 +50,7 @@ class Nodes {
 
   // Records the size and ctime after the guest's own write, so that its page cache is not invalidated for that write.
   void note_own_change(NodeId id, const Entry& entry);
-  bool is_as_guest_left_it(NodeId id, const Entry& entry) const;
+  bool is_unchanged_since_own_write(NodeId id, const Entry& entry) const;
 
   bool is_full() const;
   void clear();

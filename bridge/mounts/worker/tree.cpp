@@ -117,7 +117,7 @@ void Tree::report_change(const Place& place) {
   const NodeId now = entry ? Nodes::id_of(*entry) : no_node;
   const std::optional<NodeId> told = nodes.told(place);
   if (now != no_node && told == now) {
-    const bool keeps_content = entry->is_directory() || nodes.is_as_guest_left_it(now, *entry);
+    const bool keeps_content = entry->is_directory() || nodes.is_unchanged_since_own_write(now, *entry);
     ::fuse_lowlevel_notify_inval_inode(session_, now, keeps_content ? attributes_only : 0, 0);
     return;
   }

@@ -92,7 +92,7 @@ void for_allowed_flows(Check check) {
 
 TEST_CASE("no policy reaches a special address or the host's own") {
   for_allowed_flows([](const Policy&, const Bounds& bounds, const Flow& flow, const Verdict& verdict) {
-    if (is_stand_in(flow.address)) {
+    if (is_fake_address(flow.address)) {
       REQUIRE_FALSE(verdict.name.empty());
       return;
     }
@@ -110,7 +110,7 @@ TEST_CASE("no policy gets past the ceiling") {
 
 TEST_CASE("a denied address is reached only by an entry that allows it") {
   for_allowed_flows([](const Policy& policy, const Bounds&, const Flow& flow, const Verdict& verdict) {
-    if (!policy.denied.contains(flow.address) || is_stand_in(flow.address)) return;
+    if (!policy.denied.contains(flow.address) || is_fake_address(flow.address)) return;
     const bool by_rule = verdict.action == intercept && has_request_rules(policy, flow);
     REQUIRE((policy.allowed.ranges.contains(flow.address) || policy.allowed.has_name(verdict.name) || by_rule));
   });

@@ -16,7 +16,7 @@ from support.internet import REGISTRY
 from support.processes import processes_in
 from support.sdks import node, node_with, python_with, run_tool, sdk_environment
 from support.templates import run_builder
-from support.vm import PATIENCE
+from support.vm import GUEST_TIMEOUT
 from tools import guest
 
 pytestmark = [pytest.mark.qemu, pytest.mark.timeout(900)]
@@ -188,8 +188,8 @@ def test_a_builder_that_is_killed_leaves_no_guest(bridge, vm_launcher):
     build = "/templates/{templateID}/builds/{buildID}".format(**asked)
     bridge.api.post(f"/v2{build}", json={"fromImage": IMAGE})
     workspace = vm_launcher.state / "b/templates/builder"
-    wait_until(lambda: processes_in(workspace / "vm"), PATIENCE)
+    wait_until(lambda: processes_in(workspace / "vm"), GUEST_TIMEOUT)
     [builder] = bridge.children()
     os.kill(builder, signal.SIGKILL)
-    wait_until(lambda: "reason" in bridge.api.get(f"{build}/status").json(), PATIENCE)
+    wait_until(lambda: "reason" in bridge.api.get(f"{build}/status").json(), GUEST_TIMEOUT)
     assert processes_in(workspace) == os.listdir(workspace / "work") == []

@@ -15,7 +15,7 @@ from support.connect import wait_until
 from support.internet import API, ECHO_PORT, OTHER
 from support.mock_servers import refuse_upload
 from support.sdks import python_with, run_tool, sdk_environment
-from support.vm import PATIENCE
+from support.vm import GUEST_TIMEOUT
 from tools import install
 
 SCRIPTS = Path(__file__).parents[1] / "sdks"
@@ -86,7 +86,7 @@ def installers():
 
 def sh(sandbox, command, user="user"):
     stream = sandbox.client.as_user(user).start(command)
-    stream.sock.settimeout(PATIENCE)
+    stream.sock.settimeout(GUEST_TIMEOUT)
     output = stream.wait()
     assert output.exit_code == 0, f"{command}: {output.end}\n{output.stderr.decode()}"
     return output.stdout.decode()
@@ -170,7 +170,7 @@ def test_sockets_in_a_registered_guest(vm_launcher, internet, start_vm, egress):
     vm.sh("rm /etc/ssl/certs/ca-certificates.crt; ln -sf /run/nowhere /etc/resolv.conf")
     sandbox = egress.register(vm, network=CLOSED | {"rules": {}})
     internet.serve(7009, refuse_upload)
-    internet.serve(7010, lambda _: internet.web.may_finish.wait(PATIENCE))
+    internet.serve(7010, lambda _: internet.web.may_finish.wait(GUEST_TIMEOUT))
     # The bridge drops a connection that the guest has closed, even if the server never closes it.
     vm.sh("echo 1 > /proc/sys/net/ipv4/tcp_fin_timeout")
     vm.sh(["bash", "-c", ": > /dev/tcp/api.example.com/7010"])
@@ -183,7 +183,7 @@ def test_sockets_in_a_registered_guest(vm_launcher, internet, start_vm, egress):
     assert sandbox.client.post("/egress/announcements").status == 404
 
     assert (API, 7010) in internet.connections
-    wait_until(lambda: egress.metric("egress_connections") == 0, PATIENCE / 2)
+    wait_until(lambda: egress.metric("egress_connections") == 0, GUEST_TIMEOUT / 2)
     internet.web.may_finish.set()
 
     assert egress.put(sandbox.id, vm.address, accessToken="another-token").status == 200
@@ -204,13 +204,13 @@ def test_egress_recovers_by_itself(template, vm_launcher, internet, start_egress
     bridge = start_egress("--state-dir", tmp_path, launcher=vm_launcher)
     check(sandbox := bridge.create(template, network=CLOSED, timeout=900))
     reader = sandbox.client.start("curl -sN https://api.example.com/stream")
-    wait_until(lambda: internet.web.last.target == "/stream", PATIENCE)
+    wait_until(lambda: internet.web.last.target == "/stream", GUEST_TIMEOUT)
     assert sandbox.post("pause").status == 204
     reader.close()
     assert sandbox.post("resume").status == 201
     check(sandbox)
     # The pause cut curl's connection, so curl must notice and exit.
-    wait_until(lambda: sh(sandbox, "pgrep -x curl || true") == "", PATIENCE)
+    wait_until(lambda: sh(sandbox, "pgrep -x curl || true") == "", GUEST_TIMEOUT)
 
     if template == "base-tcp":
         [fork] = sandbox.post("fork").json()

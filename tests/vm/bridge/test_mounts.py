@@ -14,7 +14,7 @@ from support.bridge import Bridge, Sandbox
 from support.connect import wait_until
 from support.mounts import host_mount, workers_of
 from support.sdks import python_with, run_tool, sdk_environment
-from support.vm import PATIENCE
+from support.vm import GUEST_TIMEOUT
 
 pytestmark = pytest.mark.timeout(600)
 
@@ -63,7 +63,7 @@ def start(vm_launcher, start_bridge, mount_root, tmp_path):
     def start(*flags):
         usual = ["--mount-root", mount_root, "--state-dir", tmp_path / "state"]
         bridge = start_bridge(*usual, "--ready-timeout", "5m", *flags, launcher=vm_launcher)
-        bridge.api.timeout = bridge.anonymous.timeout = PATIENCE
+        bridge.api.timeout = bridge.anonymous.timeout = GUEST_TIMEOUT
         return bridge
 
     return start
@@ -71,7 +71,7 @@ def start(vm_launcher, start_bridge, mount_root, tmp_path):
 
 def run(sandbox, command):
     stream = sandbox.client.start(command)
-    stream.sock.settimeout(PATIENCE)
+    stream.sock.settimeout(GUEST_TIMEOUT)
     return stream.wait()
 
 
@@ -170,7 +170,7 @@ def test_open_files_outlive_a_pause_a_snapshot_and_a_restart(start, project):
 
     def goes_on():
         size = log.stat().st_size if log.exists() else 0
-        wait_until(lambda: log.exists() and log.stat().st_size > size + 20, PATIENCE, "the writer")
+        wait_until(lambda: log.exists() and log.stat().st_size > size + 20, GUEST_TIMEOUT, "the writer")
 
     goes_on()
     assert sandbox.post("pause").status == 204
@@ -252,7 +252,7 @@ def test_a_worker_that_dies_or_hangs_and_a_folder_that_vanishes(start, project):
     os.kill(worker, signal.SIGSTOP)
     stuck = sandbox.client.start("mkdir /work/stuck")
     assert sh(sandbox, "echo others") == "others" and sandbox.info()["state"] == "running"
-    stuck.sock.settimeout(PATIENCE)
+    stuck.sock.settimeout(GUEST_TIMEOUT)
     assert b"Input/output error" in stuck.wait().stderr
     os.kill(worker, signal.SIGCONT)
     comes_to(sandbox, "touch /work/again 2>&1; true", "")

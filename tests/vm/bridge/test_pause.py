@@ -9,7 +9,7 @@ import pytest
 
 from support.bridge import Sandbox
 from support.connect import wait_until
-from support.vm import PATIENCE
+from support.vm import GUEST_TIMEOUT
 
 pytestmark = pytest.mark.timeout(600)
 
@@ -31,7 +31,7 @@ def start(vm_launcher, start_bridge, tmp_path):
     def start(launcher=vm_launcher, **options):
         flags = ["--state-dir", tmp_path / "state", "--ready-timeout", "5m"]
         bridge = start_bridge(*flags, launcher=launcher, **options)
-        bridge.api.timeout = PATIENCE
+        bridge.api.timeout = GUEST_TIMEOUT
         return bridge
 
     return start
@@ -168,13 +168,13 @@ def test_the_bridge_may_be_killed_before_and_after_each_verb(vm_launcher, start,
             trap.write_text(f"{when} {verb}")
             with contextlib.suppress(OSError):
                 call()
-            assert bridge.process.wait(PATIENCE) == -9
+            assert bridge.process.wait(GUEST_TIMEOUT) == -9
             bridge.kill()
             sandbox = sandbox.on(bridge := start(launcher))
             assert sandbox.post("connect", timeout=900).status in (200, 201), (when, verb)
             assert notes(sandbox) == ["disk", "memory", "me"], (when, verb)
             for fork in set(bridge.ids()) - {sandbox.id}:
                 Sandbox(bridge, sandbox.fields | {"sandboxID": fork}).kill()
-            wait_until(lambda: vm_launcher.sandboxes() == kept, PATIENCE)
-            wait_until(lambda: vm_launcher.snapshots() == [], PATIENCE)
+            wait_until(lambda: vm_launcher.sandboxes() == kept, GUEST_TIMEOUT)
+            wait_until(lambda: vm_launcher.snapshots() == [], GUEST_TIMEOUT)
             assert len(vm_launcher.processes()) == 2, (when, verb)

@@ -11,7 +11,7 @@ from support.bridge import Sandbox
 from support.code import Context
 from support.connect import RpcError, wait_until
 from support.lifecycles import lifecycle_command, run_lifecycle
-from support.vm import PATIENCE
+from support.vm import GUEST_TIMEOUT
 
 pytestmark = pytest.mark.timeout(600)
 
@@ -19,7 +19,7 @@ pytestmark = pytest.mark.timeout(600)
 @pytest.fixture
 def bridge(vm_launcher, start_bridge):
     bridge = start_bridge("--ready-timeout", "5m", launcher=vm_launcher)
-    bridge.api.timeout = PATIENCE
+    bridge.api.timeout = GUEST_TIMEOUT
     return bridge
 
 
@@ -63,7 +63,7 @@ def test_floods_in_both_directions_arrive_whole(sandbox):
             for _ in range(3):
                 assert sandbox.post("snapshots").status == 201
                 size = len(flood.output.stdout)
-                wait_until(lambda size=size: len(flood.output.stdout) > size, PATIENCE)
+                wait_until(lambda size=size: len(flood.output.stdout) > size, GUEST_TIMEOUT)
         finally:
             done.set()
             sandbox.client.send_signal(pid)

@@ -9,7 +9,7 @@ from support.code import Context
 from support.connect import wait_until
 from support.internet import ECHO_PORT
 from support.mounts import host_mount
-from support.vm import PATIENCE
+from support.vm import GUEST_TIMEOUT
 from support.workload import CELL, Workload, assert_counts_up, reload
 
 pytestmark = pytest.mark.timeout(900)
@@ -34,10 +34,10 @@ def test_commands_cgroups_egress_and_mounts_carry_over(
 ):
     flags = ["--state-dir", tmp_path / "state", "--mount-root", mount_root, "--ready-timeout", "5m"]
     bridge = start_egress(*flags, launcher=vm_launcher)
-    bridge.api.timeout = bridge.anonymous.timeout = PATIENCE
+    bridge.api.timeout = bridge.anonymous.timeout = GUEST_TIMEOUT
     sandbox = bridge.create(timeout=900, metadata=host_mount(project))
     client, root = sandbox.client, sandbox.client.as_user("root")
-    client.timeout = root.timeout = PATIENCE
+    client.timeout = root.timeout = GUEST_TIMEOUT
     log = project / "log"
 
     def replace_both():
@@ -52,7 +52,7 @@ def test_commands_cgroups_egress_and_mounts_carry_over(
     # As the code interpreter's SDKs ask: inside a tunnel to the code port.
     python = Context(sandbox.port(49999).with_token(sandbox.token), language="python")
     cell = python.start(CELL.format(stop="/tmp/stop")).until_printed("0")
-    wait_until(log.exists, PATIENCE)
+    wait_until(log.exists, GUEST_TIMEOUT)
     with Workload(client, "/tmp", pause=0.2).running():
         for _ in range(3):
             replace_both()
@@ -65,7 +65,7 @@ def test_commands_cgroups_egress_and_mounts_carry_over(
     assert client.run("cat /proc/1/environ").exit_code != 0
     client.send_signal(tree.pid, scope="SIGNAL_SCOPE_TREE")
     tree.wait()
-    wait_until(lambda: client.run("pgrep -fx 'sleep 777'").exit_code == 1, PATIENCE)
+    wait_until(lambda: client.run("pgrep -fx 'sleep 777'").exit_code == 1, GUEST_TIMEOUT)
 
     assert sandbox.post("pause").status == 204
     assert sandbox.post("resume").status == 201
