@@ -24,7 +24,7 @@ std::vector<std::string_view> fields_of(std::string_view line, std::size_t least
 
 std::optional<uid_t> parse_id(std::string_view text) {
   const auto id = parse_integer<uid_t>(text);
-  return id == static_cast<uid_t>(-1) ? std::nullopt : id;  // to setresuid, -1 means "stay root"
+  return id == static_cast<uid_t>(-1) ? std::nullopt : id;  // setresuid takes -1 as "unchanged", which would stay root
 }
 
 using Stamp = std::array<std::int64_t, 4>;
@@ -72,7 +72,7 @@ std::shared_ptr<const Accounts> Accounts::current() {
   const auto passwd = read_file("/etc/passwd");
   const auto group = read_file("/etc/group");
   const auto is_known = [](const Result<std::string>& file) { return file || file.error().os_error == ENOENT; };
-  // Running out of descriptors must not make every user vanish.
+  // A failed read, such as EMFILE, must not replace the cache with an empty one.
   const bool complete = is_known(passwd) && is_known(group);
   if (complete || !cached) cached = std::make_shared<Accounts>(passwd ? *passwd : "", group ? *group : "");
   if (complete) cached_stamps = stamps;

@@ -22,9 +22,9 @@ struct User {
 
 class Accounts {
  public:
-  // Lines that make no sense are passed over.
+  // Malformed lines are skipped.
   Accounts(std::string_view passwd, std::string_view group);
-  // This machine's, read again whenever either file has changed. For any thread.
+  // This machine's accounts, reloaded whenever either file has changed. Thread-safe.
   static std::shared_ptr<const Accounts> current();
 
   std::optional<User> find(std::string_view name) const;

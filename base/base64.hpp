@@ -16,7 +16,7 @@ std::optional<std::string> from_base64(std::string_view text);
 namespace detail {
 // Encodes all of `data` into `out`, which has room for it.
 void encode_base64_plain(std::string_view data, char* out);
-// Encodes as much of the front of `data` as this processor's vector unit can, and returns how much: a multiple of 3.
+// Encodes as long a prefix of `data` as the CPU's vector unit can, and returns its length, a multiple of 3.
 std::size_t encode_base64_vector(std::string_view data, char* out);
 }  // namespace detail
 

@@ -19,7 +19,7 @@ namespace {
 constexpr std::size_t usual_threads = 4;
 constexpr std::size_t most_threads = 512;
 constexpr std::size_t stack_size = 512 << 10;
-constexpr Duration idle_life = 1s;
+constexpr Duration idle_timeout = 1s;
 constexpr Duration stall = 5ms;
 
 bool is_dedicated(Lane lane) { return lane == Lane::transfer || lane == Lane::own_thread; }
@@ -30,8 +30,8 @@ class Pool {
     std::unique_lock lock(mutex_);
     job->lane = lane == Lane::transfer && shared_threads() >= most_threads ? Lane::normal : lane;
     const bool goes_first = is_dedicated(job->lane);
-    const bool nobody_free = queue_.size() >= threads_ - busy_;
-    if (nobody_free && (goes_first || shared_threads() < usual_threads)) {
+    const bool no_idle_thread = queue_.size() >= threads_ - busy_;
+    if (no_idle_thread && (goes_first || shared_threads() < usual_threads)) {
       const int error = add_thread();
       if (threads_ == 0) throw std::runtime_error(os_error(error, "start a thread").message);
     }
@@ -42,7 +42,7 @@ class Pool {
     if (backlog && !watching_) spawn(watch_for_stalls());
   }
 
-  // Its caller has left.
+  // Called when the job's caller stops waiting for it.
   void abandon(const std::shared_ptr<PoolJob>& job) {
     const std::lock_guard lock(mutex_);
     if (job->lane == Lane::own_thread) return;
@@ -59,7 +59,7 @@ class Pool {
   }
 
  private:
-  // Threads that a job has to itself count against no bound, or enough long transfers would starve everything else.
+  // Dedicated threads do not count against the limits, or enough long transfers would starve all other jobs.
   std::size_t shared_threads() const { return threads_ - dedicated_; }
 
   // Returns an errno.
@@ -68,7 +68,7 @@ class Pool {
     ::pthread_attr_init(&attributes);
     ::pthread_attr_setstacksize(&attributes, stack_size);
     ::pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-    // Signals are the loop's. The thread inherits this mask; ASan would undo one given as an attribute.
+    // Only the loop thread handles signals. The new thread inherits this mask; ASan would undo one set as an attribute.
     sigset_t all;
     sigset_t before;
     ::sigfillset(&all);
@@ -88,7 +88,7 @@ class Pool {
   // The last thread stays: once the workload has used up the pids, no other could be started.
   bool wait_for_job(std::unique_lock<std::mutex>& lock) {
     const auto has_job = [this] { return !queue_.empty(); };
-    if (!work_.wait_for(lock, idle_life, has_job) && shared_threads() == 1) work_.wait(lock, has_job);
+    if (!work_.wait_for(lock, idle_timeout, has_job) && shared_threads() == 1) work_.wait(lock, has_job);
     return has_job();
   }
 
@@ -106,7 +106,7 @@ class Pool {
       } catch (...) {
         job->exception = std::current_exception();
       }
-      // Counted as free before the loop hears of it, or the caller's next job would start another thread.
+      // Mark the thread idle before notifying the loop, or the caller's next job would start another thread.
       lock.lock();
       --busy_;
       job->state = PoolJob::State::done;
@@ -115,7 +115,7 @@ class Pool {
       lock.unlock();
       post_to_loop([done = std::move(job)] { done->finished.notify(); });
       lock.lock();
-      // A thread past the bound would only get stuck like the others. One that a job has been promised must stay.
+      // A thread over the limit exits, as it would only get stuck too, unless the next job is guaranteed a thread.
       is_surplus = shared_threads() > most_threads && !queue_.empty() && queue_.front()->lane == Lane::normal;
     }
     --threads_;
@@ -148,7 +148,7 @@ class Pool {
   std::size_t busy_ = 0;
   std::size_t dedicated_ = 0;
   std::uint64_t finished_ = 0;
-  bool watching_ = false;  // the loop thread's alone
+  bool watching_ = false;  // used only on the loop thread
 };
 
 Pool& pool() {
@@ -162,10 +162,10 @@ void submit(std::shared_ptr<PoolJob> job, Lane lane) { pool().submit(std::move(j
 
 Task<> run_on_pool(std::shared_ptr<PoolJob> job, Lane lane) {
   submit(job, lane);
-  const struct Leaver {
+  const struct AbandonGuard {
     const std::shared_ptr<PoolJob>& left;
-    ~Leaver() { pool().abandon(left); }
-  } leaver{job};
+    ~AbandonGuard() { pool().abandon(left); }
+  } guard{job};
   co_await job->finished.wait();
   if (job->exception) std::rethrow_exception(job->exception);
 }

@@ -1,8 +1,8 @@
-// Work that may block (files, vfork) runs on a pool, so that a hung mount cannot silence the loop.
+// Work that may block (files, vfork) runs on a pool, so that a hung mount cannot stall the event loop.
 //
-// Threads start on demand and end when idle. A few serve everything; while none of them gets anything done, more are
-// added. The queue has no bound of its own: each caller waits for its job before it brings another, and takes the job
-// with it when it leaves.
+// Threads start on demand and end when idle. A few serve all jobs; more are added while no job completes. The queue has
+// no bound of its own: each caller waits for its job before it submits another, and a cancelled caller's job is removed
+// from the queue.
 #pragma once
 
 #include <memory>
@@ -15,9 +15,9 @@ namespace envd {
 
 enum class Lane {
   normal,
-  // The same, but it gets a thread even once a hung mount has taken all the rest: a command may be the cure.
+  // Like normal, but gets a thread even when a hung mount blocks all the others: the command may fix that mount.
   command,
-  // Known to hold its thread for long, so it gets one of its own, unless a hung mount has taken too many already.
+  // A long job, which gets a dedicated thread unless the shared threads are at their limit (a hung mount).
   transfer,
   // Never waits behind other jobs, and is never dropped: for /init and thawing.
   own_thread,
@@ -31,7 +31,7 @@ struct PoolJob {
 
   std::exception_ptr exception;
   Event finished;
-  // The pool's, under its lock.
+  // Guarded by the pool's mutex.
   Lane lane = Lane::normal;
   enum class State { queued, running, done } state = State::queued;
 };
@@ -40,7 +40,7 @@ template <class Function, class Value = std::invoke_result_t<Function&>>
 struct PoolJobFor final : PoolJob {
   explicit PoolJobFor(Function&& job) : function(std::move(job)) {}
   void run() override {
-    Function local = std::move(function);  // its captures die here, since closing a file may block too
+    Function local = std::move(function);  // destroys the captures on this thread: close() may block too
     if constexpr (std::is_void_v<Value>) {
       local();
     } else {
@@ -64,7 +64,7 @@ Task<Value> await_value(std::shared_ptr<PoolJobFor<Function>> job, Lane lane) {
 
 }  // namespace detail
 
-// Moves from `job`, runs it on the pool and gives its result. **The job must own all that it uses**: if the caller is
+// Moves from `job`, runs it on the pool and returns its result. **The job must own all that it uses**: if the caller is
 // cancelled, a job that has begun still runs to its end, and one that has not is destroyed on the loop thread. It must
 // be a named variable, because of the compiler bug noted in task.hpp.
 //
@@ -75,10 +75,10 @@ Task<std::invoke_result_t<Function&>> blocking(Function& job, Lane lane = Lane::
   return detail::await_value(std::make_shared<detail::PoolJobFor<Function>>(std::move(job)), lane);
 }
 
-// Those that run or wait to.
+// The number of jobs that are running or queued.
 std::size_t pool_jobs();
 
-// The same with nobody waiting; from the loop thread.
+// Runs `job` on the pool without waiting for it. Call it from the loop thread.
 template <class Function>
 void in_background(Function job, Lane lane = Lane::normal) {
   detail::submit(std::make_shared<detail::PoolJobFor<Function>>(std::move(job)), lane);

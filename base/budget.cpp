@@ -10,7 +10,7 @@ namespace envd {
 namespace {
 
 std::atomic<std::size_t> budget = std::numeric_limits<std::size_t>::max();
-// By account. The general one counts what is in the others too.
+// Indexed by account. The general account includes the others.
 std::array<std::atomic<std::size_t>, 3> charged;
 constexpr std::array<std::size_t, 3> divisors{1, 5, 8};
 

@@ -1,5 +1,5 @@
-// One budget of bytes for all of a process's queues and tables. A guest's kernel cannot kill the agent, so what the
-// workload makes it hold must have a bound that follows the guest's memory. For any thread.
+// One memory budget for all of a process's queues and tables. The guest's OOM killer cannot kill the agent, so the
+// memory that the workload makes it hold needs a limit that scales with the guest's memory. Thread-safe.
 #pragma once
 
 #include <cstddef>
@@ -18,20 +18,20 @@ std::size_t machine_memory();
 // Until it is set, there is no bound.
 void set_memory_budget(std::size_t bytes);
 
-// What the workload can pile up with no call under way may take only a part of the budget.
+// Memory that the workload can accumulate with no request in progress is limited to a fraction of the budget.
 enum class Account { general, watch_events, relays };
 std::size_t limit_of(Account account);
 std::size_t charged_to(Account account);
-// Whether it, or the budget as a whole, is past its limit.
+// Whether the account, or the budget as a whole, is over its limit.
 bool is_overdrawn(Account account);
 
-// What a string takes beyond its own object.
+// The heap memory that a string uses.
 inline std::size_t heap_size(const std::string& text) {
   return text.capacity() <= std::string().capacity() ? 0 : text.capacity() + 16;
 }
 std::size_t footprint_of(const std::map<std::string, std::string>& table);
 
-// The bytes that one queue or table holds. They go back to the budget with it.
+// The bytes that one queue or table holds. The destructor returns them to the budget.
 class Charge {
  public:
   // A charge up to this size is never refused, so that a small call works however full the budget is.
@@ -48,10 +48,10 @@ class Charge {
   ~Charge() { force(0); }
 
   std::size_t bytes() const { return bytes_; }
-  // If there is no room these change nothing, and give `resource_exhausted`, which names `what`.
+  // If there is no room, these change nothing and return `resource_exhausted`, with `what` in the message.
   Result<> resize(std::size_t bytes, std::string_view what);
   Result<> add(std::size_t bytes, std::string_view what) { return resize(bytes_ + bytes, what); }
-  // For bytes that are held already, and whose owner makes room in its own way.
+  // Sets the charge without checking the limit: for bytes already allocated, whose owner does its own eviction.
   void force(std::size_t bytes);
 
  private:

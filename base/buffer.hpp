@@ -7,7 +7,7 @@
 
 namespace envd {
 
-// Room to read into. Unlike a string it is left untouched, so only the pages that get used cost memory or time.
+// A read buffer. Unlike a string it is uninitialized, so only the pages that get used cost memory or time.
 class Buffer {
  public:
   static constexpr std::size_t transfer_size = 256 << 10;

@@ -1,4 +1,4 @@
-// Children of the host's programs. The agent's commands have machinery of their own, in process/.
+// Child processes of the host-side programs. The agent spawns its commands with process/ instead.
 #pragma once
 
 #include <sys/types.h>
@@ -13,10 +13,10 @@
 
 namespace envd {
 
-// For exec: pointers into `strings`, and a null one.
+// For exec: a null-terminated array of pointers into `strings`.
 std::vector<char*> c_strings(const std::vector<std::string>& strings);
 
-// "cmdline" or "environ" in /proc/self: as this process was started, whatever it has changed since.
+// Reads "cmdline" or "environ" in /proc/self: the values this process started with, ignoring later changes.
 Result<std::vector<std::string>> read_process_strings(std::string_view file);
 
 // Starts `program`, found on PATH, in a session of its own. `descriptors` become its 0, 1, 2 and so on, so none may be
@@ -34,9 +34,9 @@ class Child {
 
   void kill() const;
   Task<> exited() const;
-  // Gives the wait status of one that has exited.
+  // Returns the wait status. The process must have exited.
   int reap();
-  // Lets it run on. The caller is to reap it.
+  // Gives up ownership without killing the process. The caller must reap it.
   pid_t release() { return std::exchange(pid_, 0); }
 
  private:

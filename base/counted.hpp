@@ -4,7 +4,7 @@
 
 namespace envd {
 
-// Adds one to a count while it lives.
+// Increments a counter for its own lifetime.
 class Counted {
  public:
   explicit Counted(std::size_t& count) : count_(count) { ++count_; }

@@ -9,7 +9,7 @@ namespace envd {
 
 namespace detail {
 
-// A place in a ring of suspended coroutines. It leaves the ring when destroyed, which is how a wait is cancelled.
+// A node in a circular list of suspended coroutines. Its destructor unlinks it, which is how a wait is cancelled.
 struct Link {
   Link() = default;
   Link(const Link&) = delete;
@@ -28,7 +28,7 @@ struct Link {
 
 }  // namespace detail
 
-// A condition variable for coroutines on the loop thread. It remembers nothing, so wait in a loop:
+// A condition variable for coroutines on the loop thread. Notifications are not stored, so wait in a loop:
 //
 //   while (!ready) co_await changed.wait();
 class Event {
@@ -48,19 +48,19 @@ class Event {
   };
 
   Wait wait() { return Wait(waiters_); }
-  // The same as a task, for first_of, unless and within.
+  // wait() as a Task, for first_of, unless and within.
   Task<> next();
-  // Everyone who waits now runs after the caller has suspended, in the order in which they came.
+  // Wakes all current waiters. They run in FIFO order, after the caller has suspended.
   void notify();
 
  private:
   detail::Link waiters_;
 };
 
-// Lets one coroutine at a time through, in the order in which they came.
+// A FIFO mutex for coroutines.
 class Mutex {
  public:
-  // A place in the queue. It is given to the caller once it is the first.
+  // An entry in the wait queue. lock() returns it once it reaches the front.
   class Lock {
    public:
     Lock(Lock&& other) noexcept : queue_(std::exchange(other.queue_, nullptr)), place_(other.place_) {}

@@ -1,4 +1,4 @@
-// Descriptors, and blocking reads and writes on them. Passing an Fd hands it over; an int is a loan.
+// Descriptors, and blocking reads and writes on them. Passing an Fd transfers ownership; an int is borrowed.
 #pragma once
 
 #include <fcntl.h>
@@ -57,11 +57,11 @@ Result<std::string> read_all(int fd, std::size_t limit);
 Result<std::string> read_file(const std::string& path, int directory = AT_FDCWD);
 // The file must exist.
 Result<> write_control(const std::string& path, std::string_view data, int directory = AT_FDCWD);
-// Leaves the old content or the new, whatever happens, and the new one on disk.
+// Replaces the file atomically and durably: a crash leaves either the old content or the new.
 Result<> replace_file(const std::string& path, std::string_view data, mode_t mode);
-// Removes it for good, if it is there. `directory` is the one that it is in.
+// Unlinks `path`, if it exists, and fsyncs its parent, `directory`.
 Result<> remove_file(const std::string& directory, const std::string& path);
-// Gives an errno. Like the next, it leaves out "." and "..", and keeps no order. `type` is a d_type.
+// Returns an errno. Like list_names, it skips "." and "..", and does not sort. `type` is a d_type.
 int for_each_name(int directory, const std::function<void(std::string_view name, unsigned char type)>& visit);
 Result<std::vector<std::string>> list_names(const std::string& path, int directory = AT_FDCWD);
 

@@ -9,8 +9,8 @@
 // `describe(TheEnum)` beside it. Descriptions are erased to plain tables, so each codec is compiled once and not once
 // per message.
 //
-// What is only ever plain JSON, such as the bridge's API and its state files, is described with no numbers. One that
-// calls another's `describe` has that one's members as its own.
+// JSON-only messages, such as the bridge's API and state files, have no field numbers. A message that calls another's
+// `describe` includes that message's fields inline.
 #pragma once
 
 #include <array>
@@ -67,7 +67,7 @@ struct FieldType {
   Shape shape;
   std::size_t (*count)(void* member);
   void* (*at)(void* member, std::size_t index);
-  // The place for a value that has been read: a new element if the field repeats.
+  // Where to store a decoded value: a new element if the field is repeated.
   void* (*place)(void* member);
   void (*reset)(void* member);                    // optional fields
   void (*describe)(void* value, Fields& fields);  // messages
@@ -75,7 +75,7 @@ struct FieldType {
 };
 
 struct Field {
-  // In plain JSON.
+  // Applies to plain JSON only.
   enum class Presence : std::uint8_t { usual, required, sparse, nullable, raw };
 
   std::uint32_t number;
@@ -85,7 +85,7 @@ struct Field {
   void* member;
   const FieldType* type;
 
-  // One of ours, in a message of E2B's.
+  // Whether this is a field that we added to one of E2B's messages.
   bool is_extension() const { return number >= 100; }
   bool excludes(const Field& other) const { return in_oneof && other.in_oneof && number != other.number; }
   std::size_t count() const { return type->count(member); }
@@ -172,7 +172,7 @@ class Fields {
   Fields& add(std::string_view name, T& member) {
     return add(0, name, member);
   }
-  // JsonObject::read refuses an object without it.
+  // JsonObject::read rejects an object that lacks this field.
   template <class T>
   Fields& required(std::string_view name, T& member) {
     return add(name, member).mark(Field::Presence::required);
@@ -199,7 +199,7 @@ class Fields {
   Fields& zigzag(std::uint32_t number, std::string_view name, T& member) {
     return push(number, name, &member, detail::field_type<T, FieldType::Kind::sint32>);
   }
-  // For an enum that goes by its numbers alone.
+  // For an enum that is encoded by number only, without names.
   template <class T>
     requires(sizeof(T) == sizeof(std::int32_t))
   Fields& number(std::uint32_t number, std::string_view name, T& member) {

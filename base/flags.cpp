@@ -142,7 +142,7 @@ Result<> Flags::parse_flag(std::string_view word, Arguments& rest) {
     if (!flag->value.empty()) return take(*flag, word.substr(at + 1));
     TRY(take(*flag, std::nullopt));
   }
-  // Without its value, which may be a secret.
+  // Omit the flag's value, which may be a secret.
   return fail(Code::invalid_argument, "unknown flag {}; --help lists them", printable(cut(word, '=').first));
 }
 

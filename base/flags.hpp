@@ -33,7 +33,7 @@ class Flags {
     std::string_view help;
     Setter set;
     bool repeats;
-    int source = 0;  // which call gave it a value
+    int source = 0;  // which parse call set it, or 0
   };
   enum class Operands { anywhere, end_flags };
 
@@ -45,12 +45,12 @@ class Flags {
   void add(FlagSpec spec, Duration& target);     // as parse_duration
   void add(FlagSpec spec, Setter set, bool repeats = false);
 
-  // Of these three, the call that first gives a flag a value decides it.
-  // Gives the operands. With end_flags, all that follows the first one is an operand too.
+  // If several of these three parse calls set a flag, the earliest call wins.
+  // Returns the operands. With end_flags, everything after the first operand is an operand too.
   Result<std::vector<std::string>> parse(Arguments arguments, Operands operands = Operands::anywhere);
   // --token-file is <prefix>TOKEN_FILE. Commas separate the values of a flag that repeats.
   Result<> parse_environment(std::string_view prefix);
-  // Words such as <prefix>token-file=x or <prefix>start-command="a b"; others are not ours.
+  // Words such as <prefix>token-file=x or <prefix>start-command="a b"; words without the prefix are ignored.
   Result<> parse_kernel_command_line(std::string_view line, std::string_view prefix);
 
   bool wants_help() const { return wants_help_; }

@@ -11,7 +11,7 @@ struct z_stream_s;
 
 namespace envd {
 
-// Compresses piece by piece, at the fastest level, since the processor is the workload's.
+// Streaming gzip compression, at the fastest level to leave the CPU to the workload.
 class Gzip {
  public:
   Gzip();
@@ -19,14 +19,14 @@ class Gzip {
   Gzip& operator=(const Gzip&) = delete;
   ~Gzip();
 
-  // Gives what is ready of the output. Without a last piece, that has no end.
+  // Returns the output that is ready. The gzip stream is complete only after a call with `is_last`.
   std::string step(std::string_view input, bool is_last);
 
  private:
   std::unique_ptr<z_stream_s> stream_;
 };
 
-// Decompresses gzip piece by piece. Members that follow one another are one stream.
+// Streaming gzip decompression. Concatenated members are treated as one stream.
 class Gunzip {
  public:
   Gunzip();
@@ -34,7 +34,7 @@ class Gunzip {
   Gunzip& operator=(const Gunzip&) = delete;
   ~Gunzip();
 
-  // Takes from the front of `input`, and gives how much of `output` it filled. 0 means that it wants more input.
+  // Consumes from the front of `input`, and returns the bytes written to `output`. 0 means that it needs more input.
   Result<std::size_t> step(std::string_view& input, std::span<char> output);
   // To call when the input has ended: fails unless that was at the end of a member.
   Result<> finish() const;

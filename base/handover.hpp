@@ -1,8 +1,8 @@
-// What every part of the agent needs in order to outlive an exec of another binary. docs/upgrades.md has the whole.
+// Support for carrying the agent's state across an exec of another binary. See docs/upgrades.md.
 //
-// A part has a plain `State`, a `save` that changes nothing, and a way to be made from that State. A newer or an older
-// binary reads it, so add fields and renumber none. `save` fails while the part is at a point that its State cannot
-// describe, and is tried again. For the loop thread, unless it says otherwise.
+// Each component has a plain `State`, a `save` that changes nothing, and a way to be made from that State. A newer or
+// an older binary reads it, so add fields and renumber none. `save` fails while the component is at a point that its
+// State cannot describe, and is tried again. Loop thread only, unless noted.
 #pragma once
 
 #include <mutex>
@@ -14,13 +14,13 @@
 
 namespace envd::handover {
 
-// While this is on, parts start no new work that cannot be saved. Any thread may ask.
+// While pausing, components start no new work that cannot be saved. Any thread may call is_pausing.
 bool is_pausing();
 void set_pausing(bool is_on);
 Task<> until_pausing();
 Task<> until_unpaused();
 
-// The error of a `save`. `what` is as in "a command is starting".
+// The error for a `save` that cannot be done yet. `what` is the reason, such as "a command is starting".
 Error busy(std::string_view what);
 
 // One attempt at saving. It lasts until the exec, or until the attempt is given up.
@@ -35,12 +35,12 @@ class Attempt {
   std::vector<std::unique_lock<std::mutex>> locks;
 };
 
-// For `save`: the descriptor is to stay open across the exec. Gives its number, and passes -1 through.
+// For `save`: keeps the descriptor open across the exec. Returns its number, and passes -1 through.
 int keep(int fd);
-// For `save`: keeps another thread from changing what has been saved.
+// For `save`: holds the lock until the attempt ends, so that no other thread changes what has been saved.
 void hold(std::unique_lock<std::mutex> lock);
 
-// In the new binary: owns what was kept, and closes at its end whatever no part has taken.
+// In the new binary: owns the inherited descriptors. The destructor closes those that take() has not claimed.
 class Inheritance {
  public:
   explicit Inheritance(const std::vector<int>& descriptors);
@@ -49,7 +49,7 @@ class Inheritance {
   ~Inheritance();
 };
 
-// Empty for -1.
+// Claims an inherited descriptor. Returns an empty Fd for -1.
 Fd take(int number);
 
 struct SavedError {

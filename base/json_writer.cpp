@@ -81,7 +81,7 @@ JsonWriter& JsonWriter::value(std::string_view text) {
 
 JsonWriter& JsonWriter::base64(std::string_view bytes) {
   separate();
-  out_.reserve(out_.size() + bytes.size() / 3 * 4 + 64);  // what follows must not move it all again
+  out_.reserve(out_.size() + bytes.size() / 3 * 4 + 64);  // spare room, so later appends do not reallocate
   out_ += '"';
   append_base64(out_, bytes);
   out_ += '"';

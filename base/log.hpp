@@ -1,5 +1,5 @@
-// One JSON object per line on stderr, from any thread. Logging never waits for a reader: lines queue up to a bound,
-// and past it are dropped and counted. Tokens, signatures, environment values, input and file contents stay out.
+// One JSON object per line on stderr, from any thread. Logging never waits for a reader: lines queue up to a bound, and
+// past it are dropped and counted. Tokens, signatures, environment values, input and file contents must not be logged.
 //
 //   log::info("listening", {{"address", text}, {"port", 80}});
 #pragma once

@@ -29,7 +29,7 @@ struct Loop {
     asio::post(context, [this] { take_turn(); });
   }
 
-  // Resumes those who are ready now. Those whom they wake run after Asio has looked at the descriptors again.
+  // Resumes the coroutines that are ready now. Those that they wake run after Asio has polled the descriptors again.
   void take_turn() {
     turn_is_due = false;
     detail::Link batch;
@@ -99,7 +99,7 @@ struct Pollable::Registration : std::enable_shared_from_this<Registration> {
 
   explicit Registration(int fd) : descriptor(loop().context.get_executor(), fd) {}
 
-  // A cancelled wait leaves Asio's own pending, and the next one uses it.
+  // A cancelled wait leaves Asio's async_wait pending, and the next wait reuses it.
   Event::Wait wait(Direction& direction, Descriptor::wait_type type) {
     if (!std::exchange(direction.armed, true)) {
       descriptor.async_wait(type, [self = shared_from_this(), &direction](boost::system::error_code) {

@@ -14,7 +14,7 @@ namespace envd {
 namespace detail {
 void make_ready(Link& ring);
 void run_until_done(Task<> task);
-// Takes their descriptor while there is still one to be had.
+// Creates the timerfd up front, before descriptors can run out.
 void open_timers();
 
 template <class T>
@@ -48,9 +48,9 @@ Task<IfFinished<T>> within(Duration limit, Task<T> work) {
   return unless(sleep_for(limit), std::move(work));
 }
 
-// Lets all who are ready run first.
+// Yields to all coroutines that are ready.
 Event::Wait next_turn();
-// Lets others run first if the caller has had the thread for a while. For loops that may never need to wait.
+// Yields if the caller has used up its time slice. For loops that may never need to wait.
 Task<> share_loop();
 
 // Owns a descriptor, makes it non-blocking, and tells when it is ready. A wake-up may be spurious.
@@ -62,7 +62,7 @@ class Pollable {
   ~Pollable();
 
   int fd() const { return fd_.get(); }
-  // Takes another descriptor, or none, and gives the old one. Whoever waited for that wakes.
+  // Swaps in another descriptor, or none, and returns the old one. Coroutines waiting on the old one are woken.
   Fd exchange(Fd fd);
   Event::Wait readable();
   Event::Wait writable();

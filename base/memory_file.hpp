@@ -6,7 +6,7 @@
 
 namespace envd {
 
-// A nameless file for a child to read from its start. Unlike a pipe, it never holds up the writer.
+// A memfd holding `content`, at offset 0, for a child to read. Unlike a pipe, it never blocks the writer.
 Result<Fd> memory_file(std::string_view content);
 
 }  // namespace envd

@@ -1,4 +1,4 @@
-// One request to the kernel's routing tables. The kernel has answered by the time that it is sent, so nothing waits.
+// One rtnetlink request. The kernel replies during the send, so this never blocks.
 #pragma once
 
 #include <cstdint>
@@ -21,7 +21,7 @@ class RouteRequest {
     return add_bytes(attribute, bytes_of(value));
   }
 
-  // Gives the payload of the first answer, which for a change is empty. `what` is for the error.
+  // Returns the payload of the first reply, which is empty for a change. `what` is used in the error message.
   Result<std::string> send(std::string_view what) const;
 
  private:

@@ -8,11 +8,11 @@
 
 namespace envd {
 
-// Changes that must run to their end even if whoever asked for them leaves.
+// Operations that must run to completion even if the caller is cancelled.
 class Operations {
  public:
-  // Starts the work at once, unless held; it must own all that it uses. Cancelling the task that this gives only ends
-  // the waiting.
+  // Starts `work` at once, unless hold() is in effect. The work must own all that it uses. Cancelling the returned task
+  // only stops waiting for the result.
   template <class T>
   Task<Result<T>> start(Task<Result<T>> work) {
     auto outcome = std::make_shared<Outcome<T>>();
@@ -31,7 +31,7 @@ class Operations {
     held_.clear();
   }
 
-  // Between these two, new work waits and is not counted.
+  // Between hold() and release(), new work is queued and is not counted in size().
   void hold() { is_held_ = true; }
   void release() {
     is_held_ = false;

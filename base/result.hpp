@@ -34,7 +34,7 @@ enum class Code {
 
 struct Error {
   Error(Code kind, std::string text, int errno_value = 0);
-  // Out of line, because every TRY would otherwise carry a copy of them.
+  // Out of line, because every TRY would otherwise carry an inlined copy.
   Error(const Error&);
   Error(Error&&) noexcept;
   Error& operator=(const Error&);
@@ -43,12 +43,12 @@ struct Error {
 
   [[nodiscard]] Error with_code(Code kind) const;
   [[nodiscard]] Error with_status(int http_status) const;
-  // Gives "<context>: <message>".
+  // Returns "<context>: <message>".
   [[nodiscard]] Error with_context(std::string_view context) const;
 
   Code code;
   int os_error;    // errno, or 0
-  int status = 0;  // the HTTP status of a REST answer, where the code's own is not the one wanted
+  int status = 0;  // overrides the code's default HTTP status in a REST response, unless 0
   std::string message;
 };
 
@@ -62,7 +62,7 @@ template <class... Args>
   return detail::make_error(code, format, fmt::make_format_args(args...));
 }
 
-// Gives "<what>: <description of errno>". This is the one place where an errno becomes a code.
+// Returns "<what>: <description of errno>". This is the one place where an errno becomes a code.
 template <class... Args>
 [[nodiscard]] Error os_error(int errno_value, fmt::format_string<Args...> what, Args&&... args) {
   return detail::make_os_error(errno_value, what, fmt::make_format_args(args...));

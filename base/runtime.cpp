@@ -23,14 +23,14 @@ Task<> release_memory_later() {
 
 void prepare_process() {
   for (int fd = 0; fd <= STDERR_FILENO; ++fd) {
-    // A first process may have no /dev yet; any descriptor will do to keep sockets off these numbers.
+    // PID 1 may have no /dev yet; any descriptor will do to keep sockets off these numbers.
     if (::fcntl(fd, F_GETFD) < 0 && ::open("/dev/null", O_RDWR) < 0) ::open("/", O_RDONLY);
   }
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
-  std::signal(SIGCHLD, SIG_DFL);  // inherited as ignored, it would throw exit statuses away
+  std::signal(SIGCHLD, SIG_DFL);  // an inherited SIG_IGN would discard exit statuses
   ::mallopt(M_ARENA_MAX, 1);
-  // Transfer buffers come and go with every wait, so they must stay on the heap; anything larger is mapped.
+  // Transfer buffers are allocated and freed around every wait, so keep them on the heap; anything larger is mmapped.
   ::mallopt(M_MMAP_THRESHOLD, 512 << 10);
   ::mallopt(M_TRIM_THRESHOLD, 2 << 20);
 }

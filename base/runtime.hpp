@@ -8,12 +8,12 @@ namespace envd {
 // First thing in main: fills any of descriptors 0 to 2 that is closed, ignores SIGPIPE and tunes the allocator.
 void prepare_process();
 
-// Raises the descriptor limit as far as allowed, the first time, and gives the one from before: children get that.
+// Raises RLIMIT_NOFILE as far as allowed on the first call. Returns the original limit, which children get.
 rlimit raise_descriptor_limit();
 
-// Gives freed memory back to the system in a second. Cheap to call often; sets no timer after that.
+// Returns freed memory to the system after one second. Cheap to call often; the timer does not repeat.
 void release_memory_soon();
-// The same at once, which may take milliseconds.
+// Returns freed memory to the system now, which may take milliseconds.
 void release_memory();
 
 }  // namespace envd

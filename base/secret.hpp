@@ -14,12 +14,12 @@ std::string sha256(std::string_view data);
 std::string sha512(std::string_view data);
 std::string to_hex(std::string_view data);
 
-// Straight from the kernel each time: a generator of our own would repeat itself in every fork of a snapshot.
+// Calls getrandom each time: a userspace generator would repeat its output in every VM restored from one snapshot.
 std::string random_bytes(std::size_t count);
 // Lower-case letters and digits, five bits each.
 std::string random_id(std::size_t length);
 
-// The time taken tells nothing of where the two differ.
+// Constant-time comparison.
 bool secrets_equal(std::string_view a, std::string_view b);
 
 // Drops a BOM and surrounding white space, and refuses what no HTTP header could carry. `origin` is for the error.

@@ -9,11 +9,11 @@
 
 namespace envd {
 
-// Receives signals on the loop. They stay blocked for good, and a child inherits that unless it clears its mask.
+// Receives signals through a signalfd. They stay blocked, and a child inherits that unless it clears its mask.
 class Signals {
  public:
   explicit Signals(const std::vector<int>& numbers);
-  // Signals of one kind that arrive together are one.
+  // Pending signals of the same number are merged into one.
   Task<int> next();
 
  private:

@@ -37,7 +37,7 @@ Transfer Stream::try_write_from_pipe(int pipe, std::size_t count) {
 }
 
 Task<Result<std::uint64_t>> Stream::write_directly(DirectWrite job) {
-  // The job may outlive the connection, whose number could then be another's.
+  // The job may outlive the connection, whose descriptor number could then be reused.
   CO_TRY_LET(copy, duplicate(fd()));
   auto with_copy = [write = std::move(job), socket = std::make_shared<const Fd>(std::move(copy))] {
     return write(socket->get());

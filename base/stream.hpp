@@ -26,7 +26,7 @@ class Stream {
   virtual ~Stream() = default;
 
   virtual Transfer try_read(std::span<char> into);
-  // Takes from the pieces in order; at most four.
+  // A gathering write of at most four pieces.
   virtual Transfer try_write(std::span<const std::string_view> pieces);
   // What to await after an attempt that would block.
   virtual Event::Wait readable() { return pollable_.readable(); }
@@ -37,7 +37,7 @@ class Stream {
   virtual bool is_plain() const { return true; }
   virtual int fd() const { return pollable_.fd(); }
   Fd exchange(Fd fd) { return pollable_.exchange(std::move(fd)); }
-  // Whether it was taken off its socket for a snapshot, and has not been given another (rpc/parking.hpp).
+  // Whether the stream was detached from its socket for a snapshot, and has no new one yet (rpc/parking.hpp).
   virtual bool is_parked() const { return false; }
 
   // As try_read and try_write, with a pipe in place of memory, so that the bytes stay in the kernel.
@@ -45,15 +45,15 @@ class Stream {
   virtual Transfer try_read_into_pipe(int pipe, std::size_t most);
   virtual Transfer try_write_from_pipe(int pipe, std::size_t count);
 
-  // For a plain stream: runs `job` on the pool with the descriptor. The job gives how much it has written.
+  // For a plain stream: runs `job` on the pool with the descriptor. The job returns the bytes written.
   using DirectWrite = std::function<Result<std::uint64_t>(int fd)>;
   virtual Task<Result<std::uint64_t>> write_directly(DirectWrite job);
 
-  // Gives 0 at end-of-file.
+  // Returns 0 at end-of-file.
   Task<Result<std::size_t>> read(std::span<char> into);
   // Reads to end-of-file, or to an error, and drops it all.
   Task<> discard_all();
-  // Writes it all. Cancelled, it may have written some.
+  // Writes all of `data`. If cancelled, it may have written a part.
   Task<Result<>> write(std::string_view data);
 
  private:

@@ -26,7 +26,7 @@ class SyscallFilter {
     allow_if(SCMP_SYS(mmap), {.arg = 2, .op = SCMP_CMP_MASKED_EQ, .datum_a = PROT_EXEC, .datum_b = 0});
   }
 
-  // libseccomp leaves out those that this architecture lacks.
+  // libseccomp skips the system calls that this architecture lacks.
   void allow(std::initializer_list<int> calls) {
     for (const int call : calls) add(call, nullptr);
   }

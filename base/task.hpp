@@ -1,8 +1,8 @@
 // Coroutines on the loop thread.
 //
-// A Task starts when it is awaited. **Destroying a Task cancels it**: its frame unwinds from where it was suspended,
-// so cleaning up is what destructors already do, and no code checks a flag or catches an exception. That is sound
-// because a coroutine is only ever resumed from the top of the loop, never from inside another one.
+// A Task starts when it is awaited. **Destroying a Task cancels it**: its frame unwinds from where it was suspended, so
+// cleaning up is what destructors already do, and no code checks a flag or catches an exception. That is safe because a
+// coroutine is only ever resumed from the top of the loop, never from inside another one.
 //
 // A reference or view parameter is fine when the caller awaits the task in the same statement; otherwise take values.
 //
@@ -42,8 +42,8 @@ struct PromiseBase {
     if (exception) std::rethrow_exception(exception);
   }
 
-  // Nobody, until the task has really suspended. One that ends at once just returns to its caller, so a loop of
-  // such tasks uses no stack, whether or not the compiler makes tail calls.
+  // A no-op until the task has really suspended. A task that ends at once just returns to its caller, so a loop of such
+  // tasks uses no stack, whether or not the compiler makes tail calls.
   std::coroutine_handle<> waiter = std::noop_coroutine();
   std::exception_ptr exception;
 };
@@ -125,11 +125,11 @@ struct Either {
 
 }  // namespace detail
 
-// What a task that may be interrupted gives: its value if it got that far, or for Task<void> whether it did.
+// The result of a task that may be interrupted: its value if it finished, or for Task<void> whether it finished.
 template <class T>
 using IfFinished = std::conditional_t<std::is_void_v<T>, bool, std::optional<T>>;
 
-// The result of whichever ends first; the other is cancelled. If `a` need not wait, `b` never starts.
+// The result of whichever ends first; the other is cancelled. If `a` ends without suspending, `b` never starts.
 template <class T>
 Task<T> first_of(Task<T> a, Task<T> b) {
   co_await detail::Either<T, T>(a, b);
@@ -157,7 +157,7 @@ Task<IfFinished<T>> unless(Task<> interruption, Task<T> work) {
   }
 }
 
-// Runs the two side by side, until both have ended.
+// Runs the two concurrently, until both have ended.
 Task<> both(Task<> a, Task<> b);
 // Waits until it is cancelled.
 Task<> forever();

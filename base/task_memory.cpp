@@ -1,7 +1,7 @@
-// Where coroutines' frames live: in slabs, each for frames of one size. For the loop thread, as tasks are.
+// A slab allocator for coroutine frames, with one frame size per slab. Loop thread only, like tasks.
 //
-// Frames are most of what a connection costs. Straight from malloc they would lie between the small things that outlast
-// a burst, such as remembered commands, and none of their pages could go back to the system.
+// Frames are most of a connection's memory. With malloc they would be interleaved with small long-lived allocations,
+// such as retained commands, and none of their pages could be returned to the system after a burst.
 #include <sys/mman.h>
 
 #include <array>
@@ -18,7 +18,7 @@ namespace envd::detail {
 namespace {
 
 #if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
-constexpr bool uses_slabs = false;  // they would hide a use after free
+constexpr bool uses_slabs = false;  // slabs would hide a use after free from ASan
 #else
 constexpr bool uses_slabs = true;
 #endif
@@ -29,7 +29,7 @@ constexpr std::size_t largest_frame = 2560;
 
 struct Slab;
 
-// What precedes a frame.
+// The header before each frame.
 struct alignas(std::max_align_t) Slot {
   Slab* slab;
   Slot* next_free;
@@ -89,7 +89,7 @@ void PromiseBase::operator delete(void* frame, std::size_t size) {
   Slab& slab = *slot->slab;
   slot->next_free = std::exchange(slab.first_free, slot);
   if (slab.alone()) ring.push_back(slab);
-  // The only one with room stays, or each request would take a slab and give it back.
+  // Keep the last slab that has room, or each request would mmap and munmap one.
   if (--slab.in_use > 0 || ring.next == ring.previous) return;
   slab.~Slab();
   ::munmap(&slab, slab_size);

@@ -23,9 +23,9 @@ std::string_view strip_bom(std::string_view text);
 std::vector<std::string_view> split(std::string_view text, char separator);
 // Splits at runs of white space.
 std::vector<std::string_view> words(std::string_view text);
-// The lines of a file as people save it: without BOM, line ends, surrounding space or blank lines.
+// The lines of a hand-edited file, without BOM, line ends, surrounding space or blank lines.
 std::vector<std::string_view> lines(std::string_view text);
-// What is before and after the first separator; without one, the whole text and nothing.
+// The parts before and after the first separator. Without one, the whole text and an empty string.
 std::pair<std::string_view, std::string_view> cut(std::string_view text, char separator);
 std::string join(const std::vector<std::string>& pieces, std::string_view separator);
 

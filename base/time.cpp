@@ -54,7 +54,7 @@ std::string to_rfc3339(Timestamp time) {
   const chrono::year_month_day date(midnight);
   const auto second = (moment - midnight).count();
   std::string text = "0000-00-00T00:00:00.000000000";
-  // Not fmt, which would be a tenth of a long listing's time.
+  // Formatted by hand: fmt would take a tenth of the time of a long directory listing.
   const auto put_before = [&text](std::size_t end, std::uint32_t number) {
     for (; number > 0; number /= 10) text[--end] = static_cast<char>('0' + number % 10);
   };

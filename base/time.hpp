@@ -8,13 +8,13 @@
 
 namespace envd {
 
-// Every timeout uses the monotonic clock, because /init moves the other.
+// Every timeout uses the monotonic clock, because /init sets the wall clock.
 using Clock = std::chrono::steady_clock;
 using Duration = Clock::duration;
 using TimePoint = Clock::time_point;
 using namespace std::chrono_literals;
 
-// A count from a client, held to about 30 years either way so that adding it to the time cannot overflow.
+// Converts a client's value, clamped to about ±30 years so that adding it to the current time cannot overflow.
 Duration from_millis(std::int64_t count);
 std::int64_t to_millis(Duration duration);
 
@@ -27,7 +27,7 @@ struct Timestamp {
   auto operator<=>(const Timestamp&) const = default;
 };
 
-// In UTC, with 0, 3, 6 or 9 fraction digits. Years are held to 1 to 9999.
+// In UTC, with 0, 3, 6 or 9 fraction digits. Years are clamped to 1 to 9999.
 std::string to_rfc3339(Timestamp time);
 std::optional<Timestamp> from_rfc3339(std::string_view text);
 

@@ -25,7 +25,7 @@ class Timers {
     return queue_.emplace(deadline, &expired);
   }
 
-  // Most sleeps are cancelled, so the kernel is left to ring once in vain, unless nobody is left to wait.
+  // Most sleeps are cancelled, so the timerfd is left armed and may fire spuriously, unless the queue is now empty.
   void remove(Queue::iterator place) {
     queue_.erase(place);
     if (queue_.empty() && armed_for_ != never) arm(never);
@@ -34,29 +34,29 @@ class Timers {
  private:
   static constexpr TimePoint never = TimePoint::max();
 
-  Timers() : bell_(Fd(::timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC))), runner_(run()) {
-    if (bell_.fd() < 0) throw std::runtime_error(os_error(errno, "timerfd_create").message);
+  Timers() : timerfd_(Fd(::timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC))), runner_(run()) {
+    if (timerfd_.fd() < 0) throw std::runtime_error(os_error(errno, "timerfd_create").message);
     runner_.start();
   }
 
-  // Also silences a bell that has rung.
+  // Also clears an expiration that has not been read.
   void arm(TimePoint deadline) {
     armed_for_ = deadline;
     const Duration time = deadline == never ? 0ns : std::max<Duration>(deadline.time_since_epoch(), 1ns);
     const itimerspec setting{.it_value = {time / 1s, time % 1s / 1ns}};
-    ::timerfd_settime(bell_.fd(), TFD_TIMER_ABSTIME, &setting, nullptr);
+    ::timerfd_settime(timerfd_.fd(), TFD_TIMER_ABSTIME, &setting, nullptr);
   }
 
   Task<> run() {
     while (true) {
-      co_await bell_.readable();
+      co_await timerfd_.readable();
       const auto first_pending = queue_.upper_bound(Clock::now());
       for (auto due = queue_.begin(); due != first_pending; ++due) due->second->notify();
       arm(first_pending == queue_.end() ? never : first_pending->first);
     }
   }
 
-  Pollable bell_;
+  Pollable timerfd_;
   Queue queue_;
   TimePoint armed_for_ = never;
   Task<> runner_;

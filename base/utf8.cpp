@@ -11,7 +11,7 @@ namespace {
 
 bool is_continuation(char byte) { return (byte & 0xC0) == 0x80; }
 
-// 0 for a byte that starts nothing.
+// The sequence length that a lead byte announces, or 0 if it is not a valid lead byte.
 std::size_t announced_size(char byte) {
   const auto lead = static_cast<unsigned char>(byte);
   if (lead < 0x80) return 1;
