@@ -10,12 +10,12 @@ Result<Terminal> open_terminal(Size size) {
   unsigned number = 0;
   if (::ioctl(master.get(), TIOCSPTLCK, &locked) < 0) return os_error(errno, "unlock a terminal");
   Fd slave(::ioctl(master.get(), TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC));
-  if (!slave) {  // gVisor has only the way by name
+  if (!slave) {  // gVisor lacks TIOCGPTPEER, so open the slave by path
     if (::ioctl(master.get(), TIOCGPTN, &number) < 0) return os_error(errno, "name a terminal");
     TRY_LET(by_name, open_at(AT_FDCWD, fmt::format("/dev/pts/{}", number), O_RDWR));
     slave = std::move(by_name);
   }
-  // So that backspace in a line being typed takes a whole character.
+  // So that backspace in canonical mode erases a whole UTF-8 character.
   if (termios modes{}; ::tcgetattr(slave.get(), &modes) == 0) {
     modes.c_iflag |= IUTF8;
     ::tcsetattr(slave.get(), TCSANOW, &modes);

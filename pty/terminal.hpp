@@ -20,16 +20,16 @@ struct Terminal {
   Fd slave;
 };
 
-// The new terminal controls no process yet.
+// The new terminal is not yet any process's controlling terminal.
 Result<Terminal> open_terminal(Size size);
-// The kernel tells the foreground job with SIGWINCH.
+// The kernel sends SIGWINCH to the foreground job.
 Result<> resize(int terminal, Size size);
 // Nothing if the descriptor is not a terminal.
 std::optional<Size> size_of(int terminal);
 // The process group in the foreground, if there is one.
 std::optional<pid_t> foreground_job(int master);
 
-// Puts a terminal in raw mode for as long as it lives. On any other descriptor it does nothing.
+// Puts a terminal in raw mode until destroyed. Does nothing if the descriptor is not a terminal.
 class RawMode {
  public:
   explicit RawMode(int terminal);
