@@ -64,7 +64,7 @@ Result<> apply(const Limits& limits, int directory) {
   return {};
 }
 
-// cgroup.events tells of a change with EPOLLPRI alone; an epoll of its own turns that into being readable.
+// cgroup.events signals a change with EPOLLPRI only; a nested epoll turns that into readability.
 Task<Result<>> until_unpopulated(int directory) {
   CO_TRY_LET(events, open_at(directory, "cgroup.events", O_RDONLY));
   Pollable changes(Fd(::epoll_create1(EPOLL_CLOEXEC)));
@@ -94,7 +94,7 @@ bool Cgroup::is_populated() const { return read_number(directory(), "cgroup.even
 
 bool Cgroup::signal_all(int signal) const {
   if (signal == SIGKILL && write_control("cgroup.kill", "1", directory())) return true;
-  // Before Linux 5.14. No new process may start while the list is gone through.
+  // No cgroup.kill before Linux 5.14. Block forks while the processes are killed one by one.
   if (signal == SIGKILL) std::ignore = write_control("pids.max", "0", directory());
   return signal_below(path_, signal);
 }
@@ -109,7 +109,7 @@ void Cgroup::account(Ending& ending) const {
 }
 
 Task<> Cgroup::remove_when_empty(std::shared_ptr<Cgroup> cgroup) {
-  // The kernel may go on counting a process for a moment after it says that there is none.
+  // rmdir may still fail for a moment after the kernel reports the cgroup as unpopulated.
   for (int attempt = 0; attempt < 10; ++attempt) {
     auto job = [path = cgroup->path_] { return remove_cgroup(path); };
     const bool removed = co_await blocking(job);

@@ -19,7 +19,7 @@ class Cgroup {
     void describe(Fields& f) { f.bytes(1, "path", path).add(2, "directory", directory); }
   };
 
-  // Blocks, as mkdir takes a lock over the whole machine.
+  // Blocks, as mkdir takes the kernel's global cgroup lock.
   static Result<Cgroup> create(std::string path, const Limits& limits);
   explicit Cgroup(const State& state) : Cgroup(state.path, handover::take(state.directory)) {}
   State save() const { return {path_, handover::keep(directory())}; }
@@ -27,9 +27,9 @@ class Cgroup {
   const std::string& path() const { return path_; }
   int directory() const { return directory_.get(); }
   bool is_populated() const;
-  // Signals every process in it, wherever it has wandered in sessions and groups. False if they could not be listed.
+  // Signals every process in the cgroup, whatever its session or group. False if they could not be listed.
   bool signal_all(int signal) const;
-  // Adds what only a cgroup knows: the use by processes that nobody waited for, and whether one was killed for memory.
+  // Adds the cgroup's statistics: resource usage, including processes never waited for, and any OOM kill.
   void account(Ending& ending) const;
   // Background children may outlive the command, so this waits for the last of them.
   static Task<> remove_when_empty(std::shared_ptr<Cgroup> cgroup);

@@ -24,7 +24,7 @@ struct Branch {
 constexpr std::array<Branch, 3> branches{
     {{"commands", "50", "10", true}, {"terminals", "200", "50", true}, {"system", "100", "100", false}}};
 
-// Weights and caps are a courtesy: a kernel may lack any controller.
+// Weights and caps are best effort: a kernel may lack any controller.
 void try_set(const std::string& cgroup, std::string_view file, std::string_view value) {
   std::ignore = write_control(fmt::format("{}/{}", cgroup, file), value);
 }
@@ -34,14 +34,15 @@ Result<> make_cgroup(const std::string& path) {
   return {};
 }
 
-// All of the memory but what the agent and the kernel need to stay well.
+// The machine's memory, less a reserve for the agent and the kernel.
 std::uint64_t workload_memory() {
   const std::uint64_t total = machine_memory();
   return total - std::min<std::uint64_t>(total / 8, 128 << 20);
 }
 
-// A cgroup with processes of its own can pass on no controllers, and a leaf gives the agent a weight and a reserve.
-Result<> step_aside(const std::string& root) {
+// Moves the agent from `root` to a leaf. A cgroup that holds processes cannot enable controllers for its children, and
+// a leaf gives the agent its own CPU weight and memory reserve.
+Result<> move_agent_to_leaf(const std::string& root) {
   TRY_LET(members, read_file(root + "/cgroup.procs"));
   const auto pids = lines(members);
   if (std::find(pids.begin(), pids.end(), std::to_string(::getpid())) == pids.end()) return {};
@@ -49,16 +50,16 @@ Result<> step_aside(const std::string& root) {
   return write_control(root + "/envd/cgroup.procs", "0");
 }
 
-void pass_on(const std::string& cgroup, std::initializer_list<std::string_view> controllers) {
+void enable_controllers(const std::string& cgroup, std::initializer_list<std::string_view> controllers) {
   for (const std::string_view controller : controllers) {
     const auto enabled = write_control(cgroup + "/cgroup.subtree_control", fmt::format("+{}", controller));
-    if (enabled || enabled.error().os_error == ENOENT || enabled.error().os_error == EINVAL) continue;  // it has none
+    if (enabled || enabled.error().os_error == ENOENT || enabled.error().os_error == EINVAL) continue;  // unavailable
     log::warn("commands cannot be limited by this controller",
               {{"controller", controller}, {"error", enabled.error().message}});
   }
 }
 
-// Gives whether any with limits is still in use.
+// Returns whether a cgroup with limits is still in use.
 bool remove_unused_cgroups(const std::string& branch) {
   bool has_limited = false;
   const auto names = list_names(branch);
@@ -69,8 +70,9 @@ bool remove_unused_cgroups(const std::string& branch) {
   return has_limited;
 }
 
-// An older release of this agent passed controllers on there. They stay while a command depends on them for its limits.
-void hand_back_to_upstream(const std::string& branch) {
+// Disables the controllers that an older release of this agent enabled in one of E2B's cgroups, unless a command still
+// depends on them for its limits.
+void disable_old_controllers(const std::string& branch) {
   if (!remove_unused_cgroups(branch)) {
     for (const char* controller : {"-cpu", "-memory", "-pids"}) try_set(branch, "cgroup.subtree_control", controller);
   }
@@ -84,16 +86,16 @@ Result<CgroupTree> CgroupTree::open(std::string root) {
   if (filesystem.f_type != CGROUP2_SUPER_MAGIC) {
     return fail(Code::failed_precondition, "'{}' is not in a cgroup2 filesystem", root);
   }
-  TRY(step_aside(root));
-  pass_on(root, {"cpu", "memory", "pids", "io"});
-  for (const char* name : {"/user", "/ptys"}) hand_back_to_upstream(root + name);
+  TRY(move_agent_to_leaf(root));
+  enable_controllers(root, {"cpu", "memory", "pids", "io"});
+  for (const char* name : {"/user", "/ptys"}) disable_old_controllers(root + name);
   try_set(root + "/envd", "cpu.weight", "1000");
   try_set(root + "/envd", "memory.min", "32M");
 
   for (const Branch& branch : branches) {
     const std::string path = fmt::format("{}/{}", root, branch.name);
     TRY(make_cgroup(path));
-    pass_on(path, {"cpu", "memory", "pids"});
+    enable_controllers(path, {"cpu", "memory", "pids"});
     try_set(path, "cpu.weight", branch.cpu_weight);
     try_set(path, "io.weight", branch.io_weight);
     if (branch.has_memory_cap) try_set(path, "memory.max", std::to_string(workload_memory()));
@@ -103,7 +105,7 @@ Result<CgroupTree> CgroupTree::open(std::string root) {
   CgroupTree tree;
   tree.root_ = std::move(root);
   tree.controllers_ = std::move(controllers);
-  // Background children of an earlier run may still hold its names. Not random: early in boot that could block.
+  // Cgroups of an earlier run may still be in use, so names must differ. Not random: getrandom may block early in boot.
   tree.run_id_ = fmt::format("{:x}", to_millis(Clock::now().time_since_epoch()));
   return tree;
 }

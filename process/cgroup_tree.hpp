@@ -2,11 +2,12 @@
 //
 //   <root>/envd          the agent, if it was in <root> itself
 //   <root>/commands/*    commands
-//   <root>/terminals/*   terminals, with more weight so that typing stays lively
+//   <root>/terminals/*   terminals, with more weight so that typing stays responsive
 //   <root>/system/*      commands tagged _system, which are never frozen
 //
-// E2B's envd puts its commands directly in <root>/user and <root>/ptys. A cgroup can hold processes or pass controllers
-// on, but not both, so those two are left to it, and either agent can follow the other in one guest.
+// E2B's envd puts its commands directly in <root>/user and <root>/ptys. A cgroup can hold processes or enable
+// controllers for its children, but not both, so we do not use those two, and either agent can run after the other in
+// one guest.
 #pragma once
 
 #include <cstdint>
@@ -31,7 +32,7 @@ class CgroupTree {
   // Whether the text of a /proc/<pid>/cgroup puts that process in a command with limits.
   static bool is_limited(std::string_view membership);
 
-  // It is its own saved state.
+  // The object serves as its own saved state in an upgrade.
   void describe(Fields& f) {
     f.bytes(1, "root", root_).add(2, "controllers", controllers_).add(3, "run_id", run_id_).add(4, "created", created_);
   }

@@ -19,11 +19,11 @@
 
 #include "process/low_descriptors.hpp"
 
-// The sanitizers know nothing of the child's stack. It uses syscall() throughout, for their sake and because libc's
-// wrappers may take locks or, like setuid, signal the parent's threads.
+// The sanitizers do not track the child's stack. The child uses syscall() throughout, to avoid their interceptors and
+// because libc's wrappers may take locks or, like setuid, signal the parent's threads.
 #ifdef ENVD_THREAD_SANITIZER
 #define CHILD_CODE [[clang::disable_sanitizer_instrumentation]]
-// TSan takes every call of clone for a fork. glibc's other name for it goes unseen.
+// TSan treats every call of clone as a fork, but does not intercept glibc's alias __clone.
 extern "C" int __clone(int (*)(void*), void*, int, void*, ...);
 #define clone __clone
 #else
@@ -37,7 +37,7 @@ constexpr int first_free_descriptor = 8;
 
 CHILD_CODE [[noreturn]] void leave(int code) {
   ::syscall(SYS_exit_group, code);
-  __builtin_trap();  // a seccomp profile refuses even that
+  __builtin_trap();  // reached if a seccomp profile denies exit_group
 }
 
 CHILD_CODE void require(bool succeeded, ChildPlan& plan, Step step) {
@@ -51,11 +51,11 @@ CHILD_CODE bool write_control(int directory, const char* path, const char* text)
   const long file = ::syscall(SYS_openat, directory, path, O_WRONLY | O_CLOEXEC);
   if (file < 0) return false;
   const bool written = ::syscall(SYS_write, file, text, std::strlen(text)) > 0;
-  ::syscall(SYS_close, file);  // the table may still be the agent's
+  ::syscall(SYS_close, file);  // the descriptor table may still be shared with the agent
   return written;
 }
 
-CHILD_CODE void shed(const Inheritance& inheritance) {
+CHILD_CODE void reset_inherited(const Inheritance& inheritance) {
   if (inheritance.oom_protection) write_control(AT_FDCWD, "/proc/self/oom_score_adj", "100");
   if (inheritance.priority) {
     const sched_param ordinary{};
@@ -90,7 +90,7 @@ CHILD_CODE void close_listed_descriptors(int first) {
 CHILD_CODE bool install_descriptors(std::span<const int> sources) {
   const int count = static_cast<int>(sources.size());
   std::array<long, first_free_descriptor> safe{};
-  for (int i = 0; i < count; ++i) {  // out of the way first, or one could overwrite the source of the next
+  for (int i = 0; i < count; ++i) {  // move low sources first, or a dup3 could overwrite a later source
     safe[i] = sources[i] < count ? ::syscall(SYS_fcntl, sources[i], F_DUPFD, first_free_descriptor) : sources[i];
   }
   for (int i = 0; i < count; ++i) {
@@ -107,8 +107,8 @@ CHILD_CODE bool set_ids(const ChildPlan& plan) {
          ::syscall(SYS_setresuid, plan.uid, plan.uid, plan.uid) == 0;
 }
 
-// Leaves a harmless capability permitted, though not in effect. Exec drops it. No more may stay, since under
-// no_new_privs a program's file capabilities are limited only to those that were permitted.
+// Keeps one harmless capability permitted but not effective; exec drops it. The rest must go, since under no_new_privs
+// a program can still gain those of its file capabilities that were permitted before exec.
 CHILD_CODE bool keep_one_capability() {
   __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
   std::array<__user_cap_data_struct, 2> sets{};
@@ -119,15 +119,15 @@ CHILD_CODE bool keep_one_capability() {
   return ::syscall(SYS_capset, &header, sets.data()) == 0;
 }
 
-CHILD_CODE [[noreturn]] void leave_at_signal(int signal) { leave(128 + signal); }
+CHILD_CODE [[noreturn]] void exit_on_signal(int signal) { leave(128 + signal); }
 
-// Exec puts the default actions back.
+// Exec restores the default actions.
 CHILD_CODE void catch_core_signals() {
   constexpr unsigned long has_restorer = 0x04000000;  // x86-64 demands one, though this handler never returns
   const struct {
-    void (*handler)(int) = leave_at_signal;
+    void (*handler)(int) = exit_on_signal;
     unsigned long flags = has_restorer;
-    void (*restorer)(int) = leave_at_signal;
+    void (*restorer)(int) = exit_on_signal;
     std::uint64_t mask = ~std::uint64_t{0};
   } action;
   for (const int signal : {SIGQUIT, SIGILL, SIGTRAP, SIGABRT, SIGBUS, SIGFPE, SIGSEGV, SIGXCPU, SIGXFSZ, SIGSYS}) {
@@ -135,9 +135,9 @@ CHILD_CODE void catch_core_signals() {
   }
 }
 
-// From here to exec, a process of the user's has the agent's memory, with the token in it. Each change of ids, in any
-// thread or child, sets that memory's dumpable flag to fs.suid_dumpable, so the flag alone cannot guard it. But nobody
-// may trace a process that has a capability which they lack, and a signal that is caught dumps no core.
+// From here to exec, a process of the user's shares the agent's memory, which holds the token. Each change of ids, in
+// any thread or child, resets that memory's dumpable flag to fs.suid_dumpable, so the flag alone cannot protect it. But
+// ptrace is denied if the target has a capability that the tracer lacks, and a caught signal dumps no core.
 CHILD_CODE bool become_user(const ChildPlan& plan) {
   if (plan.uid == 0) return set_ids(plan);
   catch_core_signals();
@@ -147,7 +147,7 @@ CHILD_CODE bool become_user(const ChildPlan& plan) {
 
 CHILD_CODE bool load_filter(const FilterPlan& filter) {
   if (::syscall(SYS_prctl, PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) != 0) return false;
-  // Only flags need seccomp(2), which a filter that is loaded already may refuse.
+  // Use seccomp(2) only when there are flags, since an already loaded filter may deny it.
   if (filter.flags != 0) return ::syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, filter.flags, &filter.program) == 0;
   return ::syscall(SYS_prctl, PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter.program, 0, 0) == 0;
 }
@@ -160,7 +160,7 @@ CHILD_CODE bool looks_like_text(const char* path) {
   return size >= 0 && std::memchr(start.data(), '\0', size) == nullptr;
 }
 
-// Gives the errno that best says why none of the paths ran.
+// Execs each path in turn. Returns the errno that best explains why none ran.
 CHILD_CODE int try_each_path(const ChildPlan& plan) {
   int reason = ENOENT;
   for (const char* const* path = plan.paths; *path; ++path) {
@@ -171,7 +171,7 @@ CHILD_CODE int try_each_path(const ChildPlan& plan) {
       plan.argv[0] = *path;
       ::syscall(SYS_execve, plan.argv[-1], plan.argv - 1, plan.envp);
     }
-    // A directory of PATH that is closed to the user holds no program for them.
+    // EACCES from a PATH directory that the user cannot search counts as not found.
     const bool searching = *path != plan.argv[0];
     if (error == EACCES && (!searching || ::syscall(SYS_faccessat, AT_FDCWD, *path, F_OK) == 0)) reason = error;
     if (error != EACCES && error != ENOENT && error != ENOTDIR) return error;
@@ -179,7 +179,7 @@ CHILD_CODE int try_each_path(const ChildPlan& plan) {
   return reason;
 }
 
-// Exec also says ENOENT of a file that is there, if its interpreter or loader is not.
+// execve also fails with ENOENT for an existing file whose interpreter or loader is missing.
 CHILD_CODE const char* why_missing(const ChildPlan& plan) {
   for (const char* const* path = plan.paths; *path; ++path) {
     if (::syscall(SYS_faccessat, AT_FDCWD, *path, F_OK) != 0) continue;
@@ -189,9 +189,9 @@ CHILD_CODE const char* why_missing(const ChildPlan& plan) {
   return "not found";
 }
 
-CHILD_CODE void complain(const char* program, const char* reason) {
+CHILD_CODE void print_exec_error(const char* program, const char* reason) {
   const auto text = [](const char* part) { return iovec{const_cast<char*>(part), std::strlen(part)}; };
-  // Cut short so that it fits the pipe: nobody reads that until we are gone.
+  // Truncated to fit the pipe's buffer: the agent does not read the pipe until this child has exited.
   const iovec name{const_cast<char*>(program), ::strnlen(program, 1024)};
   const std::array parts{text("envd: "), name, text(": "), text(reason), text("\n")};
   ::syscall(SYS_writev, STDERR_FILENO, parts.data(), parts.size());
@@ -204,7 +204,7 @@ CHILD_CODE int run_child(void* argument) {
     require(::syscall(SYS_close_range, LowDescriptors::limit, ~0U, CLOSE_RANGE_UNSHARE) == 0, plan, Step::descriptors);
   }
   require(::syscall(SYS_setsid) >= 0, plan, Step::session);
-  shed(plan.inheritance);
+  reset_inherited(plan.inheritance);
   require(install_descriptors(plan.descriptors), plan, Step::descriptors);
   ::syscall(SYS_prlimit64, 0, RLIMIT_NOFILE, &plan.inheritance.descriptor_limit, nullptr);
   if (plan.has_terminal) require(::syscall(SYS_ioctl, STDIN_FILENO, TIOCSCTTY, 0) == 0, plan, Step::terminal);
@@ -218,7 +218,7 @@ CHILD_CODE int run_child(void* argument) {
   require(errno != E2BIG, plan, Step::exec);
   const bool missing = errno == ENOENT;
   const char* reason = ::strerrordesc_np(errno);
-  complain(plan.shown_name, missing || !reason ? why_missing(plan) : reason);
+  print_exec_error(plan.shown_name, missing || !reason ? why_missing(plan) : reason);
   leave(missing ? 127 : 126);
 }
 
@@ -265,7 +265,7 @@ CHILD_CODE int clone_and_exec(ChildPlan& plan, std::atomic<pid_t>& pid) {
   alignas(16) std::array<char, 32 << 10> stack;
   const unsigned flags = CLONE_VM | CLONE_VFORK | CLONE_PARENT_SETTID | (plan.has_low_descriptors ? CLONE_FILES : 0);
   if (plan.cgroup >= 0) {
-    // Being born in a cgroup is far quicker than moving there, which takes a lock over the whole machine.
+    // CLONE_INTO_CGROUP is far faster than migrating to the cgroup, which takes a global kernel lock.
     clone_args arguments{.flags = flags | CLONE_INTO_CGROUP,
                          .parent_tid = reinterpret_cast<std::uintptr_t>(&pid),
                          .exit_signal = SIGCHLD,
@@ -284,7 +284,7 @@ CHILD_CODE int clone_and_exec(ChildPlan& plan, std::atomic<pid_t>& pid) {
     created = ::clone(run_child, top, static_cast<int>((flags & ~CLONE_FILES) | SIGCHLD), &plan, &pid);
   }
   if (created < 0) return errno;
-  pid = created;  // an emulator may not have
+  pid = created;  // an emulator may ignore CLONE_PARENT_SETTID
   return 0;
 }
 

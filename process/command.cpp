@@ -17,7 +17,7 @@ namespace {
 // tail gets to finish, and a background child cannot keep the command open.
 constexpr Duration settle_silence = 250ms;
 constexpr Duration settle_limit = 2s;
-// How much of it is taken however slow the readers, so that they cannot use up that time.
+// How much output is read after the exit regardless of backpressure, so that slow readers cannot use up that time.
 constexpr std::size_t settle_allowance = 1 << 20;
 
 Duration to_duration(timeval time) {
@@ -62,12 +62,12 @@ Launched launch_blocking(const CommandSpec& spec, const Filters& filters, const 
 // A child that hangs before exec, in chdir on a dead mount, can be killed too.
 Task<> kill_after(Task<> cause, Child& child) {
   co_await cause;
-  while (child.pid == 0) co_await sleep_for(10ms);  // its job has yet to get that far
+  while (child.pid == 0) co_await sleep_for(10ms);  // the pool job has not cloned the child yet
   if (!child.exit) ::kill(child.pid, SIGKILL);
   co_await forever();
 }
 
-// A terminal that nobody has open reads as ended, though its command may yet write to /dev/tty.
+// With no slave open the master reads EIO, though the command may still write to /dev/tty, so keep a slave open.
 Fd hold_open(const Stream& terminal) { return Fd(::ioctl(terminal.fd(), TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC)); }
 
 }  // namespace
@@ -201,7 +201,7 @@ Transfer Command::read_from(Source& source) {
 
 Task<> Command::pump(Source& source) {
   while (source.stream) {
-    // Also when there may be more: the wait is what lets the readers, and everyone else, have their turn.
+    // Wait even if more data may be ready: this yields to the readers and to other coroutines.
     co_await source.stream->readable();
     if (!output_.has_room()) co_await output_.until_room();
     if (!source.stream) break;
@@ -212,8 +212,8 @@ Task<> Command::pump(Source& source) {
 void Command::read_pending_output() {
   for (Source& source : sources_) {
     if (!source.stream) continue;
-    // A terminal counts only the first of its buffers, and a background child may never stop, so neither the count
-    // nor "until it would block" will do alone.
+    // On a terminal FIONREAD counts only the first buffer, and a background child may write forever, so neither reading
+    // that count nor reading until EAGAIN is enough alone.
     const std::size_t most = source.stream->bytes_waiting() + (has_terminal_ ? 2 * OutputLog::usual_piece : 1);
     for (std::size_t taken = 0, got = 1; got > 0 && taken < most; taken += got) got = read_from(source).bytes;
   }
@@ -228,7 +228,7 @@ Task<> Command::let_output_settle() {
     const TimePoint until = std::min(limit, last_output_ + settle_silence);
     if (Clock::now() >= until) break;
     co_await unless(sleep_until(until), changed_.next());
-    if (output_.has_room()) read_pending_output();  // on a busy machine the timer may come before the pump's turn
+    if (output_.has_room()) read_pending_output();  // on a busy machine the timer may fire before pump() runs
   }
 }
 
@@ -276,13 +276,13 @@ bool Command::has_survivors() const {
   return cgroup && cgroup->is_populated();
 }
 
-// Once reaped, the number still names our group and session while they have members. If it names a process, it has
-// been given to another.
+// After reaping, the pid stays reserved while our group or session has members. If a process has that pid now, it has
+// been reused.
 bool Command::has_lost_its_number() const { return child_->exit && (::kill(pid_, 0) == 0 || errno != ESRCH); }
 
 Result<> Command::signal(int number, Scope scope) {
   const auto cgroup = is_running() ? cgroup_ : cgroup_after_end_.lock();
-  // With no descriptors left that fails, and a timeout must still reach whom it can.
+  // signal_all fails when descriptors have run out; fall through so that a timeout still kills what it can.
   if (cgroup && scope == Scope::tree && cgroup->signal_all(number)) return {};
   if (!is_running()) return {};
   if ((child_->exit && scope == Scope::process) || has_lost_its_number()) return {};

@@ -19,7 +19,7 @@
 
 namespace envd::process {
 
-// One command, from before its process exists until nobody remembers it. It outlives any request.
+// One command, from before its process exists until its record is dropped after the end. It outlives any request.
 //
 // It goes from starting to running (or fails to start), then exits, and ends once its output has settled.
 class Command {
@@ -57,17 +57,17 @@ class Command {
   Command(const CommandSpec& spec, std::uint64_t serial, std::shared_ptr<OutputBudget> budget, Leftovers& leftovers);
   Command(State state, std::shared_ptr<OutputBudget> budget, Leftovers& leftovers, Reaper& reaper);
   Result<State> save() const;
-  // Unlike its pid, no other command has had it.
+  // Unique among commands, unlike the pid.
   std::uint64_t serial() const { return serial_; }
 
-  // Gives the reason if it could not start. What follows is for a command that did.
+  // Returns the error if the command could not start. The methods below require a command that started.
   Task<Result<>> until_started();
   Task<Ending> until_ended();
   bool is_running() const { return phase_ == Phase::running || phase_ == Phase::exited; }
   const std::optional<Ending>& ending() const { return ending_; }
 
   pid_t pid() const { return pid_; }
-  const Invocation& invocation() const { return invocation_; }  // forgotten at the end
+  const Invocation& invocation() const { return invocation_; }  // cleared when the command ends
   const std::optional<std::string>& tag() const { return tag_; }
   const std::string& request_id() const { return request_id_; }
   const std::string& user_name() const { return user_name_; }
@@ -83,11 +83,11 @@ class Command {
   Task<Result<>> write_input(std::string_view bytes, std::string_view request_id = {});
   Result<> close_stdin();
   Result<> resize(pty::Size size);
-  // After the end, only Scope::tree reaches anyone, and only while has_survivors().
+  // After the command has ended, only Scope::tree signals anything, and only while has_survivors().
   Result<> signal(int number, Scope scope);
-  // Kills its group; or, if it is still starting, sees that it does not run on.
+  // Kills the process group. A command that is still starting is killed as soon as its process exists.
   void kill();
-  // Whether it has ended and left processes in its cgroup. Without one, nothing tells them from strangers.
+  // Whether the command has ended and left processes in its cgroup. Without a cgroup they cannot be identified.
   bool has_survivors() const;
 
  private:
@@ -130,7 +130,7 @@ class Command {
   bool is_killed_ = false;
   Event changed_;
   std::optional<Error> failure_;
-  std::optional<Ending> exit_;  // what is known of the ending while the output settles
+  std::optional<Ending> exit_;  // the exit status, held while the output settles
   std::optional<Ending> ending_;
   TimePoint since_ = Clock::now();  // when it started, and later when it ended
   pid_t pid_ = 0;

@@ -10,16 +10,16 @@
 namespace envd::process {
 namespace {
 
-struct Relative {
+struct ProcessRow {
   pid_t pid;
   pid_t parent;
   pid_t session;
 };
 
-// Reading a parent costs a file for each process, on the loop thread, while a session costs one call.
-std::vector<Relative> read_process_table(bool with_parents) {
-  std::vector<Relative> table;
-  // A /proc of another pid namespace would name strangers.
+// Finding parents reads a file per process, on the loop thread, while a session costs only a getsid.
+std::vector<ProcessRow> read_process_table(bool with_parents) {
+  std::vector<ProcessRow> table;
+  // A /proc of another pid namespace would list the pids of unrelated processes.
   const auto own = read_file("/proc/self/stat");
   const auto names = list_names("/proc");
   if (!own || !names || parse_integer<pid_t>(cut(*own, ' ').first) != ::getpid()) return table;
@@ -40,12 +40,12 @@ std::vector<Relative> read_process_table(bool with_parents) {
   return table;
 }
 
-// Adds to `members`, and tells whether there was anyone to add.
+// Adds to `members`, and returns whether any process was new.
 bool find_members(pid_t session, bool with_descendants, std::set<pid_t>& members) {
-  const std::vector<Relative> table = read_process_table(with_descendants);
+  const std::vector<ProcessRow> table = read_process_table(with_descendants);
   const std::size_t known = members.size();
   for (std::size_t before = -1; std::exchange(before, members.size()) != members.size();) {
-    for (const Relative& one : table) {
+    for (const ProcessRow& one : table) {
       if (one.session == session || (with_descendants && members.contains(one.parent))) members.insert(one.pid);
     }
   }
@@ -55,7 +55,7 @@ bool find_members(pid_t session, bool with_descendants, std::set<pid_t>& members
 void signal_members(pid_t session, bool with_descendants, int signal) {
   constexpr int most_rounds = 16;
   std::set<pid_t> members;
-  // Before a kill everyone is stopped, until a look finds nobody new, so that no fork slips through.
+  // Before SIGKILL, SIGSTOP all members until a scan finds no new one, so that no fork escapes.
   for (int round = 0; find_members(session, with_descendants, members) && signal == SIGKILL && round < most_rounds;
        ++round) {
     for (const pid_t pid : members) ::kill(pid, SIGSTOP);

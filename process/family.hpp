@@ -1,4 +1,4 @@
-// Signals for sets of processes that the kernel has no call for. They are found in /proc.
+// Signals sets of processes that no system call can address, by finding them in /proc.
 #pragma once
 
 #include <sys/types.h>

@@ -12,7 +12,7 @@
 
 namespace envd::process {
 
-// A command's stdin or terminal. Writes take turns, so they never interleave.
+// A command's stdin or terminal. Writes are serialized, so they never interleave.
 class Input {
  public:
   struct Receipt {
@@ -22,13 +22,13 @@ class Input {
   };
 
   void open(std::shared_ptr<Stream> stream) { stream_ = std::move(stream); }
-  // Does not wait: the descriptor closes behind any writes that are under way.
+  // Does not wait: the descriptor closes once the writes in progress have finished.
   void close() { stream_.reset(); }
   // Null once closed.
   const Stream* stream() const { return stream_.get(); }
 
-  // A write that repeats a recent id writes only what the earlier one did not, so a client whose link was cut can
-  // send it again. The input must be open.
+  // A write that repeats a recent id writes only what the earlier one did not, so a client that lost its connection can
+  // retry. The input must be open.
   Task<Result<>> write(std::string_view bytes, std::string_view request_id);
 
   std::vector<Receipt> receipts() const { return {receipts_.begin(), receipts_.end()}; }

@@ -12,7 +12,7 @@ struct Journal {
   static constexpr std::size_t capacity = 1024;
 
   struct Entry {
-    TimePoint time;  // no two have the same
+    TimePoint time;  // unique among entries
     std::string program;
     std::string user;
     pid_t pid = 0;  // 0 if it could not start
@@ -25,7 +25,7 @@ struct Journal {
     }
   };
 
-  // When it is full, the oldest entry goes.
+  // Drops the oldest entry when full.
   void add(Entry entry) {
     if (!entries.empty()) entry.time = std::max(entry.time, entries.back().time + 1ns);
     entries.push_back(std::move(entry));
@@ -34,7 +34,7 @@ struct Journal {
     entries.pop_front();
   }
 
-  // Forgets the entry of that time, if there is one, and all before it.
+  // Removes the entry with that time, if there is one, and all before it.
   void confirm(TimePoint time) {
     const auto last = std::ranges::find(entries, time, &Entry::time);
     if (last != entries.end()) entries.erase(entries.begin(), last + 1);

@@ -1,4 +1,4 @@
-// What ended commands leave for their background children: pipes that must be read, and cgroups that must be removed.
+// Resources that outlive a command because of its background children: pipes to drain, and cgroups to remove.
 #pragma once
 
 #include <memory>

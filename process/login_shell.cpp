@@ -5,7 +5,7 @@
 namespace envd::process {
 namespace {
 
-// envd-template writes it. It moves ENVD_PATH back into PATH.
+// Written by envd-template. The script restores PATH from ENVD_PATH.
 constexpr const char* path_script = "/etc/profile.d/00-envd.sh";
 
 bool is_login_shell(const Invocation& invocation) {

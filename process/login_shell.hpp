@@ -7,8 +7,8 @@
 
 namespace envd::process {
 
-// Gives the program to run, which is another shell if the image has no /bin/bash. Adds to `env` what lets the command's
-// PATH outlast /etc/profile. Anything but a login shell is left as it is. Blocks.
+// Returns the program to run, which is another shell if the image has no /bin/bash. Sets ENVD_PATH in `env` so that the
+// command's PATH survives /etc/profile. Anything but a login shell is left unchanged. Blocks.
 std::string adapt_login_shell(const Invocation& invocation, Environment& env);
 
 }  // namespace envd::process

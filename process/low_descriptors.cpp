@@ -12,7 +12,7 @@ namespace {
 
 struct Reserve {
   std::mutex mutex;
-  int filler = -1;  // what a free number holds
+  int filler = -1;  // placeholder that is duplicated onto each unused number
   std::vector<int> free;
 };
 
@@ -25,11 +25,11 @@ Reserve& the_reserve() {
 }  // namespace
 
 void LowDescriptors::reserve() {
-  constexpr rlim_t least_to_spare_them = 512;
+  constexpr rlim_t min_descriptor_limit = 512;
   Reserve& reserve = the_reserve();
   rlimit allowed{};
   ::getrlimit(RLIMIT_NOFILE, &allowed);
-  if (reserve.filler >= 0 || allowed.rlim_cur < least_to_spare_them) return;
+  if (reserve.filler >= 0 || allowed.rlim_cur < min_descriptor_limit) return;
   if (::syscall(SYS_close_range, ~0U, ~0U, 0) < 0) return;  // before Linux 5.9
 
   reserve.filler = ::open("/", O_PATH | O_CLOEXEC);

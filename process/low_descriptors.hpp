@@ -1,8 +1,8 @@
 // Lets a child start without copying the agent's descriptors.
 //
 // Closing a copy of a FUSE file waits for the mount, and copying takes time for every open connection. A child that
-// shares our table can instead ask for one of its own, which the kernel fills with just the first 64 numbers. So those
-// are kept clear of ordinary use, and carry the descriptors that are meant for a child.
+// shares our table can instead unshare it with close_range(CLOSE_RANGE_UNSHARE), which copies only descriptors below
+// 64. So those numbers are reserved for the descriptors passed to a child.
 #pragma once
 
 #include <span>
@@ -10,12 +10,12 @@
 
 namespace envd::process {
 
-// Copies of some descriptors under low numbers, for as long as this lives. For any thread.
+// Duplicates descriptors to reserved low numbers, until destroyed. Thread-safe.
 class LowDescriptors {
  public:
   static constexpr int limit = 64;
 
-  // Takes the free numbers under the limit. Call it before serving: what is open by then must stay open.
+  // Reserves the free numbers under the limit. Call it before serving: descriptors open by then must stay open.
   static void reserve();
 
   explicit LowDescriptors(std::span<const int> sources);
@@ -23,7 +23,7 @@ class LowDescriptors {
   LowDescriptors& operator=(const LowDescriptors&) = delete;
   ~LowDescriptors() { give_back(); }
 
-  // In the order of the sources. Empty if too few are free, or the kernel could not make use of them.
+  // In the order of the sources. Empty if too few are free, or the kernel lacks close_range.
   std::span<const int> numbers() const { return numbers_; }
 
  private:

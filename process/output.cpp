@@ -61,7 +61,7 @@ void Output::close() {
   if (std::exchange(closed_, true)) return;
   budget_->ended_.splice(budget_->ended_.end(), budget_->live_, place_);
   grew_.notify();
-  // A sandbox that holds little pays nothing for this.
+  // Compress only when the logs together hold more than one window.
   if (budget_->held_ > budget_->limits().window && log_.next_to_pack(0)) packing_.spawn(pack());
 }
 
@@ -106,7 +106,7 @@ Task<> OutputReader::until_ready() {
 bool OutputReader::has_held_back_too_long() {
   const OutputLog& log = output_.log_;
   if (output_.closed_ || !log.holds_back_another(position_, output_.budget_->exceeded())) {
-    // Taking a piece now and then does not wipe the slate; catching up does.
+    // The slow-reader timer resets only when the reader catches up, not each time it takes a piece.
     if (log.reader_count() == 1 || log.lag(position_) < log.window() / 2) holding_back_since_.reset();
     return false;
   }

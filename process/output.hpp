@@ -1,4 +1,4 @@
-// The output log on the loop: who waits for whom, for how long, and within what memory.
+// The output log on the event loop: backpressure, timeouts for slow readers, and the memory budget.
 #pragma once
 
 #include <cstddef>
@@ -17,13 +17,13 @@ namespace envd::process {
 struct OutputLimits {
   std::size_t window = 1 << 20;  // of each command
   std::size_t total = 16 << 20;
-  Duration slow_reader_time = 5s;    // for which one reader may keep another waiting
-  Duration dead_reader_time = 2min;  // for which one may take nothing: vsock may never report a dead peer
+  Duration slow_reader_time = 5s;    // how long one reader may keep another waiting
+  Duration dead_reader_time = 2min;  // how long a reader may make no progress: vsock may never report a dead peer
 };
 
 class Output;
 
-// Keeps all logs together within the total: ended commands give way first, oldest first, and then the largest log.
+// Keeps all logs within the total. Evicts from ended commands first, oldest first, and then from the largest log.
 class OutputBudget {
  public:
   explicit OutputBudget(OutputLimits limits) : limits_(limits) {}
@@ -41,7 +41,7 @@ class OutputBudget {
   std::size_t held_ = 0;
   std::list<Output*> live_;
   std::list<Output*> ended_;  // oldest first
-  Mutex packing_turn_;        // so that packing takes one pool thread, however many commands end
+  Mutex packing_turn_;        // limits compression to one pool thread, however many commands end
 };
 
 class Output {
@@ -53,10 +53,10 @@ class Output {
 
   bool has_room() const { return allowance_ > 0 || log_.wants_more(budget_->exceeded()); }
   Task<> until_room();
-  // Makes room for this much more, however slow the readers.
+  // Accepts this many more bytes regardless of backpressure.
   void allow(std::size_t bytes);
   void append(Channel channel, std::string bytes);
-  // No more will come.
+  // Marks the end of the output.
   void close();
   std::uint64_t size() const { return log_.end(); }
 
@@ -81,28 +81,28 @@ class Output {
   TaskGroup packing_;
 };
 
-// One follower of an Output, which must outlive it. While it exists, it loses nothing and may slow the command.
+// A reader of an Output, which must outlive it. An attached reader loses no output, and may apply backpressure.
 class OutputReader {
  public:
-  // `offset` is at most the output's size. Without one, it starts at what no reader has taken.
+  // `offset` is at most the output's size. Without one, it starts at the first byte that no reader has taken.
   OutputReader(Output& output, std::optional<std::uint64_t> offset);
   OutputReader(const OutputReader&) = delete;
   OutputReader& operator=(const OutputReader&) = delete;
   ~OutputReader();
 
-  // Nothing if there is nothing now. Copy a piece before suspending.
+  // Returns std::monostate if nothing is available. Copy a piece before suspending.
   OutputLog::Next take();
-  // Where another reader would go on from this one.
+  // The offset at which a new reader would resume from this one.
   std::uint64_t offset() const { return position_->gap ? position_->gap->offset : position_->offset; }
-  // For a piece that reached nobody: the next reader that names no offset gets it.
+  // Marks a piece as undelivered, so that the next reader that gives no offset gets it.
   void put_back(std::uint64_t offset) { output_.log_.put_back(position_, offset); }
   // The output is closed, and all of it is taken.
   bool finished() const { return output_.closed_ && !output_.log_.has_next(position_); }
   // Until take() has something, or finished().
   Task<> until_ready();
 
-  // To run while what was taken is being sent. It ends, with `aborted`, if the reader has to be given up on.
-  // `backlog` tells how much is unsent, so that a slow reader is not taken for a dead one.
+  // Run this while taken output is being sent. It returns `aborted` if the reader is too slow or has stalled. `backlog`
+  // returns the number of unsent bytes, so that a slow reader is not mistaken for a dead one.
   Task<Result<>> until_overdue(std::function<std::size_t()> backlog);
 
  private:

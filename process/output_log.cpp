@@ -91,7 +91,7 @@ bool OutputLog::wants_more(bool memory_is_short) const {
   const std::uint64_t most_lag = end_ - slowest();
   if (most_lag == 0) return true;
   if (memory_is_short || most_lag >= window_ || footprint_ > most_footprint(window_)) return false;
-  // Running further ahead of everyone would only move bytes from the pipe into our memory.
+  // Reading further ahead of the fastest reader would only move bytes from the pipe into our memory.
   return end_ - fastest() < usual_piece;
 }
 

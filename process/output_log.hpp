@@ -1,5 +1,5 @@
-// All of a command's output as one sequence of bytes, of which the newest are held, and the readers who follow it.
-// A pure data structure: no I/O and no clock.
+// All of a command's output as one sequence of bytes, of which the newest are held, and the positions of its readers. A
+// pure data structure: no I/O and no clock.
 #pragma once
 
 #include <cstddef>
@@ -29,13 +29,13 @@ struct Gap {
   std::uint64_t size;
 };
 
-// A byte that is held and that some reader has yet to take is never dropped. Readers therefore meet a gap only
-// where they attach, and it is for the writer to keep the log bounded, by heeding wants_more().
+// A byte that is held and that some reader has yet to take is never dropped. Readers therefore meet a gap only where
+// they attach, and the writer must keep the log bounded by checking wants_more().
 class OutputLog {
   struct Block {
     std::uint64_t offset;
     Channel channel;
-    std::uint32_t packed_from = 0;  // if not 0, `bytes` is the gzip of this many
+    std::uint32_t packed_from = 0;  // if not 0, `bytes` is gzipped and this is its original size
     std::string bytes;
 
     std::uint64_t end() const { return offset + (packed_from ? packed_from : bytes.size()); }
@@ -51,7 +51,7 @@ class OutputLog {
   };
   struct Position {
     std::uint64_t offset;
-    std::optional<Gap> gap;  // to be told first
+    std::optional<Gap> gap;  // reported before any output
     std::string unpacked;    // the last piece, if it came from a packed block
   };
 
@@ -61,7 +61,7 @@ class OutputLog {
   static constexpr std::size_t usual_piece = 64 << 10;  // what a pipe holds
   static constexpr std::size_t largest_piece = 256 << 10;
 
-  // All but the readers.
+  // Everything except the readers.
   struct State {
     std::vector<Block> blocks;
     std::uint64_t begin = 0, end = 0, taken = 0;
@@ -72,7 +72,7 @@ class OutputLog {
 
   explicit OutputLog(std::size_t window) : window_(window) {}
   State save() const { return {{blocks_.begin(), blocks_.end()}, begin_, end_, taken_}; }
-  // Into an empty log.
+  // The log must be empty.
   void adopt(State state);
 
   void append(Channel channel, std::string bytes);
@@ -81,8 +81,8 @@ class OutputLog {
   // Drops the oldest bytes that no reader needs, until the footprint is at most `target`.
   void shrink_to(std::size_t target);
 
-  // The first block from `offset` on that is worth compressing. pack() holds its gzip instead, if it is still there as
-  // it was. Readers cannot tell.
+  // The first block from `offset` on that is worth compressing. pack() replaces it with its gzip, if the block is still
+  // there and unchanged. Compression is transparent to readers.
   std::optional<Piece> next_to_pack(std::uint64_t offset) const;
   void pack(std::uint64_t offset, std::size_t size, std::string gzipped);
 
@@ -102,9 +102,10 @@ class OutputLog {
   std::uint64_t end() const { return end_; }
   std::size_t window() const { return window_; }
   std::size_t reader_count() const { return readers_.size(); }
-  // The memory that the held bytes take, as if none were packed: what is held must not depend on what it says.
+  // The memory that the held bytes take, as if none were packed: retention must not depend on how well the output
+  // compresses.
   std::size_t footprint() const { return footprint_; }
-  // How many of them no reader needs.
+  // The number of held bytes that no reader needs.
   std::uint64_t spare() const { return slowest() - begin_; }
 
  private:
@@ -118,7 +119,7 @@ class OutputLog {
   std::list<Position> readers_;
   std::uint64_t begin_ = 0;  // may lie inside the first block
   std::uint64_t end_ = 0;
-  std::uint64_t taken_ = 0;  // by anyone, ever
+  std::uint64_t taken_ = 0;  // the furthest offset that any reader has taken
   std::size_t footprint_ = 0;
 };
 

@@ -12,7 +12,7 @@ namespace {
 constexpr int wide_pipe_size = 1 << 20;
 constexpr std::size_t smallest_read = 4096;
 
-constexpr Duration keystroke_lasts = 20ms;
+constexpr Duration typing_window = 20ms;
 constexpr Duration typing_pause = 200us;
 
 int wide_pipes_left = 4;
@@ -26,7 +26,7 @@ OutputPipe::~OutputPipe() {
   if (is_wide_) ++wide_pipes_left;
 }
 
-void OutputPipe::note_keystroke() { typing_until = Clock::now() + keystroke_lasts; }
+void OutputPipe::note_keystroke() { typing_until = Clock::now() + typing_window; }
 
 Duration OutputPipe::pause_after(std::size_t size) {
   return size >= OutputLog::usual_piece / 4 && is_typing() ? typing_pause : 0s;

@@ -9,11 +9,11 @@ namespace envd::process {
 
 // Our end of a command's stdout, stderr or terminal, read in pieces that the output log can keep as they are.
 //
-// A flood costs mostly wake-ups, so a pipe that is found full is widened, and then read in larger pieces. Only a few
-// are wide at once, since a reader that stalls holds on to a piece.
+// Heavy output costs mostly wake-ups, so a pipe that is found full is enlarged (F_SETPIPE_SZ), and then read in larger
+// pieces. Only a few are enlarged at once, since a reader that stalls holds on to a piece.
 //
-// At full speed a flood and its client keep every core busy, and an echo queues behind them for milliseconds. So while
-// someone types, floods go in usual pieces, with pauses.
+// At full speed such output and its client keep every core busy, and a keystroke's echo queues behind them for
+// milliseconds. So just after terminal input, heavy output is read in pieces of the usual size, with pauses.
 class OutputPipe final : public Stream {
  public:
   using Stream::Stream;

@@ -32,7 +32,7 @@ void Reaper::note_births() {
 }
 
 Task<> Reaper::run() {
-  co_await next_turn();  // after `adopt`
+  co_await next_turn();  // lets adopt() run first
   while (true) {
     reap_all();  // one SIGCHLD may stand for many
     co_await child_changed_.next();
@@ -52,7 +52,7 @@ void Reaper::reap_all() {
 void Reaper::claim_early_exits() {
   note_births();
   for (const auto& [pid, exit] : unclaimed_) {
-    // If the number names a child now, the exit was that of an orphan that had it before.
+    // If a child has this pid now, the exit belonged to an orphan that had the pid earlier.
     siginfo_t ignored{};
     if (born_.contains(pid) && ::waitid(P_PID, pid, &ignored, WEXITED | WNOHANG | WNOWAIT) < 0) deliver(pid, exit);
   }

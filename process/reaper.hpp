@@ -20,22 +20,22 @@ struct Exit {
 };
 
 // A child that is about to exist. The kernel itself writes `pid`, before the child first runs, so even an exit that
-// comes before the spawning thread has returned finds its owner.
+// comes before the spawning thread has returned is matched to its Child.
 struct Child {
   std::atomic<pid_t> pid = 0;
   std::optional<Exit> exit;
   Event exited;
 };
 
-// Makes every wait call of this process, which as PID 1 includes those for orphans. Since only the loop thread reaps,
-// a pid whose Child has no exit yet cannot be anyone else's, and may be signalled.
+// Makes every wait call of this process, which as PID 1 includes those for orphans. Since only the loop thread reaps, a
+// pid whose Child has no exit yet cannot have been reused, and may be signalled.
 class Reaper {
  public:
   Reaper();
 
-  // Dropping the Child withdraws the interest.
+  // Registers a child that is about to be spawned. Dropping the Child unregisters it.
   std::shared_ptr<Child> expect();
-  // For one that this process had before an exec. Call it before the loop next runs.
+  // Registers a child that this process had before an exec. Call it before the loop next runs.
   std::shared_ptr<Child> adopt(pid_t pid);
   // Call it once a child has been spawned. qemu-user writes no pid, so there an exit may come first.
   void claim_early_exits();
@@ -49,7 +49,7 @@ class Reaper {
   Signals child_changed_;
   std::vector<std::weak_ptr<Child>> unborn_;
   std::map<pid_t, std::weak_ptr<Child>> born_;
-  std::map<pid_t, Exit> unclaimed_;  // since there has been a child whose pid is not known
+  std::map<pid_t, Exit> unclaimed_;  // exits reaped while some child's pid was still unknown
   Task<> runner_;
 };
 

@@ -21,7 +21,7 @@ namespace envd::process {
 namespace {
 
 constexpr unsigned argument_count = 6;
-constexpr int largest_errno = 4094;  // that libseccomp takes
+constexpr int largest_errno = 4094;  // the largest that libseccomp accepts
 
 struct Architecture {
   std::string_view name;
@@ -43,7 +43,7 @@ SeccompProfile built_in(std::string_view name) {
     const auto names = words(calls);
     profile.rules.push_back({{names.begin(), names.end()}, {"SCMP_ACT_ERRNO", error}, std::move(when)});
   };
-  // io_uring would do any of the rest on the caller's behalf, and so would another process under ptrace.
+  // io_uring, or another process under ptrace, could make any of the calls denied below on the caller's behalf.
   deny("io_uring_setup io_uring_enter io_uring_register ptrace process_vm_readv process_vm_writev pidfd_getfd");
   if (name == "no-network") {
     deny("socket socketpair", {{0, "SCMP_CMP_NE", AF_UNIX}});
@@ -98,7 +98,7 @@ Result<scmp_arg_cmp> to_comparison(const SeccompProfile::Condition& condition) {
 Result<unsigned> to_flag(std::string_view name) {
   if (equals_ignoring_case(name, "SECCOMP_FILTER_FLAG_LOG")) return SECCOMP_FILTER_FLAG_LOG;
   if (equals_ignoring_case(name, "SECCOMP_FILTER_FLAG_SPEC_ALLOW")) return SECCOMP_FILTER_FLAG_SPEC_ALLOW;
-  // These hold as it is: a new command has one thread, and no filter has a listener to wait for.
+  // No-ops here: a new command has one thread, and no filter has a listener to wait for.
   if (equals_ignoring_case(name, "SECCOMP_FILTER_FLAG_TSYNC")) return 0U;
   if (equals_ignoring_case(name, "SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV")) return 0U;
   return fail(Code::invalid_argument, "the flag '{}' is not supported", printable(name));
@@ -131,8 +131,8 @@ Result<> add_rule(scmp_filter_ctx context, const SeccompProfile::Rule& rule, std
   return {};
 }
 
-// The start of a program: ENOSYS for calls newer than any that the profile names, as under runc. Their authors could
-// not have listed them, and libc falls back to an older call only after that error.
+// Emits the BPF program's prefix: ENOSYS for calls newer than any that the profile names, as under runc. The profile's
+// author could not have listed them, and libc falls back to an older call only after that error.
 void refuse_newer_calls(const SeccompProfile& profile, std::uint32_t architecture, std::vector<sock_filter>& program) {
   int newest = -1;
   for (const SeccompProfile::Rule& rule : profile.rules) {
@@ -206,7 +206,7 @@ Result<std::shared_ptr<const Filter>> compile(const SeccompProfile& profile) {
 }  // namespace
 
 bool SeccompProfiles::supported() {
-  // A kernel that takes filters gets as far as finding that this one is not there.
+  // A kernel that supports filters fails with EFAULT on the null program.
   return ::prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, nullptr, 0, 0) < 0 && errno == EFAULT;
 }
 

@@ -26,15 +26,15 @@ struct SeccompProfile {
     std::uint64_t value_two = 0;
   };
   struct Rule {
-    std::vector<std::string> calls;  // those that this machine lacks are passed over
+    std::vector<std::string> calls;  // calls that this machine lacks are skipped
     Action action;
-    std::vector<Condition> conditions;  // all must hold; but any one, if two are on the same argument
+    std::vector<Condition> conditions;  // ANDed; but ORed if two test the same argument
   };
 
   Action otherwise;
   std::vector<Rule> rules;
   std::vector<std::string> flags;  // such as "SECCOMP_FILTER_FLAG_LOG"
-  // Such as "SCMP_ARCH_X86". The machine's own is implied, and a call of any other kills. Unset, it is all of them.
+  // Such as "SCMP_ARCH_X86". The native one is implied, and a call from an unlisted one kills. Unset means all.
   std::optional<std::vector<std::string>> architectures;
 };
 
@@ -48,13 +48,13 @@ using Filters = std::vector<std::shared_ptr<const Filter>>;
 // The profiles by name: `no-network`, `restricted` and any that are added. Each is compiled once.
 class SeccompProfiles {
  public:
-  // Whether the kernel takes filters. Loads none.
+  // Whether the kernel supports seccomp filters. Loads none.
   static bool supported();
 
   Result<> add(const std::string& name, const SeccompProfile& profile);
   // A profile that every command gets, beneath the one that it asks for.
   Result<> set_floor(const std::string& name);
-  // What to load for a command that asks for this profile, or with an empty name for none.
+  // The filters to load for a command that requests this profile. An empty name requests none.
   Result<Filters> filters_for(const std::string& name);
   std::vector<std::string> names() const;
 

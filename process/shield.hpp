@@ -2,8 +2,8 @@
 
 namespace envd::process {
 
-// Keeps the agent answering when its workload takes all the memory and CPU: the OOM killer passes it over, it runs
-// ahead of others, and its code is not paged out. Call it before any thread starts. Commands get none of this.
+// Keeps the agent responsive when the workload takes all the memory and CPU: it is exempt from the OOM killer, runs at
+// nice -20, and has its code locked in memory. Call it before any thread starts. Commands inherit none of this.
 void shield_agent();
 
 }  // namespace envd::process

@@ -19,7 +19,7 @@ Inheritance read_inheritance() {
   Inheritance inheritance{.descriptor_limit = raise_descriptor_limit()};
   for (int signal = 1; signal <= 64; ++signal) {
     struct sigaction action{};
-    // libc will not tell of the two signals that it keeps for itself.
+    // sigaction fails for the two signals that libc reserves, so treat those as ignored.
     if (::sigaction(signal, nullptr, &action) < 0 || action.sa_handler == SIG_IGN) {
       inheritance.ignored_signals |= std::uint64_t{1} << (signal - 1);
     }
@@ -36,13 +36,13 @@ Inheritance read_inheritance() {
 struct Descriptors {
   Ends ours;
   std::vector<Fd> theirs;
-  std::vector<int> numbered;  // by what each will be in the child
+  std::vector<int> numbered;  // indexed by descriptor number in the child
 };
 
 Result<Descriptors> open_descriptors(const CommandSpec& spec) {
   Descriptors made;
   const auto give = [&](Fd fd, bool is_ours_to_give) {
-    // Or the user could not open /dev/stdout or their own terminal by name.
+    // Without the chown, the user could not open /dev/stdout or their own terminal by path.
     if (is_ours_to_give && spec.user.uid != ::geteuid()) std::ignore = ::fchown(fd.get(), spec.user.uid, -1);
     made.numbered.push_back(fd.get());
     made.theirs.push_back(std::move(fd));
@@ -132,7 +132,7 @@ Result<Ends> spawn(const CommandSpec& spec, int cgroup, const Filters& filters, 
     programs.push_back({{size, const_cast<sock_filter*>(filter->program.data())}, filter->flags});
   }
 
-  // In a user namespace without setgroups, root can only stay as it is.
+  // In a user namespace that denies setgroups, a root command keeps the agent's ids and groups.
   static const bool may_set_groups = [] {
     const auto policy = read_file("/proc/self/setgroups");
     return !policy || !policy->starts_with("deny");

@@ -44,8 +44,8 @@ inline constexpr std::string_view system_tag = "_system";
 
 struct CommandSpec {
   Invocation invocation;
-  Environment base_env;         // what invocation.env is laid over
-  std::string directory = "/";  // where it really starts
+  Environment base_env;         // defaults, which invocation.env overrides
+  std::string directory = "/";  // the resolved working directory
   User user;
 
   std::optional<pty::Size> terminal;
@@ -60,7 +60,7 @@ struct CommandSpec {
   std::string request_id;
 };
 
-// These refuse what exec could not carry.
+// These reject values that cannot be passed to exec.
 Result<> check_environment(const Environment& env);
 Result<> check_spec(const CommandSpec& spec);
 
@@ -83,7 +83,7 @@ struct Ending {
   int signal = 0;
   bool dumped_core = false;
   bool timed_out = false;
-  bool oom_killed = false;  // any of its processes was
+  bool oom_killed = false;  // any of its processes was OOM-killed
   Usage usage;
   void describe(Fields& f) {
     f.add(1, "exit_code", exit_code).add(2, "signal", signal).add(3, "dumped_core", dumped_core);

@@ -15,7 +15,7 @@
 namespace envd::process {
 namespace {
 
-// Tells one command from another, without keeping its arguments.
+// A hash that identifies a command without keeping its arguments.
 std::string fingerprint_of(const CommandSpec& spec) {
   std::string text;
   JsonWriter parts(text);
@@ -39,7 +39,7 @@ std::optional<std::string> seccomp_state(std::string_view process) {
 }
 
 // The processes that a stop signals: a command's group, or a terminal's session. They may outlive their leader, whose
-// number is not given out again while any of them is left.
+// pid is not reused while any of them is left.
 struct Signalled {
   pid_t leader;
   bool is_session;
@@ -51,7 +51,7 @@ struct Signalled {
   }
 };
 
-// Nothing announces that a group has emptied.
+// Polls, since the kernel has no notification for a process group becoming empty.
 Task<> until_gone(std::vector<Signalled>& left) {
   for (Duration pause = 1ms; !left.empty(); pause = std::min<Duration>(pause * 2, 50ms)) {
     co_await sleep_for(pause);
@@ -76,7 +76,7 @@ Supervisor::Supervisor(SupervisorLimits limits)
 }
 
 Result<std::shared_ptr<Command>> Supervisor::start(CommandSpec spec) {
-  constexpr std::size_t longest_name = 1024;  // these two are kept after the end
+  constexpr std::size_t longest_name = 1024;  // the tag and request id are kept after the end
   if (spec.request_id.size() > longest_name || spec.tag.value_or("").size() > longest_name) {
     return fail(Code::invalid_argument, "a tag or requestId has at most {} bytes", longest_name);
   }
@@ -142,7 +142,7 @@ Task<> Supervisor::supervise(std::shared_ptr<Command> command, CommandSpec spec,
 
 Task<> Supervisor::see_to_end(std::list<std::shared_ptr<Command>>::iterator place) {
   std::shared_ptr<Command> command = *place;
-  Journal::Entry entry = journal_entry(*command);  // now, since a command forgets its program when it ends
+  Journal::Entry entry = journal_entry(*command);  // now, since the invocation is cleared at the end
   co_await command->run(timeout_scope);
   entry.time = Clock::now();
   entry.ending = command->ending();

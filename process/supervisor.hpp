@@ -19,7 +19,7 @@ struct SupervisorLimits {
   OutputLimits output;
 };
 
-// Starts commands, and remembers the live ones and, for a while, the ended ones. For the loop thread.
+// Starts commands, and tracks the live ones and, for a while, the ended ones. Loop thread only.
 class Supervisor {
  public:
   struct State {
@@ -37,7 +37,7 @@ class Supervisor {
 
   explicit Supervisor(SupervisorLimits limits);
   Result<State> save() const;
-  // Before the loop next runs.
+  // Restores the state after an upgrade. Call it before the loop next runs.
   Adopted adopt(State state);
 
   // Without a root, commands get no cgroups.
@@ -46,8 +46,8 @@ class Supervisor {
   Scope timeout_scope = Scope::group;
   Journal journal;
 
-  // Gives the command at once; attach any reader, then await until_started(). It starts whether or not anyone waits.
-  // A held request_id gives the command that has it, and starts nothing.
+  // Returns the command at once; attach any reader, then await until_started(). It starts even if that is never
+  // awaited. A request_id that is still known returns the existing command, and starts nothing.
   Result<std::shared_ptr<Command>> start(CommandSpec spec);
 
   // The newest running command that matches; failing that, with `or_ended`, the one that ended last.
@@ -58,9 +58,10 @@ class Supervisor {
 
   // While the workload's cgroups are frozen, starts wait here; a child would hang before exec with our descriptors.
   void set_frozen(bool frozen);
-  // Whether that process is in a command with limits or a seccomp profile, or cannot be shown not to be.
+  // Whether the process is in a command with limits or a seccomp profile. True if that cannot be determined.
   bool is_confined(pid_t pid) const;
-  // Hangs up on every command, and kills what is left of them after `grace`, even if their leaders have gone.
+  // Sends every command SIGTERM, or SIGHUP on a terminal, and after `grace` kills the processes that remain, even if
+  // their leaders have exited.
   Task<> stop_all(Duration grace);
 
  private:
@@ -77,10 +78,10 @@ class Supervisor {
   Reaper reaper_;
   Leftovers leftovers_;
   std::shared_ptr<OutputBudget> budget_;
-  Charge output_reserve_;                     // set aside for good, so that nothing else can cost a command its output
-  std::list<std::shared_ptr<Command>> live_;  // oldest first, as is the next
+  Charge output_reserve_;                     // reserved permanently, so other charges cannot crowd out output
+  std::list<std::shared_ptr<Command>> live_;  // oldest first, like ended_
   std::list<std::shared_ptr<Command>> ended_;
-  std::vector<std::weak_ptr<Command>> forgotten_;  // that a reader or a context still holds
+  std::vector<std::weak_ptr<Command>> forgotten_;  // evicted, but still held by a reader or a context
   std::uint64_t last_serial_ = 0;
   bool has_confined_any_ = false;
   bool frozen_ = false;
