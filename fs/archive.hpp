@@ -1,7 +1,7 @@
 // Whole trees as one tar stream, for the agent and for the CLI's push and pull (with Caller::self()).
 //
-// Both calls block, on a blocking descriptor that they do not close. To run one beside the loop, give it one end of a
-// pipe on Lane::own_thread; closing the other end makes it fail, and so is how it is cancelled.
+// Both calls block, on a blocking descriptor that they do not close. To run one concurrently with the loop, give it one
+// end of a pipe on Lane::own_thread; to cancel it, close the other end, which makes it fail.
 #pragma once
 
 #include <cstdint>
@@ -20,7 +20,7 @@ struct ArchiveTotals {
 };
 
 struct PackOptions {
-  // Globs, as for tar --exclude: each is tried on every tail of an entry's path, or, if it starts with "/" or "./",
+  // Globs, as for tar --exclude: each is tried on every suffix of an entry's path, or, if it starts with "/" or "./",
   // on the whole path alone. A directory is left out with all that is in it.
   std::vector<std::string> exclude;
   bool gzip = false;
@@ -39,9 +39,9 @@ struct UnpackOptions {
   std::string file_name;
 };
 
-// Reads tar or tar.gz, to the end of the input, into the directory at `path`, which is made if need be. Each file
-// arrives whole or not at all; those before a failure stay. The archive is not trusted: no link below `path` is ever
-// followed, and an entry that is absolute, holds ".." or lies behind a link is `invalid_argument`.
+// Reads tar or tar.gz, to the end of the input, into the directory at `path`, which is created if missing. Each file is
+// written atomically; those before a failure stay. The archive is not trusted: no link below `path` is ever followed,
+// and an entry that is absolute, holds ".." or lies behind a link is `invalid_argument`.
 Result<ArchiveTotals> unpack(const Caller& caller, std::string_view path, Input& input,
                              const UnpackOptions& options = {});
 Result<ArchiveTotals> unpack(const Caller& caller, std::string_view path, int input, const UnpackOptions& options = {});

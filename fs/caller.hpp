@@ -18,16 +18,16 @@ struct Owner {
   gid_t gid = 0;
 };
 
-// On whose behalf a call is made. The authority is always that of this process.
+// The user on whose behalf a call is made. System calls still run with this process's privileges.
 struct Caller {
-  // This process working for itself, as a command-line tool does: relative paths start at its current directory, and
+  // A Caller for this process itself, as in a command-line tool: relative paths start at its current directory, and
   // links are followed as the kernel would.
   static Caller self();
 
   Result<std::string> expand(std::string_view path) const;
   const Roots& trees() const;
 
-  Owner owner;  // of what is created
+  Owner owner;  // owner of created files
   std::string home;
   std::string workdir;
   std::shared_ptr<const Roots> roots;  // may be null

@@ -7,7 +7,7 @@
 namespace envd::fs {
 namespace {
 
-// The name itself, which for a link is not where the content is.
+// Resolves the source without following a final link, so that the link is removed and not its target.
 Result<Place> removable_name(const Caller& caller, std::string_view source) {
   TRY_LET(full, caller.expand(source));
   TRY_LET(place, resolve(caller, full, {.follow = false, .writes = true}));
@@ -36,7 +36,7 @@ Result<> check_source(const Caller& caller, std::string_view source, const Uploa
 
 Result<std::string> compose(const Caller& caller, const std::vector<std::string>& sources,
                             std::string_view destination) {
-  // Nobody could call off a wait for a FIFO, so there is none.
+  // This call cannot be cancelled, so it must not wait on a FIFO.
   const std::atomic<bool> never_wait = true;
   const UploadOptions options{.cancelled = &never_wait};
   TRY_LET(upload, Upload::begin(caller, destination, options));

@@ -18,7 +18,7 @@ Result<> write_to(int file, std::string_view data, std::string_view path) {
   return written ? written : path_error(written.error().os_error, "write", path);
 }
 
-// Passes on the `size` bytes that a private pipe holds.
+// Writes the `size` bytes in a private pipe to `to`.
 Result<> empty_pipe(int pipe, ssize_t size, int to, std::string_view path) {
   while (size > 0) {
     ssize_t moved = ::splice(pipe, nullptr, to, nullptr, size, 0);
@@ -70,7 +70,7 @@ Result<> copy_input(Input& input, int file, std::string_view path) {
 Result<> copy_range(int from, std::int64_t offset, std::int64_t size, int to, std::string_view path) {
   const std::int64_t end = offset + size;
   loff_t at = offset;
-  // Whatever stops this, the plain way either works or meets the real error.
+  // If this stops for any reason, the read/write fallback either succeeds or reports the real error.
   while (at < end && ::copy_file_range(from, &at, to, nullptr, end - at, 0) > 0) {
   }
   return copy_through_memory(from, at, end - at, to, path);

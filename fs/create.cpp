@@ -7,7 +7,7 @@
 namespace envd::fs {
 namespace {
 
-// Makes this thread, and no other, reach files as the owner.
+// Sets the fsuid and fsgid of this thread only, until destroyed.
 class ActingAs {
  public:
   explicit ActingAs(Owner owner) : uid_(owner.uid) {
@@ -29,8 +29,8 @@ class ActingAs {
 
 }  // namespace
 
-// Between making a name and opening it, whoever can write to the parent can put something of root's there, and be
-// given it. So where the owner can write, the thing is made as the owner, and is theirs from the start.
+// Between creating a name and opening it, a user who can write to the parent could swap in a file of root's, which
+// would then be chowned. So where the owner can write, the file is created under the owner's fsuid, and needs no chown.
 Result<Fd> create_as(Owner owner, int parent, const std::string& name, mode_t type, std::string_view path,
                      const std::function<int()>& make) {
   bool made_as_owner = false;

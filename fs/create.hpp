@@ -1,4 +1,4 @@
-// Creates things that belong to someone else, without ever changing an owner by name.
+// Creates files owned by another user, without ever calling chown on a path.
 #pragma once
 
 #include <functional>
@@ -10,10 +10,10 @@
 
 namespace envd::fs {
 
-// Gives false where the filesystem, or this process, cannot do that. The descriptor may be O_PATH.
+// Returns false if the filesystem, or this process, cannot change the owner. The descriptor may be O_PATH.
 Result<bool> set_owner(int fd, Owner owner, std::string_view path);
 
-// Has `make`, a system call, create that name with that type of file. Gives an O_PATH descriptor of it.
+// Runs `make`, a system call that creates `name` with the file type `type`. Returns an O_PATH descriptor of it.
 Result<Fd> create_as(Owner owner, int parent, const std::string& name, mode_t type, std::string_view path,
                      const std::function<int()>& make);
 

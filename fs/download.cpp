@@ -12,7 +12,7 @@
 namespace envd::fs {
 namespace {
 
-// Gives whether that reached the end. The size that the kernel reports is only a first guess.
+// Returns whether it reached end-of-file. st_size is used only as a hint.
 Result<bool> read_head(Download& file, std::size_t limit) {
   std::size_t filled = 0;
   ssize_t got = 1;
@@ -55,7 +55,7 @@ Result<> Download::stream_to(int pipe, bool gzip) const {
   TRY(output.write(head));
   std::array<char, 65536> piece;
   while (fd) {
-    // Polling comes first: a FIFO that has not had a writer yet reads as ended, but does not poll so.
+    // Poll first: on a FIFO that has not had a writer yet, read returns end-of-file but poll waits.
     std::array<pollfd, 2> wanted{{{fd->get(), POLLIN}, {pipe, 0}}};
     if (::poll(wanted.data(), wanted.size(), -1) < 0) return path_error(errno, "wait for", path);
     if (wanted[1].revents != 0) return fail(Code::canceled, "the download was cancelled");

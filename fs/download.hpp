@@ -16,12 +16,12 @@ namespace envd::fs {
 
 // A file that is open to be sent.
 struct Download {
-  // Follows links. Reads up to `head_size` bytes of a regular file at once, which is all of most. Never waits for the
-  // writer of a FIFO.
+  // Follows links. Reads up to `head_size` bytes of a regular file at once, which covers most files entirely. Never
+  // waits for the writer of a FIFO.
   static Result<Download> open(const Caller& caller, std::string_view path, std::size_t head_size);
 
   // Writes `head` and then the rest, to end-of-file, to a pipe. It stops when the pipe's reader closes it, even while
-  // the file has nothing to give.
+  // the file has no data ready.
   Result<> stream_to(int pipe, bool gzip) const;
 
   std::string path;              // absolute, as it was asked for

@@ -15,8 +15,8 @@ struct Edited {
   std::int64_t first_line = 0;
 };
 
-// Writes the file as an upload does, all or nothing, and keeps its owner and metadata too. Edits of one file take
-// turns. It is `aborted` if something else is seen to change the file meanwhile.
+// Writes the file atomically, as an upload does, and also keeps its owner and metadata. Edits of one file are
+// serialized. Fails with `aborted` if a concurrent change to the file is detected.
 Result<Edited> edit_file(const Caller& caller, std::string_view path, const Replacement& replacement);
 
 }  // namespace envd::fs

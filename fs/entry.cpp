@@ -6,7 +6,7 @@
 namespace envd::fs {
 namespace {
 
-// What is closed to the user, or gone, is left out of an entry. What a lack of descriptors hides must not be.
+// Details that are inaccessible or gone are omitted from an entry, but running out of descriptors is an error.
 Result<> leave_out(const Error& error) { return error.code == Code::resource_exhausted ? error : Result<>(); }
 
 Result<> describe_content(Entry& entry, const struct stat& status, const Place& place, const std::string& real_path) {

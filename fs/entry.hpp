@@ -18,7 +18,7 @@ namespace envd::fs {
 
 enum class Kind { other, file, directory };
 
-// For a link, `kind`, `mode` and `metadata` are its target's. One that may not be followed looks as if it dangled.
+// For a link, `kind`, `mode` and `metadata` are its target's. A link that may not be followed appears dangling.
 struct Entry {
   std::string path;  // as it was asked for
   Kind kind = Kind::other;
@@ -41,7 +41,7 @@ struct Entry {
 
 Result<Entry> stat_entry(const Caller& caller, std::string_view path);
 
-// The same for a place that has been reached already.
+// The same for a place that is already resolved.
 Result<Entry> describe(const Caller& caller, const Accounts& accounts, const Place& place,
                        const std::string& real_path);
 

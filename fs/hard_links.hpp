@@ -11,8 +11,8 @@ namespace envd::fs {
 // The files of a tree that have several names, so that a copy of it can link them again.
 class HardLinks {
  public:
-  // Null the first time, when `name` is remembered. Once the memory budget is spent no more are, and each name of a
-  // further file gets its own copy.
+  // Returns the first name seen for this inode, or null if this is the first, and records `name`. Once the memory
+  // budget is spent no more are recorded, and each name of a further file gets its own copy.
   const std::string* first_name(const struct stat& status, const std::string& name) {
     constexpr std::size_t node_size = 96;
     if (status.st_nlink < 2) return nullptr;

@@ -10,7 +10,7 @@
 namespace envd::fs {
 namespace {
 
-// IN_EXCL_UNLINK keeps out the writes to a staged file.
+// IN_EXCL_UNLINK suppresses events for writes to an O_TMPFILE staged file.
 constexpr std::uint32_t wanted = IN_CREATE | IN_MODIFY | IN_ATTRIB | IN_DELETE | IN_DELETE_SELF | IN_MOVE |
                                  IN_MOVE_SELF | IN_EXCL_UNLINK | IN_ONLYDIR;
 
@@ -35,7 +35,7 @@ Error no_room_for_events() {
 
 Result<int> Inotify::subscribe(const std::shared_ptr<Inbox>& inbox, const Directory& directory,
                                const std::string& real_path) {
-  // Its last subscriber may remove the watch before this one is listed. Asking again shows whether that happened.
+  // The last subscriber may remove the watch before this inbox is registered. Adding the watch again detects that.
   for (int listed = -1;;) {
     auto wd = add_watch(fd_, directory, real_path);
     if (wd && *wd == listed) return wd;
@@ -93,7 +93,7 @@ bool Inotify::deliver() {
 
 void Inotify::deliver(const RawEvent& event) {
   const std::lock_guard lock(mutex_);
-  const bool overflowed = event.mask & IN_Q_OVERFLOW;  // and nothing says whose events were lost
+  const bool overflowed = event.mask & IN_Q_OVERFLOW;  // the kernel does not say which watches lost events
   auto [first, last] =
       overflowed ? std::pair(subscribers_.begin(), subscribers_.end()) : subscribers_.equal_range(event.wd);
   for (; first != last; ++first) {

@@ -27,33 +27,32 @@ struct RawEvent {
   void describe(Fields& f) { f.add(1, "wd", wd).add(2, "mask", mask).add(3, "cookie", cookie).bytes(4, "name", name); }
 };
 
-// Where one watch's events wait. It belongs to the loop thread.
+// The queue of one watch's raw events. Loop thread only.
 struct Inbox {
-  std::size_t room = 0;  // for how many more; when that runs out, it fails
+  std::size_t room = 0;  // limit on queued events; exceeding it fails the watch
   EventQueue<RawEvent> queue;
   std::optional<Error> failure;
   Event changed;
 };
 
-// The one inotify instance that all watches share, since a user may have only 128. The kernel gives a directory the
-// same number however often it is added, so this keeps count of who wants each.
+// The one inotify instance that all watches share, since a user may have only 128. The kernel returns the same watch
+// descriptor each time a directory is added, so this tracks the subscribers of each.
 class Inotify {
  public:
-  // The descriptor is non-blocking, and on loan for the life of this object. `on_delivery` is called after each event.
+  // The descriptor is non-blocking, and borrowed for the life of this object. `on_delivery` is called after each event.
   Inotify(int fd, std::function<void()> on_delivery) : fd_(fd), on_delivery_(std::move(on_delivery)) {}
 
-  // For any thread; it may block. `real_path` is as for Directory::watch.
+  // Thread-safe; may block. `real_path` is as for Directory::watch.
   Result<int> subscribe(const std::shared_ptr<Inbox>& inbox, const Directory& directory, const std::string& real_path);
-  // After an upgrade of the agent, to a directory that the kernel still watches.
+  // After an upgrade of the agent, subscribes to a directory that the kernel still watches.
   void subscribe_again(const std::shared_ptr<Inbox>& inbox, int wd);
-  // A directory that nobody wants any more stays watched until remove_unwanted().
+  // A directory with no subscribers left stays watched until remove_unwanted().
   void unsubscribe(const Inbox& inbox, int wd);
 
-  // The rest is for the loop thread. Delivers one read's worth of what the kernel has queued; false if that was
-  // nothing.
+  // The methods below are loop thread only. Delivers the events of one read(); returns false if there were none.
   bool deliver();
-  // Removes a few, and gives false if there were none. Each removal queues an event, so deliver() in between, or a
-  // large tree would overflow the queue that all watches share.
+  // Removes a batch of watches that have no subscribers, and returns false if there were none. Each removal queues an
+  // event, so deliver() in between, or a large tree would overflow the queue that all watches share.
   bool remove_unwanted();
   bool has_unwanted();
   Event gained_unwanted;

@@ -14,9 +14,9 @@ namespace envd::fs {
 class Input {
  public:
   virtual ~Input() = default;
-  // The next piece, which lasts until the next call. It is empty only at the end, and a cut is an error, not an end.
+  // The next piece, valid until the next call. It is empty only at the end; truncated input is an error.
   virtual Result<std::string_view> next() = 0;
-  // A pipe that the bytes may be spliced from instead, or -1. When that runs dry, next() still has the last word.
+  // A pipe to splice the bytes from instead, or -1. After its end-of-file, still call next() to detect truncation.
   virtual int pipe() const { return -1; }
 };
 
@@ -31,8 +31,8 @@ class MemoryInput final : public Input {
 
 class DescriptorInput final : public Input {
  public:
-  // A pipe ends the same way whether its writer finished or gave up. With `is_whole`, the writer sets that before it
-  // closes its end, or else the input was cut.
+  // A pipe gives end-of-file whether its writer finished or aborted. If `is_whole` is given, the writer must set it
+  // before closing its end, or the input counts as truncated.
   explicit DescriptorInput(int fd, const std::atomic<bool>* is_whole = nullptr) : fd_(fd), is_whole_(is_whole) {}
   Result<std::string_view> next() override;
   int pipe() const override { return fd_; }
@@ -56,7 +56,7 @@ class GunzipInput final : public Input {
   Buffer buffer_;
 };
 
-// Reads to the end, to learn whether it is a clean one.
+// Reads and discards the rest of the input, to detect truncation or corruption.
 Result<> drain(Input& input);
 
 }  // namespace envd::fs

@@ -47,7 +47,7 @@ Result<std::string> read_link(int directory, const std::string& name, std::strin
 
 std::string descriptor_path(int fd) { return fmt::format("/proc/self/fd/{}", fd); }
 
-// umask() can only be read by changing it, under the feet of other threads.
+// Reads /proc, because umask() can only be read by changing it, which would race with other threads.
 mode_t creation_mask() {
   static const mode_t mask = [] {
     const auto status = read_file("/proc/self/status");

@@ -12,7 +12,7 @@
 
 namespace envd::fs {
 
-// The error for a failed call on a path, in the words that clients know.
+// The error for a failed call on a path, with the wording that clients expect.
 Error path_error(int errno_value, std::string_view action, std::string_view path);
 
 Result<struct stat> status_of(int fd, std::string_view path);
@@ -26,7 +26,7 @@ using FileId = std::pair<dev_t, ino_t>;
 inline FileId id_of(const struct stat& status) { return {status.st_dev, status.st_ino}; }
 inline bool is_same_file(const struct stat& a, const struct stat& b) { return id_of(a) == id_of(b); }
 
-// A name for an open descriptor, for the calls that take only names.
+// The /proc/self/fd path of a descriptor, for system calls that take only paths.
 std::string descriptor_path(int fd);
 
 // The umask.

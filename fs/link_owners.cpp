@@ -21,7 +21,7 @@ bool is_member(const User& user, gid_t gid) {
   return std::find(user.groups.begin(), user.groups.end(), gid) != user.groups.end();
 }
 
-// What the file's access control list says of a user who is not its owner, if it has one. See acl(5).
+// Whether the file's ACL grants access to a user other than its owner; nothing if no entry applies. See acl(5).
 std::optional<bool> acl_permits(int fd, const struct stat& status, const User& user, unsigned access) {
   std::array<char, 4096> list;
   const ssize_t size = ::getxattr(descriptor_path(fd).c_str(), "system.posix_acl_access", list.data(), list.size());
@@ -67,7 +67,7 @@ void LinkOwners::add(uid_t uid) {
 Result<> LinkOwners::may_access(int fd, int access, std::string_view path) const {
   if (empty()) return {};
   TRY_LET(status, status_of(fd, path));
-  // Files in /proc ask more of whoever opens them than their mode shows.
+  // Opening a file in /proc involves permission checks beyond its mode bits.
   const bool mode_decides = access == X_OK || filesystem_of(fd) != Filesystem::proc;
   for (const User& user : users_) {
     if (!mode_decides || !permits(fd, status, user, access)) return refusal(user, path);

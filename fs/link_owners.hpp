@@ -10,11 +10,11 @@
 
 namespace envd::fs {
 
-// The owners of the symbolic links that a path led through, but for root and this process's own user.
+// The owners of the symbolic links that a path led through, except root and this process's own user.
 //
-// The agent is root, so a link planted by the workload could aim it at any file. Past such a link it therefore does
-// only what each of these users could have done alone. With no owners every check passes, at no cost.
-// The `path` of a check is for its error message. Only the resolver and the operations of place.hpp use this.
+// The agent is root, so a link planted by the workload could redirect it to any file. Past such a link it therefore
+// does only what each of these users could have done themselves. With no owners every check passes, at no cost. The
+// `path` of a check is for its error message. Only the resolver and the operations of place.hpp use this.
 class LinkOwners {
  public:
   void add(uid_t uid);
@@ -23,9 +23,9 @@ class LinkOwners {
 
   // `access` is made of R_OK, W_OK and X_OK. The descriptor may be O_PATH.
   Result<> may_access(int fd, int access, std::string_view path) const;
-  // To remove, rename or replace what has this name, or else to create it.
+  // Checks permission to remove, rename or replace `name`, or to create it if it does not exist.
   Result<> may_change_name(int directory, const std::string& name, std::string_view path) const;
-  // To set the mode or the times.
+  // Checks ownership, which setting the mode or the times requires.
   Result<> must_own(const struct stat& status, std::string_view path) const;
 
  private:

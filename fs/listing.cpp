@@ -41,7 +41,7 @@ Result<std::optional<Entry>> Listing::next() {
   while (walk_.next()) {
     auto entry = describe(caller_, *accounts_, walk_.place(), join_path(real_path_, walk_.relative_path()));
     if (!entry && entry.error().code == Code::resource_exhausted) return std::move(entry.error());
-    // One name that cannot be examined, such as a dead mount, does not spoil the rest.
+    // Skip an entry that cannot be examined, such as a dead mount, instead of failing the listing.
     if (!entry) continue;
     TRY(descend(walk_, depth_));
     return std::optional(std::move(*entry));

@@ -10,14 +10,14 @@
 
 namespace envd::fs {
 
-// The entries below a directory, one at a time: depth first, in byte order. Links are listed but not entered, as is a
-// directory that may not be read. What vanishes meanwhile is left out.
+// The entries below a directory, one at a time: depth first, in byte order. Links and unreadable directories are listed
+// but not entered. Entries removed during the listing are skipped.
 class Listing {
  public:
-  // Counts first, so that a tree of more than `most_entries` fails here and not halfway through an answer.
+  // Counts first, so that a tree of more than `most_entries` fails here and not halfway through a response.
   static Result<Listing> open(const Caller& caller, std::string_view path, std::size_t depth, std::size_t most_entries);
 
-  // Gives nothing at the end.
+  // Returns nothing at the end.
   Result<std::optional<Entry>> next();
 
  private:

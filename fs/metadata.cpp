@@ -42,7 +42,7 @@ std::optional<std::string> attribute(int fd, const std::string& name) {
   return std::string(value.data(), size);
 }
 
-// Gives an errno.
+// Returns an errno.
 int set_attribute(int fd, const std::string& name, std::string_view value) {
   if (::fsetxattr(fd, name.c_str(), value.data(), value.size(), 0) == 0) return 0;
   return errno == E2BIG || errno == ERANGE ? ENOSPC : errno;
@@ -66,7 +66,7 @@ Result<> validate_metadata(const Metadata& metadata) {
 }
 
 bool may_have_metadata(int directory, const std::string& name, const std::string& real_path) {
-  constexpr long sys_listxattrat = 465;  // from Linux 6.13; it spares a walk of the whole path
+  constexpr long sys_listxattrat = 465;  // from Linux 6.13; avoids resolving the whole path
   static const bool is_known = ::syscall(sys_listxattrat, AT_FDCWD, "/", 0, nullptr, 0) >= 0;
   std::array<char, 256> list;
   const ssize_t size =
@@ -102,8 +102,8 @@ Result<> write_metadata(int fd, const Metadata& metadata, std::string_view path)
 Result<> copy_attributes(int from, int to, WithMetadata with_metadata, std::string_view path) {
   ::fremovexattr(to, "system.posix_acl_access");  // inherited from the directory
   for (const std::string& name : attribute_names(from)) {
-    const bool vouches = name == "security.capability" || name == "security.ima" || name == "security.evm";
-    if (vouches || (name.starts_with(prefix) && with_metadata == WithMetadata::no)) continue;
+    const bool is_content_bound = name == "security.capability" || name == "security.ima" || name == "security.evm";
+    if (is_content_bound || (name.starts_with(prefix) && with_metadata == WithMetadata::no)) continue;
     const auto value = attribute(from, name);
     const int error = value ? set_attribute(to, name, *value) : 0;
     if (error == ENOSPC || error == EDQUOT) return path_error(error, "keep the attributes of", path);

@@ -1,4 +1,4 @@
-// Clients' own labels on a file, kept as extended attributes under "user.e2b.".
+// Client-defined file metadata, stored as extended attributes under "user.e2b.".
 #pragma once
 
 #include <map>
@@ -14,14 +14,14 @@ using Metadata = std::map<std::string, std::string>;
 // Does no I/O.
 Result<> validate_metadata(const Metadata& metadata);
 
-// A quick look by name, to spare most files an open. Nothing but yes or no may be taken from it.
+// A quick check by path, to avoid opening most files. The path may race, so the result is only a hint.
 bool may_have_metadata(int directory, const std::string& name, const std::string& real_path);
-// Passes over what is not UTF-8, and what would make it more than 64 KiB.
+// Skips attributes that are not UTF-8, or that would take the total past 64 KiB.
 Metadata read_metadata(int fd);
 // Replaces the whole set. A filesystem without attributes is no error.
 Result<> write_metadata(int fd, const Metadata& metadata, std::string_view path);
 
-// Gives `to` the attributes of `from`, access control lists among them, but none that vouch for the content.
+// Copies extended attributes, including ACLs, except those tied to the content: file capabilities, IMA and EVM.
 enum class WithMetadata { no, yes };
 Result<> copy_attributes(int from, int to, WithMetadata with_metadata, std::string_view path);
 

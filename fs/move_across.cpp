@@ -15,10 +15,10 @@ namespace {
 
 Owner owner_of(const struct stat& status) { return {status.st_uid, status.st_gid}; }
 
-// What a tree held at one time, at eight bytes for each name.
+// A snapshot of a tree, as an eight-byte hash per entry, for detecting changes.
 class Survey {
  public:
-  // Refuses what could not be both copied and removed.
+  // Fails if any entry could not be both copied and removed.
   static Result<Survey> of(const Place& top) {
     Survey survey;
     TRY(survey.add(top));
@@ -40,7 +40,7 @@ class Survey {
   }
 
  private:
-  // Without the time of the last change, which the removal of another of its names would move.
+  // Leaves out ctime, which changes when another hard link to the file is removed.
   static std::size_t fingerprint_of(const Place& place, const struct stat& status) {
     return std::hash<std::string>()(
         fmt::format("{} {} {}.{}", place.path(), status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec));
@@ -68,7 +68,7 @@ class Survey {
   }
 
   std::vector<std::size_t> fingerprints_;
-  std::uint64_t change_times_ = 0;  // their sum
+  std::uint64_t change_times_ = 0;  // sum of all ctimes
   Charge charge_;
 };
 
@@ -83,13 +83,13 @@ Result<> copy_file(const Place& from, const Place& to) {
   if (::ftruncate(copy.fd(), status.st_size) < 0) return path_error(errno, "write", to.path());
   TRY(copy_attributes(original.fd(), copy.fd(), WithMetadata::yes, to.path()));
   TRY(copy.set_owner(owner_of(status), to.path()));
-  // No setuid or setgid: the source may be on a mount where anyone can make up owners, and those bits do nothing.
+  // Drop setuid and setgid: the source may be on a nosuid mount where any user can forge owners.
   TRY(copy.set_mode(status.st_mode & 01777, to.path()));
   TRY(flush_errors(copy.fd(), to.path()));
   return copy.set_modified(status.st_mtim, to.path());
 }
 
-// Anything but a directory.
+// Copies anything but a directory.
 Result<> copy_leaf(const Place& from, const struct stat& status, const Place& to) {
   if (S_ISREG(status.st_mode)) return copy_file(from, to);
   if (S_ISLNK(status.st_mode)) {
@@ -132,14 +132,14 @@ class TreeCopier {
     if (!first) return copy_leaf(from, status, to);
     TRY_LET(directory, levels_.front().copy.below(parent_of(*first)));
     const auto linked = to.make_hard_link(directory.at(std::string(base_name(*first)), *first), owner_of(status));
-    return linked ? linked : copy_leaf(from, status, to);  // not every filesystem has them
+    return linked ? linked : copy_leaf(from, status, to);  // not every filesystem has hard links
   }
 
-  // Gives the original.
+  // Creates the copy of a directory, and returns the source directory.
   Result<Directory> begin_directory(const Place& from, const Place& to) {
     TRY_LET(original, from.enter());
     TRY_LET(status, original.status(from.path()));
-    if (!levels_.empty()) {  // a bind mount can hide from the paths that one lies in the other
+    if (!levels_.empty()) {  // with a bind mount, the paths may not show that the destination is inside the source
       TRY_LET(top_copy, levels_.front().copy.status(to.path()));
       if (is_same_file(status, top_copy)) return fail(Code::invalid_argument, "the destination lies inside it");
     }
@@ -160,7 +160,7 @@ class TreeCopier {
   HardLinks hard_links_;
 };
 
-// Gives what was copied.
+// Returns the survey of what was copied.
 Result<Survey> copy_into_place(const Place& source, const Place& staged, const Place& destination) {
   TRY_LET(before, Survey::of(source));
   TRY_LET(status, source.status());

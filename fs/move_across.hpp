@@ -4,9 +4,8 @@
 
 namespace envd::fs {
 
-// Moves what a rename cannot, because the two places are on different filesystems. A copy is made under a hidden name
-// and renamed into place, and only then is the source removed. What changes meanwhile is not removed: that is
-// `aborted`.
+// Moves between filesystems, where rename fails. A copy is made under a hidden name and renamed into place, and only
+// then is the source removed. Files that change meanwhile are not removed, and the move fails with `aborted`.
 Result<> move_across(const Place& source, const Place& destination);
 
 }  // namespace envd::fs

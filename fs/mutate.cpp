@@ -12,8 +12,8 @@ Result<Entry> entry_at(const Caller& caller, const Resolved& place) {
   return describe(caller, *Accounts::current(), place, place.real_path);
 }
 
-// Paths that are far more often a slip, such as an unset variable, than a wish.
-Result<std::string> expand_deliberate(const Caller& caller, std::string_view path, std::string_view action) {
+// Expands a path, but rejects "", "/", "." and "..", which are usually mistakes such as an unset variable.
+Result<std::string> expand_checked(const Caller& caller, std::string_view path, std::string_view action) {
   if (path.empty()) return fail(Code::invalid_argument, "cannot {} an empty path", action);
   TRY_LET(full, caller.expand(path));
   const std::string_view name = base_name(full);
@@ -22,7 +22,7 @@ Result<std::string> expand_deliberate(const Caller& caller, std::string_view pat
   return full;
 }
 
-// Finds a name that is to be taken away or replaced.
+// Resolves a name that is about to be removed or replaced.
 Result<Resolved> resolve_name(const Caller& caller, const std::string& path, MissingParents parents) {
   TRY_LET(place, resolve(caller, path, {.follow = false, .writes = true, .parents = parents}));
   if (caller.trees().holds_a_tree(place.real_path)) {
@@ -49,8 +49,8 @@ Result<Entry> make_directory(const Caller& caller, std::string_view path) {
 }
 
 Result<Entry> move(const Caller& caller, std::string_view source, std::string_view destination) {
-  TRY_LET(from_path, expand_deliberate(caller, source, "move"));
-  TRY_LET(to_path, expand_deliberate(caller, destination, "move to"));
+  TRY_LET(from_path, expand_checked(caller, source, "move"));
+  TRY_LET(to_path, expand_checked(caller, destination, "move to"));
   TRY_LET(from, resolve_name(caller, from_path, MissingParents::fail));
   TRY_LET(moved, from.status());
   TRY_LET(to, resolve_name(caller, to_path, MissingParents::tolerate));
@@ -58,7 +58,7 @@ Result<Entry> move(const Caller& caller, std::string_view source, std::string_vi
     return fail(Code::invalid_argument, "cannot move '{}' into itself", from_path);
   }
   if (to.lacks_parents) {
-    TRY(from.check_remove());  // or the parents would be made for nothing
+    TRY(from.check_remove());  // fail before creating the parents
     TRY_LET(made, resolve_name(caller, to_path, MissingParents::create));
     to = std::move(made);
   }
@@ -73,14 +73,14 @@ Result<Entry> move(const Caller& caller, std::string_view source, std::string_vi
     if (renamed.error().os_error == EBUSY)
       return renamed.error().with_code(Code::failed_precondition);  // a mount point
     if (renamed.error().os_error != EXDEV) return renamed.error();
-    // Two mounts may show one file, which a copy would replace and then remove.
+    // Both paths may be the same file through two mounts; a copy would replace it and then remove it.
     if (!replaced || !is_same_file(*replaced, moved)) TRY(move_across(from, to));
   }
   return entry_at(caller, to);
 }
 
 Result<> remove(const Caller& caller, std::string_view path) {
-  TRY_LET(full, expand_deliberate(caller, path, "remove"));
+  TRY_LET(full, expand_checked(caller, path, "remove"));
   const auto place = resolve_name(caller, full, MissingParents::fail);
   if (!place) return place.error().os_error == ENOENT ? Result<>() : place.error();
   return remove_tree(*place);

@@ -1,4 +1,4 @@
-// Calls that change names. Missing parents are created, 0755, for the caller.
+// Creating, moving and removing paths. Missing parents are created with mode 0755, owned by the caller.
 #pragma once
 
 #include <string_view>
@@ -11,7 +11,7 @@ namespace envd::fs {
 Result<Entry> make_directory(const Caller& caller, std::string_view path);
 // Renames, or between filesystems copies and removes. It replaces a file but not a directory.
 Result<Entry> move(const Caller& caller, std::string_view source, std::string_view destination);
-// Takes a directory with all that is in it, and a link without its target. What is missing already is no error.
+// Removes a directory recursively, and a link but not its target. A missing path is not an error.
 Result<> remove(const Caller& caller, std::string_view path);
 
 }  // namespace envd::fs

@@ -18,7 +18,7 @@ class Output {
   Result<> write(std::string_view data) {
     return gzip_ ? write_all(fd_, gzip_->step(data, false)) : write_all(fd_, data);
   }
-  // Without this, gzip data has no end.
+  // Ends the gzip stream, which is incomplete without this call.
   Result<> finish() { return gzip_ ? write_all(fd_, gzip_->step({}, true)) : Result<>(); }
 
  private:

@@ -22,7 +22,7 @@ bool matches(std::string pattern, const std::string& path) {
   if (pattern.starts_with('/') || pattern.starts_with("./")) {
     return ::fnmatch(pattern.c_str() + pattern.find('/') + 1, path.c_str(), 0) == 0;
   }
-  while (pattern.starts_with("**/")) pattern.erase(0, 3);  // any depth includes none
+  while (pattern.starts_with("**/")) pattern.erase(0, 3);  // "**/" also matches zero directories
   std::size_t tail = 0;
   do {
     if (::fnmatch(pattern.c_str(), path.c_str() + tail, 0) == 0) return true;
@@ -31,7 +31,7 @@ bool matches(std::string pattern, const std::string& path) {
   return false;
 }
 
-// The size of a file in /proc or /sys says nothing of its content, and tar needs the size first.
+// Copies a file of /proc or /sys into memory: its st_size is meaningless, and tar needs the size first.
 Result<Fd> snapshot(int file, struct stat& status, std::string_view path) {
   const auto content = read_all(file, largest_kernel_file);
   if (!content) return content.error().with_context(fmt::format("cannot archive '{}'", path));
@@ -55,7 +55,7 @@ class Packer {
     if (const std::string* first = hard_links_.first_name(status, entry_path)) {
       return writer_.add({TarEntry::Type::hard_link, std::move(entry_path), *first}, status);
     }
-    // Not in a tree, where some of the kernel's files cannot be read, and reading others uses them up.
+    // Only for a single file: in a tree, some kernel files cannot be read, and reading others consumes their data.
     TRY_LET(copy, is_alone && is_pseudo(file.filesystem()) ? snapshot(file.fd(), status, place.path()) : Fd());
     totals_.bytes += status.st_size;
     return writer_.add({TarEntry::Type::file, std::move(entry_path)}, status, copy ? copy.get() : file.fd());

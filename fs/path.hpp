@@ -13,7 +13,7 @@ namespace envd::fs {
 // are cleaned; an absolute path stays as it was given.
 Result<std::string> expand_path(std::string_view path, std::string_view home, std::string_view workdir = {});
 
-// Without the empty ones and ".".
+// Splits a path, dropping empty components and ".".
 std::vector<std::string_view> components(std::string_view path);
 // Applies "." and ".." to an absolute path, as if it held no links.
 std::string clean_path(std::string_view path);

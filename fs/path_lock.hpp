@@ -4,7 +4,7 @@
 
 namespace envd::fs {
 
-// Makes this process's changes to one file take turns, so that no upload lands between an edit's read and its write.
+// Serializes this process's changes to one file, so that no upload lands between an edit's read and its write.
 class PathLock {
  public:
   explicit PathLock(std::string real_path);

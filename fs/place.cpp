@@ -14,7 +14,7 @@ namespace {
 
 constexpr mode_t privilege_bits = S_ISUID | S_ISGID;
 
-// Anyone who may write a file takes away its setuid and setgid bits by doing so.
+// Clearing setuid and setgid needs no ownership, since any user who may write a file clears them by writing.
 bool needs_owner(mode_t old_mode, mode_t mode) {
   return (old_mode & 07777) != (mode & 07777) && (old_mode & 07777 & ~privilege_bits) != (mode & 07777);
 }
@@ -36,7 +36,7 @@ Result<> Inode::set_mode(mode_t mode, std::string_view path) const {
   if (!is_directory_) {
     ::fchmod(fd_->get(), mode);
   } else if (::fchmodat(fd_->get(), ".", mode, 0) < 0 && errno == EACCES) {
-    ::chmod(descriptor_path(fd_->get()).c_str(), mode);  // even "." needs the right to search
+    ::chmod(descriptor_path(fd_->get()).c_str(), mode);  // even "." needs search permission
   }
   return {};
 }
@@ -105,7 +105,8 @@ Place::Place(Directory directory, std::string name, std::string path)
 
 bool Place::is_restricted() const { return !link_owners().empty(); }
 
-// A directory that this call made is one that the link owners could have made, and filled, whoever it was given to.
+// These checks skip a directory that this request created: the link owners could have created and filled it too,
+// whatever owner it was given.
 Result<> Place::may_search() const {
   return directory_.is_new_ ? Result<>() : link_owners().may_access(parent(), X_OK, path_);
 }
@@ -148,7 +149,7 @@ Filesystem Place::filesystem() const {
 
 Result<File> Place::open(int access) const {
   const int wanted = access == O_RDONLY ? R_OK : W_OK;
-  TRY(may_access(wanted));  // merely to open a device can do something
+  TRY(may_access(wanted));  // check first: opening a device can have side effects
   TRY_LET(opened, open_name(parent(), name_, (access == O_RDONLY ? O_RDONLY : O_WRONLY) | O_NONBLOCK, path_));
   TRY(link_owners().may_access(opened.get(), wanted, path_));
   return File(std::move(opened), directory_.link_owners_);
@@ -172,7 +173,7 @@ Result<Directory> Place::make_directory(mode_t mode, Owner owner) const {
   TRY(may_create());
   const auto make = [&] { return ::mkdirat(parent(), name_.c_str(), mode); };
   TRY_LET(made, create_as(owner, parent(), name_, S_IFDIR, path_, make));
-  if (is_restricted()) {  // they may have put another in its place, which is harmless only if it is empty
+  if (is_restricted()) {  // a link owner may have swapped in another directory, which is harmless only if empty
     const auto names = list_names(".", made.get());
     if (!names || !names->empty()) return path_error(EEXIST, "create", path_);
   }
@@ -194,7 +195,7 @@ Result<> Place::make_node(mode_t mode, Owner owner) const {
   const auto make = [&] { return ::mknodat(parent(), name_.c_str(), mode, 0); };
   TRY_LET(made, create_as(owner, parent(), name_, mode & S_IFMT, path_, make));
   const auto status = status_of(made.get(), path_);
-  if (status && status->st_uid == owner.uid) ::chmod(descriptor_path(made.get()).c_str(), mode & 0777);  // the umask
+  if (status && status->st_uid == owner.uid) ::chmod(descriptor_path(made.get()).c_str(), mode & 0777);  // undo umask
   return {};
 }
 
@@ -222,7 +223,7 @@ Result<> Place::rename_to(const Place& destination) const {
 }
 
 void Place::set_modified(timespec time, bool both) const {
-  // Whoever may replace it could give it any time, and whoever may write it the present one.
+  // A user who may replace the file could give it any time, and one who may write it can set the current time.
   if (!may_change_name() && (time.tv_nsec != UTIME_NOW || !may_access(W_OK))) return;
   const std::array<timespec, 2> times{{both ? time : timespec{0, UTIME_OMIT}, time}};
   ::utimensat(parent(), name_.c_str(), times.data(), AT_SYMLINK_NOFOLLOW);
@@ -264,7 +265,7 @@ Result<> Place::check_write(bool sets_mode) const {
   if (!existing) return existing.error().os_error == ENOENT ? may_create() : existing.error();
   TRY(may_access(W_OK));
   if (sets_mode) TRY(link_owners().must_own(*existing, path_));
-  // A rename would not ask, and replace a file that this process may not write.
+  // rename does not check write permission on the file that it replaces, so check it here.
   if (::faccessat(parent(), name_.c_str(), W_OK, 0) < 0 && errno != ENOENT) return path_error(errno, "write", path_);
   return {};
 }

@@ -1,7 +1,7 @@
-// All that can be done to a path once it is resolved.
+// The operations on a resolved path.
 //
-// Nobody else gets a directory's descriptor. Each operation acts on one name in a held directory, follows no link,
-// and first asks the LinkOwners whether they could have done the same, so a caller has no check to remember.
+// Directory descriptors are never exposed. Each operation acts on one name in an open directory, follows no link, and
+// first checks that the LinkOwners could have done the same, so callers need no checks of their own.
 #pragma once
 
 #include <sys/stat.h>
@@ -30,7 +30,7 @@ class Inode {
   Result<struct stat> status(std::string_view path) const { return status_of(fd_->get(), path); }
   Filesystem filesystem() const { return filesystem_of(fd_->get()); }
 
-  // A filesystem that has no such thing to set is no error.
+  // It is not an error if the filesystem does not support the attribute.
   Result<> set_mode(mode_t mode, std::string_view path) const;
   Result<> set_owner(Owner owner, std::string_view path) const;
   Result<> set_modified(timespec time, std::string_view path) const;
@@ -43,7 +43,7 @@ class Inode {
   std::shared_ptr<const Fd> fd_;
   std::shared_ptr<const LinkOwners> link_owners_;
   bool is_directory_;
-  bool is_new_ = false;  // made by this call, which may therefore finish it
+  bool is_new_ = false;  // created by this request, so the link owner checks are skipped
 };
 
 class File : public Inode {
@@ -69,9 +69,9 @@ class Directory : public Inode {
   // `type` is a d_type.
   Result<> for_each_name(const std::function<void(std::string_view name, unsigned char type)>& visit,
                          std::string_view path) const;
-  // Gives the inotify watch's number. `real_path` serves where there is no /proc; it may be empty.
+  // Returns the inotify watch descriptor. `real_path` is the fallback when /proc is not mounted; it may be empty.
   Result<int> watch(int inotify, std::uint32_t mask, const std::string& real_path) const;
-  // Gives it the extended attributes of another.
+  // Copies the extended attributes of `original` to this directory.
   Result<> copy_attributes_of(const Directory& original, std::string_view path) const;
 
  private:
@@ -80,12 +80,12 @@ class Directory : public Inode {
   Result<Fd> open_to_read(std::string_view path) const;
 };
 
-// A name in a held directory. It need not exist.
+// A name in an open directory. It need not exist.
 class Place {
  public:
   const Directory& directory() const { return directory_; }
-  const std::string& path() const { return path_; }  // as the client would call it
-  // Whether the way here led through a link that limits what may be done.
+  const std::string& path() const { return path_; }  // as shown to the client
+  // Whether resolving this path followed a link whose owner's permissions limit the operations.
   bool is_restricted() const;
 
   Result<struct stat> status() const;
@@ -101,22 +101,22 @@ class Place {
   Result<Directory> make_directory(mode_t mode, Owner owner) const;
   Result<> make_link(const std::string& target, Owner owner) const;
   Result<> make_node(mode_t mode, Owner owner) const;  // a FIFO or a socket
-  // What belongs to `owner` may be linked to, whoever the link owners are.
+  // A file owned by `owner` may be linked to regardless of the link owners.
   Result<> make_hard_link(const Place& original, Owner owner) const;
 
-  // `flags` are unlinkat's. What is gone already is no error.
+  // `flags` are unlinkat's. A missing name is not an error.
   Result<> remove(int flags = 0) const;
   Result<> rename_to(const Place& destination) const;
-  // Watchers see a change of this time alone as a write, and with `both` a change of attributes.
+  // Sets mtime, and with `both` atime too. inotify reports mtime alone as a write, and both as an attribute change.
   void set_modified(timespec time, bool both = false) const;
 
-  // New content for this name, and two ways to put it there, which give false where a rename cannot do that. The first
-  // changes the name. The second counts as a write to the file that has it.
+  // stage() creates new content for this name. put() and rewrite() rename it into place, or return false if a rename is
+  // not possible. put() needs permission to change the name, and rewrite() to write the existing file.
   Result<StagedFile> stage(mode_t mode, bool replaces) const;
   Result<bool> put(StagedFile& staged, bool replaces) const;
   Result<bool> rewrite(StagedFile& staged) const;
 
-  // For a caller that would rather be refused before it starts. Nothing depends on their being called.
+  // Optional checks, for failing before any work is done. The operations enforce permissions without them.
   Result<> check_remove() const;
   Result<> check_write(bool sets_mode) const;
 

@@ -50,8 +50,8 @@ class Selection {
   Lines lines_;
   bool is_at_line_start_ = true;
   bool is_full_ = false;
-  std::size_t line_start_ = 0;    // of the last line, in the text
-  std::int64_t line_offset_ = 0;  // and in the file
+  std::size_t line_start_ = 0;    // offset of the last line in the text
+  std::int64_t line_offset_ = 0;  // offset of the last line in the file
 };
 
 }  // namespace

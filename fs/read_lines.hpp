@@ -19,11 +19,11 @@ struct Lines {
   std::string text;  // with no BOM, and LF for CRLF
   std::int64_t count = 0;
   std::int64_t total = 0;
-  // Only a first line that is longer than `most_bytes` is cut. This is then where in the file it goes on.
+  // Only a first line that is longer than `most_bytes` is truncated. This is then the file offset of the rest.
   std::int64_t cut_offset = 0;
 };
 
-// Reads to the end, to count the lines, and holds only those that it gives.
+// Reads the whole file to count its lines, but keeps only the requested ones in memory.
 Result<Lines> read_lines(const Caller& caller, std::string_view path, LineRange range, const Cancelled& cancelled);
 
 }  // namespace envd::fs

@@ -39,7 +39,7 @@ class Remover {
   Result<> remove_current(TreeWalk& walk) {
     const Place place = walk.place();
     if (!walk.is_directory()) return remove_leaf(place);
-    // Tried first, since an empty directory can go even if it cannot be read.
+    // Try rmdir first, since an empty directory can be removed even if it cannot be read.
     auto removed = remove(place, AT_REMOVEDIR);
     if (removed || walk.is_revisit()) return removed;
     auto entered = walk.enter();
@@ -57,7 +57,7 @@ Result<> remove_tree(const Place& place, const RemovalCheck& check) {
   const auto status = place.status();
   if (!status || !S_ISDIR(status->st_mode)) return remover.remove_leaf(place);
   if (place.remove(AT_REMOVEDIR)) return {};
-  if (place.is_restricted()) TRY(place.check_remove());  // rather than empty it first
+  if (place.is_restricted()) TRY(place.check_remove());  // fail before emptying it
   if (auto emptied = remover.remove_contents(place); !emptied && emptied.error().os_error != ENOENT) return emptied;
   return place.remove(AT_REMOVEDIR);
 }

@@ -6,11 +6,11 @@
 
 namespace envd::fs {
 
-// Gives an error for what must stay.
+// Returns an error for an entry that must not be removed.
 using RemovalCheck = std::function<Result<>(const Place&)>;
 
-// Removes whatever is there, and all that is in it. Like rm, it removes all that it can, and reports the first failure.
-// `check` is asked about all but directories.
+// Removes the entry recursively. Like rm, it removes all that it can, and reports the first failure. `check` is called
+// for every entry except directories.
 Result<> remove_tree(const Place& place, const RemovalCheck& check = {});
 
 }  // namespace envd::fs

@@ -13,7 +13,7 @@ namespace {
 constexpr std::size_t none = std::string_view::npos;
 constexpr std::string_view what = "an edit of this size";
 
-// Unlike string_view's own, it takes linear time.
+// Unlike string_view::find, this takes linear time.
 std::size_t find(std::string_view text, std::string_view part, std::size_t from = 0) {
   if (text.empty()) return none;
   const void* found = ::memmem(text.data() + from, text.size() - from, part.data(), part.size());
@@ -38,7 +38,7 @@ std::string with_crlf(std::string_view text) {
   return converted;
 }
 
-// Says how far the old text gets, since a model's mistake is mostly in white space or in a later line.
+// Reports where the old text's first line matches, since an LLM's mistake is usually in white space or a later line.
 Error no_match(std::string_view text, std::string_view old_text) {
   const std::vector<std::string_view> wanted = lines(old_text);
   std::string hint;
@@ -69,14 +69,14 @@ class Cursor {
  public:
   Cursor(std::string_view text, bool skips_cr) : text_(text), next_cr_(skips_cr ? text.find("\r\n") : none) {}
 
-  // Gives the bytes that it passed.
+  // Returns the bytes that it advanced over.
   std::string_view advance(std::size_t count) {
     const std::size_t from = std::exchange(at_, at_ + count);
     for (; next_cr_ < at_; next_cr_ = text_.find("\r\n", next_cr_ + 2)) ++at_;
     return text_.substr(from, at_ - from);
   }
 
-  // Of the line that it is in, or of the one before a last line that has no end.
+  // Checks the current line, or the previous one if this is a last line with no line ending.
   bool line_ends_in_crlf() {
     if (at_ >= line_end_) {
       line_end_ = text_.find('\n', at_);

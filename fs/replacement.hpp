@@ -1,4 +1,4 @@
-// What an exact edit makes of a text. No I/O.
+// Exact string replacement in a text. No I/O.
 #pragma once
 
 #include <cstdint>
@@ -22,8 +22,8 @@ struct Replaced {
   std::int64_t first_line = 0;
 };
 
-// An LF in the old text also matches CRLF, and the new text gets the line ends of the place where it goes. An old text
-// with a CR in it is taken byte for byte, and so is the new one then.
+// An LF in the old text also matches CRLF, and the new text gets the line endings used at the match. If the old text
+// contains a CR, both texts are taken byte for byte.
 //
 // No match, or several where one is wanted, is `failed_precondition`. The memory that it takes is added to `charge`.
 Result<Replaced> replace_in(std::string_view text, const Replacement& replacement, Charge& charge);

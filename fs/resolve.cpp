@@ -26,8 +26,8 @@ const std::shared_ptr<const LinkOwners>& no_link_owners() {
   return *none;
 }
 
-// The usual path has no link and no "..", and one call can prove it. For any other, and before Linux 5.6, this gives
-// nothing and the Walk finds out why.
+// The fast path: one openat2 resolves a path that has no link and no "..". For any other path or any error, and before
+// Linux 5.6, this returns nothing and Walk resolves it step by step.
 std::optional<Resolved> resolve_at_once(std::string_view path, bool follow) {
   if (contains(path, "/..")) return std::nullopt;
   std::string real = clean_path(path);
@@ -58,7 +58,7 @@ class Walk {
         return caller_.trees().may_read(held_.back().path) ? stepped.error() : outside(path_);
       }
     }
-    if (name_.empty()) {  // it ended on a directory that was entered
+    if (name_.empty()) {  // the path ended on a directory that was entered
       real_path_ = held_.back().path;
       name_ = held_.size() == 1 ? "." : base_name(real_path_);
       if (held_.size() > 1) held_.pop_back();
@@ -94,7 +94,7 @@ class Walk {
     const bool is_last = ahead_.empty();
     if (is_last && !lookup_.follow) return arrive(name, std::move(real));
 
-    // O_DIRECTORY is what sets off an automount.
+    // O_DIRECTORY triggers automounts.
     auto opened = open_name(here(), name, O_PATH | (is_last ? 0 : O_DIRECTORY), path_);
     if (!opened && opened.error().os_error == ENOTDIR) opened = open_name(here(), name, O_PATH, path_);
     if (!opened) {
@@ -108,7 +108,7 @@ class Walk {
     return enter(std::move(*opened), std::move(real));
   }
 
-  // To a reader, a path below a file is one more that is missing.
+  // For a lookup that creates nothing, a path below a file is reported as missing.
   Error not_a_directory(std::string_view real) const {
     if (!caller_.trees().may_read(real)) return outside(path_);
     if (lookup_.parents == MissingParents::fail) {
@@ -138,7 +138,7 @@ class Walk {
     if (!target.starts_with('/')) {
       put_ahead(target);
     } else if (is_unrestricted && !ahead_.empty() && filesystem_of(here()) == Filesystem::proc) {
-      // /proc/PID/root and its kind lead into another mount namespace, where their text does not.
+      // Magic links such as /proc/PID/root lead into another mount namespace, which their readlink text does not.
       Fd directory(::openat(here(), name.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
       if (!directory) return path_error(errno, "resolve", path_);
       return enter(std::move(directory), std::move(real));
@@ -157,10 +157,10 @@ class Walk {
       lacks_parents_ = true;
       return arrive(name, clean_path(real));
     }
-    // Uploads that run side by side make the same parents.
+    // Concurrent uploads may create the same parents.
     const auto made = place_of(name).make_directory(0755, caller_.owner);
     if (!made && made.error().os_error != EEXIST) return made.error();
-    // It is then entered like any other. The retries are counted, in case someone keeps removing it.
+    // Retry the component, to enter it. Retries are limited, in case another process keeps removing it.
     if (real == last_made_ && ++links_ > most_links) return path_error(ENOENT, "resolve", path_);
     last_made_ = std::move(real);
     ahead_.push_back(name);
@@ -170,12 +170,12 @@ class Walk {
   const Caller& caller_;
   std::string_view path_;
   Lookup lookup_;
-  std::vector<std::string> ahead_;  // the next component is the last
+  std::vector<std::string> ahead_;  // remaining components, in reverse order
   std::vector<Held> held_;          // from the root down
   int links_ = 0;
   std::string last_made_;
   std::shared_ptr<LinkOwners> link_owners_ = std::make_shared<LinkOwners>();
-  std::string name_;  // empty until it has arrived
+  std::string name_;  // empty until the walk is complete
   std::string real_path_;
   bool through_link_ = false;
   bool lacks_parents_ = false;

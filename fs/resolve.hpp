@@ -1,6 +1,6 @@
 // Turns a path into a Place.
 //
-// The kernel is never left to follow a link or "..". Each step opens one name in a directory that is already held, so
+// The kernel is never left to follow a link or "..". Each step opens one name in a directory that is already open, so
 // what was checked is what is used, however the tree changes meanwhile.
 #pragma once
 
@@ -16,26 +16,26 @@ namespace envd::fs {
 struct Resolved : Place {
   std::string real_path;  // clean and free of links
   bool through_link = false;
-  bool lacks_parents = false;  // if so, the place is that of the first one that is missing
+  bool lacks_parents = false;  // if so, the place is the first missing parent
 };
 
 enum class MissingParents { fail, tolerate, create };
 
 struct Lookup {
-  bool follow = true;   // a link in the last component
-  bool writes = false;  // so a read-only tree will not do
+  bool follow = true;   // follow a link in the last component
+  bool writes = false;  // fails in a read-only tree
   MissingParents parents = MissingParents::fail;
 };
 
 // `path` is absolute. A place outside the caller's roots is `permission_denied`, whether or not it exists.
 Result<Resolved> resolve(const Caller& caller, std::string_view path, Lookup lookup = {});
 
-// Anything else at that place is `invalid_argument`.
+// Fails with `invalid_argument` if the place is not a directory.
 Result<Directory> open_directory(const Place& place);
 
 struct SavedTracker;
 
-// The way back to a directory that is not kept open, with the limits of the links that first led to it.
+// Identifies a directory so that it can be reopened later, under the link owner restrictions of its original path.
 class Bookmark {
  public:
   static Result<Bookmark> of(const Directory& directory, std::string real_path);

@@ -19,12 +19,12 @@ class Roots {
   bool confines() const { return !trees_.empty(); }
   bool may_read(std::string_view path) const;
   bool may_write(std::string_view path) const;
-  // Whether a walk may enter this directory: it is in a tree, or on the way to one.
+  // Whether a walk may enter this directory: it is in a tree, or an ancestor of one.
   bool may_pass(std::string_view path) const;
-  // Whether to remove or rename `path` would take a tree with it.
+  // Whether `path` is or contains one of the trees, so that removing or renaming it would affect that tree.
   bool holds_a_tree(std::string_view path) const;
 
-  // It is its own saved state.
+  // The object serves as its own saved state in an upgrade.
   void describe(Fields& f) { f.add(1, "trees", trees_); }
 
  private:

@@ -1,4 +1,4 @@
-// A watch across an upgrade of the agent. The inotify instance itself stays open, and so misses nothing.
+// A watch's saved state for an upgrade of the agent. The inotify instance stays open, so no event is lost.
 #pragma once
 
 #include <optional>
@@ -47,7 +47,7 @@ struct SavedWatch {
     void describe(Fields& f) { f.bytes(1, "name", name).number(2, "change", change).add(3, "entry", entry); }
   };
 
-  std::optional<SavedTracker> tracker;  // nothing once it has failed
+  std::optional<SavedTracker> tracker;  // unset once the watch has failed
   std::vector<RawEvent> raw;
   std::optional<handover::SavedError> raw_failure;
   std::vector<Event> ready;

@@ -29,13 +29,13 @@ Result<StagedFile> StagedFile::create(int directory, mode_t mode, bool replaces,
 }
 
 StagedFile::~StagedFile() {
-  file_ = Fd();  // first, or NFS and FUSE would keep the file under another name
+  file_ = Fd();  // close first, or NFS and FUSE would keep the file under another name
   if (directory_) ::unlinkat(directory_.get(), name_.c_str(), 0);
 }
 
 int StagedFile::link_to(int directory, const std::string& name) const {
   if (::linkat(fd(), "", directory, name.c_str(), AT_EMPTY_PATH) == 0) return 0;
-  // ENOENT is how the kernel says that the first form is for root alone.
+  // AT_EMPTY_PATH can fail with ENOENT without CAP_DAC_READ_SEARCH; then link through /proc.
   if (errno != ENOENT) return errno;
   return ::linkat(AT_FDCWD, descriptor_path(fd()).c_str(), directory, name.c_str(), AT_SYMLINK_FOLLOW) == 0 ? 0 : errno;
 }
@@ -51,7 +51,7 @@ int StagedFile::move_to(int directory, const std::string& name, bool replace) {
   }
   int renamed = ::renameat2(directory_.get(), name_.c_str(), directory, name.c_str(), replace ? 0 : RENAME_NOREPLACE);
   if (renamed < 0 && !replace && (errno == EINVAL || errno == ENOSYS)) {
-    // Without that flag: a link is as exclusive, and where there are no links, looking first is the best there is.
+    // No RENAME_NOREPLACE: linkat is exclusive too. Without hard links, the best available is to check and then rename.
     if (::linkat(directory_.get(), name_.c_str(), directory, name.c_str(), 0) == 0) return 0;
     if (status_at(directory, name, name)) return EEXIST;
     renamed = ::renameat(directory_.get(), name_.c_str(), directory, name.c_str());
@@ -85,7 +85,7 @@ Result<> StagedFile::copy_over(int target, std::string_view path) const {
   if (mine.st_size > 0 && ::fallocate(target, FALLOC_FL_KEEP_SIZE, 0, mine.st_size) < 0 && is_full(errno)) {
     reserved = path_error(errno, "write", path);
   }
-  // What lies past the old end goes first. That can be taken back, and it claims the space where fallocate cannot.
+  // Write the part past the old end first: ftruncate can undo it, and it reserves the space where fallocate cannot.
   if (reserved) reserved = copy_part(fd(), target, old.st_size, mine.st_size, path);
   if (reserved) TRY(copy_part(fd(), target, 0, std::min(old.st_size, mine.st_size), path));
   if (::ftruncate(target, reserved ? mine.st_size : old.st_size) < 0 && reserved) {

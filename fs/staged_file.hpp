@@ -7,10 +7,10 @@
 
 namespace envd::fs {
 
-// New content that nobody sees until it is whole. Destroyed before it has been put in place, it leaves nothing.
+// New file content that stays hidden until it is complete. If destroyed before it is put in place, it leaves nothing.
 //
-// It has no name at all where the filesystem has O_TMPFILE, so that not even a killed agent leaves one behind.
-// Each `path` is for errors.
+// It is unnamed where the filesystem has O_TMPFILE, so that not even a killed agent leaves a file behind. Each `path`
+// is for errors.
 class StagedFile {
  public:
   // `replaces` says whether there is a file that it is expected to replace.
@@ -30,20 +30,20 @@ class StagedFile {
 
   int fd() const { return file_.get(); }
 
-  // Gives it that name in one step, or gives false where that cannot be done. Without `replace`, a name that is taken
+  // Atomically gives the file that name, or returns false if that is not possible. Without `replace`, an existing name
   // is EEXIST.
   Result<bool> rename_to(int directory, const std::string& name, bool replace, std::string_view path);
-  // The other way: copies it over the content of an open file. Space is reserved first, so a full disk changes nothing.
+  // The fallback: copies the content over an open file. Space is reserved first, so a full disk changes nothing.
   Result<> copy_over(int target, std::string_view path) const;
 
  private:
   StagedFile() = default;
-  // These give an errno.
+  // These return an errno.
   int link_to(int directory, const std::string& name) const;
   int move_to(int directory, const std::string& name, bool replace);
 
   Fd file_;
-  Fd directory_;  // open for as long as the file has a name of ours in it
+  Fd directory_;  // open while the file has a temporary name in it
   std::string name_;
 };
 

@@ -1,4 +1,4 @@
-// The names that new content has for a moment, before it is renamed into place. Watches hide them.
+// Temporary names for new content before it is renamed into place. Watches hide them.
 #pragma once
 
 #include <string>

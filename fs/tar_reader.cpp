@@ -16,7 +16,7 @@ using namespace std::string_view_literals;
 
 constexpr std::int64_t record_size = 512;
 
-// What people send by mistake.
+// Recognizes other archive formats that clients send by mistake, for the error message.
 std::string_view other_format(std::string_view start) {
   constexpr std::array<std::pair<std::string_view, std::string_view>, 6> signatures{{
       {"PK\3\4", "a zip file"},
@@ -104,7 +104,7 @@ Error TarReader::failure() const {
   return fail(Code::invalid_argument, "the archive is truncated or damaged: {}", reason ? reason : "bad header");
 }
 
-// libarchive takes input that stops where a header should start for a whole archive.
+// libarchive accepts input that is truncated at a header boundary as a complete archive, so check for the end marker.
 Result<> TarReader::check_end() {
   if (input_error_) return *input_error_;
   const std::int64_t consumed = ::archive_filter_bytes(archive_, 0);
@@ -117,7 +117,7 @@ Result<std::optional<TarEntry>> TarReader::next() {
   if (!std::exchange(is_open_, true)) TRY(open());
   archive_entry* header = nullptr;
   const int status = ::archive_read_next_header(archive_, &header);
-  // The usual warning is of a name that is not ASCII, whose bytes are then given as they are.
+  // The usual warning is about a non-ASCII name, whose bytes are then passed through unchanged.
   if (status == ARCHIVE_OK || status == ARCHIVE_WARN) return std::optional(to_entry(header));
   if (status != ARCHIVE_EOF) return failure();
   TRY(check_end());

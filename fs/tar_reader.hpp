@@ -12,8 +12,8 @@ struct archive;
 
 namespace envd::fs {
 
-// Reads tar or tar.gz with libarchive, and is stricter than that: the end marker must be there, and gzip's checksum
-// must hold. A bad archive is `invalid_argument`.
+// Reads tar or tar.gz with libarchive, but more strictly: the end marker must be there, and gzip's checksum must match.
+// A bad archive is `invalid_argument`.
 class TarReader {
  public:
   explicit TarReader(Input& input);
@@ -21,9 +21,9 @@ class TarReader {
   TarReader& operator=(const TarReader&) = delete;
   ~TarReader();
 
-  // Gives nothing once the whole input has been read and found sound.
+  // Returns nothing once the whole input has been read and validated.
   Result<std::optional<TarEntry>> next();
-  // Writes the current entry's content into an empty file, leaving its holes.
+  // Writes the current entry's content into an empty file, preserving holes.
   Result<> extract(const TarEntry& entry, int file);
 
  private:
@@ -34,7 +34,7 @@ class TarReader {
 
   Input* input_;
   std::optional<GunzipInput> gunzip_;
-  std::string first_;  // what was read to tell the format
+  std::string first_;  // the bytes read to detect the format
   bool is_open_ = false;
   std::optional<Error> input_error_;
   std::int64_t bytes_read_ = 0;

@@ -16,9 +16,9 @@ namespace {
 thread_local bool claims_utf8 = false;
 }
 
-// libarchive takes names to be in the locale's encoding, and a static program has only ASCII's. It would mark every
-// other name as binary, which GNU tar warns of. So while it writes, it is told that the locale is UTF-8. Not while it
-// reads: there it would normalise names, and in ASCII it hands over their bytes.
+// libarchive assumes that names are in the locale's encoding, and a static program has only the ASCII locale. It would
+// mark every other name as binary, which GNU tar warns about. So while writing, nl_langinfo reports UTF-8. Not while
+// reading: with UTF-8 libarchive would normalise names, whereas with ASCII it passes their bytes through.
 extern "C" char* __real_nl_langinfo(nl_item item);
 extern "C" char* __wrap_nl_langinfo(nl_item item) {
   return item == CODESET && claims_utf8 ? const_cast<char*>("UTF-8") : __real_nl_langinfo(item);
@@ -59,7 +59,7 @@ TarWriter::~TarWriter() {
 
 Result<> TarWriter::check(long status) const {
   if (!written_) return written_.error();
-  if (status >= ARCHIVE_WARN) return {};  // the warning is of a name that is not UTF-8, which is kept as it is
+  if (status >= ARCHIVE_WARN) return {};  // a warning is for a non-UTF-8 name, which is kept as it is
   const char* reason = ::archive_error_string(archive_);
   return fail(Code::internal, "cannot write the archive: {}", reason ? reason : "unknown error");
 }

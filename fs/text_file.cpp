@@ -21,8 +21,9 @@ Result<std::size_t> TextFile::read(std::span<char> space) {
   if (position_ == 0 && (piece.starts_with("\xFF\xFE") || piece.starts_with("\xFE\xFF"))) {
     return fail(Code::failed_precondition, "'{}' is UTF-16; convert it with: iconv -f UTF-16 -t UTF-8", path_);
   }
-  constexpr std::int64_t judged = 8000;
-  if (position_ < judged && piece.substr(0, judged - position_).find('\0') != std::string_view::npos) {
+  constexpr std::int64_t binary_check_size = 8000;
+  if (position_ < binary_check_size &&
+      piece.substr(0, binary_check_size - position_).find('\0') != std::string_view::npos) {
     return fail(Code::failed_precondition, "'{}' is binary: it holds a NUL byte", path_);
   }
   position_ += got;
@@ -56,7 +57,7 @@ Result<std::span<char>> LineBuffer::next() {
     const std::size_t last_line_end = std::string_view(space.data(), got).rfind('\n');
     if (blocks_ == Blocks::lines && last_line_end != std::string_view::npos) given_ = filled_ + last_line_end + 1;
     filled_ += got;
-    // Most files come whole with their first read, and asking for more would be a quarter of their system calls.
+    // Most files fit in the first read, and another read to see end-of-file would be a quarter of their system calls.
     has_ended_ = got == 0 || (is_first_ && got < space.size() && std::cmp_equal(filled_, file_->status().st_size));
     if (has_ended_) given_ = filled_;
   }

@@ -13,7 +13,7 @@
 
 namespace envd::fs {
 
-// Set once nobody waits for a job, which then ends with `canceled`.
+// Set when the caller stops waiting for a job, which then ends with `canceled`.
 using Cancelled = std::atomic<bool>;
 
 // A regular file that is read as text. As for git, a NUL in its first 8,000 bytes makes it binary, which is
@@ -22,7 +22,7 @@ class TextFile {
  public:
   static Result<TextFile> open(const Place& place);
 
-  // Gives the bytes that were read, and 0 at the end.
+  // Returns the number of bytes read, or 0 at the end.
   Result<std::size_t> read(std::span<char> space);
 
   const std::string& path() const { return path_; }
@@ -45,7 +45,7 @@ class LineBuffer {
   enum class Blocks { lines, whole_file };
 
   void start(TextFile& file, Blocks blocks);
-  // Empty at the end. The block may be changed in place, and lasts until the next call.
+  // Empty at the end. The block may be changed in place, and is valid until the next call.
   Result<std::span<char>> next();
 
  private:
@@ -61,7 +61,7 @@ class LineBuffer {
   bool has_ended_ = false;
 };
 
-// Makes each CRLF an LF, in place, and gives what is left.
+// Converts CRLF to LF in place, and returns the shortened text.
 std::string_view drop_carriage_returns(std::span<char> text);
 
 }  // namespace envd::fs

@@ -9,27 +9,26 @@
 
 namespace envd::fs {
 
-// Visits what is below a directory, depth first and in byte order, by descriptor and through no link. It holds the
-// names of the directories that it is in, and nothing else.
+// Visits what is below a directory, depth first and in byte order, by descriptor and through no link. It keeps in
+// memory only the listings of the directories on the current path.
 //
 //   while (walk.next()) if (walk.is_directory()) TRY(walk.enter());
 class TreeWalk {
  public:
-  // Each level holds a descriptor. No path that the kernel takes whole is deeper.
+  // Each level holds a descriptor. No path within PATH_MAX is deeper than this.
   static constexpr std::size_t most_levels = 2048;
 
   // What to do with a directory whose names do not fit the memory budget.
   enum class WhenFull { fail, visit_some };
 
-  // `path` is what to call the top.
+  // `path` is the name reported for the top directory.
   static Result<TreeWalk> open(Directory top, std::string path, WhenFull when_full = WhenFull::fail);
 
-  // Moves to the next name; false at the end. With `revisit`, a directory that was entered comes up again, once
-  // all that is in it has.
+  // Moves to the next name; false at the end. With `revisit`, an entered directory is visited again after its contents.
   bool next(bool revisit = false);
-  // Makes the contents of the current directory come next.
+  // Descends into the current directory.
   Result<> enter();
-  // The same, for a caller that holds it already.
+  // The same, for a caller that has already opened it.
   Result<> enter(Directory current);
   // Starts again, once the end has been reached.
   void rewind() { levels_.front().visited = 0; }

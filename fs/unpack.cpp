@@ -17,7 +17,7 @@ Error refuse(const TarEntry& entry, std::string_view reason) {
   return fail(Code::invalid_argument, "archive entry '{}' {}", entry.path, reason);
 }
 
-// A path from the archive, as a clean one below the target; empty for the target itself.
+// Converts a path from the archive to a clean one relative to the target; empty for the target itself.
 Result<std::string> inside(const TarEntry& entry, std::string_view path) {
   if (path.size() >= PATH_MAX) return fail(Code::invalid_argument, "an archive entry's path is too long");
   if (path.starts_with('/')) return refuse(entry, "leads outside the target directory");
@@ -29,7 +29,7 @@ Result<std::string> inside(const TarEntry& entry, std::string_view path) {
   return clean;
 }
 
-// Fails if it is taken by something that may not be replaced.
+// Whether the name exists. Fails if it is a directory or a special file, which may not be replaced.
 Result<bool> is_taken(const TarEntry& entry, const Place& place) {
   const auto old = place.status();
   if (!old) return false;
@@ -37,13 +37,13 @@ Result<bool> is_taken(const TarEntry& entry, const Place& place) {
   return refuse(entry, S_ISDIR(old->st_mode) ? "would replace a directory" : "would replace a special file");
 }
 
-// Has `make` create the name, or else another that is then renamed over it.
+// Calls `make` to create the name or, with `replaces`, a temporary name that is then renamed over it.
 Result<> put(const Place& place, bool replaces, const std::function<Result<>(const Place&)>& make) {
   if (!replaces) return make(place);
   const Place staged = place.directory().at(make_staged_name(true), place.path());
   Result<> outcome = make(staged);
   if (outcome) outcome = staged.rename_to(place);
-  std::ignore = staged.remove();  // a rename between two names of one file leaves both
+  std::ignore = staged.remove();  // rename between two hard links of one file leaves both
   return outcome;
 }
 
@@ -59,7 +59,7 @@ class Unpacker {
     TRY(target_.check_writable(relative));
     TRY(go_to(entry, parent_of(relative), 0755));
     const Place place = cursor_.here().at(std::string(base_name(relative)), entry.path);
-    // A file finds out for itself if its name is taken, which in a new directory is not worth a look beforehand.
+    // In a new directory, skip the stat for a regular file: add_file handles EEXIST itself.
     TRY_LET(replaces, entry.type == Type::file && cursor_.here_is_new() ? Result<bool>(false) : is_taken(entry, place));
     if (entry.type == Type::file) TRY(add_file(entry, place, replaces));
     if (entry.type == Type::symlink) TRY(add_symlink(entry, place, replaces));
@@ -123,7 +123,7 @@ class Unpacker {
 
   Result<> add_hard_link(const TarEntry& entry, const Place& place, bool replaces) const {
     TRY_LET(relative, inside(entry, entry.target));
-    TRY(target_.check_writable(relative));  // or the new name would be a way to write to it
+    TRY(target_.check_writable(relative));  // or the new link would allow writing to it
     UnpackCursor finder(target_);
     const auto found = finder.go_to(parent_of(relative), std::nullopt);
     const Place original = finder.here().at(std::string(base_name(relative)), relative);
@@ -172,7 +172,7 @@ Result<> add_all(Unpacker& unpacker, TarReader& reader, std::optional<TarEntry> 
 
 Result<ArchiveTotals> unpack(const Caller& caller, std::string_view path, Input& input, const UnpackOptions& options) {
   TRY_LET(full, caller.expand(path));
-  // A place that is refused needs no data, and data that is no archive makes no directory.
+  // Check the destination before reading any data, and read the first header before creating any directory.
   TRY_LET(early, resolve(caller, full, {.writes = true, .parents = MissingParents::tolerate}));
   if (early.lacks_parents) TRY(early.check_write(false));
   TarReader reader(input);

@@ -55,7 +55,7 @@ Result<> UnpackCursor::enter(std::string name, std::string_view relative, std::o
 Result<> UnpackCursor::set_when_left(mode_t mode, timespec modified) {
   TRY_LET(status, here().status(held_.back().name));
   held_.back().wanted = {mode | (status.st_mode & S_ISGID), modified};
-  // If that is refused, so is whatever needed it.
+  // If this chmod fails, the operation that needed it will report an error.
   if (~status.st_mode & S_IRWXU) std::ignore = here().set_mode((status.st_mode & 07777) | S_IRWXU, "");
   return {};
 }
@@ -68,7 +68,7 @@ void UnpackCursor::leave() {
   const auto status = left.directory.status("");
   if (!status) return;
   if (!held_.empty() && !here_is_new() && !target_.visited.contains(id_of(*status))) {
-    // Without room it is forgotten, which costs it its time only if the archive comes back to it.
+    // Over budget it is not recorded, so its mtime is lost if the archive returns to it.
     if (target_.charge.add(node_size, "directories")) target_.visited.emplace(id_of(*status), left.is_new);
   }
   if (!left.wanted) return;

@@ -18,18 +18,18 @@ struct UnpackTarget {
   Directory top;
   std::string real_path;
   bool is_new;
-  // The directories that a cursor has made or given a time, and whether it made them. Those inside a new one go
-  // without saying, so this stays small unless the archive is laid over an earlier copy.
+  // The directories that a cursor has created or set a time on, and whether it created them. Those inside a new
+  // directory are not recorded, so this stays small unless the archive is unpacked over an earlier copy.
   std::map<FileId, bool> visited;
   Charge charge;
 
   Result<> check_writable(std::string_view relative) const;
 };
 
-// A position in the target, which holds the directories on the way to it. Neighbours in an archive share most of that.
+// A position in the target, which keeps its ancestor directories open, since adjacent entries share most of them.
 //
-// A directory gets its mode and time as the cursor leaves it: the mode may forbid what is still to come, which would
-// also change the time. If the archive comes back to it, it is opened up again, and afterwards left as it was found.
+// A directory's mode and mtime are set when the cursor leaves it: the mode may forbid adding entries, and adding them
+// changes the mtime. If the archive returns to it, it is made writable again, and restored afterwards.
 class UnpackCursor {
  public:
   explicit UnpackCursor(UnpackTarget& target);

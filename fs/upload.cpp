@@ -12,8 +12,8 @@ namespace {
 constexpr int pause_millis = 50;
 constexpr int most_pauses = 120'000 / pause_millis;
 
-// What was done to a staged file raised no event under its final name.
-void announce(const Place& place, bool is_new) {
+// Touches the file to raise inotify events under its final name, which the writes to the staged file did not.
+void notify_watchers(const Place& place, bool is_new) {
   if (is_new) place.set_modified({0, UTIME_NOW}, true);
   place.set_modified({0, UTIME_NOW});
 }
@@ -37,7 +37,7 @@ Result<Upload> Upload::begin(const Caller& caller, std::string_view path, const 
   return upload;
 }
 
-// Gives what has the name now, having checked that it may be written, or else that the name may be made.
+// Returns the existing file's status, if any, after checking that it may be written or that the name may be created.
 Result<std::optional<struct stat>> Upload::examine() const {
   const auto found = place_.status();
   if (!found && found.error().os_error != ENOENT) return found.error();
@@ -62,14 +62,14 @@ Result<> Upload::open_direct(const struct stat& existing) {
       direct_ = std::move(*opened);
       return {};
     }
-    // Nothing tells a writer that a FIFO has gained a reader, but for a blocking open, which cannot be cancelled.
+    // Retry until the FIFO has a reader: the only way to wait for one is a blocking open, which cannot be cancelled.
     if (opened.error().os_error != ENXIO || !S_ISFIFO(existing.st_mode)) return opened.error();
     TRY(pause());
   }
 }
 
 Result<> Upload::pause() {
-  // A client that leaves with its data unread cannot be seen to.
+  // A timeout is needed because a client's disconnect cannot be detected while its data is unread.
   if (++pauses_ > most_pauses) return fail(Code::deadline_exceeded, "nothing has read '{}' for 2 minutes", path());
   pollfd wanted{direct_ ? direct_->fd() : -1, POLLOUT};
   ::poll(&wanted, 1, pause_millis);
@@ -138,7 +138,7 @@ Result<> Upload::commit(const PathLock&) {
     TRY_LET(made, resolve(caller_, path(), {.writes = true, .parents = MissingParents::create}));
     place_ = std::move(made);
   }
-  // The upload took time, so what has the name is looked at anew; and again if another writer takes it first.
+  // The target may have changed during the upload, so check it again, and retry if another writer creates it first.
   for (int attempts_left = 3;; --attempts_left) {
     TRY_LET(existing, examine());
     auto outcome = existing ? replace(*existing) : create();
@@ -146,7 +146,7 @@ Result<> Upload::commit(const PathLock&) {
   }
 }
 
-// A link, of either kind, must not be a way to be given someone else's file.
+// Writing through a symbolic or hard link must not give the caller ownership of another user's file.
 bool Upload::keeps_owner(const struct stat& old) const {
   return options_.keeps_owner || place_.through_link || old.st_nlink > 1;
 }
@@ -167,13 +167,13 @@ Result<> Upload::create() {
   const auto finish = [this](int file) -> Result<> {
     TRY(set_owner(file, caller_.owner, path()));
     TRY(label(file));
-    ::fchmod(file, options_.mode.value_or(0666 & ~creation_mask()));  // fails only where modes are not ours to set
+    ::fchmod(file, options_.mode.value_or(0666 & ~creation_mask()));  // fails only where chmod is not possible
     return {};
   };
   TRY(finish(staged_->fd()));
   TRY_LET(renamed, place_.put(*staged_, false));
   if (renamed) {
-    announce(place_, true);
+    notify_watchers(place_, true);
     return {};
   }
   TRY_LET(file, place_.make_file());
@@ -189,21 +189,21 @@ Result<> Upload::replace(const struct stat& old) {
   const auto readable = reopen(old, O_RDONLY);
   if (readable) TRY(copy_attributes(readable->fd(), file, WithMetadata::no, path()));
   TRY_LET(owned, set_owner(file, keeps_owner(old) ? Owner{old.st_uid, old.st_gid} : caller_.owner, path()));
-  // Also before a copy in place, to learn that the metadata fits while nothing has been changed.
+  // Done even before an in-place copy, to check that the metadata fits before the target is changed.
   TRY(label(file));
   ::fchmod(file, mode_over(old));
   const bool would_lose_attributes = !readable && place_.is_restricted();
   if (old.st_nlink > 1 || (keeps_owner(old) && !owned) || would_lose_attributes) return overwrite(old);
   TRY_LET(renamed, place_.rewrite(*staged_));
   if (!renamed) return overwrite(old);
-  announce(place_, false);
+  notify_watchers(place_, false);
   return {};
 }
 
 Result<> Upload::overwrite(const struct stat& old) {
   TRY_LET(file, reopen(old, O_WRONLY));
   const mode_t mode = mode_over(old);
-  // Root's writes do not clear setuid, and half of the new content must not run with it.
+  // Root's writes do not clear setuid, and a partly written file must not be executable with it.
   if (old.st_mode & ~mode & (S_ISUID | S_ISGID)) TRY(file.set_mode(old.st_mode & 0777, path()));
   TRY(staged_->copy_over(file.fd(), path()));
   if (!keeps_owner(old)) TRY(file.set_owner(caller_.owner, path()));

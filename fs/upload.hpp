@@ -21,12 +21,12 @@ struct UploadOptions {
   bool exclusive = false;      // an existing file is EEXIST
   bool keeps_owner = false;    // otherwise an existing file becomes the caller's
   Metadata metadata;           // replaces the whole set
-  // Ends the wait for a FIFO or device that takes nothing.
+  // Cancels the wait for a FIFO or device that accepts no data.
   const std::atomic<bool>* cancelled = nullptr;
 };
 
-// Writes a file, all or nothing: until commit() neither it nor its missing parents show, and dropping the Upload
-// leaves no trace. Devices, FIFOs and the kernel's own files cannot be staged, and get each write as it comes.
+// Writes a file atomically: neither it nor its missing parents appear until commit(), and dropping the Upload leaves no
+// trace. Devices, FIFOs and /proc or /sys files cannot be staged, and are written directly.
 class Upload {
  public:
   // The caller and the options must outlive it.
@@ -38,15 +38,15 @@ class Upload {
   Result<> commit() { return commit(PathLock(real_path())); }
   Result<> commit(const PathLock& turn);
 
-  // Null for a target that gets each write as it comes.
+  // Null for a target that is written directly.
   const StagedFile* staged() const { return staged_ ? &*staged_ : nullptr; }
-  // Goes on from what an earlier Upload of this path had staged.
+  // Resumes from the file that an earlier Upload of this path had staged.
   Result<> continue_with(StagedFile staged);
 
   // Absolute, as it was asked for.
   const std::string& path() const { return place_.path(); }
   const std::string& real_path() const { return place_.real_path; }
-  // What the file carries, after commit().
+  // The metadata stored on the file, after commit().
   const Metadata& stored_metadata() const { return stored_metadata_; }
 
  private:
@@ -69,11 +69,11 @@ class Upload {
   Resolved place_;
   std::optional<StagedFile> staged_;
   std::optional<File> direct_;
-  int pauses_ = 0;  // since it last took anything
+  int pauses_ = 0;  // since the last successful write
   Metadata stored_metadata_;
 };
 
-// The whole of it in one call. Gives the absolute path.
+// A complete upload in one call. Returns the absolute path.
 Result<std::string> write_file(const Caller& caller, std::string_view path, std::string_view content,
                                const UploadOptions& options = {});
 

@@ -14,7 +14,7 @@
 
 namespace envd::fs {
 
-// Reads the inotify descriptor. It is made for the first watch and then kept: to close one takes milliseconds.
+// Reads the inotify descriptor. It is created for the first watch and then kept, since closing one takes milliseconds.
 class WatchHub {
  public:
   static inline WatchHub* hub = nullptr;
@@ -41,8 +41,8 @@ class WatchHub {
     while (inotify_.has_unwanted()) co_await tidied_.wait();
   }
 
-  // A quarter stays free for the batches that are with the pool, where no room can be made. A watch with no more than
-  // an even share is spared, so one that is kept up with outlives those that are not.
+  // Fails the largest watches until their events fit the budget. A quarter stays free for batches in pool jobs, which
+  // cannot be evicted. A watch within an even share is spared, so one whose client keeps up outlives the others.
   void make_room() {
     const std::size_t most = limit_of(Account::watch_events) / 4 * 3;
     while (!watches.empty() && (charged_to(Account::watch_events) > most || is_overdrawn(Account::watch_events))) {
@@ -95,7 +95,7 @@ Watch::Watch(WatchHub& hub, std::size_t most_events)
 
 Watch::~Watch() {
   std::erase(hub_.watches, this);
-  drop_events();  // a job that is stuck may keep the inbox subscribed
+  drop_events();  // a stuck pool job may keep the inbox subscribed
 }
 
 Task<Result<std::unique_ptr<Watch>>> Watch::start(Caller caller, std::string path, WatchOptions options,
@@ -169,7 +169,7 @@ void Watch::drop_events() {
 }
 
 Task<> Watch::run() {
-  co_await next_turn();  // it reads the events of all watches, and others may be about to be adopted
+  co_await next_turn();  // catch_up reads the events of all watches, so let the others be adopted first
   while (!failure_) {
     while (inbox_->queue.events.empty() && !inbox_->failure) co_await inbox_->changed.wait();
     co_await handover::until_unpaused();
@@ -208,7 +208,7 @@ Task<> Watch::until_current() {
 Result<std::vector<WatchEvent>> Watch::take(std::size_t at_most) {
   if (ready_.events.empty() && failure_) return *failure_;
   std::vector<WatchEvent> taken;
-  // What is taken is out of the budget's sight, and a deep tree has long names.
+  // Limit the batch, since taken events are no longer charged to the budget, and a deep tree has long names.
   constexpr std::size_t most_bytes = 256 << 10;
   const std::size_t before = ready_.charge.bytes();
   while (taken.size() < at_most && !ready_.events.empty() && before - ready_.charge.bytes() < most_bytes) {

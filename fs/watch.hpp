@@ -19,8 +19,8 @@ struct SavedWatch;
 class WatchHub;
 class WatchTracker;
 
-// Collects events until it is destroyed. With more than `most_events` waiting, it fails for good. So do those
-// that hold the most, when the events of all watches outgrow their part of the memory budget.
+// Collects events until it is destroyed. It fails permanently if more than `most_events` are queued. When the events of
+// all watches exceed their share of the memory budget, the watches that hold the most fail too.
 class Watch {
  public:
   // Ends once every directory is being watched.
@@ -31,19 +31,18 @@ class Watch {
   Watch& operator=(const Watch&) = delete;
   ~Watch();
 
-  // Across an upgrade of the agent: the descriptor that all watches share, or -1, and then each watch.
+  // For an upgrade of the agent: first the shared inotify descriptor, or -1, and then each watch.
   static Result<int> save_inotify();
   static Result<> adopt_inotify(int number);
   Result<SavedWatch> save() const;
   static Result<std::unique_ptr<Watch>> adopt(const SavedWatch& saved, std::shared_ptr<const Roots> roots,
                                               std::size_t most_events);
 
-  // Until take() has events, or a failure, to give.
+  // Waits until take() has events or a failure to return.
   Task<> until_ready();
-  // Until take() would give all that happened before this call.
+  // Waits until every event from before this call is available to take().
   Task<> until_current();
-  // A failure comes after the events from before it, and from then on every time. Large events come fewer
-  // at a time.
+  // Returns queued events first, and then any failure on every later call. A batch is also limited in bytes.
   Result<std::vector<WatchEvent>> take(std::size_t at_most);
   std::size_t ready_count() const { return ready_.events.size(); }
 
@@ -60,8 +59,8 @@ class Watch {
   std::shared_ptr<WatchTracker> tracker_;
   EventQueue<WatchEvent> ready_;
   std::optional<Error> failure_;
-  std::size_t translating_ = 0;  // events that are with the pool
-  std::size_t translated_ = 0;   // ever
+  std::size_t translating_ = 0;  // events that a pool job is translating
+  std::size_t translated_ = 0;   // running total
   Event progressed_;
   Task<> runner_;
 };

@@ -12,9 +12,9 @@ namespace {
 
 constexpr std::size_t announced_size = 80;
 
-bool may_be_passed_over(const Error& error) { return has_vanished(error) || error.code == Code::permission_denied; }
+bool is_skippable(const Error& error) { return has_vanished(error) || error.code == Code::permission_denied; }
 
-// The kernel calls a file that was opened with O_TMPFILE by its inode number.
+// inotify reports a file that was opened with O_TMPFILE as "#<inode number>".
 bool looks_unnamed(std::string_view name) { return name.starts_with('#') && parse_integer<ino_t>(name.substr(1)); }
 
 }  // namespace
@@ -99,23 +99,23 @@ void WatchTracker::handle_own(const RawEvent& event) {
   if (is_top && event.mask & (IN_DELETE_SELF | IN_UNMOUNT)) report("", Change::remove);
   if (is_top && event.mask & IN_MOVE_SELF) report("", Change::rename);
   if (is_top && event.mask & IN_ATTRIB) report("", Change::chmod);
-  // A top that has moved may have left the caller's roots.
+  // If the top directory has moved, it may now be outside the caller's roots.
   if (event.mask & IN_IGNORED || (is_top && event.mask & IN_MOVE_SELF)) unsubscribe(tree_.erase(event.wd));
 }
 
 Result<> WatchTracker::handle_arrival(const RawEvent& event, const std::string& relative) {
   const Name name{event.wd, event.name};
   const bool was_moved = event.mask & IN_MOVED_TO;
-  const bool is_old_news = was_moved ? event.cookie == replacement_cookie_
-                                     : announced_.names.erase(name) + announced_before_.names.erase(name) > 0;
-  if (!is_old_news) report(relative, Change::create);
+  const bool is_already_reported = was_moved ? event.cookie == replacement_cookie_
+                                             : announced_.names.erase(name) + announced_before_.names.erase(name) > 0;
+  if (!is_already_reported) report(relative, Change::create);
   if (!options_.recursive || !(event.mask & IN_ISDIR)) return {};
   if (was_moved && moving_ && event.cookie == moving_cookie_ && tree_.contains(*moving_)) {
     tree_.attach(*moving_, event.wd, event.name);
   }
-  // Even one that is known is scanned: a directory made in it just before it moved could not be found by its old path.
+  // Scan even a known directory: a subdirectory created just before the move could not be found by its old path.
   auto adopted = adopt(event.wd, relative, was_moved ? Found::created : Found::created_and_written);
-  return adopted || may_be_passed_over(adopted.error()) ? Result<>() : adopted;
+  return adopted || is_skippable(adopted.error()) ? Result<>() : adopted;
 }
 
 Result<> WatchTracker::adopt(int parent, const std::string& relative, Found found) {
@@ -128,7 +128,7 @@ Result<> WatchTracker::adopt(int parent, const std::string& relative, Found foun
   return scan(directory, wd, relative, is_new ? found : Found::nothing, found);
 }
 
-// Each directory is watched before it is read, so nothing can be made in it unseen.
+// Each directory is watched before it is read, so no new entry is missed.
 Result<> WatchTracker::scan(const Directory& directory, int wd, const std::string& relative, Found here, Found below) {
   TRY_LET(walk, TreeWalk::open(directory, relative));
   std::vector<std::pair<int, Found>> levels{{wd, here}};
@@ -152,7 +152,7 @@ Result<> WatchTracker::scan(const Directory& directory, int wd, const std::strin
     if (added && *added < 0) continue;
     const auto entered = added ? walk.enter(*child) : added.error();
     if (entered) levels.emplace_back(*added, is_new ? below : Found::nothing);
-    if (!entered && !may_be_passed_over(entered.error())) return entered;
+    if (!entered && !is_skippable(entered.error())) return entered;
   }
   return {};
 }

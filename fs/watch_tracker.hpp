@@ -14,8 +14,8 @@
 
 namespace envd::fs {
 
-// The half of a watch that touches the disk: it turns the kernel's events into a client's, and follows directories as
-// they come and go. One pool job at a time uses it.
+// The part of a watch that does file I/O: it turns the kernel's events into a client's, and follows directories as they
+// come and go. One pool job at a time uses it.
 //
 // Between calls it holds no descriptor, which would keep a removed directory alive and a mount busy.
 class WatchTracker {
@@ -34,9 +34,9 @@ class WatchTracker {
   void adopt(const SavedTracker& saved);
 
  private:
-  // What to say of things that are found in a directory before it is watched.
+  // Which events to report for entries that were already in a directory before it was watched.
   enum class Found { nothing, created, created_and_written };
-  using Name = std::pair<int, std::string>;  // a directory's number, and a name in it
+  using Name = std::pair<int, std::string>;  // a directory's watch descriptor, and a name in it
   struct Names {
     std::set<Name> names;
     Charge charge;
@@ -47,7 +47,7 @@ class WatchTracker {
   Result<> handle_arrival(const RawEvent& event, const std::string& relative);
   Result<> adopt(int parent, const std::string& relative, Found found);
   Result<> scan(const Directory& directory, int wd, const std::string& relative, Found here, Found below);
-  // Gives -1 for a directory that lies in itself, by way of a bind mount.
+  // Returns -1 for a directory that is its own ancestor through a bind mount.
   Result<int> watch_child(const Directory& directory, const Name& name, const std::string& relative, bool& is_new);
   Result<int> subscribe(const Directory& directory, const std::string& relative);
   void unsubscribe(const std::vector<int>& numbers);

@@ -10,7 +10,7 @@ namespace envd::fs {
 
 struct SavedTracker;
 
-// Where each watched directory lies below the top one, by its inotify number. Does no I/O.
+// The position of each watched directory below the top one, by inotify watch descriptor. Does no I/O.
 class WatchedTree {
  public:
   void set_top(int wd);
@@ -19,16 +19,16 @@ class WatchedTree {
   // Empty for the top; nothing for a directory that is detached, or lies in one.
   std::optional<std::string> path_of(int wd) const;
 
-  // Adds a directory or moves it, detaching whichever had that place. False if it would then lie in itself.
+  // Adds or moves a directory, detaching any other at that position. False if it would become its own ancestor.
   bool attach(int wd, int parent, const std::string& name);
-  // Gives the directory that had that place, if one did.
+  // Returns the directory that was at that position, if any.
   std::optional<int> detach(int parent, const std::string& name);
-  // These two forget directories with all that lies in them, and give their numbers.
+  // These two remove directories with their subtrees, and return the watch descriptors.
   std::vector<int> erase(int wd);
   // Only those that were detached at the previous call too: the two halves of a rename may come in two batches.
   std::vector<int> erase_abandoned();
   std::vector<int> all() const;
-  // With what Inotify keeps for each directory.
+  // Includes the memory that Inotify uses for each directory.
   std::size_t footprint() const;
 
   // In saved_watch.cpp.
