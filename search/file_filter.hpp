@@ -8,7 +8,7 @@
 
 namespace envd::search {
 
-// Which entries a caller asks for. With nothing added, that is all but directories. No I/O.
+// Selects the entries that a caller asks for. An empty filter selects everything but directories. No I/O.
 class FileFilter {
  public:
   // An entry must match one of the globs, and none of those that start with "!".

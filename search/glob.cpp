@@ -6,7 +6,7 @@
 namespace envd::search {
 namespace {
 
-// The directories that a pattern names outright, such as "src/app/" of "src/app/**/*.ts". The walk starts there.
+// The literal directory prefix of a pattern, such as "src/app/" of "src/app/**/*.ts". The walk starts there.
 std::string_view fixed_directories(std::string_view pattern) {
   const std::string_view plain = pattern.substr(0, std::min(pattern.find_first_of("*?[{\\"), pattern.size() - 1));
   return plain.substr(0, plain.rfind('/') + 1);

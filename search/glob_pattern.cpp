@@ -54,7 +54,7 @@ GlobPattern::GlobPattern(std::string_view text)
 bool GlobPattern::matches(Path path, bool is_directory) const {
   if (segments_.empty() || (is_for_directories_ && !is_directory)) return false;
   if (!is_anchored_) return segments_.front().matches(path.back());
-  // After a mismatch, only the latest ** need take one more name.
+  // After a mismatch, only the most recent ** needs to backtrack, by consuming one more name.
   std::size_t segment = 0;
   std::size_t retry_segment = none;
   std::size_t retry_name = 0;

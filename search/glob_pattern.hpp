@@ -13,7 +13,7 @@ namespace envd::search {
 // The names from some directory down to an entry.
 using Path = std::span<const std::string>;
 
-// `*`, `?` and `[a-z]` stay within a name, and `**` is any number of names. A pattern with no slash, but for a last
+// `*`, `?` and `[a-z]` stay within a name, and `**` is any number of names. A pattern with no slash, except a trailing
 // one, matches a name at any depth. One that ends in a slash matches only directories.
 class GlobPattern {
  public:
@@ -31,7 +31,7 @@ class GlobPattern {
 
     std::string text;
     bool is_any_depth;
-    // The plain characters at each end, which rule out most names at little cost.
+    // Lengths of the literal prefix and suffix, which rule out most names cheaply.
     std::size_t prefix_size;
     std::size_t suffix_size;
   };
@@ -41,7 +41,7 @@ class GlobPattern {
   bool is_for_directories_;
 };
 
-// The patterns that "{a,b}" stands for. Git has no such thing, and callers' patterns do.
+// Expands "{a,b}" into separate patterns. Callers' patterns support braces; .gitignore does not.
 Result<std::vector<std::string>> expand_braces(std::string_view text);
 
 }  // namespace envd::search

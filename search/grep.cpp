@@ -12,7 +12,7 @@
 namespace envd::search {
 namespace {
 
-// Threads count the matches in a batch of files, in any order. Then one reads again those that the page needs.
+// Threads count the matches in a batch of files, in any order. Then one thread rereads the files that the page needs.
 constexpr std::size_t batch_size = 256;
 // Each file of a batch keeps its directory open.
 constexpr int most_directories_in_batch = 32;
@@ -65,7 +65,7 @@ class Search {
   }
 
  private:
-  // Until `visit` gives false.
+  // Stops when `visit` returns false.
   template <class Visit>
   Result<> for_each_block(const fs::Place& place, fs::LineBuffer& buffer, Visit visit) const {
     using enum fs::LineBuffer::Blocks;
@@ -78,7 +78,7 @@ class Search {
     return fail(Code::canceled, "the search was cancelled");
   }
 
-  // It stops at as many as the page can use.
+  // Stops counting at as many matches as the page can use.
   Result<std::int64_t> count_matches(const fs::Place& place, fs::LineBuffer& buffer) const {
     std::int64_t enough = std::numeric_limits<std::int64_t>::max();
     if (query_.output == GrepQuery::Output::files) enough = 1;
@@ -125,7 +125,7 @@ class Search {
     return batch;
   }
 
-  // Gives the batch after this one.
+  // Counts the matches in `batch` while walking ahead, and returns the next batch.
   Result<Batch> count_while_walking(Batch& batch, SourceWalk& walk) {
     std::atomic<std::size_t> taken = 0;
     const auto work = [&](fs::LineBuffer* buffer) {
@@ -135,7 +135,7 @@ class Search {
     };
     std::vector<std::future<void>> helpers;
     for (std::size_t index = 1; index < buffers_.size(); ++index) {
-      helpers.push_back(std::async(work, &buffers_[index]));  // which is deferred if no thread can be had
+      helpers.push_back(std::async(work, &buffers_[index]));  // runs deferred if no thread can be started
     }
     auto next = next_batch(walk);
     work(&buffers_.front());

@@ -46,7 +46,7 @@ struct GrepResult {
   std::int64_t unreadable = 0;  // files and directories, but not binary files
 };
 
-// Uses several threads. Its results are in the order of the walk all the same, so that pages fit together.
+// Uses several threads, but results are still in walk order, so that pagination is stable.
 Result<GrepResult> grep(const fs::Caller& caller, const GrepQuery& query, const fs::Cancelled& cancelled);
 
 }  // namespace envd::search

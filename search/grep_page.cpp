@@ -8,7 +8,7 @@
 namespace envd::search {
 namespace {
 
-// A minified file is one line. Of a longer one, the part around its first match is given.
+// A minified file is one line, so a line over this length is cut to the part around its first match.
 constexpr std::size_t longest_line = 1000;
 constexpr std::size_t bytes_before_match = 200;
 // Room for a line's number and punctuation, once it is printed.
@@ -91,7 +91,7 @@ void GrepPage::add_other_lines(std::string_view text) {
   }
 }
 
-// Gives no more than could fit the page, however many there are.
+// Adds no more matches than could fit the page.
 void GrepPage::add_matches(std::string_view text, std::vector<GrepLine>& lines) const {
   std::int64_t number = next_number_;
   std::size_t counted = 0;

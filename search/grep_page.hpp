@@ -15,7 +15,7 @@ class GrepPage {
   bool is_full() const { return result_.has_more; }
   // How many more entries it takes to fill the page, and to know that there are more.
   std::int64_t entries_wanted() const { return to_skip_ + query_.page.limit - result_.entries + 1; }
-  // Passes over so many entries, if all of them lie before the page.
+  // Skips that many entries if all of them come before the page, and returns whether it did.
   bool skip(std::int64_t entries);
 
   void add_file(std::string path, std::int64_t count);

@@ -12,7 +12,7 @@ Result<> IgnoreRules::add_file(std::string_view text, std::size_t depth) {
     if (line.empty() || line.starts_with('#')) continue;
     const bool is_exception = line.starts_with('!');
     line.remove_prefix(is_exception ? 1 : 0);
-    if (contains(fmt::format("/{}/", line), "/./") || contains(line, "//")) continue;  // no path of git's has these
+    if (contains(fmt::format("/{}/", line), "/./") || contains(line, "//")) continue;  // never in a git path
     GlobPattern pattern(line);
     TRY(charge_.add(pattern.footprint(), "the rules of .gitignore"));
     rules_.push_back({std::move(pattern), depth, is_exception});

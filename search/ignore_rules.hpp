@@ -13,9 +13,9 @@ class IgnoreRules {
  public:
   // `depth` is the number of names in the path of the file's directory. Later files outrank earlier ones.
   Result<> add_file(std::string_view text, std::size_t depth);
-  // The rules so far do not reach into a repository that lies within theirs.
+  // Marks a nested repository, in which the outer rules do not apply.
   void enter_repository(std::size_t depth) { repositories_.push_back(depth); }
-  // Forgets all that came from directories deeper than this.
+  // Drops the rules from directories deeper than `depth`.
   void return_to(std::size_t depth);
 
   bool ignores(Path path, bool is_directory) const;

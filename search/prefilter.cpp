@@ -20,7 +20,7 @@ constexpr std::size_t most_literals = 8;
 constexpr std::size_t most_atoms = 200;  // choosing among them takes quadratic time
 constexpr char case_bit = 0x20;
 
-// The compiler makes SSE2 or NEON of it.
+// Compiles to SSE2 or NEON.
 using Bytes = char __attribute__((vector_size(16)));
 
 Bytes load(const char* at) {
@@ -48,20 +48,20 @@ bool may_fold_into_ascii(std::string_view pattern) {
 
 }  // namespace
 
-// RE2 gives atoms, and can say whether a text that has only some of them may match. So the shortest are dropped for as
-// long as the dropped ones alone would not do: a match must then have one of the rest.
+// FilteredRE2 yields atoms, and can say whether a text with only some of them may match. Atoms are dropped, shortest
+// first, as long as the dropped ones alone cannot make a match: every match then contains one of the rest.
 Prefilter::Prefilter(const std::string& pattern, const RE2::Options& options) {
   re2::FilteredRE2 filter(shortest_literal);
   std::vector<std::string> atoms;
   if (int id = 0; may_fold_into_ascii(pattern) || filter.Add(pattern, options, &id) != RE2::NoError) return;
   filter.Compile(&atoms);
   std::vector<int> dropped;
-  const auto dropped_would_do = [&] {
+  const auto dropped_may_match = [&] {
     std::vector<int> possible;
     filter.AllPotentials(dropped, &possible);
     return !possible.empty();
   };
-  if (atoms.size() > most_atoms || dropped_would_do()) return;
+  if (atoms.size() > most_atoms || dropped_may_match()) return;
 
   for (std::string& atom : atoms) atom = std::string(longest_ascii_run(atom));
   std::vector<int> order(atoms.size());
@@ -69,7 +69,7 @@ Prefilter::Prefilter(const std::string& pattern, const RE2::Options& options) {
   std::ranges::sort(order, {}, [&](int atom) { return atoms[atom].size(); });
   for (const int atom : order) {
     dropped.push_back(atom);
-    if (!dropped_would_do()) continue;
+    if (!dropped_may_match()) continue;
     dropped.pop_back();
     literals_.push_back(atoms[atom]);
   }
@@ -84,7 +84,7 @@ bool Prefilter::starts_with_any(std::string_view text) const {
   });
 }
 
-// A place is a candidate if it has a literal's first, middle and last byte, but for the bit that tells the cases apart.
+// A position is a candidate if it has a literal's first, middle and last byte, ignoring the ASCII case bit.
 std::size_t Prefilter::find(std::string_view text) const {
   if (!is_useful()) return 0;
   struct Probe {

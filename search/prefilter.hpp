@@ -8,13 +8,13 @@
 
 namespace envd::search {
 
-// A few plain texts, one of which is in every match of a regular expression. Looking for those, sixteen bytes at a
-// time, is about ten times as quick as RE2's automaton. No I/O.
+// A few literal strings, at least one of which is in every match of a regular expression. Searching for them, sixteen
+// bytes at a time, is about ten times as fast as RE2's automaton. No I/O.
 class Prefilter {
  public:
   Prefilter(const std::string& pattern, const RE2::Options& options);
 
-  // The offset of the first of them, whatever its case, or npos. For a pattern that has none, it is always 0.
+  // The offset of the first literal, ignoring case, or npos. Always 0 for a pattern that has no literals.
   std::size_t find(std::string_view text) const;
   bool is_useful() const { return !literals_.empty(); }
 

@@ -19,7 +19,7 @@ std::string_view lines_around(std::string_view text, std::size_t begin, std::siz
   return text.substr(first, last == none ? none : last + 1 - first);
 }
 
-// Where each line is a text of its own, \A and \z are its ends.
+// When matching line by line, \A and \z mean the ends of the line, so rewrite them as ^ and $.
 std::string with_line_anchors(std::string_view pattern) {
   std::string changed;
   for (std::size_t at = 0; at < pattern.size();) {
@@ -59,7 +59,7 @@ Result<Regex> Regex::compile(std::string_view pattern, RegexOptions options) {
   settings.set_never_nl(!options.is_multiline);
   settings.set_dot_nl(options.is_multiline);
   settings.set_never_capture(true);
-  // For its automata, which it throws away and builds anew when they have filled this.
+  // The limit for RE2's automata, whose cache it flushes and rebuilds when full.
   settings.set_max_mem(static_cast<std::int64_t>(std::min<std::size_t>(limit_of(Account::general) / 8, 4 << 20)));
   Charge charge;
   TRY(charge.resize(settings.max_mem(), "a search"));
@@ -68,7 +68,7 @@ Result<Regex> Regex::compile(std::string_view pattern, RegexOptions options) {
   if (!options.is_multiline) source = with_line_anchors(source);
   const auto engines = std::make_shared<Engines>("(?m)" + source, settings);
   if (!engines->re2.ok()) {
-    const std::string why = RE2(source, settings).error();  // which does not quote our prefix
+    const std::string why = RE2(source, settings).error();  // so that the error omits our "(?m)"
     return fail(Code::invalid_argument,
                 "bad pattern: {}; escape a literal character with \\, and use no look-around or back-reference",
                 printable(why.empty() ? engines->re2.error() : why.substr(0, 200)));
@@ -84,7 +84,7 @@ std::optional<std::string_view> Regex::next_match(std::string_view text, std::si
   if (options_.cancelled && *options_.cancelled) return {};
   re2::StringPiece match;
   if (!engines_->re2.Match({text.data(), text.size()}, from, text.size(), RE2::UNANCHORED, &match, 1)) return {};
-  // What follows the last LF is no line.
+  // An empty match after the final LF is not on any line.
   if (match.data() == text.data() + text.size() && text.ends_with('\n')) return {};
   return std::string_view(match.data(), match.size());
 }

@@ -9,7 +9,7 @@ constexpr std::size_t largest_ignore_file = 1 << 20;
 
 bool is_repository(const fs::Directory& directory) { return static_cast<bool>(directory.at(".git", "").status()); }
 
-// Empty if it cannot be read. Git follows no link to one either.
+// Empty if the file cannot be read. Like git, this does not follow a link.
 std::string text_of(const fs::Directory& directory, const char* name) {
   const auto file = fs::TextFile::open(directory.at(name, name));
   auto text = file ? read_all(file->fd(), largest_ignore_file) : file.error();
@@ -29,9 +29,9 @@ Result<SourceWalk> SourceWalk::open(const fs::Caller& caller, const fs::Resolved
   return walk;
 }
 
-// Those of the repository that the top lies in, as far as the caller may see it.
+// Reads the ignore rules from the enclosing repository's root down to the top, if the caller may access them.
 Result<> SourceWalk::read_rules_above(const fs::Caller& caller, const std::string& real_path) {
-  std::vector<std::pair<fs::Directory, std::string>> above;  // each with the name that leads down from it
+  std::vector<std::pair<fs::Directory, std::string>> above;  // each with its child's name
   for (std::string path = real_path; above.empty() || !is_repository(above.back().first);) {
     if (path == "/") return {};
     std::string name(fs::base_name(path));
@@ -44,7 +44,8 @@ Result<> SourceWalk::read_rules_above(const fs::Caller& caller, const std::strin
   for (; !above.empty(); above.pop_back()) {
     TRY(read_rules(above.back().first));
     names_.push_back(above.back().second);
-    // The caller asks for what git ignores, such as a package in node_modules, and rules like "*" would hide it all.
+    // The caller asked for an ignored path, such as a package in node_modules, so drop the outer rules: one like "*"
+    // would hide all of it.
     if (rules_.ignores(names_, true)) rules_.enter_repository(names_.size());
   }
   return {};

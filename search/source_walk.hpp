@@ -19,7 +19,7 @@ struct Scope {
 };
 
 // Visits the entries below a directory that a filter selects, depth first and in byte order. It enters no link, and
-// leaves out .git, what git would ignore, and the kernel's own filesystems. The top itself is never left out.
+// leaves out .git, what git would ignore, and pseudo-filesystems such as /proc. The top itself is never left out.
 class SourceWalk {
  public:
   // `scope` must outlive it.
@@ -41,7 +41,7 @@ class SourceWalk {
   const Scope& scope_;
   IgnoreRules rules_;
   std::vector<std::string> names_;  // from the top of the repository to the current entry
-  std::size_t top_depth_ = 0;       // how many of those lead to the top of the walk
+  std::size_t top_depth_ = 0;       // number of names down to the top of the walk
   bool enters_next_ = false;
   bool is_in_kernel_files_ = false;
   std::int64_t unreadable_ = 0;
