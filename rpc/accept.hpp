@@ -8,8 +8,8 @@
 
 namespace envd {
 
-// Spawns `serve` into `connections` for each caller, until it is cancelled. While that holds `limit` tasks, callers
-// wait in the kernel's backlog.
+// Spawns `serve` into `connections` for each accepted socket, until cancelled. While the group holds `limit` tasks, new
+// connections wait in the listen backlog.
 Task<> accept_all(Fd listener, TaskGroup& connections, std::size_t limit, std::function<Task<>(Fd)> serve);
 
 }  // namespace envd

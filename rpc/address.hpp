@@ -16,7 +16,7 @@ struct Address {
   enum class Kind { tcp, unix_socket, vsock, hvsock };
   static constexpr std::uint32_t any_cid = 0xFFFFFFFF;
 
-  // http://IP:PORT is taken for tcp://IP:PORT.
+  // http://IP:PORT is treated as tcp://IP:PORT.
   static Result<Address> parse(std::string_view text);
   std::string to_string() const;
 

@@ -16,7 +16,7 @@ struct alignas(cmsghdr) Rights {
   std::array<char, CMSG_SPACE(3 * sizeof(int))> bytes{};
 };
 
-// Without descriptors it makes no sendmsg, which an egress worker may not: that call can also connect a socket.
+// Uses write when there are no descriptors: an egress worker may not call sendmsg, which can also connect a socket.
 ssize_t send_once(int socket, std::string& bytes, const std::vector<int>& descriptors) {
   if (descriptors.empty()) return ::write(socket, bytes.data(), bytes.size());
   const std::size_t size = descriptors.size() * sizeof(int);
@@ -48,7 +48,7 @@ Result<Channel::Ends> Channel::open() {
 }
 
 Task<Result<>> Channel::send(MessageRef message, std::vector<int> descriptors) {
-  std::string bytes(1, '\0');  // an empty packet would read as the end
+  std::string bytes(1, '\0');  // an empty packet would read as end-of-file
   encode_proto(message, bytes);
   if (bytes.size() > largest_message) co_return os_error(EMSGSIZE, "send");
   while (send_once(socket_.fd(), bytes, descriptors) < 0) {

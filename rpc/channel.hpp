@@ -20,9 +20,9 @@ class Channel {
   static Result<Ends> open();
   explicit Channel(Fd socket) : socket_(std::move(socket)) {}
 
-  // At most three descriptors, which stay the caller's too.
+  // At most three descriptors. The caller keeps its own copies.
   Task<Result<>> send(MessageRef message, std::vector<int> descriptors = {});
-  // The channel's end is `canceled`.
+  // Fails with `canceled` once the channel is closed.
   Task<Result<std::vector<Fd>>> receive(MessageRef message);
   // Sends, and then receives.
   Task<Result<std::vector<Fd>>> ask(MessageRef question, MessageRef answer);

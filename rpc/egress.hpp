@@ -25,18 +25,18 @@ inline constexpr std::size_t largest_dns_datagram = 1232;
 // The body of POST /egress.
 struct EgressSetup {
   std::string ca_certificate;
-  std::optional<std::string> roots;  // for a guest that has none
+  std::optional<std::string> roots;  // root certificates, for a guest that has none
   void describe(Fields& f) { f.add(1, "caCertificate", ca_certificate).add(2, "roots", roots); }
 };
 
 struct EgressReadiness {
-  bool needs_roots = false;  // nothing is installed until they come
+  bool needs_roots = false;  // nothing is installed until `roots` is sent
   bool has_network_device = true;
   void describe(Fields& f) { f.add(1, "needsRoots", needs_roots).add(2, "hasNetworkDevice", has_network_device); }
 };
 
 // From the agent, a query if it has `dns`, and otherwise a connection. From the host, an answer if it has `dns`, and
-// otherwise a refusal; one with no id only finds out whether the stream is alive.
+// otherwise a refusal; one with no id is a keep-alive probe.
 struct EgressMessage {
   std::int64_t id = 0;
   std::uint32_t address = 0;  // IPv4, as a number

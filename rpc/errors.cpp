@@ -15,7 +15,7 @@ struct CodeRow {
   int status;
 };
 
-// Where codes share a status, the first is the one that the status stands for.
+// Where codes share a status, that status maps back to the first of them.
 constexpr std::array<CodeRow, 16> codes{{
     {Code::invalid_argument, "invalid_argument", 400},
     {Code::failed_precondition, "failed_precondition", 400},

@@ -1,4 +1,4 @@
-// How an Error travels. Connect names its code with a string; REST gives the HTTP status as a number.
+// The wire formats of an Error. Connect names its code with a string; REST gives the HTTP status as a number.
 #pragma once
 
 #include <string>
@@ -19,7 +19,7 @@ std::string connect_error_body(const Error& error);
 // {"code":404,"message":"..."}
 std::string rest_error_body(const Error& error);
 
-// What a client makes of an answer that is not a success, in either form or as plain text. It keeps the status.
+// Converts an error response, in either format or as plain text, to an Error that keeps the HTTP status.
 Error error_from_response(int status, std::string_view body);
 // The payload of a stream's closing frame.
 std::string end_of_stream_body(const Result<>& outcome);

@@ -9,7 +9,7 @@
 
 namespace envd {
 
-// Whether `received` is a whole acceptance, rather than the start of one. It holds no more than one line.
+// Whether `received`, at most one line, is a complete "OK <port>" reply. False if more bytes are needed.
 Result<bool> is_hvsock_acceptance(std::string_view received);
 
 // Leaves unread what the guest sent after the answer.

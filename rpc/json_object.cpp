@@ -47,9 +47,9 @@ bool holds_only_strings(const Json& container) {
   return std::all_of(container.begin(), container.end(), [](const Json& member) { return member.is_string(); });
 }
 
-bool asks_for_nothing(const Json& value) {
+bool is_unset(const Json& value) {
   if (value.is_string()) return value.get_ref<const std::string&>().empty();
-  if (value.is_object()) return std::all_of(value.begin(), value.end(), asks_for_nothing);
+  if (value.is_object()) return std::all_of(value.begin(), value.end(), is_unset);
   return value.empty();
 }
 
@@ -268,7 +268,7 @@ std::optional<std::string> JsonObject::first_unread() const {
     std::string name = prefix_ + excerpt(field.key());
     if (document_->opened.contains(&*field)) {
       if (auto inner = JsonObject(document_, &*field, name + ".").first_unread()) return inner;
-    } else if (!document_->taken.contains(&*field) && !asks_for_nothing(*field)) {
+    } else if (!document_->taken.contains(&*field) && !is_unset(*field)) {
       return name;
     }
   }

@@ -18,8 +18,8 @@
 
 namespace envd {
 
-// Reads the fields of a JSON object into variables. A field that is absent or null leaves its variable alone. The
-// first mistake is kept for `status`, so that a run of reads needs one check.
+// Reads the fields of a JSON object into variables. A field that is absent or null leaves its variable alone. The first
+// error is kept for `status`, so that a run of reads needs one check.
 //
 //   TRY(body.require("address", address).read("timeout", timeout).status());
 class JsonObject {
@@ -46,9 +46,9 @@ class JsonObject {
   JsonObject& require(std::string_view name, T& target) {
     return has(name) ? read(name, target) : reject(name, "is required");
   }
-  // Mistakes in it, and its unread fields, count as this object's.
+  // A nested object. Its errors and unread fields count as this object's.
   JsonObject object(std::string_view name);
-  // The objects of an array. Mistakes in them count as this object's.
+  // The objects of an array. Errors in them count as this object's.
   std::vector<JsonObject> objects(std::string_view name);
 
   // A value of any type, as JSON.
@@ -58,11 +58,11 @@ class JsonObject {
   bool has_array(std::string_view name) const;
   // A field's name as errors give it, such as "network.denyOut".
   std::string path_of(std::string_view name) const { return prefix_ + std::string(name); }
-  // Records the mistake "<name> <problem>".
+  // Records the error "<name> <problem>".
   JsonObject& reject(std::string_view name, std::string_view problem);
   Result<> status() const;
-  // The name of a field that asks for something and that nobody has read. Only null and empty values ask for nothing:
-  // a false may be a restriction.
+  // The name of the first field that is set but has not been read. Only null and empty values count as unset: `false`
+  // may be a restriction.
   std::optional<std::string> first_unread() const;
   std::vector<std::string> keys() const;
   // With sorted keys and no spaces, so that equal objects give equal text.
@@ -93,7 +93,7 @@ std::string to_plain_json(const std::vector<T>& messages) {
   return text;
 }
 
-// Unlike decode_json, these match names exactly, and heed `required`.
+// Unlike decode_json, these match names exactly, and enforce `required`.
 Result<> from_plain_json(std::string_view text, MessageRef message);
 
 template <Message T>
@@ -103,7 +103,7 @@ Result<> from_plain_json(std::string_view text, std::vector<T>& messages) {
   return {};
 }
 
-// For JSON whose shape no description fits.
+// For JSON that cannot be described with Fields.
 JsonWriter& write_map(JsonWriter& json, std::string_view name, const StringMap& map);
 void write_strings(JsonWriter& json, std::string_view key, const std::vector<std::string>& strings);
 

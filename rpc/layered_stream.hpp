@@ -26,7 +26,7 @@ class LayeredStream : public Stream {
   std::unique_ptr<Stream> inner_;
 };
 
-// Gives bytes that were read too early, and then the stream's own.
+// Returns bytes that were read ahead, and then reads from the inner stream.
 class ResumedStream final : public LayeredStream {
  public:
   ResumedStream(std::unique_ptr<Stream> stream, std::string early)

@@ -1,10 +1,11 @@
 // How a guest reaches a folder of the host's.
 //
 // The agent mounts a FUSE filesystem, and the host opens one stream for it. On that stream go the kernel's requests and
-// the host's answers, as <linux/fuse.h> defines them, with the few additions below. The host speaks first.
+// the host's answers, as <linux/fuse.h> defines them, with the few additions below. The host sends first.
 //
-// A node's id names the same file for every server of the folder, and nothing is opened. So a server keeps nothing that
-// the guest needs, except files that were deleted while in use, and one can take over from another at any time.
+// A node's id names the same file for every server of the folder, and there are no open file handles. So a server keeps
+// nothing that the guest needs, except files that were deleted while in use, and one can take over from another at any
+// time.
 #pragma once
 
 #include <sys/types.h>
@@ -26,7 +27,7 @@ inline constexpr std::uint32_t fuse_minor_version = 31;
 inline constexpr std::size_t most_mounts = 16;
 inline constexpr std::size_t largest_mount_transfer = 1 << 20;
 inline constexpr std::size_t largest_mount_frame = largest_mount_transfer + 4096;
-// Of deleted files, which wait in the guest while the folder has no server.
+// The limit on the content of deleted files that the guest holds while the folder has no server.
 inline constexpr std::size_t most_kept_bytes = 16 << 20;
 
 struct MountPoint {
@@ -38,14 +39,14 @@ struct MountPoint {
   void describe(Fields& f) { f.add(1, "path", path).add(2, "key", key).add(3, "readOnly", read_only); }
 };
 
-// The body of POST /mounts: all that the guest is to have.
+// The body of POST /mounts: the complete set of mounts for the guest.
 struct MountSetup {
   std::vector<MountPoint> mounts;
-  std::uint32_t timeout_ms = 30'000;  // of silence from the host, after which calls fail
+  std::uint32_t timeout_ms = 30'000;  // calls fail after the host is silent this long
   void describe(Fields& f) { f.add(1, "mounts", mounts).add(2, "timeoutMs", timeout_ms); }
 };
 
-// Absolute and clean, and not where the guest keeps its own machinery.
+// The path must be absolute and clean, and neither / nor /run, nor in /proc, /sys or /dev.
 Result<> check_mount_path(std::string_view path);
 
 // From the host to the agent, in the form of FUSE's notifications.
@@ -53,16 +54,16 @@ enum class MountNotice : std::int32_t {
   ping = 1000,
   refresh,  // anything that the guest has cached may be out of date
   keep,     // carries a request to send to the next server
-  goodbye,  // what has no answer yet was not done
+  goodbye,  // orderly close: unanswered requests were not executed
 };
 
 // From the agent to the host, in the form of FUSE's requests. Their `unique` is odd, and the kernel's are even.
 inline constexpr std::uint32_t mount_hello = 8192;    // the header's uid and gid are the default user's
 inline constexpr std::uint32_t mount_restore = 8193;  // a RestoredPiece, and then its bytes
-inline constexpr std::uint32_t mount_confirm = 8194;  // a node's id, and then the name that it has in this directory
+inline constexpr std::uint32_t mount_confirm = 8194;  // a node's id, then its name in this directory
 std::string own_request(std::uint32_t opcode, std::uint64_t node, std::string_view body, uid_t uid = 0, gid_t gid = 0);
 
-// As a request's pid: an earlier server may have done this already.
+// Put in a resent request's pid field: an earlier server may have executed it already.
 inline constexpr std::uint32_t request_in_doubt = UINT32_MAX;
 
 struct RestoredPiece {
@@ -75,7 +76,7 @@ std::string_view bytes_of(const T& value) {
   return {reinterpret_cast<const char*>(&value), sizeof value};
 }
 
-// What `bytes` lacks is zero.
+// Reads a T at `offset`, zero-filled where `bytes` is too short.
 template <class T>
 T struct_at(std::string_view bytes, std::size_t offset = 0) {
   T value{};
@@ -83,17 +84,17 @@ T struct_at(std::string_view bytes, std::size_t offset = 0) {
   return value;
 }
 
-// Cuts either direction into frames, which start with their length. It never waits.
+// Cuts either direction into frames, which start with their length. It never blocks.
 class MountFrames {
  public:
   explicit MountFrames(std::size_t header_size) : header_size_(header_size) {}
 
-  // Nothing if no whole frame has come. The frame is aligned, and lasts until the next call. The stream's end is an
-  // error.
+  // Returns nothing until a whole frame has arrived. The frame is aligned, and valid until the next call. End-of-file
+  // is an error.
   Result<std::optional<std::string_view>> next(int socket);
-  // Gives back the buffer, unless part of a frame is in it.
+  // Frees the buffer, unless it holds part of a frame.
   void shrink();
-  // The part of a frame that has come, and the way to give it to a new reader.
+  // unread() returns the partial frame received so far, and put_back() loads it into a new reader.
   std::string_view unread() const { return buffer_.first(filled_).substr(taken_); }
   void put_back(std::string_view bytes);
 

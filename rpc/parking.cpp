@@ -82,7 +82,7 @@ std::pair<Fd, Parkable::State> Parkable::detach(Fd replacement) {
   return {std::move(socket), std::move(state)};
 }
 
-// A stream may wait before it tries, so what would not block must wake it at once.
+// A caller may wait before it tries to read or write, so wake it at once if the attempt would not block.
 Event::Wait Parkable::wait() { return phase_ == Phase::parked ? changed_.wait() : next_turn(); }
 
 std::string_view ParkableStream::backlog() const {
@@ -148,7 +148,7 @@ void ParkableStream::shutdown_write() {
   if (!is_parked()) shared_->socket_.shutdown_write();
 }
 
-// What is asked of the descriptor itself, such as how much is unread, would leave out the backlog.
+// Returns -1 while parked or while there is a backlog, which queries such as FIONREAD would not count.
 int ParkableStream::fd() const { return is_parked() || !backlog().empty() ? -1 : shared_->socket_.fd(); }
 
 }  // namespace envd

@@ -5,7 +5,7 @@
 //   2. Each reads up to that offset into a backlog. Nothing is in flight now, and the sockets may die.
 //   3. After the snapshot the bridge dials again, and both sides attach the new socket to the old connection.
 //
-// No byte is sent twice, nothing is held for a replay, and the protocols above see only a short silence.
+// No byte is sent twice, nothing is held for a replay, and the protocols above see only a short pause.
 #pragma once
 
 #include <cstdint>
@@ -20,7 +20,7 @@
 
 namespace envd {
 
-// Any request on a connection may give it the id that it is parked by.
+// A request may send this header to assign the id that identifies its connection for parking.
 inline constexpr std::string_view connection_header = "X-Envd-Connection";
 inline constexpr std::string_view attach_protocol = "envd-connection";
 
@@ -30,7 +30,7 @@ struct ConnectionOffset {
   void describe(Fields& f) { f.add(1, "id", id).add(2, "written", written); }
 };
 
-// The request and the answer of POST /connections/park.
+// The request and the response of POST /connections/park.
 struct ConnectionOffsets {
   std::vector<ConnectionOffset> connections;
   void describe(Fields& f) { f.add(1, "connections", connections); }
@@ -38,10 +38,10 @@ struct ConnectionOffsets {
 
 struct SavedStream;
 
-// What a ParkableStream shares with whoever parks it, so that either may end first.
+// The state shared by a ParkableStream and the code that parks it, so that either may be destroyed first.
 class Parkable : public std::enable_shared_from_this<Parkable> {
  public:
-  // By id. Each connection takes itself out, so the table must outlive them.
+  // By id. Each connection removes itself when destroyed, so the table must outlive them.
   using Table = std::map<std::string, Parkable*, std::less<>>;
 
   struct State {
@@ -60,27 +60,27 @@ class Parkable : public std::enable_shared_from_this<Parkable> {
   Parkable& operator=(const Parkable&) = delete;
   ~Parkable();
 
-  // Does nothing if it has an id already, or another connection has this one.
+  // Registers the connection under `id`. Does nothing if it has an id already, or another connection has this one.
   void enter(Table& table, std::string_view id);
   const std::string& id() const { return id_; }
   bool is_parked() const { return phase_ != Phase::open; }
 
-  // Its stream now waits to write, and reads only the backlog.
+  // From now on the stream's writes block, and reads return only the backlog.
   void park();
-  // Of a parked connection. It is final once no write is under way on the pool.
+  // The bytes written on a parked connection. Waits for any write in progress on the pool, so the count is final.
   Task<std::uint64_t> written();
-  // Reads into the backlog up to the peer's `written`, and lets go of the socket.
+  // Reads into the backlog up to the peer's `written`, and stops using the socket.
   Task<Result<>> drain(std::uint64_t peer_written);
   std::uint64_t bytes_read() const { return read_; }
 
   // Each of these ends the parking. `input` has been read from the new socket already.
   void attach(Fd socket, std::string_view input = {});
-  // Goes on with the old socket, if it was not drained.
+  // Resumes on the old socket, if it was not drained.
   void unpark();
-  // Its stream gives the backlog, and then fails as after a reset.
+  // The stream returns the backlog, and then fails with ECONNRESET.
   void abandon();
 
-  // Gives the socket to another process, and goes on over `replacement`.
+  // Returns the socket and state for another process, and continues on `replacement`.
   std::pair<Fd, State> detach(Fd replacement);
 
   // In saved_stream.cpp.

@@ -9,15 +9,15 @@ namespace envd {
 namespace {
 
 constexpr std::size_t buffer_size = 256 << 10;
-constexpr Duration time_for_last_words = 2s;
-constexpr Code peer_takes_no_more = Code::aborted;
-// After this much, a pipe is worth its cost until the bytes pause.
+constexpr Duration write_error_grace = 2s;
+constexpr Code write_failed = Code::aborted;
+// After copying this much, switch to splice until the data pauses: the pipe is then worth its cost.
 constexpr std::size_t bulk = 4 << 20;
 constexpr std::size_t pipe_size = 1 << 20;
 constexpr std::size_t most_bursts = 4;
 constexpr int most_empty_reads = 8;
 constexpr int cannot_splice = EINVAL;  // not every kernel splices every socket
-constexpr Duration longest_lull = 20ms;
+constexpr Duration splice_idle_timeout = 20ms;
 
 Task<> until_readable(Stream& stream) { co_await stream.readable(); }
 
@@ -30,7 +30,7 @@ Task<Result<>> Relay::Direction::write(Stream& to, std::string_view data) {
     if (sent.would_block()) {
       co_await to.writable();
     } else if (sent.error != 0) {
-      co_return os_error(sent.error, "write").with_code(peer_takes_no_more);
+      co_return os_error(sent.error, "write").with_code(write_failed);
     }
   }
   co_return {};
@@ -52,14 +52,14 @@ Task<Result<>> Relay::Direction::empty_pipe(Stream& to) {
       CO_TRY_LET(rest, take_from_pipe());
       co_return co_await write(to, rest);
     } else if (sent.error != 0) {
-      co_return os_error(sent.error, "write").with_code(peer_takes_no_more);
+      co_return os_error(sent.error, "write").with_code(write_failed);
     }
   }
   co_return {};
 }
 
-// Moves bytes inside the kernel for as long as they keep coming. End-of-file is left for a read to find, since TCP's
-// urgent mark stops a splice too. An account may have only so many wide pipes; without one it does nothing.
+// Splices for as long as data keeps coming. End-of-file is left for a read to detect, since TCP's urgent mark stops a
+// splice too. The kernel limits each user's pipe memory; without a large pipe this does nothing.
 Task<Result<>> Relay::Direction::splice_burst(Stream& from, Stream& to) {
   static std::size_t bursts = 0;
   const Counted burst(bursts);
@@ -70,7 +70,7 @@ Task<Result<>> Relay::Direction::splice_burst(Stream& from, Stream& to) {
   for (int empty_reads = 0; empty_reads < most_empty_reads;) {
     const Transfer got = from.try_read_into_pipe(ends->write.get(), pipe_size);
     if (got.would_block()) {
-      const bool has_more = co_await within(longest_lull, until_readable(from));
+      const bool has_more = co_await within(splice_idle_timeout, until_readable(from));
       if (!has_more) co_return {};
     } else if (got.error != 0 && got.error != cannot_splice) {
       co_return os_error(got.error, "read");
@@ -94,7 +94,7 @@ Task<Result<>> Relay::Direction::copy_all(Stream& from, Stream& to) {
       copied = 0;
       CO_TRY(co_await splice_burst(from, to));
     }
-    // A peer that takes nothing keeps this buffer held, and the workload can open thousands.
+    // A peer that does not read keeps this buffer allocated, and the workload can open thousands of connections.
     Charge charge(Account::relays);
     if (!charge.resize(buffer_size, "a relay")) charge.force(Charge::always_granted);
     Buffer buffer(charge.bytes());
@@ -114,8 +114,8 @@ Task<Result<>> Relay::Direction::copy_all(Stream& from, Stream& to) {
   co_return {};
 }
 
-// Ends when the relay is over. A peer that takes no more may have said why first, as a server does that refuses an
-// upload, so the other direction then has a moment to deliver that.
+// Ends when the relay is over. A peer that stops reading may have sent an error first, as a server does when it rejects
+// an upload, so after a write error the other direction gets a grace period to deliver it.
 Task<> Relay::copy(Direction& direction, Stream& from, Stream& to) {
   Result<> copied;
   if (!direction.has_ended) {
@@ -126,7 +126,7 @@ Task<> Relay::copy(Direction& direction, Stream& from, Stream& to) {
   }
   if (directions_[0].has_ended && directions_[1].has_ended) co_return;
   if (copied) co_await forever();
-  if (copied.error().code == peer_takes_no_more) co_await sleep_for(time_for_last_words);
+  if (copied.error().code == write_failed) co_await sleep_for(write_error_grace);
 }
 
 Task<Result<>> Relay::run(Stream& a, Stream& b) {

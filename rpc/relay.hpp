@@ -9,10 +9,11 @@
 
 namespace envd {
 
-// Copies between two streams, both ways, passing each end-of-file on, until both have come or either side fails.
+// Copies between two streams, both ways, forwarding each end-of-file, until both directions have ended or either side
+// fails.
 class Relay {
  public:
-  // Of one direction: what has been read and not yet written, in memory or in a pipe.
+  // One direction's data that has been read and not yet written, in memory or in a pipe.
   struct Flow {
     std::string unsent;
     int pipe = -1;
@@ -30,10 +31,10 @@ class Relay {
   Relay() = default;
   explicit Relay(const State& state);
 
-  // Once.
+  // Call it only once.
   Task<Result<>> run(Stream& a, Stream& b);
   Result<State> save() const;
-  // The same with no pipe in it. The relay must then be cancelled before it next runs.
+  // Like save(), but moves any data in a pipe into memory. The relay must then be cancelled before it next runs.
   Result<State> take_buffered();
 
  private:

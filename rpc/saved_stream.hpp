@@ -10,7 +10,7 @@
 
 namespace envd {
 
-// From the bottom up.
+// The layers, innermost first.
 struct SavedStream {
   int fd = -1;
   std::optional<Parkable::State> parkable;
@@ -22,7 +22,7 @@ struct SavedStream {
 };
 
 Result<SavedStream> save_stream(const Stream& stream);
-// `table` is where a connection that the bridge has named is entered again.
+// A parkable connection that has an id is registered in `table` again.
 std::unique_ptr<Stream> adopt_stream(const SavedStream& saved, Parkable::Table& table);
 
 }  // namespace envd

@@ -22,7 +22,7 @@ Result<SignedUrl> SignedUrl::parse(std::string_view method, const http::Query& q
   SignedUrl url{.signature = std::string(query.get("signature")),
                 .subject = fmt::format("{}:{}:{}", query.get("path"), method == "POST" ? "write" : "read",
                                        query.get("username"))};
-  std::replace(url.signature.begin(), url.signature.end(), ' ', '+');  // a "+" that nobody escaped
+  std::replace(url.signature.begin(), url.signature.end(), ' ', '+');  // an unescaped "+" was decoded as a space
   if (const auto text = query.find("signature_expiration")) {
     url.expiration = parse_integer<std::int64_t>(*text);
     if (!url.expiration)

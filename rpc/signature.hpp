@@ -15,7 +15,7 @@ struct SignedUrl {
   static Result<SignedUrl> parse(std::string_view method, const http::Query& query);
 
   bool was_signed_with(std::string_view token) const { return token_test()(token); }
-  // The same, for trying many tokens: each costs no more for a long path.
+  // The same check, for trying many tokens: the path is hashed only once.
   std::function<bool(std::string_view token)> token_test() const;
   bool has_expired() const;
 

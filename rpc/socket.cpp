@@ -97,10 +97,10 @@ Task<Result<std::unique_ptr<Stream>>> connect_to(Endpoint endpoint) {
   CO_TRY_LET(socket, open_socket(endpoint));
   avoid_pacing_on_loopback(socket.get(), to_address(endpoint));
   auto stream = std::make_unique<Stream>(std::move(socket));
-  // Asking again tells how a connection under way has turned out.
+  // Calling connect again reports the outcome of a connection in progress.
   while (::connect(stream->fd(), &endpoint.any, endpoint.size()) < 0 && errno != EISCONN) {
     if (errno == EAGAIN) {
-      co_await sleep_for(1ms);  // a Unix listener's backlog is full, and nothing will say when it has room
+      co_await sleep_for(1ms);  // a Unix listener's backlog is full, and there is no event to wait for
     } else if (errno == EINPROGRESS || errno == EALREADY) {
       co_await stream->writable();
       int error = 0;
@@ -119,8 +119,8 @@ Task<Result<std::unique_ptr<Stream>>> dial_in_stages(const Address& address, std
   CO_TRY_LET(stream, co_await connect_to(to_endpoint(address)));
   if (address.kind == Address::Kind::hvsock) {
     stage = "vsock handshake";
-    auto shaken = co_await hvsock_handshake(*stream, address.port);
-    if (!shaken) co_return shaken.error().with_context(stage);
+    auto handshake = co_await hvsock_handshake(*stream, address.port);
+    if (!handshake) co_return handshake.error().with_context(stage);
   }
   co_return std::move(stream);
 }

@@ -15,7 +15,7 @@ Transfer unless_cut(Transfer got) { return got.bytes == 0 && got.error == 0 ? Tr
 }  // namespace
 
 int TunnelStream::read_header() {
-  // Bounded, so that a peer that sends only empty frames cannot keep the thread.
+  // Bounded, so that a peer that sends only empty frames cannot monopolize the loop thread.
   for (int headers = 0; payload_to_read_ == 0 && !peer_ended_; ++headers) {
     if (headers == 64) return EPROTO;
     const Transfer got = unless_cut(inner().try_read(std::span(header_in_).subspan(header_in_size_)));
@@ -87,13 +87,13 @@ Transfer TunnelStream::try_write(std::span<const std::string_view> pieces) {
 }
 
 void TunnelStream::shutdown_write() {
-  // Inside a frame there is no way to say so; the peer learns of the cut when the connection closes.
+  // An end frame cannot be sent in the middle of a frame; the peer then sees a reset when the connection closes.
   if (!std::exchange(ended_, true) && payload_to_write_ == 0) ending_.spawn(send_end());
 }
 
 Task<> TunnelStream::send_end() {
   const std::string frame = rpc::make_frame(rpc::end_flag, "");
-  static_cast<void>(co_await inner().write(frame));  // a broken link shows on the reading side
+  static_cast<void>(co_await inner().write(frame));  // the reading side reports a broken connection
 }
 
 Task<> TunnelStream::until_abandoned() {

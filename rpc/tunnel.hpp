@@ -17,7 +17,7 @@ inline constexpr std::string_view tunnel_protocol = "envd-tunnel";
 // After a short write, the next one must go on with the same bytes.
 class TunnelStream final : public LayeredStream {
  public:
-  // The parts of a frame that have been read, and that are still to be written.
+  // The progress through the frames being read and written.
   struct State {
     std::string header_in;
     std::size_t payload_to_read = 0;
@@ -45,11 +45,11 @@ class TunnelStream final : public LayeredStream {
 
   // Ends when the peer, after its end-of-file, has closed the connection too, and so will read no more.
   Task<> until_abandoned();
-  // Sends a pending end-of-file, and closes gently.
+  // Sends a pending end-of-file, and closes with close_gently().
   Task<> close();
 
  private:
-  // Gives an errno.
+  // Returns an errno.
   int read_header();
   Transfer count_read(Transfer got);
   void begin_frame(std::size_t size);

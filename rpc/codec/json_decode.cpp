@@ -1,4 +1,4 @@
-// Reads JSON straight into a message, with no tree, so that what is unknown costs no memory.
+// Reads JSON straight into a message, with no tree, so that unknown fields cost no memory.
 #define JSON_NO_IO
 #include <cmath>
 #include <limits>
@@ -74,8 +74,8 @@ bool fits(Kind kind, std::int64_t number) {
   return kind == Kind::int64 || kind == Kind::bits64 || std::in_range<std::int32_t>(number);
 }
 
-// A name that we do not know leaves the field unset, as a newer client's would. In an extension it is refused: there
-// "unset" is a default, and a misspelling must not choose that.
+// An unknown enum name, as from a newer client, leaves the field unset. In an extension field it is an error: there
+// "unset" selects a default, and a misspelling must not do that.
 bool store_enum_name(const Field& field, std::string_view name) {
   const EnumType type = field.type->names();
   if (equals_ignoring_case(name.substr(0, type.prefix.size()), type.prefix)) name.remove_prefix(type.prefix.size());
@@ -123,7 +123,7 @@ class Decoder {
 
   Result<> outcome;
 
-  // It leaves a field unset, but an array or a map has no place for it.
+  // A null leaves a field unset. In an array or a map, `null_element_` decides.
   bool null() {
     if (levels_.empty()) return refuse("the message must be an object");
     return skipping() || levels_.back().message || null_element_ == NullElement::skipped || mismatch();
@@ -182,7 +182,7 @@ class Decoder {
   bool end_array() { return end_object(); }
 
   bool parse_error(std::size_t position, const std::string&, const std::exception& exception) {
-    // The library goes on to quote the input, which may be a secret.
+    // Cut off the part of the library's message that quotes the input, which may be a secret.
     std::string_view reason = exception.what();
     reason = reason.substr(0, reason.find("; last read"));
     const std::size_t dash = reason.find(" - ");

@@ -24,7 +24,7 @@ struct MapEntry {
 
 // protozero's own nesting would drop an empty message, and a keepalive is one.
 void write_nested(std::string& out, std::uint32_t number, MessageRef message, const Style& style) {
-  constexpr std::size_t length_size = 3;  // right from 16 KiB to 2 MiB, so that a piece of output need not move
+  constexpr std::size_t length_size = 3;  // exact for 16 KiB to 2 MiB, so output of that size is not moved
   protozero::add_varint_to_buffer(&out, number << 3 | static_cast<std::uint32_t>(pbf_wire_type::length_delimited));
   const std::size_t start = out.append(length_size, '\0').size();
   encode_proto(message, out, style);
@@ -39,7 +39,7 @@ void write_value(std::string& out, const Field& field, void* value, const Style&
   switch (kind) {
     case Kind::real: writer.add_double(field.number, *static_cast<double*>(value)); break;
     case Kind::bytes:
-      writer.reserve(static_cast<std::string*>(value)->size() + 64);  // what follows must not move it all again
+      writer.reserve(static_cast<std::string*>(value)->size() + 64);  // avoids a reallocation for later fields
       writer.add_bytes(field.number, *static_cast<std::string*>(value));
       break;
     case Kind::string: writer.add_string(field.number, to_valid_utf8(*static_cast<std::string*>(value))); break;

@@ -1,5 +1,5 @@
-// The client's side of Connect calls, in the binary codec. `method` is as in "/process.Process/List".
-// An error that the server sent has an HTTP status (200 in a stream); one from the link has none.
+// The client's side of Connect calls, in the binary codec. `method` is as in "/process.Process/List". An error that the
+// server sent has an HTTP status (200 in a stream); a transport error has none.
 #pragma once
 
 #include <string>
@@ -20,7 +20,7 @@ class ClientStream {
 
   Task<Result<>> send(MessageRef request);
   Task<Result<>> finish() { return client_.finish(); }
-  // False at a clean end. Cancelled, it may be called again.
+  // Returns false at a clean end. May be called again after being cancelled.
   Task<Result<bool>> next(MessageRef response);
 
  private:

@@ -15,7 +15,7 @@ std::string_view content_type(CallKind kind, Codec codec) {
   return codec == Codec::json ? "application/connect+json" : "application/connect+proto";
 }
 
-// Some clients send a streaming call's one request as bare JSON. No frame starts as that does.
+// Some clients send a streaming call's one request as bare JSON. No frame starts with these bytes.
 bool starts_as_json(std::string_view body) { return body.find_first_of("{ \t\r\n\xEF") == 0; }
 
 }  // namespace
@@ -136,7 +136,7 @@ Task<Result<>> ServerCall::send(MessageRef response) {
 Task<Result<>> ServerCall::send_page(MessageRef page) {
   std::string text;
   encode(*codec_, page, text, style_);
-  // In binary, pages that follow one another are the whole. In JSON, each is {"name":[...]} and the lists are joined.
+  // Binary pages are simply concatenated. In JSON, each is {"name":[...]} and the lists are joined.
   if (codec_ == Codec::json) {
     const std::size_t list = text.find('[');
     text.resize(list == std::string::npos ? 0 : text.size() - 2);

@@ -30,22 +30,22 @@ class ServerCall {
   Duration keepalive_interval() const { return keepalive_interval_; }
   const Style& style() const { return style_; }
 
-  // The request of a unary or server-streaming call.
+  // Reads the single request message of a unary or server-streaming call.
   Task<Result<>> read_only(MessageRef request);
   // The next message of a client's stream; false at its end.
   Task<Result<bool>> read_next(MessageRef request);
 
   bool is_between_messages() const { return unparsed_.empty() && frames_.finish(); }
 
-  // The answer of a unary call, or a message of a stream that leaves with whatever is sent next.
+  // Queues the response of a unary call, or a stream message, which is sent with the next write or flush.
   void queue(MessageRef response);
-  // A message of a stream. Waits until the client has taken it. The message is encoded before this returns its task.
+  // Sends a stream message, and waits until it has been written. The message is encoded before this returns its task.
   Task<Result<>> send(MessageRef response);
   Task<Result<>> flush() { return exchange_.flush(); }
-  // Part of a unary answer that is one repeated field, so that a long one is never held whole.
+  // Sends part of a unary response that is one repeated field, so that a long one is never held whole in memory.
   Task<Result<>> send_page(MessageRef page);
 
-  // Ends the call. An error after a page has gone can only cut the answer.
+  // Ends the call. After a page has been sent, an error can only truncate the response.
   void finish(const Result<>& outcome);
 
  private:
@@ -63,7 +63,7 @@ class ServerCall {
   TimePoint deadline_ = TimePoint::max();
   Duration keepalive_interval_ = 90s;
 
-  Charge message_;  // the one that is being read or acted on
+  Charge message_;  // memory of the message being read or handled
   FrameParser frames_;
   std::string_view unparsed_;
   bool read_any_ = false;

@@ -9,8 +9,8 @@
 namespace envd::http {
 namespace {
 
-// Under a low limit, unauthenticated callers could otherwise leave no descriptors for anyone's pipes and files.
-std::size_t descriptors_for_them() {
+// Under a low RLIMIT_NOFILE, unauthenticated callers could otherwise use up the descriptors needed for pipes and files.
+std::size_t unauthenticated_fd_limit() {
   rlimit limit{};
   ::getrlimit(RLIMIT_NOFILE, &limit);
   return limit.rlim_cur / 4;
@@ -19,7 +19,7 @@ std::size_t descriptors_for_them() {
 }  // namespace
 
 Callers::Caller::Caller(Callers& all) : all_(all) {
-  if (all.unauthenticated_.size() >= std::min(all.most_unauthenticated_, descriptors_for_them())) all.drop_oldest();
+  if (all.unauthenticated_.size() >= std::min(all.most_unauthenticated_, unauthenticated_fd_limit())) all.drop_oldest();
   place_ = all.unauthenticated_.insert(all.unauthenticated_.end(), this);
 }
 
@@ -27,7 +27,7 @@ Callers::Caller::~Caller() {
   leave_queue();
   all_.trusted_ -= is_trusted_;
   if (!is_trusted_) all_.freed_ += charged_;
-  // The holes that one crowd leaves may not fit what the next one needs, so the heap could grow to twice the budget.
+  // Trim the heap: fragmentation left by one burst of connections could otherwise grow it to twice the budget.
   if (all_.freed_ > all_.most_memory_ / 8) {
     all_.freed_ = 0;
     release_memory();
@@ -71,8 +71,8 @@ bool Callers::drop_oldest() {
   return true;
 }
 
-// The oldest of those that hold half the average or more. If age alone decided, a few large bodies would push out every
-// caller whose token is still on its way; if size alone, a crowd of small ones would keep out every large /init.
+// Drops the oldest caller that holds at least half the average. By age alone, a few large bodies would evict every
+// caller whose token has not arrived yet; by size alone, many small callers would evict every large /init.
 void Callers::drop_large() {
   const std::size_t least = memory_ / unauthenticated_.size() / 2;
   (*std::ranges::find_if(unauthenticated_, [least](const Caller* one) { return one->charged_ >= least; }))->drop();

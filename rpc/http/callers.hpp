@@ -8,8 +8,8 @@
 
 namespace envd::http {
 
-// A server's connections and HTTP/2 streams. Those that have proved no token share a bound on their number and on their
-// memory, past which an old one is dropped.
+// Tracks a server's connections and HTTP/2 streams. Unauthenticated ones share limits on their number and on their
+// memory; past either limit, an old one is dropped.
 class Callers {
  public:
   class Caller {
@@ -21,9 +21,9 @@ class Callers {
 
     void trust();
     bool is_trusted() const { return is_trusted_; }
-    // How much memory it makes the server hold now.
+    // Sets how much memory the server now holds for this caller.
     void charge(std::size_t bytes);
-    // Its owner must then end it.
+    // Waits until the caller is evicted. Its owner must then close it.
     Task<> until_dropped();
 
    private:
@@ -52,7 +52,7 @@ class Callers {
   std::size_t most_memory_;
   std::list<Caller*> unauthenticated_;  // oldest first
   std::size_t memory_ = 0;
-  std::size_t freed_ = 0;  // since memory was last given back
+  std::size_t freed_ = 0;  // since the last release_memory()
   std::size_t trusted_ = 0;
 };
 

@@ -45,7 +45,7 @@ Task<Result<ResponseHead>> Client::read_head() {
 }
 
 Task<Result<Response>> Client::fetch(RequestHead head, std::string_view body, std::size_t limit) {
-  // A server that refuses early may stop reading, and its answer says more than our failure to write.
+  // A server that rejects a request early may stop reading, and its response is more useful than our write error.
   Result<> sent = co_await send(std::move(head), body);
   auto answer = co_await read_head();
   if (!answer) co_return sent ? answer.error() : sent.error();

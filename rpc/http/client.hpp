@@ -15,7 +15,7 @@ struct Response {
   std::string body;
 };
 
-// The client's side of one connection. Sending and reading may go on side by side; the caller sets any time limit.
+// The client's side of one connection. Sending and reading may run concurrently; the caller sets any timeout.
 class Client {
  public:
   explicit Client(std::unique_ptr<Stream> stream) : wire_(std::move(stream)) {}
@@ -27,10 +27,10 @@ class Client {
   Task<Result<>> write(std::string_view data) { return wire_.out.write(data); }
   Task<Result<>> flush() { return wire_.out.flush(); }
   Task<Result<>> finish();
-  // All three of the above.
+  // Sends a whole request: begin(), write() and finish().
   Task<Result<>> send(RequestHead head, std::string_view body = {});
 
-  // Passes over interim answers other than 101.
+  // Skips 1xx responses other than 101.
   Task<Result<ResponseHead>> read_head();
   std::optional<std::uint64_t> body_size() const { return wire_.in.body_size(); }
   Task<Result<std::string_view>> read_body(std::size_t most = Reader::largest_piece) {
@@ -41,9 +41,9 @@ class Client {
   // One whole round trip. Any status is a success here.
   Task<Result<Response>> fetch(RequestHead head, std::string_view body, std::size_t limit);
 
-  // Whether another request may be sent: both messages were whole, and the server has neither closed nor said more.
+  // Whether another request may be sent: both messages were complete, and the server has neither closed nor sent more.
   bool reusable();
-  // For release() after a 101, splicing and closing gently.
+  // For release() after a 101, splicing and close_gently().
   Wire& wire() { return wire_; }
 
  private:

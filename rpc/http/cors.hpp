@@ -7,7 +7,7 @@ namespace envd::http {
 
 // Answers the request if it is a preflight, and tells whether it was.
 bool answer_preflight(Exchange& exchange);
-// Adds to the answer what lets a page read it, if the request came from one.
+// Adds the CORS response headers, if the request has an Origin.
 void allow_any_origin(Exchange& exchange);
 
 }  // namespace envd::http

@@ -52,7 +52,7 @@ bool Headers::has_token(std::string_view name, std::string_view token) const {
 void Headers::add(std::string_view name, std::string_view value) { fields_.emplace_back(name, value); }
 
 void Headers::set(std::string_view name, std::string_view value) {
-  Field field(name, value);  // first, since the views may be of the field that goes
+  Field field(name, value);  // copy first: the views may point into the field being removed
   remove(field.first);
   fields_.push_back(std::move(field));
 }

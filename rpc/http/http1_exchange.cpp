@@ -42,7 +42,7 @@ Task<Result<std::size_t>> Http1Exchange::splice_body(Stream& pipe, std::size_t m
   co_return co_await wire_.in.splice_body(pipe, most);
 }
 
-// What the client still has to send cannot be told from its next request.
+// If part of the body has not arrived, disable keep-alive: it could not be told apart from the next request.
 void Http1Exchange::skip_body() {
   if (!wire_.in.skip_buffered_body()) keep_alive_ = false;
 }
@@ -56,7 +56,7 @@ void Http1Exchange::send_head(std::optional<std::uint64_t> length) {
     framing = Framing{request().version == 11 ? Framing::Kind::chunked : Framing::Kind::until_close};
     if (request().version == 10) keep_alive_ = false;
   }
-  // The server reads a short rest of the body after the answer. Of any other, the client must be told now.
+  // The server drains a short unread body after the response. For any other, send "Connection: close" now.
   if (!wire_.in.body_done() && (expects_100_continue_ || body_size() > Reader::largest_piece)) keep_alive_ = false;
   if (!keep_alive_ || request().version == 10)
     response_headers_.set("Connection", keep_alive_ ? "keep-alive" : "close");
@@ -91,15 +91,16 @@ Task<Result<std::unique_ptr<Stream>>> Http1Exchange::upgrade(std::string protoco
 }
 
 Task<> Http1Exchange::until_client_leaves(Duration patience) {
-  // A handler that is held up does not read as far as the end-of-file behind its body.
+  // A blocked handler does not read far enough to see end-of-file, so poll for a truncated body.
   for (bool was_cut = false; wire_.stream && !wire_.in.body_done();) {
     const bool closed = co_await within(hangup_interval, wire_.in.until_peer_closes());
     if (closed || !wire_.stream || wire_.in.body_done()) break;
-    if (was_cut) co_return;  // it has had time to find that out by itself, and say so
+    if (was_cut) co_return;  // the handler has had time to notice and report it
     was_cut = wire_.in.body_is_cut();
   }
   co_await wire_.in.until_peer_closes();
-  // During a streamed answer, end-of-file can only mean that the client left.
+  // During a streamed response, end-of-file means that the client left. Otherwise it may be a half-close, so wait while
+  // the response makes progress.
   for (std::uint64_t taken = -1; !streamed_ && std::exchange(taken, wire_.out.body_size()) != wire_.out.body_size();) {
     co_await sleep_for(patience);
   }

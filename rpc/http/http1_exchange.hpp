@@ -22,21 +22,22 @@ class Http1Exchange final : public Exchange {
   void finish() override;
   Http1Exchange* http1() override { return this; }
 
-  // Not after an upgrade.
+  // Invalid after upgrade().
   Stream& stream() const { return *wire_.stream; }
   Task<Result<std::size_t>> splice_body(Stream& pipe, std::size_t most);
-  // Whether the connection is plain enough for write_file and write_from_pipe.
+  // Whether the connection is a plain socket, as write_file and write_from_pipe require.
   bool can_splice() const { return wire_.stream->is_plain(); }
   Task<Result<>> write_file(std::shared_ptr<const Fd> file, std::uint64_t offset, std::uint64_t count);
   Task<Result<>> write_from_pipe(int pipe, std::size_t count) { return wire_.out.write_from_pipe(pipe, count); }
-  // How much has been written and not yet taken by the client, the kernel's share included.
+  // Bytes written that the client has not received yet, including those in the kernel's send queue.
   std::size_t backlog() const;
   // Sends 101 with the response headers, and hands over the connection.
   Task<Result<std::unique_ptr<Stream>>> upgrade(std::string protocol);
   std::uint64_t body_sent() const { return wire_.out.body_size(); }
   bool is_copying_to_pipe() const { return wire_.in.is_copying_to_pipe(); }
 
-  // A handler that can go on after an upgrade of the agent sets this, and is then called again with what it gave.
+  // A handler that can resume after an upgrade of the agent sets `on_save`. It is then called again, with the saved
+  // string in `resumed`.
   std::function<Result<std::string>()> on_save;
   std::optional<std::string> resumed;
 
@@ -52,7 +53,7 @@ class Http1Exchange final : public Exchange {
   bool expects_100_continue_;
   bool keep_alive_;
   bool streamed_ = false;
-  bool has_returned_ = false;  // the handler
+  bool has_returned_ = false;  // whether the handler has returned
 };
 
 }  // namespace envd::http

@@ -7,7 +7,7 @@ namespace {
 
 constexpr std::string_view bare_status = "HTTP/1.1 200";
 
-// Recipients disagree on whether a misspelt one counts, and so on where the body ends.
+// These headers are not repaired: recipients disagree on whether a malformed one counts, and so on where the body ends.
 bool frames_body(std::string_view name) {
   return equals_ignoring_case(name, "Content-Length") || equals_ignoring_case(name, "Transfer-Encoding");
 }

@@ -1,4 +1,4 @@
-// The slips in a response's head that curl and browsers accept, and that Beast does not. No I/O.
+// Repairs the syntax errors in a response head that curl and browsers accept, and that Beast does not. No I/O.
 #pragma once
 
 #include <string>

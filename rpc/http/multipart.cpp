@@ -13,7 +13,7 @@ namespace {
 constexpr std::size_t longest_boundary = 256;
 constexpr std::size_t most_padding = 64;
 
-// Where `needle` is, or else where the text ends in a start of it, or else the text's size.
+// The offset of `needle`, or else of a prefix of it at the end of the text, or else the text's size.
 std::size_t find_or_start(std::string_view text, std::string_view needle, std::size_t from) {
   if (const void* found = ::memmem(text.data() + from, text.size() - from, needle.data(), needle.size())) {
     return static_cast<const char*>(found) - text.data();

@@ -23,12 +23,12 @@ class MultipartParser {
   // Takes the boundary from a Content-Type.
   static Result<MultipartParser> create(std::string_view content_type);
 
-  // Only at first and after `need_more`. The piece must last until the next `need_more`.
+  // Call only at the start and after `need_more`. The piece must stay valid until the next `need_more`.
   void feed(std::string_view piece);
-  // After `end`, whatever follows is of no meaning.
+  // Any input after `end` is ignored.
   Result<Event> next();
 
-  // Before the first piece, or after `need_more`, it is its own saved state.
+  // For an upgrade: before the first piece, or after `need_more`, the object serves as its own saved state.
   MultipartParser() = default;
   void describe(Fields& f) {
     f.number(1, "state", state_)
@@ -56,7 +56,7 @@ class MultipartParser {
   State state_ = State::preamble;
   std::string newline_ = "\n";
   std::string delimiter_;
-  std::string held_;  // what an earlier piece left undecided, and then the current one
+  std::string held_;  // unparsed rest of earlier pieces, followed by the current one
   std::string_view piece_;
   std::size_t position_ = 0;
   std::size_t lead_ = 0;  // unread bytes that may begin a delimiter but are not content

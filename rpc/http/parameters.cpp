@@ -16,7 +16,7 @@ std::string take_value(std::string_view& rest) {
   if (rest.starts_with('"')) {
     std::size_t at = 1;
     for (; at < rest.size() && rest[at] != '"'; ++at) {
-      // Any other backslash is meant as one: some clients send Windows paths as they are.
+      // Any other backslash is literal: some clients send Windows paths unescaped.
       if (rest.substr(at, 2) == "\\\"" || rest.substr(at, 2) == "\\\\") ++at;
       value += rest[at];
     }

@@ -147,7 +147,7 @@ Result<> Parser::feed_request_head(std::string_view& input) {
   beast::error_code error;
   const std::size_t used = engine_->consume(input, error);
   input.remove_prefix(used);
-  // Beast would give a reason that says nothing, or wait for a CRLF that never comes.
+  // On a bare LF, Beast would give an unhelpful error, or wait for a CRLF that never comes.
   if (!engine_->head_done && has_bare_lf(input.substr(0, input.find("\r\n\r\n"))))
     return malformed("lines must end in CRLF");
   if (error && error != beast::http::error::need_more) return malformed(error.message());
@@ -155,7 +155,7 @@ Result<> Parser::feed_request_head(std::string_view& input) {
 }
 
 Result<> Parser::feed_response_head(std::string_view& input) {
-  // Another protocol's server may never send an empty line.
+  // Fail early: a server of another protocol may never send an empty line.
   constexpr std::string_view start = "HTTP/";
   if (repaired_.empty() && !start.starts_with(input.substr(0, start.size()))) {
     return malformed("the answer does not start with HTTP/");
@@ -261,7 +261,7 @@ std::unique_ptr<Parser> Parser::within_chunks(std::optional<std::uint64_t> left_
   auto parser = std::make_unique<Parser>(Side::request, head.size());
   std::ignore = parser->feed_head(head);
   if (!left_in_chunk) return parser;
-  const std::string start = fmt::format("{:x}\r\n.", *left_in_chunk + 1);  // a chunk of which one byte has come
+  const std::string start = fmt::format("{:x}\r\n.", *left_in_chunk + 1);  // a chunk with one byte received
   std::string_view input = start;
   std::ignore = parser->feed_chunks(input, 1);
   return parser;

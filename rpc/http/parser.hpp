@@ -14,7 +14,7 @@
 
 namespace envd::http {
 
-// How the end of a body is told.
+// How the end of a body is determined.
 struct Framing {
   enum class Kind { length, chunked, until_close };
   Kind kind = Kind::length;
@@ -22,8 +22,8 @@ struct Framing {
   void describe(Fields& f) { f.number(1, "kind", kind).add(2, "length", length); }
 };
 
-// Parses one message. Each call takes from the front of `input`; offer what is left again, with more after it.
-// A response's head may have the slips that lenient_head.hpp lists. Requests and chunks must be exact.
+// Parses one message. Each call takes from the front of `input`; pass the remainder again, with more input appended. A
+// response's head may have the syntax errors that lenient_head.hpp lists. Requests and chunks must be exact.
 class Parser {
  public:
   enum class Side { request, response };
@@ -38,8 +38,8 @@ class Parser {
   // About how much memory the head takes so far.
   std::size_t head_footprint() const;
 
-  // Once it is complete:
-  // Fails unless a request names its host as HTTP requires. For before take_request, which may replace the field.
+  // The methods below need a complete head. check_host fails unless a request has the Host that HTTP requires. Call it
+  // before take_request, which may replace that field.
   Result<> check_host() const;
   RequestHead take_request();
   ResponseHead take_response();
@@ -53,7 +53,7 @@ class Parser {
 
   // Nothing before the first chunk.
   std::optional<std::uint64_t> left_in_chunk() const;
-  // A parser at that point of a chunked body. Beast's own can be neither copied nor saved.
+  // A parser at that point of a chunked body. Beast's parser can be neither copied nor saved.
   static std::unique_ptr<Parser> within_chunks(std::optional<std::uint64_t> left_in_chunk);
 
   struct Engine;

@@ -174,7 +174,7 @@ Task<Result<std::size_t>> Reader::splice_body(Stream& pipe, std::size_t most) {
       co_return moved.bytes;
     }
     if (moved.error == 0 || moved.error == ECONNRESET) co_return cut_short("body");
-    if (!moved.would_block()) break;  // not every kernel splices every socket; copying will tell of any real failure
+    if (!moved.would_block()) break;  // not every kernel splices every socket; the copy reports real errors
     if (is_full(pipe)) {
       co_await pipe.writable();
     } else {
@@ -195,7 +195,8 @@ bool Reader::skip_buffered_body() {
   return body_done_;
 }
 
-// For a peer that has closed, so the socket's buffer bounds it. False if the end has not come through yet.
+// Call only after the peer has closed, so the socket's buffer bounds the read. False if end-of-file has not arrived
+// yet.
 bool Reader::read_ahead_to_end() {
   std::array<char, most_read_ahead> piece;
   Transfer got;
@@ -211,7 +212,7 @@ bool Reader::body_is_cut() {
   if (body_done_ || framing_.kind == Framing::Kind::until_close) return false;
   pollfd state{stream_.fd(), POLLRDHUP, 0};
   if (::poll(&state, 1, 0) != 1) return false;
-  // Plain bytes can stay in the kernel. Those of TLS say nothing until they are decrypted, and not every vsock counts.
+  // On a plain socket, peek with FIONREAD. TLS input must be read and decrypted, and not every vsock supports FIONREAD.
   int unread = 0;
   const bool can_peek = stream_.is_plain() && ::ioctl(stream_.fd(), FIONREAD, &unread) == 0;
   if (!can_peek && !read_ahead_to_end()) return false;

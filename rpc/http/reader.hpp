@@ -13,8 +13,8 @@
 
 namespace envd::http {
 
-// The incoming half of an HTTP/1 connection, on either side. It holds no buffer while it waits.
-// Any call but splice_body may be cancelled and made again without losing input. A peer that closes too soon is
+// The incoming half of an HTTP/1 connection, on either side. It holds no buffer while it waits. Any call but
+// splice_body may be cancelled and made again without losing input. If the peer closes mid-message, the error is
 // `canceled`.
 class Reader {
  public:
@@ -39,7 +39,7 @@ class Reader {
 
   // Waits for the first byte of the next message; false if the peer closes instead.
   Task<bool> has_more();
-  // Waits only until it can tell, and takes nothing.
+  // Peeks at the input, waiting only for as many bytes as it needs to decide.
   Task<bool> starts_with(std::string_view prefix);
   Task<Result<RequestHead>> read_request(std::size_t head_limit);
   Task<Result<ResponseHead>> read_response(std::size_t head_limit, bool to_head_request);
@@ -52,7 +52,7 @@ class Reader {
   // Past `limit`, the error has status 413.
   // With a charge, the bytes are added to it as they arrive.
   Task<Result<std::string>> read_whole_body(std::size_t limit, Charge* charge = nullptr);
-  // Moves the next piece into a pipe, without copying where the framing allows. Gives its size; 0 at the end.
+  // Moves the next piece into a pipe, without copying where the framing allows. Returns its size; 0 at the end.
   Task<Result<std::size_t>> splice_body(Stream& pipe, std::size_t most);
   // While this holds, splice_body has taken a piece that it would lose if it were cancelled.
   bool is_copying_to_pipe() const { return copies_to_pipe_ > 0; }
@@ -66,7 +66,7 @@ class Reader {
   Task<> until_peer_closes();
   // Whether the last message ended cleanly, and nothing has come after it: no stray bytes, no end-of-file.
   bool is_idle();
-  // Gives the bytes that came after the last message, and leaves the stream alone from now on.
+  // Returns the bytes that came after the last message, and stops using the stream.
   std::string release();
 
   // About how much memory this peer's input takes. `on_growth` is called when that may have risen.
@@ -89,7 +89,7 @@ class Reader {
   Buffer buffer_{0};
   std::size_t begin_ = 0;
   std::size_t end_ = 0;
-  std::string read_ahead_;  // apart from the buffer, of which a handler may still hold a view
+  std::string read_ahead_;  // separate from buffer_, of which a handler may hold a view
 
   std::unique_ptr<Parser> parser_;
   bool in_head_ = false;
@@ -103,7 +103,7 @@ class Reader {
   bool released_ = false;
 };
 
-// A `read_whole_body` for whatever has `body_size` and `read_body`. `on_growth` is told how much memory it holds.
+// Implements `read_whole_body` for any source with `body_size` and `read_body`. Calls `on_growth` with the memory held.
 template <class Source, class Callback>
 Task<Result<std::string>> collect_body(Source& source, std::size_t limit, Charge* charge, Callback on_growth) {
   std::string body;

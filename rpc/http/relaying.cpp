@@ -21,7 +21,7 @@ Headers end_to_end(const Headers& headers) {
     if (!equals_ignoring_case(name, "Connection")) continue;
     for (const std::string_view option : split(value, ',')) named.insert(to_lower(trim(option)));
   }
-  named.erase("host");  // the next server must see the host that this one judged
+  named.erase("host");  // the next server must see the Host that this one checked
   Headers kept;
   for (const auto& [name, value] : headers) {
     if (!is_hop_by_hop(name) && !named.contains(to_lower(name))) kept.add(name, value);

@@ -12,11 +12,11 @@ namespace envd::http {
 
 // Whether a header is always about one connection, or about framing, and so is not passed on.
 bool is_hop_by_hop(std::string_view name);
-// Without those, and without the ones that Connection names, other than Host.
+// Removes hop-by-hop headers, and those that Connection names, other than Host.
 Headers end_to_end(const Headers& headers);
 
-// Moves a body, but does not end it. Gives the error if reading fails, and false if writing does.
-// Small pieces that have already arrived leave together, with the head before them; nothing waits for more to come.
+// Copies a body, but does not end it. Returns the error if reading fails, and false if writing does. Small pieces that
+// have already arrived are sent together with the head; sending never waits for more input.
 template <class From, class To>
 Task<Result<bool>> pump(From& from, To& to, std::uint64_t& counter) {
   constexpr std::size_t small_piece = 16 << 10;

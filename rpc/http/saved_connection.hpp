@@ -23,7 +23,7 @@ struct SavedExchange {
   bool expects_100_continue = false;
   bool keep_alive = false;
   bool streamed = false;
-  std::optional<std::string> handler;  // what it said of itself; nothing if it has returned
+  std::optional<std::string> handler;  // from on_save; unset if the handler has returned
   void describe(Fields& f) {
     f.bytes(1, "method", method).bytes(2, "target", target).add(3, "version", version).bytes(4, "headers", headers);
     f.add(5, "status", status).add(6, "sends_body", sends_body).add(7, "finished", finished);
@@ -35,7 +35,7 @@ struct SavedExchange {
 };
 
 struct SavedConnection {
-  std::optional<SavedStream> stream;  // nothing after a 101, when it is the handler's
+  std::optional<SavedStream> stream;  // unset after a 101, when the handler owns it
   Peer peer;
   bool is_trusted = false;
   bool is_closing = false;

@@ -21,13 +21,13 @@ int quality_of(std::string_view item) {
   return (whole == "0" || whole.empty()) && thousandths ? static_cast<int>(*thousandths) : best;
 }
 
-// A number too large to hold is as good as the largest.
+// A number that overflows saturates to the maximum.
 std::optional<std::uint64_t> parse_position(std::string_view text) {
   if (text.empty() || text.find_first_not_of("0123456789") != std::string_view::npos) return std::nullopt;
   return parse_integer<std::uint64_t>(text).value_or(std::numeric_limits<std::uint64_t>::max());
 }
 
-// One that lies past the end has no size.
+// A range that starts past the end gets size 0.
 std::optional<ByteRange> parse_one_range(std::string_view item, std::uint64_t size) {
   if (!contains(item, "-")) return std::nullopt;
   const std::string_view before = trim(cut(item, '-').first);

@@ -10,13 +10,13 @@
 namespace envd::http {
 namespace {
 
-// How long input is discarded after the last answer, so that a client that is still sending gets to read it.
+// How long input is discarded after the last response, so that a client that is still sending gets to read it.
 constexpr Duration linger = 10s;
 constexpr std::size_t spare_count = 4;
-constexpr Duration spare_loan = 1s;
+constexpr Duration min_spare_hold_time = 1s;
 
-// Sends what is left of an answer, for as long as the client takes any of it.
-Task<bool> flush_patiently(Writer& out) {
+// Flushes the rest of a response, and gives up only if the client reads nothing for `longest_stall`.
+Task<bool> flush_until_stalled(Writer& out) {
   while (true) {
     const std::size_t before = out.unsent();
     const auto flushed = co_await within(longest_stall, out.flush());
@@ -30,10 +30,10 @@ Task<> refuse(Wire& wire, const Peer& peer, Error error) {
   unknown.headers.add("Connection", "close");
   Http1Exchange exchange(wire, peer, std::move(unknown));
   exchange.respond_error(error);
-  co_await flush_patiently(wire.out);
+  co_await flush_until_stalled(wire.out);
 }
 
-// Makes closing send a reset: the only way to tell an HTTP/1.0 client that a streamed answer is not whole.
+// Makes closing send a reset: the only way to tell an HTTP/1.0 client that a streamed response is incomplete.
 void reset_on_close(const Stream& stream) {
   const ::linger at_once{1, 0};
   ::setsockopt(stream.fd(), SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
@@ -50,7 +50,7 @@ class Server::Connection {
         server_(server),
         place_(server.open_.insert(server.open_.end(), this)) {
     wire.in.on_growth = wire.out.on_growth = [this] { standing.charge(wire.in.footprint() + wire.out.footprint()); };
-    // After an upgrade the stream is the handler's, which still ends before this does.
+    // After a 101 the handler owns the stream, but it is still destroyed before this connection.
     if (auto* layer = dynamic_cast<MeteredStream*>(wire.stream.get())) {
       standing.layer_footprint = layer->footprint();
       layer->on_footprint = [this](std::size_t bytes) {
@@ -67,9 +67,9 @@ class Server::Connection {
     if (wire.stream && !resets) ::shutdown(wire.stream->fd(), SHUT_RDWR);
   }
 
-  // A stream could otherwise keep it for good.
+  // Ends when a connection on a spare descriptor must give it back; a stream could otherwise hold it forever.
   Task<> until_spare_is_wanted() {
-    co_await sleep_for(spare_loan);
+    co_await sleep_for(min_spare_hold_time);
     co_await server_.out_of_descriptors_.wait();
   }
 
@@ -134,7 +134,7 @@ Task<> Server::until_retiring() {
   while (!retiring_) co_await phase_changed_.wait();
 }
 
-// A new connection is about to bring a request, so retiring waits for that.
+// Ends when an idle connection should close. A new one is about to send a request, so retiring waits for that.
 Task<> Server::until_idle_is_unwanted(bool is_new) {
   while (!draining_ && (is_new || !retiring_)) co_await phase_changed_.wait();
   if (!draining_) co_await within(quiet_time, until_draining());
@@ -188,22 +188,22 @@ Task<> Server::run(std::unique_ptr<Stream> stream, Peer peer, bool is_on_spare, 
   {
     Connection connection(*this, std::move(stream), std::move(peer));
     connection.is_on_spare = is_on_spare;
-    Task<> ousted = connection.standing.caller.until_dropped();
-    if (is_on_spare) ousted = first_of(std::move(ousted), connection.until_spare_is_wanted());
-    Task<> serving = saved ? resume(connection, std::move(*saved)) : exchange_messages(connection);
+    Task<> evicted = connection.standing.caller.until_dropped();
+    if (is_on_spare) evicted = first_of(std::move(evicted), connection.until_spare_is_wanted());
+    Task<> serving = saved ? resume(connection, std::move(*saved)) : converse(connection);
     saved.reset();
-    co_await unless(std::move(ousted), std::move(serving));
+    co_await unless(std::move(evicted), std::move(serving));
   }
   restock_spares();
   release_memory_soon();
 }
 
-Result<std::vector<SavedConnection>> Server::save(bool waits_for_unauthenticated) const {
+Result<std::vector<SavedConnection>> Server::save(bool waits_for_anyone) const {
   std::vector<SavedConnection> all;
   for (const Connection* connection : open_) {
     auto saved = connection->save();
     if (saved) all.push_back(std::move(*saved));
-    if (!saved && (waits_for_unauthenticated || connection->standing.caller.is_trusted())) return saved.error();
+    if (!saved && (waits_for_anyone || connection->standing.caller.is_trusted())) return saved.error();
   }
   return all;
 }
@@ -225,17 +225,17 @@ Task<> Server::resume(Connection& connection, SavedConnection saved) {
     Http1Exchange exchange(wire, connection.peer, *std::exchange(saved.exchange, std::nullopt));
     reusable = co_await answer(connection, exchange);
   }
-  Task<> rest = reusable ? exchange_messages(connection) : close(connection);
+  Task<> rest = reusable ? converse(connection) : close(connection);
   co_await rest;
 }
 
-Task<> Server::exchange_messages(Connection& connection) {
+Task<> Server::converse(Connection& connection) {
   Wire& wire = connection.wire;
-  // One that has been adopted may be trusted already.
+  // A connection adopted after an upgrade may be authenticated already.
   for (bool first = !connection.standing.caller.is_trusted(); !draining_; first = false) {
-    const Duration patience = first ? limits_.head_time : limits_.idle_time;
-    const auto more = co_await unless(first_of(sleep_for(patience), until_idle_is_unwanted(first)), wire.in.has_more());
-    if (!more) wire.stream->shutdown_write();  // under TLS, that sends the closure alert
+    const Duration timeout = first ? limits_.head_time : limits_.idle_time;
+    const auto more = co_await unless(first_of(sleep_for(timeout), until_idle_is_unwanted(first)), wire.in.has_more());
+    if (!more) wire.stream->shutdown_write();  // under TLS, this sends close_notify
     if (!more || !*more) co_return;
 
     if (handover::is_pausing()) co_await handover::until_unpaused();
@@ -279,8 +279,8 @@ Task<> Server::close(Connection& connection) const {
   const Wire& wire = connection.wire;
   connection.is_refusing = false;
   connection.is_closing = true;
-  const Duration patience = draining_ || connection.is_on_spare ? 100ms : linger;
-  if (wire.stream && !connection.resets) co_await close_gently(*wire.stream, patience);
+  const Duration timeout = draining_ || connection.is_on_spare ? 100ms : linger;
+  if (wire.stream && !connection.resets) co_await close_gently(*wire.stream, timeout);
 }
 
 Task<bool> Server::answer(Connection& connection, Http1Exchange& exchange) {
@@ -298,14 +298,14 @@ Task<bool> Server::answer(Connection& connection, Http1Exchange& exchange) {
   }
   exchange.has_returned_ = true;
   if (!wire.stream) co_return false;
-  const bool flushed = co_await flush_patiently(wire.out);
+  const bool flushed = co_await flush_until_stalled(wire.out);
   if (!exchange.finished() && exchange.streamed_ && exchange.request().version == 10) {
     connection.resets = true;
     reset_on_close(*wire.stream);
   }
   if (!flushed || !exchange.finished() || !exchange.keep_alive_) co_return false;
   if (wire.in.skip_buffered_body()) co_return true;
-  // An answer that came before the end of the request has promised to keep the connection all the same.
+  // The response was sent with keep-alive before the request ended, so drain the rest of the body.
   const auto rest = co_await within(linger, wire.in.read_whole_body(Reader::largest_piece));
   co_return rest.has_value() && static_cast<bool>(*rest);
 }

@@ -16,24 +16,24 @@ struct ServerLimits {
   std::size_t head_size = 64 << 10;
   Duration head_time = 30s;
   Duration idle_time = 640s;  // longer than that of any proxy in front
-  // End-of-file before an answer may only be a half-close, as from `nc`. The answer has this long to make progress.
+  // End-of-file before a response may only be a half-close, as from `nc`. The response has this long to make progress.
   Duration half_close_time = 1s;
   std::size_t connections = 8192;
-  // Strangers are connections that have proved no token. Past either limit, an old one is dropped.
+  // Limits on unauthenticated connections. Past either one, an old connection is dropped.
   std::size_t unauthenticated = 1024;
   std::size_t unauthenticated_memory = 4 << 20;
 };
 
 // An HTTP/1.1 server on any number of listeners, which can be given HTTP/2 too. A handler is cancelled when its client
-// leaves.
+// disconnects.
 class Server {
  public:
   using Handler = std::function<Task<>(Exchange&)>;
-  // Makes the stream for an accepted socket, for TLS. It may give null to refuse it.
-  // The memory of a MeteredStream counts towards `unauthenticated_memory`.
+  // Makes the stream for an accepted socket, for TLS. It may return null to reject the socket. The memory of a
+  // MeteredStream counts towards `unauthenticated_memory`.
   using Wrapper = std::function<std::unique_ptr<Stream>(Fd)>;
 
-  // A connection's place among the callers.
+  // A connection's authentication state and memory accounting.
   struct Standing {
     void charge(std::size_t bytes) { caller.charge(layer_footprint + (own_footprint = bytes)); }
 
@@ -52,20 +52,20 @@ class Server {
   void serve(Fd listener, Wrapper wrap = {});
   // Serves a stream that came some other way, such as a tunnel, until it closes.
   Task<> serve_one(std::unique_ptr<Stream> stream) { return run(std::move(stream), {}); }
-  // One that another process has accepted.
+  // Serves a connection that another process has accepted.
   void serve_accepted(std::unique_ptr<Stream> stream, Peer peer) {
     connections_.spawn(run(std::move(stream), std::move(peer)));
   }
   // Closes the listeners and idle connections, and waits for the requests under way.
   Task<> drain();
-  // Closes the listeners, and each connection after its next answer or a quiet time, so that no request is lost.
+  // Closes the listeners, and each connection after its next response or `quiet_time` idle, so that no request is lost.
   Task<> retire();
   static constexpr Duration quiet_time = 2s;
   std::size_t connections() const { return connections_.size(); }
 
-  // Across an upgrade of the agent. A caller with no token may hold that up only if `waits_for_unauthenticated`, and is
-  // otherwise cut.
-  Result<std::vector<SavedConnection>> save(bool waits_for_unauthenticated) const;
+  // For an upgrade of the agent. An unauthenticated connection that cannot be saved delays the upgrade only if
+  // `waits_for_anyone`, and is otherwise dropped.
+  Result<std::vector<SavedConnection>> save(bool waits_for_anyone) const;
   void adopt(SavedConnection saved, Parkable::Table& table) { connections_.spawn(resume_one(std::move(saved), table)); }
   Task<> resume_one(SavedConnection saved, Parkable::Table& table);
 
@@ -85,7 +85,7 @@ class Server {
   Task<> run(std::unique_ptr<Stream> stream, Peer peer, bool is_on_spare = false,
              std::optional<SavedConnection> saved = {});
   Task<> until_idle_is_unwanted(bool is_new);
-  Task<> exchange_messages(Connection& connection);
+  Task<> converse(Connection& connection);
   Task<> resume(Connection& connection, SavedConnection saved);
   Task<> close(Connection& connection) const;
   Task<bool> answer(Connection& connection, Http1Exchange& exchange);
@@ -96,7 +96,7 @@ class Server {
   Http2 http2_;
   Callers callers_;
   std::list<Connection*> open_;
-  std::vector<Fd> spares_;  // given up when descriptors run out, so that /health and a kill still get through
+  std::vector<Fd> spares_;  // closed on EMFILE, so that /health and a kill can still be accepted
   Event out_of_descriptors_;
   bool draining_ = false;
   bool retiring_ = false;

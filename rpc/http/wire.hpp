@@ -7,7 +7,7 @@
 
 namespace envd::http {
 
-// One HTTP/1 connection: a stream and its two halves, which may be used side by side.
+// One HTTP/1 connection: a stream and its two halves, which may be used concurrently.
 struct Wire {
   explicit Wire(std::unique_ptr<Stream> connected) : stream(std::move(connected)), in(*stream), out(*stream) {}
 

@@ -21,9 +21,9 @@ ssize_t send_some(int socket, int file, off_t offset, std::size_t count) {
   return got <= 0 ? got : ::write(socket, piece.data(), got);
 }
 
-// Sends while the peer keeps up, and gives how much. A slower one is waited for on the loop, with no thread held.
-Result<std::uint64_t> send_while_taken(int socket, int file, std::uint64_t offset, std::uint64_t count) {
-  constexpr int patience_ms = 5;
+// Sends while the peer keeps up, and returns the bytes sent. A slower peer is awaited on the loop, with no thread held.
+Result<std::uint64_t> send_until_blocked(int socket, int file, std::uint64_t offset, std::uint64_t count) {
+  constexpr int poll_timeout_ms = 5;
   std::uint64_t done = 0;
   while (done < count && !handover::is_pausing()) {
     const ssize_t sent = send_some(socket, file, static_cast<off_t>(offset + done), count - done);
@@ -31,7 +31,7 @@ Result<std::uint64_t> send_while_taken(int socket, int file, std::uint64_t offse
     if (sent < 0 && errno != EAGAIN) return os_error(errno, "send the file");
     if (sent > 0) done += sent;
     pollfd room{socket, POLLOUT, 0};
-    if (sent < 0 && ::poll(&room, 1, patience_ms) != 1) break;
+    if (sent < 0 && ::poll(&room, 1, poll_timeout_ms) != 1) break;
   }
   return done;
 }
@@ -51,7 +51,7 @@ void Writer::begin(std::string_view start_line, const Headers& headers, std::opt
   pending_ += "\r\n";
 }
 
-// Counts `size` more bytes of body, and gives what must precede them, if they are to be a chunk.
+// Counts `size` more bytes of body, and returns their chunk header if the body is chunked.
 std::string Writer::chunk_header(std::size_t size) {
   body_size_ += size;
   if (framing_.kind == Framing::Kind::length && body_size_ > framing_.length) failure_ = EMSGSIZE;
@@ -114,7 +114,7 @@ Task<Result<>> Writer::write_file(std::shared_ptr<const Fd> file, std::uint64_t 
   while (count > 0) {
     co_await handover::until_unpaused();
     const Stream::DirectWrite job = [file, offset, part = std::min(count, most_per_job)](int socket) {
-      return send_while_taken(socket, file->get(), offset, part);
+      return send_until_blocked(socket, file->get(), offset, part);
     };
     CO_TRY_LET(sent, co_await stream_.write_directly(job));
     body_size_ += sent;
@@ -135,7 +135,7 @@ Task<Result<>> Writer::write_from_pipe(int pipe, std::size_t count) {
     } else if (moved.would_block()) {
       co_await stream_.writable();
     } else {
-      // Not every kernel splices to every socket; copying will tell of any real failure.
+      // Not every kernel splices to every socket; the copy reports any real error.
       std::string piece(count, '\0');
       if (::read(pipe, piece.data(), count) != std::ssize(piece)) co_return fail(Code::internal, "the pipe ran dry");
       co_return co_await write(piece);

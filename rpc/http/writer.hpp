@@ -11,8 +11,8 @@
 
 namespace envd::http {
 
-// The outgoing half of an HTTP/1 connection, on either side.
-// Whatever a call is given is sent or kept whole, so cancelling one never tears a chunk or a frame.
+// The outgoing half of an HTTP/1 connection, on either side. All the data passed to a call is either sent or buffered,
+// so cancelling it never splits a chunk or a frame.
 class Writer {
  public:
   struct State {
@@ -32,7 +32,7 @@ class Writer {
 
   // Queues a head. It adds the header for `framing`, if there is to be one; `headers` must hold no such header.
   void begin(std::string_view start_line, const Headers& headers, std::optional<Framing> framing);
-  // Adds to the body without sending, so that small pieces leave in one packet.
+  // Adds to the body without sending, so that small pieces are sent in one packet.
   void queue(std::string_view data);
   // Adds to the body, and waits until the stream has taken everything.
   Task<Result<>> write(std::string_view data);
@@ -47,7 +47,7 @@ class Writer {
   std::size_t unsent() const { return pending_.size() - sent_; }
   std::uint64_t body_size() const { return body_size_; }
 
-  // The memory that waits for the peer. `on_growth` is called when a write stalls, and again when it is over.
+  // The memory held by unsent data. `on_growth` is called when a write blocks, and again when it completes.
   std::size_t footprint() const { return pending_.size() + lent_; }
   std::function<void()> on_growth;
 

@@ -1,5 +1,5 @@
-// The answer of POST /journal: what the agent has run that no caller has confirmed. No argument, variable or output is
-// in it.
+// The response of POST /journal: command events that no caller has acknowledged yet. It holds no arguments, environment
+// variables or output.
 #pragma once
 
 #include "base/fields.hpp"
@@ -7,12 +7,12 @@
 namespace envd::msg {
 
 struct JournalEntry {
-  std::int64_t age_micros = 0;  // since the guest's clock may be wrong
+  std::int64_t age_micros = 0;  // relative, since the guest's clock may be wrong
   std::string event;            // "started", "ended" or "failed"
   std::string program;
   std::string user;
   std::int32_t pid = 0;
-  // Of one that has ended.
+  // Set only for "ended".
   std::int64_t duration_micros = 0;
   std::int32_t exit_code = 0;  // -1 after a signal
   std::int32_t signal = 0;
@@ -28,8 +28,8 @@ struct JournalEntry {
 
 struct Journal {
   std::vector<JournalEntry> entries;  // oldest first
-  std::int64_t dropped = 0;           // entries before these that there was no room for
-  std::string receipt;                // with this in the next request, the agent forgets these entries
+  std::int64_t dropped = 0;           // earlier entries dropped because the journal was full
+  std::string receipt;                // send this in the next request to acknowledge these entries
   bool is_busy = false;               // a command is running
 
   void describe(Fields& f) {

@@ -15,7 +15,7 @@ struct MachineSize {
   void describe(Fields& f) { f.add("cpuCount", cpu_count).add("memoryMB", memory_mb).add("diskSizeMB", disk_size_mb); }
 };
 
-// What the agent is told in /init. What is empty is not sent, and the agent keeps what it has.
+// The settings sent to the agent in /init. An empty one is not sent, and the agent keeps its current value.
 struct GuestSettings {
   std::optional<StringMap> env_vars;
   std::string default_user;
@@ -30,12 +30,12 @@ struct GuestSettings {
   }
 };
 
-// Of any verb. Each takes the members that it needs.
+// The request of any verb. Each verb uses only the members that it needs.
 struct LauncherRequest {
   std::string sandbox_id;
   std::string snapshot_id;
   std::string token_sha512;
-  bool rotates_token = false;  // the caller takes over an agent by the answer's `previous_token`
+  bool rotates_token = false;  // the caller will replace the response's `previous_token` with its own
   std::string egress_certificate;
   std::string template_id;
   std::string template_directory;
@@ -56,13 +56,13 @@ struct LauncherRequest {
   }
 };
 
-// The answer of `create`.
+// The response of `create`.
 struct Launched {
   std::string address;
   GuestSettings settings;
   MachineSize size;
   std::optional<bool> network_isolated;
-  std::string previous_token;  // that the agent holds, if the launcher has already worked with it
+  std::string previous_token;  // the agent's current token, if the launcher has already used the agent
   std::string hostname;
   std::string build_id;
 
@@ -88,15 +88,15 @@ inline EnumType describe(GuestState) {
   return {"", values};
 }
 
-// The answer of `status`.
+// The response of `status`.
 struct GuestStatus {
   using State = GuestState;
 
   State state = State::running;
-  // Of one that has exited, where they are known.
+  // Set only if the guest has exited, and where known.
   std::string reason;
   std::string console;
-  std::string address;  // no part of the answer; the bridge puts that of a resume here
+  std::string address;  // not in the response; the bridge stores the address from `resume` here
 
   void describe(Fields& f) {
     f.required("state", state);

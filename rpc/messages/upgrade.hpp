@@ -5,14 +5,14 @@
 
 namespace envd::msg {
 
-// For calls that cannot be carried over to end.
+// How long an upgrade waits for the end of requests that cannot be saved.
 inline constexpr Duration default_upgrade_wait = 30s;
-// Of the binary that is sent.
+// The size limit of an uploaded agent binary.
 inline constexpr std::size_t largest_agent = 256 << 20;
-// For a client. The agent checks the rest.
+// Reads an agent binary for a client to upload. Checks only its size and ELF magic; the agent checks the rest.
 Result<std::string> read_agent(const std::string& path);
 
-// The answer of POST /upgrade/binary.
+// The response of POST /upgrade/binary.
 struct Upgraded {
   std::string version;
   std::int64_t away_micros = 0;  // for how long new requests waited
