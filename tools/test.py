@@ -17,7 +17,7 @@ from tools.build import PRESET, build
 from tools.shell import ROOT, DevError, say
 
 USUAL_SUITES = ("unit", "fuzz", "e2e", "clients", "vm")
-SUITES = (*USUAL_SUITES, "package", "upgrade", "firecracker")
+SUITES = (*USUAL_SUITES, "package", "upgrade", "integrations", "firecracker")
 SANITIZED = PRESET.endswith("san")
 WORKERS = 2  # Each runs whole files. `-n0` runs them in turn.
 PYTEST_FOUND_NOTHING = 5
@@ -112,8 +112,9 @@ def main(arguments: list[str]) -> int:
         prog="./dev test",
         usage="./dev test [SUITE...] [FILTER] [PYTEST OPTION...]",
         description=f"Runs {', '.join(USUAL_SUITES)}. The suites `package` and `upgrade` build "
-        "whole releases, so they run only when named. So does `firecracker`, which is `vm` on the "
-        "binary that ENVD_LAUNCHER_FIRECRACKER names. Any other word selects tests by name. "
+        "whole releases, so they run only when named. So do `integrations`, which installs "
+        "agent frameworks, and `firecracker`, which is `vm` on the binary that "
+        "ENVD_LAUNCHER_FIRECRACKER names. Any other word selects tests by name. "
         "With CI=true, a skipped test counts as failed.",
         epilog="example: ./dev test e2e upload -x",
     )
@@ -131,7 +132,7 @@ def main(arguments: list[str]) -> int:
         say(f"testing {suite}")
         began = time.monotonic()
         tally = run_suite(suite, pattern, extra)
-        lines.append(f"  {suite:8}{summary(tally)} in {time.monotonic() - began:.0f} s")
+        lines.append(f"  {suite:13}{summary(tally)} in {time.monotonic() - began:.0f} s")
         total += tally
     if not total:
         print(f"dev: no test matches {pattern!r}", file=sys.stderr)

@@ -27,7 +27,8 @@ USER_ID = 1000
 def checks_in(*names):
     """Parameters for the checks that these files define."""
     source = "".join((HERE / name).read_text() for name in names)
-    found = re.findall(r"^(?:def check_|export async function check|func Test)(\w+)", source, re.M)
+    start = "(?:async )?def check_|export async function check|func Test"
+    found = re.findall(rf"^(?:{start})(\w+)", source, re.M)
     assert found, names
     return [
         pytest.param(name, marks=[needs_root] if re.search("(?i)as_?root$", name) else [])
