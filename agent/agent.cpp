@@ -58,7 +58,8 @@ Agent::~Agent() = default;
 
 Result<> configure_seccomp(const Options& options, process::SeccompProfiles& profiles) {
   if (!options.seccomp_dir.empty()) TRY(load_seccomp_profiles(options.seccomp_dir, profiles));
-  return options.default_seccomp_profile.empty() ? Result<>() : profiles.set_floor(options.default_seccomp_profile);
+  return options.default_seccomp_profile.empty() ? Result<>()
+                                                 : profiles.set_base_profile(options.default_seccomp_profile);
 }
 
 Result<std::unique_ptr<Agent>> Agent::create(Options options, const Handover* handover) {

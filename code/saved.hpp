@@ -57,7 +57,10 @@ struct SavedContext {
   void describe(Fields& f) {
     f.add(1, "id", id).bytes(2, "user", user).bytes(3, "cwd", cwd).bytes(4, "request", request);
     f.add(5, "is_default", is_default).add(6, "is_unused", is_unused).add(7, "has_started", has_started);
-    f.add(8, "count", count).bytes(9, "untold_loss", unreported_state_loss).add(10, "driver", driver).add(11, "runs", runs);
+    f.add(8, "count", count)
+        .bytes(9, "untold_loss", unreported_state_loss)
+        .add(10, "driver", driver)
+        .add(11, "runs", runs);
   }
 };
 

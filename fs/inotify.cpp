@@ -60,7 +60,7 @@ void Inotify::unsubscribe(const Inbox& inbox, int wd) {
   if (found == last) return;
   subscribers_.erase(found);
   if (subscribers_.contains(wd)) return;
-  if (unwanted_.empty()) post_to_loop([this] { gained_unwanted.notify(); });
+  if (unwanted_.empty()) post_to_loop([this] { removal_pending.notify(); });
   unwanted_.push_back(wd);
 }
 
@@ -69,7 +69,7 @@ bool Inotify::has_unwanted() {
   return !unwanted_.empty();
 }
 
-bool Inotify::remove_unwanted() {
+bool Inotify::remove_unsubscribed() {
   constexpr std::size_t at_once = 256;
   const std::lock_guard lock(mutex_);
   const std::size_t count = std::min(at_once, unwanted_.size());

@@ -46,16 +46,16 @@ class Inotify {
   Result<int> subscribe(const std::shared_ptr<Inbox>& inbox, const Directory& directory, const std::string& real_path);
   // After an upgrade of the agent, subscribes to a directory that the kernel still watches.
   void subscribe_again(const std::shared_ptr<Inbox>& inbox, int wd);
-  // A directory with no subscribers left stays watched until remove_unwanted().
+  // A directory with no subscribers left stays watched until remove_unsubscribed().
   void unsubscribe(const Inbox& inbox, int wd);
 
   // The methods below are loop thread only. Delivers the events of one read(); returns false if there were none.
   bool deliver();
   // Removes a batch of watches that have no subscribers, and returns false if there were none. Each removal queues an
   // event, so deliver() in between, or a large tree would overflow the queue that all watches share.
-  bool remove_unwanted();
+  bool remove_unsubscribed();
   bool has_unwanted();
-  Event gained_unwanted;
+  Event removal_pending;
 
  private:
   void deliver(const RawEvent& event);

@@ -71,13 +71,13 @@ class WatchHub {
 
   Task<> tidy() {
     while (true) {
-      while (inotify_.remove_unwanted()) {
+      while (inotify_.remove_unsubscribed()) {
         catch_up();
         co_await share_loop();
       }
       tidied_.notify();
       release_memory_soon();
-      co_await inotify_.gained_unwanted.wait();
+      co_await inotify_.removal_pending.wait();
     }
   }
 

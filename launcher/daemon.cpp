@@ -123,7 +123,8 @@ Result<> Daemon::wait_until(std::string_view doing, const std::function<Result<b
     if (done) return {};
     TRY(live_pid());
     const Duration waited = Clock::now() - start;
-    if (waited > step_timeout) return fail(Code::internal, "{} took over {} s to {}", name_, step_timeout.count(), doing);
+    if (waited > step_timeout)
+      return fail(Code::internal, "{} took over {} s to {}", name_, step_timeout.count(), doing);
     // Back off: an agent listens within a millisecond, but QEMU may take seconds.
     ::usleep(std::clamp<Duration>(waited / 32, 100us, 10ms) / 1us);
   }

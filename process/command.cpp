@@ -108,7 +108,7 @@ Task<> Command::until_killed() {
   while (!is_killed_) co_await changed_.wait();
 }
 
-Task<> Command::until_called_off(TimePoint deadline) { return first_of(until_killed(), sleep_until(deadline)); }
+Task<> Command::until_killed_or_deadline(TimePoint deadline) { return first_of(until_killed(), sleep_until(deadline)); }
 
 Task<> Command::until_reaped() {
   while (!child_->exit) co_await child_->exited.wait();
@@ -121,7 +121,8 @@ Task<Result<>> Command::launch(CommandSpec spec, Filters filters, std::string cg
   auto job = [what = std::move(spec), loaded = std::move(filters), where = std::move(cgroup_path), who = child_] {
     return launch_blocking(what, loaded, where, *who);
   };
-  auto launched = co_await unless(kill_after(until_called_off(deadline_), *child_), blocking(job, Lane::command));
+  auto launched =
+      co_await unless(kill_after(until_killed_or_deadline(deadline_), *child_), blocking(job, Lane::command));
   cgroup_ = std::move(launched->cgroup);
   if (launched->failure) co_return std::move(*launched->failure);
 
@@ -278,14 +279,14 @@ bool Command::has_survivors() const {
 
 // After reaping, the pid stays reserved while our group or session has members. If a process has that pid now, it has
 // been reused.
-bool Command::has_lost_its_number() const { return child_->exit && (::kill(pid_, 0) == 0 || errno != ESRCH); }
+bool Command::is_pid_reused() const { return child_->exit && (::kill(pid_, 0) == 0 || errno != ESRCH); }
 
 Result<> Command::signal(int number, Scope scope) {
   const auto cgroup = is_running() ? cgroup_ : cgroup_after_end_.lock();
   // signal_all fails when descriptors have run out; fall through so that a timeout still kills what it can.
   if (cgroup && scope == Scope::tree && cgroup->signal_all(number)) return {};
   if (!is_running()) return {};
-  if ((child_->exit && scope == Scope::process) || has_lost_its_number()) return {};
+  if ((child_->exit && scope == Scope::process) || is_pid_reused()) return {};
   if (!child_->exit && ::kill(pid_, 0) < 0) return os_error(errno, "signal process {}", pid_).with_code(Code::internal);
   switch (scope) {
     case Scope::process: ::kill(pid_, number); break;

@@ -106,12 +106,12 @@ class Command {
   Transfer read_from(Source& source);
   Task<> pump(Source& source);
   Task<> until_killed();
-  Task<> until_called_off(TimePoint deadline);
+  Task<> until_killed_or_deadline(TimePoint deadline);
   Task<> until_reaped();
   Task<> until_exited();
   Task<> let_output_settle();
   void signal_group(int number);
-  bool has_lost_its_number() const;
+  bool is_pid_reused() const;
   void release_cgroup();
   void set_phase(Phase phase);
 

@@ -107,7 +107,7 @@ Supervisor::Adopted Supervisor::adopt(State state) {
 Task<> Supervisor::resume(std::shared_ptr<Command> command) {
   const auto place = live_.insert(live_.end(), command);
   co_await next_turn();  // its readers attach first
-  co_await see_to_end(place);
+  co_await run_to_completion(place);
 }
 
 }  // namespace envd::process

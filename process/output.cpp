@@ -37,7 +37,7 @@ Output::~Output() {
 
 void Output::adopt(OutputLog::State state) {
   log_.adopt(std::move(state));
-  settle_account();
+  update_budget();
 }
 
 Task<> Output::until_room() {
@@ -52,7 +52,7 @@ void Output::allow(std::size_t bytes) {
 void Output::append(Channel channel, std::string bytes) {
   allowance_ -= std::min(allowance_, bytes.size());
   log_.append(channel, std::move(bytes));
-  settle_account();
+  update_budget();
   budget_->enforce();
   grew_.notify();
 }
@@ -77,11 +77,11 @@ Task<> Output::pack() {
   release_memory_soon();
 }
 
-void Output::settle_account() { budget_->held_ += log_.footprint() - std::exchange(accounted_, log_.footprint()); }
+void Output::update_budget() { budget_->held_ += log_.footprint() - std::exchange(accounted_, log_.footprint()); }
 
 void Output::shrink_by(std::size_t bytes) {
   log_.shrink_to(accounted_ - std::min(accounted_, bytes));
-  settle_account();
+  update_budget();
 }
 
 OutputReader::OutputReader(Output& output, std::optional<std::uint64_t> offset)
@@ -89,7 +89,7 @@ OutputReader::OutputReader(Output& output, std::optional<std::uint64_t> offset)
 
 OutputReader::~OutputReader() {
   output_.log_.detach(position_);
-  output_.settle_account();
+  output_.update_budget();
   output_.budget_->enforce();
   output_.drained_.notify();
 }

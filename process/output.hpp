@@ -66,7 +66,7 @@ class Output {
  private:
   friend class OutputBudget;
   friend class OutputReader;
-  void settle_account();
+  void update_budget();
   void shrink_by(std::size_t bytes);
   Task<> pack();
 

@@ -9,24 +9,24 @@ namespace envd::process {
 Reaper::Reaper() : child_changed_({SIGCHLD}), runner_(run()) { runner_.start(); }
 
 std::shared_ptr<Child> Reaper::expect() {
-  note_births();
+  index_new_pids();
   auto child = std::make_shared<Child>();
-  unborn_.push_back(child);
+  pending_.push_back(child);
   return child;
 }
 
 std::shared_ptr<Child> Reaper::adopt(pid_t pid) {
   auto child = std::make_shared<Child>();
   child->pid = pid;
-  born_[pid] = child;
+  by_pid_[pid] = child;
   return child;
 }
 
-void Reaper::note_births() {
-  std::erase_if(unborn_, [this](const std::weak_ptr<Child>& expected) {
+void Reaper::index_new_pids() {
+  std::erase_if(pending_, [this](const std::weak_ptr<Child>& expected) {
     const std::shared_ptr<Child> child = expected.lock();
     const pid_t pid = child ? child->pid.load() : 0;
-    if (pid > 0) born_[pid] = child;
+    if (pid > 0) by_pid_[pid] = child;
     return !child || pid > 0;
   });
 }
@@ -44,23 +44,23 @@ void Reaper::reap_all() {
   constexpr std::size_t most_unclaimed = 256;
   Exit exit;
   for (pid_t pid = 0; (pid = ::wait4(-1, &exit.status, WNOHANG, &exit.usage)) > 0;) {
-    note_births();
-    if (!deliver(pid, exit) && !unborn_.empty() && unclaimed_.size() < most_unclaimed) unclaimed_[pid] = exit;
+    index_new_pids();
+    if (!deliver(pid, exit) && !pending_.empty() && unclaimed_.size() < most_unclaimed) unclaimed_[pid] = exit;
   }
 }
 
 void Reaper::claim_early_exits() {
-  note_births();
+  index_new_pids();
   for (const auto& [pid, exit] : unclaimed_) {
     // If a child has this pid now, the exit belonged to an orphan that had the pid earlier.
     siginfo_t ignored{};
-    if (born_.contains(pid) && ::waitid(P_PID, pid, &ignored, WEXITED | WNOHANG | WNOWAIT) < 0) deliver(pid, exit);
+    if (by_pid_.contains(pid) && ::waitid(P_PID, pid, &ignored, WEXITED | WNOHANG | WNOWAIT) < 0) deliver(pid, exit);
   }
-  if (unborn_.empty()) unclaimed_.clear();
+  if (pending_.empty()) unclaimed_.clear();
 }
 
 bool Reaper::deliver(pid_t pid, const Exit& exit) {
-  const auto entry = born_.extract(pid);
+  const auto entry = by_pid_.extract(pid);
   const std::shared_ptr<Child> child = entry ? entry.mapped().lock() : nullptr;
   if (!child) return false;
   child->exit = exit;

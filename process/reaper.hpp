@@ -43,12 +43,12 @@ class Reaper {
  private:
   Task<> run();
   void reap_all();
-  void note_births();
+  void index_new_pids();
   bool deliver(pid_t pid, const Exit& exit);
 
   Signals child_changed_;
-  std::vector<std::weak_ptr<Child>> unborn_;
-  std::map<pid_t, std::weak_ptr<Child>> born_;
+  std::vector<std::weak_ptr<Child>> pending_;
+  std::map<pid_t, std::weak_ptr<Child>> by_pid_;
   std::map<pid_t, Exit> unclaimed_;  // exits reaped while some child's pid was still unknown
   Task<> runner_;
 };

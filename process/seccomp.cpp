@@ -217,7 +217,7 @@ Result<> SeccompProfiles::add(const std::string& name, const SeccompProfile& pro
   return {};
 }
 
-Result<> SeccompProfiles::set_floor(const std::string& name) {
+Result<> SeccompProfiles::set_base_profile(const std::string& name) {
   TRY(find(name));
   floor_ = name;
   return {};

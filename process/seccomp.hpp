@@ -53,7 +53,7 @@ class SeccompProfiles {
 
   Result<> add(const std::string& name, const SeccompProfile& profile);
   // A profile that every command gets, beneath the one that it asks for.
-  Result<> set_floor(const std::string& name);
+  Result<> set_base_profile(const std::string& name);
   // The filters to load for a command that requests this profile. An empty name requests none.
   Result<Filters> filters_for(const std::string& name);
   std::vector<std::string> names() const;

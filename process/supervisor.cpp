@@ -113,7 +113,7 @@ Task<> Supervisor::until_thawed() {
 
 Task<Result<>> Supervisor::launch(Command& command, CommandSpec spec, Filters filters) {
   if (frozen_ && spec.tag != system_tag) {
-    const bool thawed = co_await unless(command.until_called_off(spec.deadline), until_thawed());
+    const bool thawed = co_await unless(command.until_killed_or_deadline(spec.deadline), until_thawed());
     if (!thawed) co_return fail(Code::deadline_exceeded, "the workload stayed frozen until the command's timeout");
   }
   std::string cgroup = cgroups.root().empty() ? "" : cgroups.place_for(spec);
@@ -137,10 +137,10 @@ Task<> Supervisor::supervise(std::shared_ptr<Command> command, CommandSpec spec,
     co_return;
   }
   log::debug("process started", {{"event_type", "process_start"}, {"pid", command->pid()}});
-  co_await see_to_end(place);
+  co_await run_to_completion(place);
 }
 
-Task<> Supervisor::see_to_end(std::list<std::shared_ptr<Command>>::iterator place) {
+Task<> Supervisor::run_to_completion(std::list<std::shared_ptr<Command>>::iterator place) {
   std::shared_ptr<Command> command = *place;
   Journal::Entry entry = journal_entry(*command);  // now, since the invocation is cleared at the end
   co_await command->run(timeout_scope);
@@ -213,7 +213,7 @@ Task<> Supervisor::stop_all(Duration grace) {
   for (const auto& command : running()) {
     // An interactive shell ignores SIGTERM.
     std::ignore = command->signal(command->has_terminal() ? SIGHUP : SIGTERM, Scope::group);
-    if (!command->has_lost_its_number()) left.push_back({command->pid(), command->has_terminal()});
+    if (!command->is_pid_reused()) left.push_back({command->pid(), command->has_terminal()});
   }
   co_await within(grace, both(supervising_.until_empty(), until_gone(left)));
   for (const Signalled& one : left) one.kill();

@@ -68,7 +68,7 @@ class Supervisor {
   Task<> supervise(std::shared_ptr<Command> command, CommandSpec spec, Filters filters);
   Task<Result<>> launch(Command& command, CommandSpec spec, Filters filters);
   Task<> resume(std::shared_ptr<Command> command);
-  Task<> see_to_end(std::list<std::shared_ptr<Command>>::iterator place);
+  Task<> run_to_completion(std::list<std::shared_ptr<Command>>::iterator place);
   void forget_oldest();
   Task<> until_thawed();
   void remember(std::shared_ptr<Command> command);

@@ -64,7 +64,7 @@ inline constexpr std::uint32_t mount_confirm = 8194;  // a node's id, then its n
 std::string own_request(std::uint32_t opcode, std::uint64_t node, std::string_view body, uid_t uid = 0, gid_t gid = 0);
 
 // Put in a resent request's pid field: an earlier server may have executed it already.
-inline constexpr std::uint32_t request_in_doubt = UINT32_MAX;
+inline constexpr std::uint32_t maybe_executed_pid = UINT32_MAX;
 
 struct RestoredPiece {
   std::uint64_t offset;

@@ -185,7 +185,7 @@ void detect_dead_peers(int socket) {
   set(IPPROTO_TCP, TCP_KEEPINTVL, 10);
 }
 
-Task<> close_gently(Stream& stream, Duration limit) {
+Task<> lingering_close(Stream& stream, Duration limit) {
   stream.shutdown_write();
   co_await within(limit, stream.discard_all());
 }

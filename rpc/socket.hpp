@@ -39,6 +39,6 @@ void detect_dead_peers(int socket);
 
 // Stops writing, then discards input until the peer closes or `limit` passes. Closing with input unread would reset a
 // TCP connection before the peer has read our last data, and some vsock devices never report such a close.
-Task<> close_gently(Stream& stream, Duration limit);
+Task<> lingering_close(Stream& stream, Duration limit);
 
 }  // namespace envd

@@ -106,7 +106,7 @@ Task<> TunnelStream::until_abandoned() {
 
 Task<> TunnelStream::close() {
   co_await within(linger, ending_.until_empty());
-  co_await close_gently(inner(), linger);
+  co_await lingering_close(inner(), linger);
 }
 
 Task<Result<>> relay_tunnel(TunnelStream& tunnel, Stream& plain) {

@@ -45,7 +45,7 @@ class TunnelStream final : public LayeredStream {
 
   // Ends when the peer, after its end-of-file, has closed the connection too, and so will read no more.
   Task<> until_abandoned();
-  // Sends a pending end-of-file, and closes with close_gently().
+  // Sends a pending end-of-file, and closes with lingering_close().
   Task<> close();
 
  private:

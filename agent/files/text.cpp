@@ -3,8 +3,8 @@
 
 #include "agent/files/convert.hpp"
 #include "agent/files/handlers.hpp"
+#include "agent/files/transfer.hpp"
 #include "base/blocking.hpp"
-#include "base/runtime.hpp"
 #include "fs/edit.hpp"
 #include "fs/read_lines.hpp"
 #include "search/glob.hpp"
@@ -30,16 +30,9 @@ Task<Result<>> run_job(Call& call, std::size_t answer_bytes, Job work) {
   CO_TRY_LET(caller, caller_of(call));
   Charge charge;
   CO_TRY(charge.resize(2 * answer_bytes, "an answer of this size"));
-  const struct Canceller {
-    std::shared_ptr<fs::Cancelled> flag = std::make_shared<fs::Cancelled>();
-    ~Canceller() {
-      *flag = true;
-      release_memory_soon();
-    }
-  } canceller;
-  auto job = [caller = std::move(caller), work = std::move(work), flag = canceller.flag] {
-    return work(caller, *flag);
-  };
+  const auto cancelled = std::make_shared<fs::Cancelled>();
+  const CancelOnExit cancel(*cancelled);
+  auto job = [caller = std::move(caller), work = std::move(work), cancelled] { return work(caller, *cancelled); };
   co_return co_await blocking(job, Lane::transfer);
 }
 

@@ -12,15 +12,6 @@ namespace {
 constexpr std::size_t small_body = 128 << 10;
 constexpr std::size_t splice_size = 1 << 20;
 
-class CancelOnExit {
- public:
-  explicit CancelOnExit(BodyProgress& progress) : progress_(progress) {}
-  ~CancelOnExit() { progress_.cancelled = true; }
-
- private:
-  BodyProgress& progress_;
-};
-
 Result<bool> is_gzip(const http::Headers& headers) {
   const std::string encoding = to_lower(headers.get("Content-Encoding"));
   if (encoding.empty() || encoding == "identity") return false;
@@ -68,7 +59,7 @@ Task<Result<std::string>> run_on_pipe(http::Http1Exchange& exchange, BodyJob job
 Task<Result<std::string>> run_on_body(http::Http1Exchange& exchange, BodyJob job, WhileSuspended while_suspended) {
   CO_TRY_LET(gzip, is_gzip(exchange.request().headers));
   const auto progress = std::make_shared<BodyProgress>();
-  const CancelOnExit cancel(*progress);
+  const CancelOnExit cancel(progress->cancelled);
   if (gzip) {
     job = [plain_job = std::move(job)](fs::Input& raw, const BodyProgress& state) {
       fs::GunzipInput plain(raw);

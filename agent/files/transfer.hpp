@@ -9,10 +9,24 @@
 
 #include "base/blocking.hpp"
 #include "base/loop.hpp"
+#include "base/runtime.hpp"
 #include "fs/input.hpp"
 #include "rpc/http/http1_exchange.hpp"
 
 namespace envd::agent {
+
+// Tells a job on the pool that its call has ended, and returns the job's buffers to the system soon after.
+class CancelOnExit {
+ public:
+  explicit CancelOnExit(std::atomic<bool>& cancelled) : cancelled_(cancelled) {}
+  ~CancelOnExit() {
+    cancelled_ = true;
+    release_memory_soon();
+  }
+
+ private:
+  std::atomic<bool>& cancelled_;
+};
 
 struct BodyProgress {
   // Whether the job's input ended early only because of a suspension. The job then runs again on the rest of the body.

@@ -50,7 +50,7 @@ Task<> announce(Call& call, Egress& egress, Stream& stream, std::int64_t announc
     });
     co_await egress.announce_on(conversation);
   }
-  co_await close_gently(stream, 1s);
+  co_await lingering_close(stream, 1s);
 }
 
 Task<> relay_outbound(Call& call, Egress& egress, TunnelStream& tunnel, guest::CapturedConnection& connection,
@@ -59,7 +59,7 @@ Task<> relay_outbound(Call& call, Egress& egress, TunnelStream& tunnel, guest::C
   Task<> is_over = first_of(egress.until_host_reconnects(), connection.until_abandoned());
   const auto relayed = co_await unless(std::move(is_over), relay_tunnel(tunnel, connection, relay));
   if (relayed && *relayed) connection.end_cleanly();
-  if (!relayed) co_await close_gently(tunnel.inner(), 1s);
+  if (!relayed) co_await lingering_close(tunnel.inner(), 1s);
   co_await within(time_to_read_the_rest, connection.until_sent());
 }
 

@@ -87,6 +87,7 @@ std::string as_line(const SandboxLogEntry& entry) {
 }  // namespace
 
 Task<Result<Reply>> get_logs(Call& call) {
+  if (call.dialect == Dialect::seacloud) co_return co_await get_logs_v2(call);
   CO_TRY_LET(start, read_count(call.query, "start", 0, 0));
   const LogQuery query{.cursor = start};
   CO_TRY_LET(entries, co_await read_page(call, query));

@@ -80,6 +80,7 @@ Task<Result<Reply>> resume_sandbox(Call& call) {
 Task<Result<Reply>> pause_sandbox(Call& call) {
   bool only_if_healthy = false;
   request::Pause pause;
+  call.body.read("keepMemory", pause.keep_memory);  // go-e2b's name for `memory`
   CO_TRY(finish(call.body.read("requireHealthyGuest", only_if_healthy).read("memory", pause.keep_memory)));
   CO_TRY(co_await check_memory_option(call, "memory", pause.keep_memory));
   const Result<SandboxPtr> sandbox = call.services.fleet.find(call.id);

@@ -63,7 +63,7 @@ class Cluster {
   std::string key_;
   Address address_;
   NodeRecord own_;
-  std::optional<NodeRecord> stored_own_record_;                 // the stored record with this node's tag
+  std::optional<NodeRecord> stored_own_record_;        // the stored record with this node's tag
   std::map<std::string, NodePtr, std::less<>> nodes_;  // by tag
   std::set<std::string> listed_;                       // addresses
   SharedRecords records_{[this] { return reload(); }};

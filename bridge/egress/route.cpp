@@ -35,7 +35,8 @@ Task<Outcome> through_own_proxy(const Options& options, SocksProxy proxy, HostAn
 Task<Result<std::vector<Ipv4>>> candidates_for(const SandboxContext& sandbox, Ipv4 chosen, const std::string& name) {
   std::vector<Ipv4> known = sandbox.names.addresses_of(name);
   const auto place = std::ranges::find(known, chosen);
-  if (place == known.end() || is_fake_address(chosen)) co_return co_await addresses_of(name, sandbox.trusted_dns_servers());
+  if (place == known.end() || is_fake_address(chosen))
+    co_return co_await addresses_of(name, sandbox.trusted_dns_servers());
   std::rotate(known.begin(), place, place + 1);
   co_return known;
 }

@@ -33,7 +33,7 @@ Error no_answer(std::string_view stage, Duration limit) {
 Task<> close_later([[maybe_unused]] std::shared_ptr<Guest> owner, std::unique_ptr<Stream> layers, Stream& socket,
                    std::size_t& closing) {
   ++closing;
-  co_await close_gently(socket, linger);
+  co_await lingering_close(socket, linger);
   layers.reset();
   --closing;
 }

@@ -15,8 +15,8 @@ constexpr Duration retirement_grace = 30s;
 
 class Connection {
  public:
-  Connection(http::Server& server, Stream& stream, const Peer& peer, http::Server::Standing& standing)
-      : server_(server), stream_(stream), peer_(peer), standing_(standing), session_(server.limits().head_size) {}
+  Connection(http::Server& server, Stream& stream, const Peer& peer, http::Server::ConnectionAccount& account)
+      : server_(server), stream_(stream), peer_(peer), account_(account), session_(server.limits().head_size) {}
 
   Task<> run() {
     co_await first_of(first_of(read(), write()), first_of(until_timed_out(), close_at_drain()));
@@ -32,7 +32,7 @@ class Connection {
       const Transfer got = receive();
       is_open = got.bytes > 0 || got.would_block();
       for (auto& stream : session_.take_requests()) requests_.spawn(answer(std::move(stream)));
-      standing_.charge(session_.footprint() + sending_);
+      account_.charge(session_.footprint() + sending_);
       if (session_.head_began()) changed_.notify();
       if (got.would_block()) {
         co_await stream_.readable();
@@ -54,7 +54,7 @@ class Connection {
     while (!session_.is_over()) {
       const std::string output = session_.take_output();
       sending_ = output.capacity();
-      standing_.charge(session_.footprint() + sending_);
+      account_.charge(session_.footprint() + sending_);
       if (output.empty() && !session_.is_over()) {
         co_await session_.has_output.wait();
       } else if (const Result<> written = co_await stream_.write(output); !written) {
@@ -121,9 +121,9 @@ class Connection {
   Task<> run_exchange(StreamState& stream, http::Callers::Caller& caller) {
     Result<Request> request = std::move(stream.head).finish(stream.has_body);
     const Result<> admitted = request ? server_.admit(request->head) : request.error();
-    Exchange exchange(session_, stream, peer_, request ? std::move(*request) : Request(), caller, standing_.caller);
+    Exchange exchange(session_, stream, peer_, request ? std::move(*request) : Request(), caller, account_.caller);
     if (!admitted) exchange.respond_error(admitted.error());
-    co_await unless(exchange.until_client_leaves(), handle(exchange));
+    co_await unless(exchange.until_client_disconnects(), handle(exchange));
   }
 
   Task<> handle(Exchange& exchange) {
@@ -134,7 +134,7 @@ class Connection {
   http::Server& server_;
   Stream& stream_;
   const Peer& peer_;
-  http::Server::Standing& standing_;
+  http::Server::ConnectionAccount& account_;
   Session session_;
   std::size_t sending_ = 0;
   std::size_t open_requests_ = 0;
@@ -148,8 +148,8 @@ class Connection {
 
 }  // namespace
 
-Task<> serve(http::Server& server, Stream& stream, const Peer& peer, http::Server::Standing& standing) {
-  Connection connection(server, stream, peer, standing);
+Task<> serve(http::Server& server, Stream& stream, const Peer& peer, http::Server::ConnectionAccount& account) {
+  Connection connection(server, stream, peer, account);
   co_await connection.run();
 }
 

@@ -76,7 +76,7 @@ void Exchange::finish() {
   session_.note_output(stream_);
 }
 
-Task<> Exchange::until_client_leaves() {
+Task<> Exchange::until_client_disconnects() {
   while (!stream_.is_closed || stream_.answer_sent) {
     // The output counts twice, since the handler holds its own copy while it waits.
     caller_.charge(2 * stream_.head.size() + stream_.input.capacity() + piece_.capacity() + collected_ +

@@ -26,7 +26,7 @@ class Exchange final : public http::Exchange {
   void finish() override;
 
   // Also keeps the client's memory accounting up to date while it waits.
-  Task<> until_client_leaves();
+  Task<> until_client_disconnects();
   // Call after the handler: sends what is left while the client keeps reading. An incomplete response is then reset.
   Task<> conclude();
 

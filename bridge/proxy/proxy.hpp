@@ -26,7 +26,9 @@ struct ProxyOptions {
   // Resumes a paused sandbox that has auto-resume enabled.
   std::function<Task<Result<>>(std::string id)> wake;
   // Runs alongside each request that has reached a guest, and never returns.
-  std::function<Task<>(const ProxiedRequest&, Link&)> run_alongside = [](const ProxiedRequest&, Link&) { return forever(); };
+  std::function<Task<>(const ProxiedRequest&, Link&)> run_alongside = [](const ProxiedRequest&, Link&) {
+    return forever();
+  };
 };
 
 // Sends an error in the form that SDKs expect for sandbox traffic, or aborts a response that has already begun.

@@ -38,7 +38,8 @@ EventStream::EventStream(Remote& remote, Subject subject, Duration reconnect_tim
     : remote_(remote),
       subject_(std::move(subject)),
       reconnect_timeout_(reconnect_timeout),
-      longest_silence_(reconnect_timeout > 0s ? std::clamp(reconnect_timeout, shortest_silence, usual_silence) : usual_silence) {
+      longest_silence_(reconnect_timeout > 0s ? std::clamp(reconnect_timeout, shortest_silence, usual_silence)
+                                              : usual_silence) {
   if (auto* start = std::get_if<msg::StartRequest>(&subject_)) start->request_id = random_id(26);
 }
 

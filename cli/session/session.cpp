@@ -111,7 +111,8 @@ class Session {
 
   Error explain(const Error& error) {
     if (events_.pid() == 0) return error;
-    if (is_link_failure(error)) invocation_.advice = "The command may still be running. Return with: " + reattach_command();
+    if (is_link_failure(error))
+      invocation_.advice = "The command may still be running. Return with: " + reattach_command();
     if (error.code != Code::not_found) return error;
     invocation_.advice = "The agent may have been restarted. Check what the command did before running it again.";
     return error.with_context("the rest of the output and the exit code were lost");

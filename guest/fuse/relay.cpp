@@ -234,7 +234,8 @@ void Relay::detach(bool was_orderly) {
   drop_cached_attributes(device_.get(), FUSE_ROOT_ID);
   for (; !unanswered_.empty(); unanswered_.pop_back()) {
     std::string& request = unanswered_.back();
-    if (!was_orderly) bytes_of(request_in_doubt).copy(&request[offsetof(fuse_in_header, pid)], sizeof request_in_doubt);
+    if (!was_orderly)
+      bytes_of(maybe_executed_pid).copy(&request[offsetof(fuse_in_header, pid)], sizeof maybe_executed_pid);
     unsent_.push_front(std::move(request));
   }
   // Drop hello and confirm requests: the next stream gets new ones.

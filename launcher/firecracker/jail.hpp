@@ -1,5 +1,5 @@
-// The directory that Firecracker works in. Under root that is a chroot made by Firecracker's jailer, with a uid that no
-// other sandbox has. Otherwise it is the sandbox's own directory, and these calls have little to do.
+// The directory that Firecracker works in. Under root that is a chroot made by Firecracker's jailer, with a uid of
+// its own. Otherwise it is the sandbox's own directory, and these calls have little to do.
 //
 // Firecracker refers to every file by a bare name, so a snapshot loads in any sandbox. The guest may have compromised
 // Firecracker, so nothing is opened inside a jail: files are hard-linked in, and sockets are hard-linked out before the

@@ -38,8 +38,8 @@ class Callers {
     Event dropped_;
   };
 
-  Callers(std::size_t most_unauthenticated, std::size_t their_memory)
-      : most_unauthenticated_(most_unauthenticated), most_memory_(their_memory) {}
+  Callers(std::size_t most_unauthenticated, std::size_t unauthenticated_memory)
+      : most_unauthenticated_(most_unauthenticated), most_memory_(unauthenticated_memory) {}
 
   std::size_t trusted() const { return trusted_; }
   // False if there is no unauthenticated caller.

@@ -43,7 +43,7 @@ class Client {
 
   // Whether another request may be sent: both messages were complete, and the server has neither closed nor sent more.
   bool reusable();
-  // For release() after a 101, splicing and close_gently().
+  // For release() after a 101, splicing and lingering_close().
   Wire& wire() { return wire_; }
 
  private:

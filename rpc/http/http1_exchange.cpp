@@ -90,7 +90,7 @@ Task<Result<std::unique_ptr<Stream>>> Http1Exchange::upgrade(std::string protoco
   co_return wire_.release();
 }
 
-Task<> Http1Exchange::until_client_leaves(Duration patience) {
+Task<> Http1Exchange::until_client_disconnects(Duration half_close_timeout) {
   // A blocked handler does not read far enough to see end-of-file, so poll for a truncated body.
   for (bool was_cut = false; wire_.stream && !wire_.in.body_done();) {
     const bool closed = co_await within(hangup_interval, wire_.in.until_peer_closes());
@@ -102,7 +102,7 @@ Task<> Http1Exchange::until_client_leaves(Duration patience) {
   // During a streamed response, end-of-file means that the client left. Otherwise it may be a half-close, so wait while
   // the response makes progress.
   for (std::uint64_t taken = -1; !streamed_ && std::exchange(taken, wire_.out.body_size()) != wire_.out.body_size();) {
-    co_await sleep_for(patience);
+    co_await sleep_for(half_close_timeout);
   }
 }
 

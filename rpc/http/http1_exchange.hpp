@@ -46,7 +46,7 @@ class Http1Exchange final : public Exchange {
   void skip_body() override;
   void send_head(std::optional<std::uint64_t> length) override;
   Task<Result<>> send_100_continue();
-  Task<> until_client_leaves(Duration patience);
+  Task<> until_client_disconnects(Duration half_close_timeout);
 
   Wire& wire_;
   std::function<void()> on_trust_;

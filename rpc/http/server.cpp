@@ -44,18 +44,18 @@ void reset_on_close(const Stream& stream) {
 class Server::Connection {
  public:
   Connection(Server& server, std::unique_ptr<Stream> stream, Peer from)
-      : standing{Callers::Caller(server.callers_)},
+      : account{Callers::Caller(server.callers_)},
         wire(std::move(stream)),
         peer(std::move(from)),
         server_(server),
         place_(server.open_.insert(server.open_.end(), this)) {
-    wire.in.on_growth = wire.out.on_growth = [this] { standing.charge(wire.in.footprint() + wire.out.footprint()); };
+    wire.in.on_growth = wire.out.on_growth = [this] { account.charge(wire.in.footprint() + wire.out.footprint()); };
     // After a 101 the handler owns the stream, but it is still destroyed before this connection.
     if (auto* layer = dynamic_cast<MeteredStream*>(wire.stream.get())) {
-      standing.layer_footprint = layer->footprint();
+      account.layer_footprint = layer->footprint();
       layer->on_footprint = [this](std::size_t bytes) {
-        standing.layer_footprint = bytes;
-        standing.charge(standing.own_footprint);
+        account.layer_footprint = bytes;
+        account.charge(account.own_footprint);
       };
     }
   }
@@ -75,7 +75,7 @@ class Server::Connection {
 
   Result<SavedConnection> save() const {
     if (is_refusing) return handover::busy("a request is being refused");
-    SavedConnection saved{.peer = peer, .is_trusted = standing.caller.is_trusted(), .is_closing = is_closing};
+    SavedConnection saved{.peer = peer, .is_trusted = account.caller.is_trusted(), .is_closing = is_closing};
     if (exchange) {
       TRY_LET(answering, exchange->save());
       saved.exchange = std::move(answering);
@@ -90,7 +90,7 @@ class Server::Connection {
     return saved;
   }
 
-  Standing standing;
+  ConnectionAccount account;
   Wire wire;
   Peer peer;
   const Http1Exchange* exchange = nullptr;
@@ -135,7 +135,7 @@ Task<> Server::until_retiring() {
 }
 
 // Ends when an idle connection should close. A new one is about to send a request, so retiring waits for that.
-Task<> Server::until_idle_is_unwanted(bool is_new) {
+Task<> Server::until_idle_should_close(bool is_new) {
   while (!draining_ && (is_new || !retiring_)) co_await phase_changed_.wait();
   if (!draining_) co_await within(quiet_time, until_draining());
 }
@@ -188,9 +188,9 @@ Task<> Server::run(std::unique_ptr<Stream> stream, Peer peer, bool is_on_spare, 
   {
     Connection connection(*this, std::move(stream), std::move(peer));
     connection.is_on_spare = is_on_spare;
-    Task<> evicted = connection.standing.caller.until_dropped();
+    Task<> evicted = connection.account.caller.until_dropped();
     if (is_on_spare) evicted = first_of(std::move(evicted), connection.until_spare_is_wanted());
-    Task<> serving = saved ? resume(connection, std::move(*saved)) : converse(connection);
+    Task<> serving = saved ? resume(connection, std::move(*saved)) : serve_requests(connection);
     saved.reset();
     co_await unless(std::move(evicted), std::move(serving));
   }
@@ -198,12 +198,12 @@ Task<> Server::run(std::unique_ptr<Stream> stream, Peer peer, bool is_on_spare, 
   release_memory_soon();
 }
 
-Result<std::vector<SavedConnection>> Server::save(bool waits_for_anyone) const {
+Result<std::vector<SavedConnection>> Server::save(bool waits_for_unauthenticated) const {
   std::vector<SavedConnection> all;
   for (const Connection* connection : open_) {
     auto saved = connection->save();
     if (saved) all.push_back(std::move(*saved));
-    if (!saved && (waits_for_anyone || connection->standing.caller.is_trusted())) return saved.error();
+    if (!saved && (waits_for_unauthenticated || connection->account.caller.is_trusted())) return saved.error();
   }
   return all;
 }
@@ -219,22 +219,22 @@ Task<> Server::resume(Connection& connection, SavedConnection saved) {
   wire.in.adopt(std::exchange(saved.in, {}));
   wire.out.adopt(std::exchange(saved.out, {}));
   if (!saved.stream) wire.release();
-  if (saved.is_trusted) connection.standing.caller.trust();
+  if (saved.is_trusted) connection.account.caller.trust();
   bool reusable = !saved.is_closing;
   if (saved.exchange) {
     Http1Exchange exchange(wire, connection.peer, *std::exchange(saved.exchange, std::nullopt));
     reusable = co_await answer(connection, exchange);
   }
-  Task<> rest = reusable ? converse(connection) : close(connection);
+  Task<> rest = reusable ? serve_requests(connection) : close(connection);
   co_await rest;
 }
 
-Task<> Server::converse(Connection& connection) {
+Task<> Server::serve_requests(Connection& connection) {
   Wire& wire = connection.wire;
   // A connection adopted after an upgrade may be authenticated already.
-  for (bool first = !connection.standing.caller.is_trusted(); !draining_; first = false) {
+  for (bool first = !connection.account.caller.is_trusted(); !draining_; first = false) {
     const Duration timeout = first ? limits_.head_time : limits_.idle_time;
-    const auto more = co_await unless(first_of(sleep_for(timeout), until_idle_is_unwanted(first)), wire.in.has_more());
+    const auto more = co_await unless(first_of(sleep_for(timeout), until_idle_should_close(first)), wire.in.has_more());
     if (!more) wire.stream->shutdown_write();  // under TLS, this sends close_notify
     if (!more || !*more) co_return;
 
@@ -245,8 +245,8 @@ Task<> Server::converse(Connection& connection) {
       if (!is_http2) co_return;
       if (*is_http2) {
         const std::unique_ptr<Stream> stream = wire.release();
-        co_await http2_(*this, *stream, connection.peer, connection.standing);
-        co_await close_gently(*stream, 100ms);
+        co_await http2_(*this, *stream, connection.peer, connection.account);
+        co_await lingering_close(*stream, 100ms);
         co_return;
       }
     }
@@ -280,7 +280,7 @@ Task<> Server::close(Connection& connection) const {
   connection.is_refusing = false;
   connection.is_closing = true;
   const Duration timeout = draining_ || connection.is_on_spare ? 100ms : linger;
-  if (wire.stream && !connection.resets) co_await close_gently(*wire.stream, timeout);
+  if (wire.stream && !connection.resets) co_await lingering_close(*wire.stream, timeout);
 }
 
 Task<bool> Server::answer(Connection& connection, Http1Exchange& exchange) {
@@ -289,11 +289,12 @@ Task<bool> Server::answer(Connection& connection, Http1Exchange& exchange) {
     const Http1Exchange*& current;
     ~Answering() { current = nullptr; }
   } answering{connection.exchange = &exchange};
-  exchange.on_trust_ = [&connection] { connection.standing.caller.trust(); };
+  exchange.on_trust_ = [&connection] { connection.account.caller.trust(); };
   if (draining_ || retiring_ || connection.is_on_spare) exchange.keep_alive_ = false;
 
   if (!exchange.has_returned_) {
-    const bool stayed = co_await unless(exchange.until_client_leaves(limits_.half_close_time), call_handler(exchange));
+    const bool stayed =
+        co_await unless(exchange.until_client_disconnects(limits_.half_close_time), call_handler(exchange));
     if (!stayed) co_return false;
   }
   exchange.has_returned_ = true;

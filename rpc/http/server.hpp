@@ -34,7 +34,7 @@ class Server {
   using Wrapper = std::function<std::unique_ptr<Stream>(Fd)>;
 
   // A connection's authentication state and memory accounting.
-  struct Standing {
+  struct ConnectionAccount {
     void charge(std::size_t bytes) { caller.charge(layer_footprint + (own_footprint = bytes)); }
 
     Callers::Caller caller;
@@ -42,7 +42,7 @@ class Server {
     std::size_t own_footprint = 0;
   };
   // Serves a connection that has begun with HTTP/2's preface, which is how it begins after ALPN too.
-  using Http2 = Task<> (*)(Server&, Stream&, const Peer&, Standing&);
+  using Http2 = Task<> (*)(Server&, Stream&, const Peer&, ConnectionAccount&);
 
   Server(ServerLimits limits, Handler handler, Http2 http2 = nullptr);
   Server(const Server&) = delete;
@@ -64,8 +64,8 @@ class Server {
   std::size_t connections() const { return connections_.size(); }
 
   // For an upgrade of the agent. An unauthenticated connection that cannot be saved delays the upgrade only if
-  // `waits_for_anyone`, and is otherwise dropped.
-  Result<std::vector<SavedConnection>> save(bool waits_for_anyone) const;
+  // `waits_for_unauthenticated`, and is otherwise dropped.
+  Result<std::vector<SavedConnection>> save(bool waits_for_unauthenticated) const;
   void adopt(SavedConnection saved, Parkable::Table& table) { connections_.spawn(resume_one(std::move(saved), table)); }
   Task<> resume_one(SavedConnection saved, Parkable::Table& table);
 
@@ -84,8 +84,8 @@ class Server {
   Task<> accept_all(Fd socket, Wrapper wrap);
   Task<> run(std::unique_ptr<Stream> stream, Peer peer, bool is_on_spare = false,
              std::optional<SavedConnection> saved = {});
-  Task<> until_idle_is_unwanted(bool is_new);
-  Task<> converse(Connection& connection);
+  Task<> until_idle_should_close(bool is_new);
+  Task<> serve_requests(Connection& connection);
   Task<> resume(Connection& connection, SavedConnection saved);
   Task<> close(Connection& connection) const;
   Task<bool> answer(Connection& connection, Http1Exchange& exchange);

@@ -16,6 +16,12 @@ def test_only_calls_in_the_dialect_get_the_agents_url(bridge, mock_guest):
     assert bridge.anonymous.get(path).status == 401
 
 
+def test_logs_have_a_message_and_a_level(bridge, mock_guest):
+    sandbox = bridge.register(mock_guest)
+    [entry] = bridge.api.get(f"/api/v1/sandboxes/{sandbox.id}/logs").json()["logs"]
+    assert (entry["message"], entry["level"]) == ("sandbox created", "info")
+
+
 def test_pages_go_by_offset(bridge, mock_guest):
     newest_first = [bridge.register(mock_guest).id for _ in range(3)][::-1]
 

@@ -100,7 +100,7 @@ Task<> run_job(Job job, std::vector<Fd> descriptors, Certificates& certificates)
                   serve_connection(*bridge, certificates, std::move(job), std::move(descriptors[1])));
   bridge.reset();
   Stream tunnel(std::move(*copy));
-  co_await close_gently(tunnel, linger);
+  co_await lingering_close(tunnel, linger);
   release_memory_soon();
 }
 

@@ -15,7 +15,7 @@ namespace {
 struct Request {
   Owner owner() const { return {::fuse_req_ctx(raw)->uid, ::fuse_req_ctx(raw)->gid}; }
   // Whether this request is a resend, which a worker that died may have performed already.
-  bool is_in_doubt() const { return static_cast<std::uint32_t>(::fuse_req_ctx(raw)->pid) == request_in_doubt; }
+  bool is_in_doubt() const { return static_cast<std::uint32_t>(::fuse_req_ctx(raw)->pid) == maybe_executed_pid; }
   // Whether the operation succeeded, or is a resend that failed with the error that repeating it would give.
   template <class T>
   bool is_done(const Result<T>& outcome, int if_repeated) const {

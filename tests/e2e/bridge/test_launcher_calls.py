@@ -199,6 +199,12 @@ def test_pause_and_resume(bridge, mock_launcher, start_mock_guest):
     assert sandbox.client.get("/x").status == 200 and len(moved.requests) == 1
 
 
+def test_pause_takes_the_field_that_go_e2b_always_sends(bridge):
+    sandbox = bridge.create()
+    assert sandbox.post("pause", keepMemory=True).status == 204
+    assert sandbox.info()["state"] == "paused"
+
+
 def test_timeouts_kill_or_pause_and_traffic_may_resume(bridge, mock_launcher):
     killed = bridge.create(timeout=1)
     retained = bridge.create(timeout=1, autoPause=True, pausedRetentionSeconds=1)

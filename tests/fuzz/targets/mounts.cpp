@@ -94,7 +94,7 @@ void check_mount(std::string_view input) {
                                 .opcode = opcode >= 253 ? mount_hello + (opcode - 253) : opcode,
                                 .unique = 2,
                                 .nodeid = nodes[pick % nodes.size()],
-                                .pid = pick >= 128 ? request_in_doubt : 1};
+                                .pid = pick >= 128 ? maybe_executed_pid : 1};
     (*server)->handle(std::string(bytes_of(header)) + body);
     (*server)->tree()->report_changes();
   }
