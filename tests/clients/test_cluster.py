@@ -38,6 +38,6 @@ def test_e2b_sandbox_logs(e2b_cli, local_launcher, cluster, tmp_path):
     ) as cli:
         assert any("command ended" in line for line in cli.stdout)
         sandbox.kill()
-        assert "sandbox killed" in cli.stdout.read()
+        assert "sandbox is closed" in cli.stdout.read()
     printed = subprocess.check_output([*command, "--loggers", "process"], env=env, text=True)
     assert printed.count("command started") == 1 and "sandbox created" not in printed
