@@ -8,7 +8,7 @@ from tools import guest, install
 from tools.build import build
 from tools.shell import ROOT
 
-PARTS = ("mixed", "burst", "unauthenticated", "limits", "scaling", "guest")
+PARTS = ("mixed", "burst", "unauthenticated", "limits", "scaling", "guest", "sandbox")
 
 # A private network namespace holds the closed connections, and a tmpfs the millions of files.
 ISOLATE = """
@@ -31,7 +31,7 @@ def main(arguments: list[str]) -> int:
     install.apt("test")
     settings = {"ENVD_BIN_DIR": str(build(preset="release")), "ENVD_SOAK_SEED": options.seed}
     pytest = install.virtualenv("tests/requirements.txt") / "pytest"
-    if "guest" in parts:  # Download first: the namespace has no network.
+    if {"guest", "sandbox"} & set(parts):  # Download first: the namespace has no network.
         guest.kernel(), guest.root_disk()
     unshare = ["unshare", "--net", "--mount"] + ([] if os.geteuid() == 0 else ["--map-root-user"])
     command = [*unshare, "sh", "-ec", ISOLATE, "sh", str(pytest), "-q", "-k", options.only]

@@ -7,11 +7,13 @@ import sys
 import pytest
 
 from support import bridge as bridge_support
+from support import stock_initramfs
 from support.agent import ROOT
 from support.bridge import Bridge
 from support.connect import dial, wait_until
 from support.launcher import Launcher
 from support.processes import processes_in
+from tools import guest
 from tools.cache import CACHE, cached
 from tools.shell import output
 
@@ -114,6 +116,24 @@ def test_running_and_paused_sandboxes_are_adopted(release, request, kind):
         assert_pauses_and_resumes(launcher, running)
         assert note_in(create_with_note(new, "base")) == b"kept\n"  # The release's template.
         assert_kill_leaves_nothing(launcher, new)
+
+
+def test_a_template_from_the_released_builder_boots(release, qemu, tmp_path):
+    programs = tmp_path / "root/bin"
+    programs.mkdir(parents=True)
+    (programs / "busybox").write_bytes(stock_initramfs.busybox())
+    (programs / "busybox").chmod(0o755)
+    for name in ("sh", "cat"):
+        (programs / name).symlink_to("busybox")
+    flags = [f"--agent={release}/build/bin/envd", f"--kernel={guest.kernel()}", "--env=A=kept"]
+    flags += [f"--modules={guest.kernel_modules()}", "--transport=tcp"]
+    builder = release / "packaging/templates/envd-template"
+    output(sys.executable, builder, "build", programs.parent, tmp_path / "templates/own", *flags)
+
+    with start_bridge_of(qemu) as new:
+        sandbox = new.create("own")
+        assert sandbox.client.run(["sh", "-c", "echo $A"]).stdout == b"kept\n"
+        assert_kill_leaves_nothing(qemu, new)
 
 
 def test_a_snapshot_restores_and_its_source_forks(release, qemu):

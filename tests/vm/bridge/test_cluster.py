@@ -18,7 +18,7 @@ def test_a_snapshot_of_one_node_runs_on_another(vm_launcher, second_launcher, cl
     a = cluster.start("a", "--ready-timeout=5m", launcher=vm_launcher)
     b = cluster.start("b", "--ready-timeout=5m", launcher=second_launcher)
     a.api.timeout = b.api.timeout = 300
-    source = a.create("base-vsock")
+    source = a.create()
     with source.client.start(
         "echo disk > note; read line; echo $line $(cat note)", stdin=True
     ) as command:
