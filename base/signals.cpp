@@ -21,15 +21,19 @@ Fd open_signalfd(const std::vector<int>& numbers) {
   return fd;
 }
 
+Task<int> next_field(Pollable& source, std::uint32_t signalfd_siginfo::* field) {
+  signalfd_siginfo info{};
+  while (::read(source.fd(), &info, sizeof info) != sizeof info) co_await source.readable();
+  co_return static_cast<int>(info.*field);
+}
+
 }  // namespace
 
 Signals::Signals(const std::vector<int>& numbers) : source_(open_signalfd(numbers)) {}
 
-Task<int> Signals::next() {
-  signalfd_siginfo info{};
-  while (::read(source_.fd(), &info, sizeof info) != sizeof info) co_await source_.readable();
-  co_return static_cast<int>(info.ssi_signo);
-}
+Task<int> Signals::next() { return next_field(source_, &signalfd_siginfo::ssi_signo); }
+
+Task<pid_t> Signals::next_sender() { return next_field(source_, &signalfd_siginfo::ssi_pid); }
 
 std::optional<int> parse_signal(std::string_view text) {
   const std::string wanted = to_upper(trim(text));

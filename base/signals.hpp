@@ -15,6 +15,8 @@ class Signals {
   explicit Signals(const std::vector<int>& numbers);
   // Pending signals of the same number are merged into one.
   Task<int> next();
+  // The same, but gives the pid that sent it: for SIGCHLD, the child.
+  Task<pid_t> next_sender();
 
  private:
   Pollable source_;

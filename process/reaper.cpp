@@ -31,19 +31,36 @@ void Reaper::index_new_pids() {
   });
 }
 
+// One SIGCHLD may stand for many exits, which only a wait for any child finds. But that walks the kernel's list of all
+// children, so with many of them it is done less often, and meanwhile only the child that a signal names is reaped.
 Task<> Reaper::run() {
-  co_await next_turn();  // lets adopt() run first
+  constexpr pid_t any_child = -1;
+  constexpr std::size_t many_children = 200;
+  constexpr Duration delay_per_child = 5us;
+  co_await next_turn();  // after `adopt`
   while (true) {
-    reap_all();  // one SIGCHLD may stand for many
-    co_await child_changed_.next();
+    reap(any_child);
+    const pid_t named = co_await child_changed_.next_sender();
+    if (by_pid_.size() >= many_children) {
+      const Duration delay = delay_per_child * std::ssize(by_pid_);
+      co_await within(delay, reap_as_signalled(named));
+    }
     co_await share_loop();
   }
 }
 
-void Reaper::reap_all() {
+Task<> Reaper::reap_as_signalled(pid_t first) {
+  for (pid_t named = first;;) {
+    if (named > 0) reap(named);
+    co_await share_loop();
+    named = co_await child_changed_.next_sender();
+  }
+}
+
+void Reaper::reap(pid_t which) {
   constexpr std::size_t most_unclaimed = 256;
   Exit exit;
-  for (pid_t pid = 0; (pid = ::wait4(-1, &exit.status, WNOHANG, &exit.usage)) > 0;) {
+  for (pid_t pid = 0; (pid = ::wait4(which, &exit.status, WNOHANG, &exit.usage)) > 0;) {
     index_new_pids();
     if (!deliver(pid, exit) && !pending_.empty() && unclaimed_.size() < most_unclaimed) unclaimed_[pid] = exit;
   }

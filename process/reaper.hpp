@@ -42,7 +42,8 @@ class Reaper {
 
  private:
   Task<> run();
-  void reap_all();
+  Task<> reap_as_signalled(pid_t first);
+  void reap(pid_t which);
   void index_new_pids();
   bool deliver(pid_t pid, const Exit& exit);
 
