@@ -19,8 +19,9 @@ paths:
     post:
       summary: Set the token, variables and defaults, after every boot and resume
       description: >
-        Authorised by the current token in the body or the header. With no token yet, by the peer
-        (the host on vsock, or the agent's uid on the Unix socket) or by `--token-sha512`.
+        Authorised by the current token in the body or the header. With no token yet, by a token that
+        matches `--token-sha512` or, without that flag, by being the host on vsock. The agent's uid on
+        the Unix socket needs no token. docs/lifecycle.md has the other cases.
       security: [{}, accessToken: []]
       requestBody:
         content:
