@@ -14,7 +14,7 @@ paths:
       summary: Whether the agent is serving
       security: []
       responses:
-        "204": { description: It is }
+        "204": { description: The agent is serving }
   /init:
     post:
       summary: Set the token, variables and defaults, after every boot and resume
@@ -29,7 +29,7 @@ paths:
             schema: { $ref: "#/components/schemas/Init" }
       responses:
         "204":
-          description: Applied, or older than one that was
+          description: Applied. If `timestamp` is older than an earlier call's, only the token and entropy are.
           headers:
             X-Envd-Version: { required: true, schema: { type: string } }
         default: { $ref: "#/components/responses/Error" }
@@ -202,7 +202,7 @@ paths:
                 roots: { type: string, description: PEM for a guest that has no bundle }
       responses:
         "200":
-          description: Capturing. With `needsRoots`, no file has been changed; ask again with them.
+          description: Capturing. With `needsRoots`, no file has been changed; repeat the call with `roots`.
           content:
             application/json:
               schema:
@@ -212,14 +212,14 @@ paths:
         default: { $ref: "#/components/responses/Error" }
   /egress/announcements:
     post:
-      summary: Hear of each captured connection and query
+      summary: Stream an announcement of each captured connection and DNS query
       description: >
         Needs `Upgrade: envd-egress`. Both sides then send Connect frames, each with one
         `EgressMessage` of `rpc/egress.hpp`. A new stream ends the last one, and its tunnels.
       parameters:
         - name: keepTunnels
           in: query
-          description: They are known to be alive, as after a reload of the bridge
+          description: Keep the previous stream's tunnels open, as after a reload of the bridge
           schema: { type: boolean }
       responses:
         "101": { description: Connected }
@@ -235,7 +235,7 @@ paths:
 
   /mounts:
     post:
-      summary: Have these mounts of the host's and no others; 412 without --guest, 501 without FUSE
+      summary: Replace the set of mounts that the host serves; 412 without --guest, 501 without FUSE
       requestBody:
         content:
           application/json:
@@ -251,7 +251,7 @@ paths:
                       path: { type: string }
                       key: { type: string, description: A mount stays only while this is the same }
                       readOnly: { type: boolean }
-                timeoutMs: { type: integer, description: Of silence from the host until calls fail }
+                timeoutMs: { type: integer, description: How long the host may be silent before file calls fail }
       responses:
         "204": { description: Mounted. Calls there wait until the host attaches. }
         default: { $ref: "#/components/responses/Error" }
@@ -260,7 +260,7 @@ paths:
       summary: Serve a mount on this socket
       description: >
         Needs `Upgrade: envd-mount`. The stream then carries FUSE, as `rpc/mounts.hpp` describes.
-        It takes the place of the mount's last one.
+        It replaces the mount's previous stream.
       parameters:
         - { name: key, in: query, required: true, schema: { type: string } }
       responses:
@@ -269,15 +269,15 @@ paths:
 
   /journal:
     post:
-      summary: Give the oldest starts and ends of commands that no caller has confirmed
+      summary: Return the oldest unconfirmed records of commands' starts and ends
       description: >
         The bridge makes a sandbox's log of these. The agent keeps the last 1,024, and forgets them when its token is
         replaced. No argument, variable, input or output is in them.
       parameters:
-        - { name: receipt, in: query, description: "Of an earlier answer, whose entries are then forgotten", schema: { type: string } }
+        - { name: receipt, in: query, description: "The receipt of an earlier answer, whose entries are then deleted", schema: { type: string } }
       responses:
         "200":
-          description: At most 64 KiB of them
+          description: At most 64 KiB of entries
           content:
             application/json:
               schema:
@@ -298,14 +298,14 @@ paths:
                         signal: { type: integer }
                         timedOut: { type: boolean }
                         oomKilled: { type: boolean }
-                  dropped: { type: integer, description: Entries before these that there was no room for }
+                  dropped: { type: integer, description: How many earlier entries were dropped for lack of room }
                   receipt: { type: string }
                   busy: { type: boolean, description: A command is running }
         default: { $ref: "#/components/responses/Error" }
 
   /connections/park:
     post:
-      summary: Stop the connections that X-Envd-Connection has named, and read what is in flight on them
+      summary: Suspend connections, named by their X-Envd-Connection header, and drain the bytes in flight
       requestBody:
         content:
           application/json:
@@ -319,7 +319,7 @@ paths:
         default: { $ref: "#/components/responses/Error" }
   /connections/attach:
     post:
-      summary: "With `Upgrade: envd-connection`, go on with a parked connection on this socket"
+      summary: "With `Upgrade: envd-connection`, resume a parked connection on this socket"
       parameters:
         - { name: id, in: query, required: true, schema: { type: string } }
       responses:
@@ -335,7 +335,7 @@ paths:
         - { name: maxWaitMs, in: query, schema: { type: integer } }
       responses:
         "200":
-          description: With `maxWaitMs`, how far it got
+          description: With `maxWaitMs`, counts of the cgroups by outcome
           content:
             application/json:
               schema:
@@ -345,7 +345,7 @@ paths:
                   mode: { type: string }
                   truncated: { type: boolean }
                 additionalProperties: { type: integer }
-        "204": { description: "Without it, begun" }
+        "204": { description: "Without `maxWaitMs`, the freeze has begun" }
         default: { $ref: "#/components/responses/Error" }
   /unfreeze:
     post:
@@ -383,11 +383,11 @@ paths:
 
   /upgrade/binary:
     post:
-      summary: Replace the running agent with the binary in the body. It needs the token, whoever asks.
+      summary: Replace the running agent with the binary in the body. Every caller needs the token.
       parameters:
         - name: wait
           in: query
-          description: For calls that cannot be carried over to end
+          description: How long to wait for calls that cannot be handed over to finish
           schema: { type: string, default: 30s }
       requestBody:
         content:
@@ -407,7 +407,7 @@ paths:
 
   /execute:
     post:
-      summary: Run code in a context. Leaving interrupts it.
+      summary: Run code in a context. Disconnecting interrupts it.
       requestBody:
         content:
           application/json:
@@ -483,7 +483,7 @@ paths:
 
   /run:
     post:
-      summary: Run a command to its end. Leaving kills it.
+      summary: Run a command to its end. Disconnecting kills it.
       description: Basic authentication names the user, as for RPCs.
       tags: [SeaCloud]
       requestBody:
