@@ -1,4 +1,5 @@
 // A sandbox's log, in both of E2B's forms.
+#include <algorithm>
 #include <limits>
 
 #include "base/text.hpp"

@@ -1,5 +1,7 @@
 #include "bridge/api/merging.hpp"
 
+#include <algorithm>
+
 namespace envd::bridge {
 namespace {
 

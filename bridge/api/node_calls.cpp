@@ -1,5 +1,7 @@
 #include "bridge/api/node_calls.hpp"
 
+#include <algorithm>
+
 #include "base/blocking.hpp"
 #include "base/log.hpp"
 #include "base/text.hpp"

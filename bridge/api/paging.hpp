@@ -41,7 +41,7 @@ template <class Pointer, class Filter, class View>
 Reply page_of(const std::map<Place, Pointer>& items, const Paging& paging, Filter passes, View view) {
   Reply reply(200);
   JsonWriter json(reply.body);
-  const auto write_from = [&](auto next, auto end) {
+  const auto write_from = [&](auto next, const auto& end) {
     const Place* last = nullptr;
     for (std::size_t matches = 0; next != end; ++next) {
       if (!passes(*next->second) || matches++ < paging.skipped) continue;

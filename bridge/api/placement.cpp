@@ -2,7 +2,9 @@
 
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <random>
+#include <set>
 
 #include "base/blocking.hpp"
 #include "base/secret.hpp"

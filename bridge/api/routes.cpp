@@ -1,5 +1,7 @@
 #include "bridge/api/routes.hpp"
 
+#include <algorithm>
+
 #include "base/text.hpp"
 #include "base/utf8.hpp"
 #include "bridge/api/dialects/seacloud.hpp"

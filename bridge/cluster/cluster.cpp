@@ -142,7 +142,8 @@ Task<> Cluster::poll_peers() {
     co_await sleep_for(between_readings);
     const Result<> listed = co_await read_peers();
     const Result<> refreshed = co_await records_.refresh();
-    const std::string error = !listed ? listed.error().message : !refreshed ? refreshed.error().message : "";
+    const Result<>& outcome = listed ? refreshed : listed;
+    const std::string error = outcome ? "" : outcome.error().message;
     if (std::exchange(last_error, error) != error && !error.empty())
       log::warn("cannot learn of the other nodes", {{"error", error}});
   }

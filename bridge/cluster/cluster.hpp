@@ -6,6 +6,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 
 #include "bridge/cluster/node.hpp"
 #include "bridge/shared/shared_records.hpp"

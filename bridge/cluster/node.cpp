@@ -1,5 +1,7 @@
 #include "bridge/cluster/node.hpp"
 
+#include <algorithm>
+
 #include "base/counted.hpp"
 #include "base/log.hpp"
 #include "bridge/metrics/metrics.hpp"

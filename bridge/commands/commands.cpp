@@ -13,8 +13,8 @@ Result<std::optional<std::vector<std::string>>> parse_command(Flags& flags, Argu
                                                               Flags::Operands where) {
   TRY_LET(operands, flags.parse(arguments, where));
   if (flags.wants_help()) {
-    print(fmt::format("Usage: envd-bridge {}\n\n{}\nEach flag is also a variable: --api-key-file is {}API_KEY_FILE.\n",
-                      usage, flags.help(), environment_prefix));
+    print(fmt::format("Usage: envd-bridge {}\n\n{}\nEach flag is also a variable: --SOME-FLAG is {}SOME_FLAG.\n", usage,
+                      flags.help(), environment_prefix));
     return std::nullopt;
   }
   TRY(flags.parse_environment(environment_prefix));

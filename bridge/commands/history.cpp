@@ -1,4 +1,5 @@
 // The logs, events and refusals commands.
+#include <algorithm>
 #include <thread>
 
 #include "base/text.hpp"

@@ -1,4 +1,5 @@
 // The nodes, drain and routes commands.
+#include <algorithm>
 #include <thread>
 
 #include "base/text.hpp"

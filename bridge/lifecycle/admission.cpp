@@ -13,7 +13,7 @@ constexpr int too_many_requests = 429;
 // A launch that takes longer is presumably blocked, and stops counting against --max-launches.
 constexpr Duration slow_launch = 30s;
 
-Error refusal(std::string_view limit, Error error) {
+Error refusal(std::string_view limit, const Error& error) {
   ++metrics().admission_refusals[limit];
   return error.with_status(too_many_requests);
 }

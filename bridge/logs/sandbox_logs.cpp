@@ -2,6 +2,8 @@
 
 #include <sys/stat.h>
 
+#include <algorithm>
+
 #include "base/blocking.hpp"
 #include "base/log.hpp"
 #include "base/text.hpp"
@@ -160,10 +162,12 @@ Task<Result<std::vector<SandboxLogEntry>>> SandboxLogs::read(std::string sandbox
     const std::string text = fmt::format("{}\n{}", written ? *written : "", unwritten);
     std::vector<SandboxLogEntry> entries;
     for (const std::string_view line : lines(text)) {
-      if (!decode_json(line, entries.emplace_back())) entries.pop_back();
+      SandboxLogEntry entry;
+      if (!decode_json(line, entry)) continue;
+      // Commands are fetched from the guest some time after they ran, so a few entries belong earlier.
+      const auto place = std::ranges::upper_bound(entries, entry.time, {}, &SandboxLogEntry::time);
+      entries.insert(place, std::move(entry));
     }
-    // Commands are fetched from the guest some time after they ran.
-    std::ranges::stable_sort(entries, {}, &SandboxLogEntry::time);
     return entries;
   };
   co_return co_await blocking(job);

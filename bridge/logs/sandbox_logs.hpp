@@ -3,6 +3,7 @@
 
 #include <list>
 #include <map>
+#include <set>
 
 #include "base/task_group.hpp"
 #include "bridge/guest/endpoint.hpp"

@@ -46,7 +46,7 @@ Task<Outcome> on_shared_directory(std::string path, TimePoint deadline, Job job)
 
 }  // namespace
 
-Task<Result<std::string>> read_shared_file(std::string path, TimePoint deadline) {
+Task<Result<std::string>> read_shared_file(const std::string& path, TimePoint deadline) {
   return on_shared_directory(path, deadline, [path] { return read_file(path); });
 }
 

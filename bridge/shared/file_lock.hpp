@@ -41,7 +41,7 @@ class FileLock {
 };
 
 // Reads a small file without locking it.
-Task<Result<std::string>> read_shared_file(std::string path, TimePoint deadline);
+Task<Result<std::string>> read_shared_file(const std::string& path, TimePoint deadline);
 
 // The error for a call on `path` that timed out.
 Error shared_directory_stalled(std::string_view path);

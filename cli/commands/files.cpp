@@ -124,7 +124,7 @@ extern constexpr CommandInfo mv_command{
     .operands = "SOURCE... DESTINATION",
     .least = 2,
     .most = CommandInfo::any,
-    .summary = "Rename or move within one filesystem of the guest",
+    .summary = "Rename or move a file or folder of the guest",
     .details = "If DESTINATION is a directory, or ends in '/', the sources go inside it. Missing parents are made.\n",
     .examples =
         "envd mv draft.txt final.txt\n"

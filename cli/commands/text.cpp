@@ -105,6 +105,10 @@ class Grep final : public TextCommand {
       msg::GrepResponse page;
       const auto found = co_await invocation.remote.call("/filesystem.Filesystem/Grep", request_, page);
       if (!found && found.error().code == Code::failed_precondition) invocation.advice = "Name a text file.";
+      if (!found && found.error().code == Code::invalid_argument) {  // a script must not take it for "no match"
+        invocation.report(found.error());
+        co_return exit_usage;
+      }
       CO_TRY(found);
       std::string text;
       for (const std::string& line : grep_lines(request_, page, true))

@@ -76,7 +76,7 @@ Result<> import_snapshot(const std::string& local, const std::string& shared) {
 Result<> remove_shared_snapshot(const std::string& local, const std::string& shared) {
   const std::string hidden = hidden_in(shared, base_name(local));
   TRY(remove_tree(hidden));
-  const Result<> moved = move_path(path_in(shared, base_name(local)), hidden);
+  Result<> moved = move_path(path_in(shared, base_name(local)), hidden);
   if (!moved && moved.error().os_error != ENOENT) return moved;
   return remove_tree(hidden);
 }

@@ -63,7 +63,8 @@ void write_message(JsonWriter& json, MessageRef message, const Style& style) {
     const bool repeated = field.type->shape == FieldType::Shape::repeated;
     const std::size_t count = detail::values_to_write(fields, field, style);
     if (count == 0 && field.presence == Field::Presence::nullable) json.key(field.name).raw("null");
-    if (count == 0 && !(repeated && style.plain && field.presence != Field::Presence::sparse)) continue;
+    const bool shows_empty_list = repeated && style.plain && field.presence != Field::Presence::sparse;
+    if (count == 0 && !shows_empty_list) continue;
     write_key(json, field.name, style);
     if (field.presence == Field::Presence::raw) {
       json.raw(*static_cast<std::string*>(field.member));

@@ -249,6 +249,7 @@ def test_the_commands(cli, tmp_path):
     assert "--all" in cli.fails("edit", path, "one", "two")
     assert b"2 occurrences" in cli.run("edit", "--all", path, "one", "two").stderr
     assert cli("grep", "two", tmp_path) == f"{tmp_path}/a\\x1b.txt:1:two two\n"
+    cli.fails("grep", "(", tmp_path, code=2)
     for command in ("grep", "glob"):
         nothing = cli.run(command, "one", tmp_path)
         assert (nothing.returncode, nothing.stdout, nothing.stderr) == (1, b"", b"")

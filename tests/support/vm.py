@@ -20,7 +20,9 @@ from support.connect import Client, dial, read_response, wait_until
 from support.launcher import Launcher
 from tools import guest
 
-GUEST_TIMEOUT = 300  # Seconds: enough for an emulated systemd on a busy machine. Most boots take a few.
+GUEST_TIMEOUT = (
+    300  # Seconds: enough for an emulated systemd on a busy machine. Most boots take a few.
+)
 
 
 def sha512(token):

@@ -55,7 +55,9 @@ def call_bridge(vm, path, body=None):
     """The answer of the guest's own bridge, once that is up."""
     key = vm.sh("cat /etc/envd/bridge-api-key").strip()
     wget = ["busybox", "wget", "-qO-", f"--header=X-API-Key: {key}"]
-    wait_until(lambda: vm.client.run([*wget, "127.0.0.1:8080/health"]).exit_code == 0, GUEST_TIMEOUT)
+    wait_until(
+        lambda: vm.client.run([*wget, "127.0.0.1:8080/health"]).exit_code == 0, GUEST_TIMEOUT
+    )
     post = [f"--post-data={json.dumps(body)}", "--header=Content-Type: application/json"]
     return json.loads(vm.sh([*wget, *(post if body else []), f"127.0.0.1:8080{path}"]))
 

@@ -1,5 +1,6 @@
 """What a command starts with, and how it is seen to end."""
 
+import contextlib
 import os
 import shutil
 import signal
@@ -12,6 +13,7 @@ import pytest
 from support.agent import ENVD
 from support.connect import RpcError, wait_until
 from support.namespaces import needs_root, private_users
+from support.processes import state_of
 
 
 def environment(client, **fields):
@@ -199,6 +201,19 @@ def test_thousands_of_short_commands_each_give_start_output_end(agent):
         outcomes = list(pool.map(kinds, range(2000)))
     assert outcomes == [(["start", "data", "end"], b"x", 0)] * 2000
     wait_until(lambda: agent.fd_count() <= before and not agent.children())
+
+
+def test_exits_that_share_one_sigchld_are_seen_among_many_children(agent):
+    with contextlib.ExitStack() as streams:
+        commands = [streams.enter_context(agent.client.start(["sleep", "600"])) for _ in range(300)]
+        for batch in (commands[:1], commands[1:50], commands[50:]):
+            os.kill(agent.pid, signal.SIGSTOP)  # so that the signals merge
+            for command in batch:
+                os.kill(command.pid, signal.SIGKILL)
+            wait_until(lambda batch=batch: not any(state_of(command.pid) for command in batch))
+            os.kill(agent.pid, signal.SIGCONT)
+            assert [command.wait().exit_code for command in batch] == [-1] * len(batch)
+    assert not agent.children()
 
 
 def test_as_pid_1_it_reaps_orphans_and_keeps_every_exit(start_agent):

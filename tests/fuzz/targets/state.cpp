@@ -32,7 +32,7 @@ void check_sandbox_file(std::string_view text) {
   check_deadline(record);
   const auto woken = bridge::decide(record, bridge::request::Wake(), Timestamp::now());
   if (!woken || !woken->act) return;
-  const auto resumed = bridge::advance(woken->record, bridge::GuestStatus(), Timestamp::now());
+  const auto resumed = bridge::advance(woken->record, GuestStatus(), Timestamp::now());
   check_deadline(bridge::advance(resumed.record, bridge::outcome::Initialized(), Timestamp::now()).record);
 }
 

@@ -170,7 +170,9 @@ def test_open_files_outlive_a_pause_a_snapshot_and_a_restart(start, project):
 
     def goes_on():
         size = log.stat().st_size if log.exists() else 0
-        wait_until(lambda: log.exists() and log.stat().st_size > size + 20, GUEST_TIMEOUT, "the writer")
+        wait_until(
+            lambda: log.exists() and log.stat().st_size > size + 20, GUEST_TIMEOUT, "the writer"
+        )
 
     goes_on()
     assert sandbox.post("pause").status == 204
