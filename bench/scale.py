@@ -6,6 +6,7 @@ A shell script stands for the launcher, and a server that answers 204 for every 
 import asyncio
 import http.client
 import json
+import statistics
 import tempfile
 import threading
 import time
@@ -81,9 +82,12 @@ def _measure(programs: Path, top: Path, count: int) -> dict[str, float]:
             body = {"templateID": "base", "timeout": 3600, "metadata": labels}
             api.call("POST", "/sandboxes", body, key=f"{number:036}")
         figures["Create them all (ms)"] = _millis_since(began)
-        began = time.perf_counter()
-        assert api.count_listed() == count
-        figures["List them, 100 a page (ms)"] = _millis_since(began)
+        listings = []
+        for _ in range(15):  # One takes a few milliseconds, which is within the noise.
+            began = time.perf_counter()
+            assert api.count_listed() == count
+            listings.append(_millis_since(began))
+        figures["List them, 100 a page (ms)"] = statistics.median(listings)
         time.sleep(ROUND_OF_PROBES)
         figures["Peak RSS (MiB)"] = mib(bridge.pid, "VmHWM")
 

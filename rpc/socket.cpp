@@ -67,9 +67,9 @@ Address to_address(const Endpoint& endpoint) {
 }
 
 // BBR paces its packets with a timer, even on loopback, where no link can be congested. Reno is in every kernel.
-void avoid_pacing_on_loopback(int socket, const Address& peer) {
+void avoid_pacing_on_loopback(int socket, const Address& address) {
   constexpr std::string_view reno = "reno";
-  if (peer.kind == Address::Kind::tcp && is_loopback_ip(peer.host))
+  if (address.kind == Address::Kind::tcp && is_loopback_ip(address.host))
     ::setsockopt(socket, IPPROTO_TCP, TCP_CONGESTION, reno.data(), reno.size());
 }
 
@@ -80,6 +80,7 @@ Result<Fd> open_socket(const Endpoint& endpoint) {
   if (endpoint.any.sa_family == AF_INET || endpoint.any.sa_family == AF_INET6) {
     const int on = 1;
     ::setsockopt(socket.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+    avoid_pacing_on_loopback(socket.get(), to_address(endpoint));
   }
   return socket;
 }
@@ -95,7 +96,6 @@ void remove_if_abandoned(const Endpoint& endpoint) {
 
 Task<Result<std::unique_ptr<Stream>>> connect_to(Endpoint endpoint) {
   CO_TRY_LET(socket, open_socket(endpoint));
-  avoid_pacing_on_loopback(socket.get(), to_address(endpoint));
   auto stream = std::make_unique<Stream>(std::move(socket));
   // Calling connect again reports the outcome of a connection in progress.
   while (::connect(stream->fd(), &endpoint.any, endpoint.size()) < 0 && errno != EISCONN) {
@@ -159,6 +159,7 @@ Result<Accepted> accept_from(int listener) {
   Fd socket(::accept4(listener, &endpoint.any, &size, SOCK_CLOEXEC | SOCK_NONBLOCK));
   if (!socket) return os_error(errno, "accept");
   Peer peer{.address = to_address(endpoint)};
+  // For a listener on every address. It helps less here, since BBR has already turned the socket's pacing on.
   avoid_pacing_on_loopback(socket.get(), peer.address);
   ucred credentials{};
   size = sizeof credentials;
