@@ -10,14 +10,16 @@ import statistics
 import tempfile
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
+from bench.measures import stopwatch
 from bench.servers import Bridge, mib, running_bridge
 
 COUNTS = (1000, 10_000)
+TURNS = 100
 # Each launched guest is probed every 30 s.
 ROUND_OF_PROBES = 35
 
@@ -64,50 +66,79 @@ class _Api(http.client.HTTPConnection):
         return count
 
 
-def _millis_since(start: float) -> float:
-    return (time.perf_counter() - start) * 1000
+def _millis(action: Callable[[], object]) -> float:
+    return stopwatch(action).value
 
 
-def _measure(programs: Path, top: Path, count: int) -> dict[str, float]:
-    launcher = top / "launcher"
-    answer = json.dumps({"address": f"unix://{top}/guest", "memoryMB": 512})
-    launcher.write_text(f"#!/bin/sh\necho '{answer}'\n")
-    launcher.chmod(0o755)
-    flags = [f"--launcher={launcher}", f"--state-dir={top}/state", f"--max-sandboxes={count}"]
-    figures = {}
-    with running_bridge(programs, *flags) as bridge, closing(_Api(bridge)) as api:
-        began = time.perf_counter()
-        for number in range(count):
-            labels = {"user": f"user-{number}", "task": "0123456789abcdef" * 2}
+class _Side:
+    """One bridge, which is to hold `count` sandboxes."""
+
+    def __init__(self, programs: Path, top: Path, count: int) -> None:
+        self.count, self._programs, self._made = count, programs, 0
+        self._flags = [f"--launcher={top}/launcher", f"--state-dir={top}/state-{count}"]
+        self._flags.append(f"--max-sandboxes={count}")
+        self._running = ExitStack()
+
+    def start(self) -> None:
+        self.bridge = self._running.enter_context(running_bridge(self._programs, *self._flags))
+        self._api = self._running.enter_context(closing(_Api(self.bridge)))
+
+    def close(self) -> None:
+        self._running.close()
+
+    def create_a_share(self) -> None:
+        for _ in range(self.count // TURNS):
+            self._made += 1
+            labels = {"user": f"user-{self._made}", "task": "0123456789abcdef" * 2}
             body = {"templateID": "base", "timeout": 3600, "metadata": labels}
-            api.call("POST", "/sandboxes", body, key=f"{number:036}")
-        figures["Create them all (ms)"] = _millis_since(began)
-        listings = []
-        for _ in range(15):  # One takes a few milliseconds, which is within the noise.
-            began = time.perf_counter()
-            assert api.count_listed() == count
-            listings.append(_millis_since(began))
-        figures["List them, 100 a page (ms)"] = statistics.median(listings)
-        time.sleep(ROUND_OF_PROBES)
-        figures["Peak RSS (MiB)"] = mib(bridge.pid, "VmHWM")
+            self._api.call("POST", "/sandboxes", body, key=f"{self._made:036}")
 
-    began = time.perf_counter()
-    with running_bridge(programs, *flags) as bridge, closing(_Api(bridge)) as api:
-        figures["Restart, until it answers (ms)"] = _millis_since(began)
-        assert api.count_listed() == count
+    def list_all(self) -> None:
+        assert self._api.count_listed() == self.count
+
+
+def _figures(sides: list[_Side]) -> dict[str, list[float]]:
+    """The sides take turns, since the machine's speed drifts by more than is being measured."""
+
+    def in_turn(action: Callable[[_Side], float], times: int) -> list[tuple[float, ...]]:
+        return list(zip(*([action(side) for side in sides] for _ in range(times)), strict=True))
+
+    def restart(side: _Side) -> float:
+        side.close()
+        return _millis(side.start)
+
+    def peak_rss() -> list[float]:
+        for side in sides:
+            side.list_all()
         time.sleep(ROUND_OF_PROBES)
-        return figures | {"Peak RSS after the restart (MiB)": mib(bridge.pid, "VmHWM")}
+        return [mib(side.bridge.pid, "VmHWM") for side in sides]
+
+    creates = in_turn(lambda side: _millis(side.create_a_share), TURNS)
+    lists = in_turn(lambda side: _millis(side.list_all), 25)
+    figures = {
+        "Create them all (ms)": [sum(each) for each in creates],
+        "List them, 100 a page (ms)": [statistics.median(each) for each in lists],
+        "Peak RSS (MiB)": peak_rss(),
+    }
+    figures["Restart, until it answers (ms)"] = [statistics.median(x) for x in in_turn(restart, 5)]
+    return figures | {"Peak RSS after the restart (MiB)": peak_rss()}
 
 
 def measure(programs: Path) -> str:
     """A table in Markdown."""
-    columns = []
-    for count in COUNTS:
-        with tempfile.TemporaryDirectory(dir="/dev/shm") as top, _guest(Path(top) / "guest"):
-            columns.append(_measure(programs, Path(top), count))
-    few, many = columns
+    with ExitStack() as stack:
+        top = Path(stack.enter_context(tempfile.TemporaryDirectory(dir="/dev/shm")))
+        stack.enter_context(_guest(top / "guest"))
+        answer = json.dumps({"address": f"unix://{top}/guest", "memoryMB": 512})
+        (top / "launcher").write_text(f"#!/bin/sh\necho '{answer}'\n")
+        (top / "launcher").chmod(0o755)
+        sides = [stack.enter_context(closing(_Side(programs, top, count))) for count in COUNTS]
+        for side in sides:
+            side.start()
+        figures = _figures(sides)
     lines = [f"| Measure | {COUNTS[0]:,} | {COUNTS[1]:,} | Growth |", "| --- | --- | --- | --- |"]
-    for name in few:
-        growth = f"{many[name] / few[name]:.1f}\N{MULTIPLICATION SIGN}"
-        lines.append(f"| {name} | {few[name]:,.1f} | {many[name]:,.1f} | {growth} |")
+    for name, (few, many) in figures.items():
+        lines.append(
+            f"| {name} | {few:,.1f} | {many:,.1f} | {many / few:.1f}\N{MULTIPLICATION SIGN} |"
+        )
     return "\n".join(lines)
