@@ -35,13 +35,14 @@ class Balancer(Bridge):
             return statuses(self)
         return {}
 
-    def create_on(self, name):
-        for _ in range(30):
-            sandbox = self.create(timeout=3600)
-            if sandbox.info()["nodeID"] == name:
-                return sandbox
+    def create_one_on_each_node(self):
+        # With no other call between them, round robin takes the creates to every node in turn.
+        made = [self.create(timeout=3600) for _ in range(3 * len(NAMES))]
+        kept = {sandbox.info()["nodeID"]: sandbox for sandbox in made}
+        assert set(kept) == set(NAMES)
+        for sandbox in set(made) - set(kept.values()):
             sandbox.kill()
-        raise AssertionError(f"no create reached {name}")
+        return kept
 
 
 class Jobs:
@@ -123,7 +124,7 @@ def seconds_until(condition):
 
 def test_the_sdks_work_while_one_node_is_drained_and_another_dies(site, capsys):
     balancer, nomad = site.balancer, site.nomad
-    kept = {name: balancer.create_on(name) for name in NAMES}
+    kept = balancer.create_one_on_each_node()
     site.put_keys(team_keys("acme"))
     acme = balancer.as_team("acme")
     wait_until(lambda: all(acme.api.get("/sandboxes").status == 200 for _ in range(6)), timeout=60)
