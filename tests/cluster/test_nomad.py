@@ -36,12 +36,17 @@ class Balancer(Bridge):
         return {}
 
     def create_one_on_each_node(self):
-        # With no other call between them, round robin takes the creates to every node in turn.
-        made = [self.create(timeout=3600) for _ in range(3 * len(NAMES))]
-        kept = {sandbox.info()["nodeID"]: sandbox for sandbox in made}
-        assert set(kept) == set(NAMES)
-        for sandbox in set(made) - set(kept.values()):
-            sandbox.kill()
+        """Waits until the balancer sends creates to all: Nomad reloads it after a random delay."""
+        kept = {}
+
+        def reaches_all():
+            # With no other call between them, round robin takes these to each node in turn.
+            for sandbox in [self.create(timeout=3600) for _ in NAMES]:
+                if kept.setdefault(sandbox.info()["nodeID"], sandbox) is not sandbox:
+                    sandbox.kill()
+            return set(kept) == set(NAMES)
+
+        wait_until(reaches_all, timeout=40)
         return kept
 
 
