@@ -93,6 +93,19 @@ Result<> remove_file(const std::string& directory, const std::string& path) {
   return {};
 }
 
+Result<> make_directories(const std::string& path, mode_t mode) {
+  for (std::size_t end = 0; end != std::string::npos;) {
+    end = path.find('/', end + 1);
+    const std::string part = path.substr(0, end);
+    // On a frozen filesystem, mkdir waits for the thaw even if the directory exists.
+    if (::access(part.c_str(), F_OK) == 0) continue;
+    const bool is_last = path.find_first_not_of('/', end) == std::string::npos;
+    if (::mkdir(part.c_str(), is_last ? mode : 0755) < 0 && errno != EEXIST)
+      return os_error(errno, "create '{}'", part);
+  }
+  return {};
+}
+
 int for_each_name(int directory, const std::function<void(std::string_view, unsigned char)>& visit) {
   alignas(dirent64) std::array<char, 32768> records;
   while (const ssize_t size = ::getdents64(directory, records.data(), records.size())) {

@@ -61,6 +61,9 @@ Result<> write_control(const std::string& path, std::string_view data, int direc
 Result<> replace_file(const std::string& path, std::string_view data, mode_t mode);
 // Unlinks `path`, if it exists, and fsyncs its parent, `directory`.
 Result<> remove_file(const std::string& directory, const std::string& path);
+// Succeeds if it exists. Parents that are missing are made too, with mode 0755.
+Result<> make_directories(const std::string& path, mode_t mode = 0755);
+inline Result<> make_private_directory(const std::string& path) { return make_directories(path, 0700); }
 // Returns an errno. Like list_names, it skips "." and "..", and does not sort. `type` is a d_type.
 int for_each_name(int directory, const std::function<void(std::string_view name, unsigned char type)>& visit);
 Result<std::vector<std::string>> list_names(const std::string& path, int directory = AT_FDCWD);

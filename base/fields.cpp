@@ -17,4 +17,9 @@ Fields& Fields::oneof() {
   return *this;
 }
 
+void Fields::validate(JsonObject& source) const {
+  for (const Validator& validator : std::span(validators_).first(validator_count_))
+    validator.run(validator.message, source);
+}
+
 }  // namespace envd

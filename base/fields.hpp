@@ -30,6 +30,7 @@ namespace envd {
 
 using StringMap = std::map<std::string, std::string>;
 class Fields;
+class JsonObject;
 
 template <class T>
 concept Message = requires(T message, Fields& fields) { message.describe(fields); };
@@ -72,6 +73,8 @@ struct FieldType {
   void (*reset)(void* member);                    // optional fields
   void (*describe)(void* value, Fields& fields);  // messages
   EnumType (*names)();                            // enums
+  // For an optional list, where JSON tells an empty one from none. With `make`, it is set first.
+  bool (*is_list_set)(void* member, bool make);
 };
 
 struct Field {
@@ -126,6 +129,24 @@ struct Holder<std::vector<T>> {
 };
 
 template <class T>
+struct Holder<std::optional<std::vector<T>>> {
+  using Value = T;
+  using List = std::optional<std::vector<T>>;
+  static constexpr auto shape = FieldType::Shape::repeated;
+  static List& self(void* member) { return *static_cast<List*>(member); }
+  static bool is_set(void* member, bool make) {
+    if (make && !self(member)) self(member).emplace();
+    return self(member).has_value();
+  }
+  static std::size_t count(void* member) { return self(member) ? self(member)->size() : 0; }
+  static void* at(void* member, std::size_t index) { return &(*self(member))[index]; }
+  static void* place(void* member) {
+    is_set(member, true);
+    return &self(member)->emplace_back();
+  }
+};
+
+template <class T>
 consteval FieldType::Kind kind_of() {
   using enum FieldType::Kind;
   if (std::is_same_v<T, bool>) return boolean;
@@ -150,6 +171,7 @@ inline constexpr FieldType field_type = [] {
   using Value = typename Holder<T>::Value;
   FieldType type{kind, Holder<T>::shape, Holder<T>::count, Holder<T>::at, Holder<T>::place};
   if constexpr (Holder<T>::shape == FieldType::Shape::optional) type.reset = Holder<T>::reset;
+  if constexpr (requires { Holder<T>::is_set; }) type.is_list_set = Holder<T>::is_set;
   if constexpr (kind == FieldType::Kind::message) type.describe = describe_erased<Value>;
   if constexpr (kind == FieldType::Kind::enumeration) {
     static_assert(sizeof(Value) == sizeof(std::int32_t));
@@ -216,6 +238,13 @@ class Fields {
     is_closed_ = true;
     return *this;
   }
+  // Has JsonObject::read call `message.validate(source)` once the fields are read. That may reject or normalize them.
+  template <class T>
+  Fields& validated(T& message) {
+    const auto run = [](void* erased, JsonObject& source) { static_cast<T*>(erased)->validate(source); };
+    validators_.at(validator_count_++) = {&message, run};
+    return *this;
+  }
   // Lets a Style tell this message from others.
   Fields& named(std::string_view message_name) {
     message_name_ = message_name;
@@ -224,15 +253,23 @@ class Fields {
 
   std::string_view message_name() const { return message_name_; }
   bool is_closed() const { return is_closed_; }
+  void validate(JsonObject& source) const;
   const Field* begin() const { return fields_.data(); }
   const Field* end() const { return fields_.data() + size_; }
 
  private:
+  struct Validator {
+    void* message;
+    void (*run)(void* message, JsonObject& source);
+  };
+
   Fields& push(std::uint32_t number, std::string_view name, void* member, const FieldType& type);
   Fields& mark(Field::Presence presence);
 
   std::array<Field, 48> fields_;
   std::size_t size_ = 0;
+  std::array<Validator, 6> validators_;  // one for each message that is included inline
+  std::size_t validator_count_ = 0;
   std::string_view message_name_;
   bool is_closed_ = false;
 };
@@ -245,9 +282,10 @@ class MessageRef {
       : object_(const_cast<T*>(&message)), describe_(detail::describe_erased<T>) {}
   MessageRef(void* value, const FieldType& type) : object_(value), describe_(type.describe) {}
 
+  void add_to(Fields& fields) const { describe_(object_, fields); }
   Fields fields() const {
     Fields found;
-    describe_(object_, found);
+    add_to(found);
     return found;
   }
 
@@ -262,6 +300,17 @@ template <class Enum>
 std::string_view name_of(Enum value) {
   return describe(value).values[static_cast<std::size_t>(value)].name;
 }
+
+// One JSON object with the fields of two messages.
+struct Merged {
+  MessageRef first;
+  MessageRef second;
+
+  void describe(Fields& f) const {
+    first.add_to(f);
+    second.add_to(f);
+  }
+};
 
 struct Empty {
   void describe(Fields&) {}

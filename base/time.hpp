@@ -24,6 +24,7 @@ struct Timestamp {
   std::int32_t nanos = 0;
 
   static Timestamp now();
+  std::int64_t unix_millis() const { return seconds * 1000 + nanos / 1'000'000; }
   auto operator<=>(const Timestamp&) const = default;
 };
 

@@ -25,17 +25,6 @@ Result<> write_whole(const std::string& path, int flags, std::string_view conten
 
 std::string run_path(std::string_view name) { return fmt::format("{}/{}", run_directory, name); }
 
-Result<> make_directories(const std::string& path) {
-  for (std::size_t end = 0; end != std::string::npos;) {
-    end = path.find('/', end + 1);
-    const std::string part = path.substr(0, end);
-    // On a frozen filesystem, mkdir waits for the thaw even if the directory exists.
-    if (::access(part.c_str(), F_OK) == 0) continue;
-    if (::mkdir(part.c_str(), 0755) < 0 && errno != EEXIST) return os_error(errno, "create '{}'", part);
-  }
-  return {};
-}
-
 Result<std::string> read_if_present(const std::string& path) {
   auto content = read_file(path);
   if (!content && content.error().os_error == ENOENT) return std::string();

@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "base/result.hpp"
+#include "base/fd.hpp"
 
 namespace envd::guest {
 
@@ -14,7 +14,6 @@ namespace envd::guest {
 inline constexpr std::string_view run_directory = "/run/envd";
 std::string run_path(std::string_view name);
 
-Result<> make_directories(const std::string& path);
 // A file that does not exist is empty.
 Result<std::string> read_if_present(const std::string& path);
 // Replaces the file atomically. Creates the directory, writes through a symlink, and leaves alone a file that has this

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/fd.hpp"
+#include "base/meminfo.hpp"
 #include "base/text.hpp"
 
 namespace envd::guest {
@@ -32,17 +33,9 @@ CpuTimes parse_cpu_times(std::string_view proc_stat) {
 }
 
 Memory parse_memory(std::string_view proc_meminfo) {
-  Memory memory;
-  std::uint64_t available = 0;
-  for (const std::string_view line : lines(proc_meminfo)) {
-    const auto [name, amount] = cut(line, ':');
-    const std::uint64_t bytes = parse_integer<std::uint64_t>(cut(trim(amount), ' ').first).value_or(0) << 10;
-    if (name == "MemTotal") memory.total = bytes;
-    if (name == "MemAvailable") available = bytes;
-    if (name == "Cached" || name == "SReclaimable") memory.cache += bytes;
-  }
-  memory.used = memory.total - std::min(available, memory.total);
-  return memory;
+  const auto bytes = [&](std::string_view name) { return meminfo_bytes(proc_meminfo, name); };
+  const std::uint64_t total = bytes("MemTotal");
+  return {total, total - std::min(bytes("MemAvailable"), total), bytes("Cached") + bytes("SReclaimable")};
 }
 
 double busy_percent(CpuTimes before, CpuTimes after) {

@@ -97,15 +97,6 @@ Result<> make_directory(const std::string& path, mode_t mode) {
   return {};
 }
 
-Result<> make_private_directory(const std::string& path) {
-  for (std::size_t slash = path.find('/', 1); slash != std::string::npos; slash = path.find('/', slash + 1)) {
-    const auto made = make_directory(path.substr(0, slash));
-    if (!made && made.error().os_error != EEXIST) return made;
-  }
-  const auto made = make_directory(path, 0700);
-  return made || made.error().os_error == EEXIST ? Result<>() : made;
-}
-
 Result<> link_file(const std::string& source, const std::string& target) {
   if (::link(source.c_str(), target.c_str()) < 0) return os_error(errno, "link '{}' as '{}'", source, target);
   return {};

@@ -33,8 +33,6 @@ std::string read_tail(const std::string& path, std::size_t limit);
 Result<Fd> create_file(const std::string& path);
 Result<> write_file(const std::string& path, std::string_view content);
 Result<> make_directory(const std::string& path, mode_t mode = 0777);
-// Also makes its parents. Succeeds if it exists.
-Result<> make_private_directory(const std::string& path);
 Result<> link_file(const std::string& source, const std::string& target);
 Result<> move_path(const std::string& source, const std::string& target);
 // Succeeds if the file does not exist.

@@ -6,65 +6,14 @@
 #include <map>
 
 #include "base/secret.hpp"
-#include "base/text.hpp"
-#include "base/utf8.hpp"
 #include "launcher/files.hpp"
 
 namespace envd::launcher {
 namespace {
 
-void for_each_key(auto& description, auto visit) {
-  for (const FileKey& key : file_keys) visit(key.name, description.*key.path);
-  visit("kernelArgs", description.kernel_args);
-  visit("initArgs", description.init_args);
-  visit("qemuArgs", description.qemu_args);
-  visit("transport", description.transport);
-  visit("cpuCount", description.cpu_count);
-  visit("memoryMB", description.memory_mb);
-  visit("consoleLog", description.console_log);
-  visit("defaultUser", description.default_user);
-  visit("defaultWorkdir", description.default_workdir);
-  visit("envVars", description.env_vars);
-  visit("warm", description.warm);
-  visit("startUser", description.start_user);
-  visit("startWorkdir", description.start_workdir);
-  visit("startCommand", description.start_command);
-  visit("readyCommand", description.ready_command);
-  visit("readyTimeout", description.ready_timeout);
-}
-
-std::string_view type_of(const std::string&) { return "string"; }
-std::string_view type_of(std::int64_t) { return "int"; }
-std::string_view type_of(bool) { return "bool"; }
-std::string_view type_of(const std::vector<std::string>&) { return "list, and hold only strings"; }
-std::string_view type_of(const StringMap&) { return "object, and hold only strings"; }
-
-void write_key(JsonWriter& json, std::string_view key, const auto& value) { json.member(key, value); }
-void write_key(JsonWriter& json, std::string_view key, const StringMap& map) { write_map(json, key, map); }
-void write_key(JsonWriter& json, std::string_view key, const std::vector<std::string>& list) {
-  write_strings(json, key, list);
-}
-
 Result<Template> parse(std::string_view text, const std::string& directory) {
-  TRY_LET(json, JsonObject::parse(text));
   Template parsed{.directory = directory};
-  std::vector<std::string> known;
-  Result<> types;
-  for_each_key(parsed, [&](std::string_view key, auto& value) {
-    known.emplace_back(key);
-    if (types && !json.read(key, value).status()) {
-      types = fail(Code::internal, "{} must be of type {}", key, type_of(value));
-    }
-  });
-  for (const std::string& key : json.keys()) {
-    if (std::ranges::find(known, key) != known.end()) continue;
-    return fail(Code::internal, "unknown key '{}'; there are {}", printable(key), join(known, ", "));
-  }
-  TRY(types);
-  if (!parsed.uses_vsock() && parsed.transport != "tcp") return fail(Code::internal, "transport must be vsock or tcp");
-  if (parsed.ready_timeout < 1 || parsed.ready_timeout > 86400)
-    return fail(Code::internal, "readyTimeout must be from 1 to 86400 seconds");
-  if (parsed.kernel.empty()) return fail(Code::internal, "it names no kernel");
+  TRY(from_plain_json(text, parsed));
   for (const FileKey& key : file_keys) {
     std::string& path = parsed.*key.path;
     if (!path.empty()) path = path_in(directory, path);
@@ -72,14 +21,7 @@ Result<Template> parse(std::string_view text, const std::string& directory) {
   return parsed;
 }
 
-std::string to_json(const Template& description) {
-  std::string text;
-  JsonWriter json(text);
-  json.begin_object();
-  for_each_key(description, [&](std::string_view key, const auto& value) { write_key(json, key, value); });
-  json.end_object();
-  return text + "\n";
-}
+std::string to_json(const Template& description) { return to_plain_json(description) + "\n"; }
 
 std::string short_hash(std::string_view text) { return to_hex(sha256(text).substr(0, 16)); }
 
@@ -96,6 +38,22 @@ Result<std::vector<std::string>> template_names(const std::string& root) {
 }
 
 }  // namespace
+
+// The order of these is part of every build id, and so of the names of stored warm images.
+void Template::describe(Fields& f) {
+  for (const FileKey& key : file_keys) f.add(key.name, this->*key.path);
+  f.add("kernelArgs", kernel_args).add("initArgs", init_args).add("qemuArgs", qemu_args).add("transport", transport);
+  f.add("cpuCount", cpu_count).add("memoryMB", memory_mb).add("consoleLog", console_log);
+  f.add("defaultUser", default_user).add("defaultWorkdir", default_workdir).add("envVars", env_vars).add("warm", warm);
+  f.add("startUser", start_user).add("startWorkdir", start_workdir).add("startCommand", start_command);
+  f.add("readyCommand", ready_command).add("readyTimeout", ready_timeout).closed().validated(*this);
+}
+
+void Template::validate(JsonObject& source) const {
+  if (!uses_vsock() && transport != "tcp") source.reject("transport", "must be vsock or tcp");
+  if (ready_timeout < 1 || ready_timeout > 86400) source.reject("readyTimeout", "must be from 1 to 86400 seconds");
+  if (kernel.empty()) source.reject("kernel", "is required");
+}
 
 Result<Template> Template::find(const Request& request) {
   const std::string& directory = request.template_directory;

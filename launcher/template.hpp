@@ -23,6 +23,8 @@ struct Template {
   Result<std::string> build_id() const;
   MachineSize size() const;
   bool uses_vsock() const { return transport == "vsock"; }
+  void describe(Fields& f);
+  void validate(JsonObject& source) const;
 
   std::string directory;  // that it was loaded from
   std::string kernel;

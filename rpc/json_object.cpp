@@ -1,6 +1,8 @@
 #include "rpc/json_object.hpp"
 
+#include <algorithm>
 #include <cmath>
+#include <functional>
 #include <set>
 
 #include <nlohmann/json.hpp>
@@ -43,8 +45,53 @@ Result<Json> parse_bounded(std::string_view text) {
   }
 }
 
-bool holds_only_strings(const Json& container) {
-  return std::all_of(container.begin(), container.end(), [](const Json& member) { return member.is_string(); });
+std::string expectation(const FieldType& type) {
+  switch (type.kind) {
+    case Kind::boolean: return "true or false";
+    case Kind::real: return "a number";
+    case Kind::string:
+    case Kind::bytes: return "a string";
+    case Kind::timestamp: return "an RFC 3339 time";
+    case Kind::map: return "an object of strings";
+    case Kind::message: return "an object";
+    case Kind::enumeration: {
+      std::vector<std::string> names;
+      for (const EnumValue& value : type.names().values) names.emplace_back(value.name);
+      return "one of " + join(names, ", ");
+    }
+    default: return "a whole number";
+  }
+}
+
+std::string_view plural_of(Kind kind) {
+  if (kind == Kind::string) return "strings";
+  return kind == Kind::message ? "objects" : "whole numbers";
+}
+
+std::optional<std::int32_t> enum_number(const FieldType& type, const Json& value) {
+  if (!value.is_string()) return std::nullopt;
+  const std::span<const EnumValue> values = type.names().values;
+  const auto known = std::ranges::find(values, value.get_ref<const std::string&>(), &EnumValue::name);
+  return known == values.end() ? std::nullopt : std::optional(known->number);
+}
+
+bool has_type(const FieldType& type, const Json& value) {
+  switch (type.kind) {
+    case Kind::boolean: return value.is_boolean();
+    case Kind::real: return value.is_number();
+    case Kind::string:
+    case Kind::bytes: return value.is_string();
+    case Kind::timestamp: return value.is_string() && from_rfc3339(value.get_ref<const std::string&>());
+    case Kind::map: return value.is_object() && std::all_of(value.begin(), value.end(), std::mem_fn(&Json::is_string));
+    case Kind::message: return value.is_object();
+    case Kind::enumeration: return enum_number(type, value).has_value();
+    default: return value.is_number() && value.get<double>() == std::floor(value.get<double>());
+  }
+}
+
+bool fits(Kind kind, std::int64_t number) {
+  if (kind == Kind::uint32) return std::in_range<std::uint32_t>(number);
+  return kind == Kind::int64 || kind == Kind::bits64 || std::in_range<std::int32_t>(number);
 }
 
 bool is_unset(const Json& value) {
@@ -89,7 +136,8 @@ std::string JsonObject::raw(std::string_view name) {
 }
 
 const Json* JsonObject::take(std::string_view name) {
-  return has(name) ? *document_->taken.insert(&*value_->find(name)).first : nullptr;
+  const auto found = value_->find(name);
+  return found == value_->end() || found->is_null() ? nullptr : *document_->taken.insert(&*found).first;
 }
 
 JsonObject& JsonObject::reject(std::string_view name, std::string_view problem) {
@@ -97,142 +145,74 @@ JsonObject& JsonObject::reject(std::string_view name, std::string_view problem) 
   return *this;
 }
 
-JsonObject& JsonObject::read(std::string_view name, std::string& target) {
-  const Json* value = take(name);
-  if (value && !value->is_string()) return reject(name, "must be a string");
-  if (value) value->get_to(target);
-  return *this;
-}
-
-JsonObject& JsonObject::read(std::string_view name, bool& target) {
-  const Json* value = take(name);
-  if (value && !value->is_boolean()) return reject(name, "must be true or false");
-  if (value) value->get_to(target);
-  return *this;
-}
-
-JsonObject& JsonObject::read(std::string_view name, double& target) {
-  const Json* value = take(name);
-  if (value && !value->is_number()) return reject(name, "must be a number");
-  if (value) value->get_to(target);
-  return *this;
-}
-
-JsonObject& JsonObject::read(std::string_view name, std::int64_t& target) {
-  if (!has(name)) return *this;
-  double number = 0;
-  read(name, number);
-  if (std::abs(number) > largest_whole_number) return reject(name, "is too large");
-  if (number != std::floor(number)) return reject(name, "must be a whole number");
-  target = static_cast<std::int64_t>(number);
-  return *this;
-}
-
-JsonObject& JsonObject::read(std::string_view name, Timestamp& target) {
-  if (!has(name)) return *this;
-  std::string text;
-  read(name, text);
-  const std::optional<Timestamp> time = from_rfc3339(text);
-  if (!time) return reject(name, "must be an RFC 3339 time");
-  target = *time;
-  return *this;
-}
-
-JsonObject& JsonObject::read(std::string_view name, StringMap& target) {
-  const Json* value = take(name);
-  if (!value) return *this;
-  if (!value->is_object() || !holds_only_strings(*value)) return reject(name, "must be an object of strings");
-  value->get_to(target);
-  return *this;
-}
-
-JsonObject& JsonObject::read(std::string_view name, std::vector<std::string>& target) {
-  const Json* value = take(name);
-  if (!value) return *this;
-  if (!value->is_array() || !holds_only_strings(*value)) return reject(name, "must be an array of strings");
-  value->get_to(target);
-  return *this;
-}
-
-JsonObject& JsonObject::read(std::string_view name, std::vector<std::int64_t>& target) {
-  const Json* value = take(name);
-  if (!value) return *this;
-  const auto is_whole = [](const Json& element) {
-    if (!element.is_number()) return false;
-    const auto number = element.get<double>();
-    return std::abs(number) <= largest_whole_number && number == std::floor(number);
-  };
-  if (!value->is_array() || !std::all_of(value->begin(), value->end(), is_whole)) {
-    return reject(name, "must be an array of whole numbers");
-  }
-  value->get_to(target);
-  return *this;
-}
-
-void JsonObject::store_number(const Field& field, std::int64_t number) {
-  const Kind kind = field.type->kind;
-  if (kind != Kind::int64 &&
-      !(kind == Kind::uint32 ? std::in_range<std::uint32_t>(number) : std::in_range<std::int32_t>(number)))
-    reject(field.name, "is out of range");
-  detail::store_integer(kind, field.place(), number);
-}
-
-void JsonObject::read_one(const Field& field) {
-  switch (field.type->kind) {
-    case Kind::boolean: read(field.name, *static_cast<bool*>(field.place())); break;
-    case Kind::real: read(field.name, *static_cast<double*>(field.place())); break;
-    case Kind::string: read(field.name, *static_cast<std::string*>(field.place())); break;
-    case Kind::timestamp: read(field.name, *static_cast<Timestamp*>(field.place())); break;
-    case Kind::map: read(field.name, *static_cast<StringMap*>(field.place())); break;
-    case Kind::message: object(field.name).read(MessageRef(field.place(), *field.type)); break;
-    case Kind::enumeration: {
-      std::string name;
-      read(field.name, name);
-      const std::span<const EnumValue> values = field.type->names().values;
-      const auto known = std::ranges::find(values, name, &EnumValue::name);
-      if (known != values.end()) {
-        store_number(field, known->number);
-        break;
-      }
-      std::vector<std::string> names;
-      names.reserve(values.size());
-      for (const EnumValue& value : values) names.emplace_back(value.name);
-      reject(field.name, "must be one of " + join(names, ", "));
+// `value` has the field's type.
+void JsonObject::read_value(const Field& field, const Json& value, std::string_view name) {
+  const FieldType& type = *field.type;
+  void* const target = field.place();
+  switch (type.kind) {
+    case Kind::boolean: value.get_to(*static_cast<bool*>(target)); break;
+    case Kind::real: value.get_to(*static_cast<double*>(target)); break;
+    case Kind::string:
+    case Kind::bytes: value.get_to(*static_cast<std::string*>(target)); break;
+    case Kind::timestamp: *static_cast<Timestamp*>(target) = *from_rfc3339(value.get_ref<const std::string&>()); break;
+    case Kind::map: value.get_to(*static_cast<StringMap*>(target)); break;
+    case Kind::enumeration: detail::store_integer(type.kind, target, *enum_number(type, value)); break;
+    case Kind::message:
+      document_->opened.insert(&value);
+      JsonObject(document_, &value, fmt::format("{}{}.", prefix_, name)).read(MessageRef(target, type));
       break;
-    }
-    default: {
-      std::int64_t number = 0;
-      read(field.name, number).store_number(field, number);
-    }
+    default:
+      if (std::abs(value.get<double>()) > largest_whole_number) {
+        reject(name, "is too large");
+      } else if (!fits(type.kind, value.get<std::int64_t>())) {
+        reject(name, "is out of range");
+      } else {
+        detail::store_integer(type.kind, target, value.get<std::int64_t>());
+      }
   }
 }
 
-void JsonObject::read_many(const Field& field) {
-  if (field.type->kind == Kind::message) {
-    for (JsonObject& element : objects(field.name)) element.read(MessageRef(field.place(), *field.type));
-  } else if (field.type->kind == Kind::string) {
-    read(field.name, *static_cast<std::vector<std::string>*>(field.member));
-  } else {
-    std::vector<std::int64_t> numbers;
-    read(field.name, numbers);
-    for (const std::int64_t number : numbers) store_number(field, number);
+void JsonObject::read_list(const Field& field, const Json& list) {
+  const auto is_element = [&](const Json& element) { return has_type(*field.type, element); };
+  if (!list.is_array() || !std::all_of(list.begin(), list.end(), is_element)) {
+    reject(field.name, fmt::format("must be an array of {}", plural_of(field.type->kind)));
+    return;
+  }
+  if (field.type->is_list_set) field.type->is_list_set(field.member, true);
+  for (std::size_t i = 0; i < list.size(); ++i) read_value(field, list[i], fmt::format("{}[{}]", field.name, i));
+}
+
+void JsonObject::reject_unknown(const Fields& fields) {
+  for (auto member = value_->begin(); member != value_->end(); ++member) {
+    if (document_->taken.contains(&*member) || is_unset(*member)) continue;
+    std::vector<std::string> known;
+    for (const Field& field : fields) known.emplace_back(field.name);
+    reject(excerpt(member.key()), "is an unknown field; there are " + join(known, ", "));
+    return;
   }
 }
 
-JsonObject& JsonObject::read(MessageRef message) {
-  for (const Field& field : message.fields()) {
-    if (!has(field.name)) {
+JsonObject& JsonObject::read_fields(const Fields& fields) {
+  for (const Field& field : fields) {
+    const Json* value = take(field.name);
+    if (!value) {
       if (field.presence == Field::Presence::required) reject(field.name, "is required");
     } else if (field.presence == Field::Presence::raw) {
-      *static_cast<std::string*>(field.member) = raw(field.name);
+      *static_cast<std::string*>(field.member) = value->dump();
     } else if (field.type->shape == FieldType::Shape::repeated) {
-      read_many(field);
+      read_list(field, *value);
+    } else if (has_type(*field.type, *value)) {
+      read_value(field, *value, field.name);
     } else {
-      read_one(field);
+      reject(field.name, "must be " + expectation(*field.type));
     }
   }
+  if (fields.is_closed()) reject_unknown(fields);
+  fields.validate(*this);
   return *this;
 }
+
+JsonObject& JsonObject::read(MessageRef message) { return read_fields(message.fields()); }
 
 JsonObject JsonObject::object(std::string_view name) {
   static const Json nothing = Json::object();
@@ -241,21 +221,6 @@ JsonObject JsonObject::object(std::string_view name) {
   if (!value || !value->is_object()) value = &nothing;
   document_->opened.insert(value);
   return {document_, value, fmt::format("{}{}.", prefix_, name)};
-}
-
-std::vector<JsonObject> JsonObject::objects(std::string_view name) {
-  std::vector<JsonObject> found;
-  const Json* value = take(name);
-  if (!value) return found;
-  const auto is_object = [](const Json& element) { return element.is_object(); };
-  if (!value->is_array() || !std::all_of(value->begin(), value->end(), is_object)) {
-    reject(name, "must be an array of objects");
-    return found;
-  }
-  for (const Json& element : *value) {
-    found.push_back(JsonObject(document_, &element, fmt::format("{}{}[{}].", prefix_, name, found.size())));
-  }
-  return found;
 }
 
 Result<> JsonObject::status() const {
@@ -288,18 +253,6 @@ std::string to_plain_json(MessageRef message) { return to_json(message, plain_js
 Result<> from_plain_json(std::string_view text, MessageRef message) {
   TRY_LET(object, JsonObject::parse(text));
   return object.read(message).status();
-}
-
-JsonWriter& write_map(JsonWriter& json, std::string_view name, const StringMap& map) {
-  json.key(name).begin_object();
-  for (const auto& [key, value] : map) json.member(key, value);
-  return json.end_object();
-}
-
-void write_strings(JsonWriter& json, std::string_view key, const std::vector<std::string>& strings) {
-  json.key(key).begin_array();
-  for (const std::string& text : strings) json.value(text);
-  json.end_array();
 }
 
 }  // namespace envd

@@ -18,39 +18,29 @@
 
 namespace envd {
 
-// Reads the fields of a JSON object into variables. A field that is absent or null leaves its variable alone. The first
-// error is kept for `status`, so that a run of reads needs one check.
+// Reads a JSON object into messages (base/fields.hpp). A field that is absent or null leaves its member alone. The
+// first error is kept for `status`, so that a run of reads needs one check.
 //
-//   TRY(body.require("address", address).read("timeout", timeout).status());
+//   TRY(body.read(settings).read(limits).status());
 class JsonObject {
  public:
   // Blank text is an empty object. Errors never quote the text, which may hold secrets.
   static Result<JsonObject> parse(std::string_view text);
   static Result<std::vector<JsonObject>> parse_array(std::string_view text);
 
-  // Every member that the message describes.
+  // Reads the message's fields, and then runs its validators. Names match exactly.
   JsonObject& read(MessageRef message);
-  JsonObject& read(std::string_view name, std::string& target);
-  JsonObject& read(std::string_view name, bool& target);
-  JsonObject& read(std::string_view name, std::int64_t& target);
-  JsonObject& read(std::string_view name, double& target);
-  JsonObject& read(std::string_view name, Timestamp& target);
-  JsonObject& read(std::string_view name, StringMap& target);
-  JsonObject& read(std::string_view name, std::vector<std::string>& target);
-  JsonObject& read(std::string_view name, std::vector<std::int64_t>& target);
+  // For a message of one field.
   template <class T>
-  JsonObject& read(std::string_view name, std::optional<T>& target) {
-    return has(name) ? read(name, target.emplace()) : *this;
+  JsonObject& read(std::string_view name, T& target) {
+    return read_fields(Fields().add(name, target));
   }
   template <class T>
   JsonObject& require(std::string_view name, T& target) {
-    return has(name) ? read(name, target) : reject(name, "is required");
+    return read_fields(Fields().required(name, target));
   }
   // A nested object. Its errors and unread fields count as this object's.
   JsonObject object(std::string_view name);
-  // The objects of an array. Errors in them count as this object's.
-  std::vector<JsonObject> objects(std::string_view name);
-
   // A value of any type, as JSON.
   std::string raw(std::string_view name);
 
@@ -71,9 +61,10 @@ class JsonObject {
  private:
   struct Document;
   JsonObject(std::shared_ptr<Document> document, const nlohmann::json* value, std::string prefix);
-  void read_one(const Field& field);
-  void read_many(const Field& field);
-  void store_number(const Field& field, std::int64_t number);
+  JsonObject& read_fields(const Fields& fields);
+  void read_list(const Field& field, const nlohmann::json& list);
+  void read_value(const Field& field, const nlohmann::json& value, std::string_view name);
+  void reject_unknown(const Fields& fields);
   const nlohmann::json* take(std::string_view name);
 
   std::shared_ptr<Document> document_;
@@ -102,9 +93,5 @@ Result<> from_plain_json(std::string_view text, std::vector<T>& messages) {
   for (JsonObject& object : objects) TRY(object.read(messages.emplace_back()).status());
   return {};
 }
-
-// For JSON that cannot be described with Fields.
-JsonWriter& write_map(JsonWriter& json, std::string_view name, const StringMap& map);
-void write_strings(JsonWriter& json, std::string_view key, const std::vector<std::string>& strings);
 
 }  // namespace envd

@@ -29,7 +29,7 @@ Task<Result<Reply>> run(const Route& route, std::unique_ptr<Call> call) {
   if (route.has(Route::reads_shared)) CO_TRY(co_await refresh_shared(call->services));
   if (route.has(Route::of_sandbox) && !route.has(Route::of_ended_too) && !call->team.is_operator())
     CO_TRY(call->services.fleet.find(call->id, call->team.name));
-  if (route.has(Route::needs_room) && call->original) co_return co_await place(*call, route.handler);
+  if (route.has(Route::needs_room) && call->original) co_return co_await place(*call, route);
   co_return co_await route.handler(*call);
 }
 

@@ -16,44 +16,79 @@ constexpr std::size_t hash_digits = 64;
 
 using Entries = std::vector<const LogEntry*>;
 
-Result<> read_credentials(JsonObject registry, Recipe& recipe) {
+struct BuildBody {
+  std::string alias;  // an older name for `name`
+  std::optional<std::string> name;
+  std::vector<std::string> tags;
+  std::int64_t cpu_count = 2;
+  std::int64_t memory_mb = 1024;
+  std::int64_t min_free_mb = BuildRecord().min_free_mb;
+
+  void describe(Fields& f) {
+    f.add("alias", alias).add("name", name).add("tags", tags);
+    f.add("cpuCount", cpu_count).add("memoryMB", memory_mb).add("minFreeDiskMb", min_free_mb);
+  }
+};
+
+// What the builder is told to do. It validates the steps itself, since its errors can name the failing step.
+struct Instructions {
+  std::string image;
+  bool force = false;
+  std::string start_command;
+  std::string ready_command;
+  std::string steps = "[]";
+
+  void describe(Fields& f) {
+    f.add("fromImage", image).add("force", force).add("startCmd", start_command).add("readyCmd", ready_command);
+    f.raw("steps", steps);
+  }
+};
+
+// `type` says which other fields there are.
+struct RegistryLogin {
   std::string type;
-  registry.read("type", type);
-  if (type == "aws") {
+  std::string username;
+  std::string password;
+
+  void describe(Fields& f) { f.add("type", type).validated(*this); }
+  void validate(JsonObject& source) {
+    if (type == "gcp") {
+      username = "_json_key";
+      source.require("serviceAccountJson", password);
+    } else if (type == "registry") {
+      source.require("username", username).require("password", password);
+    } else if (!type.empty() && type != "aws") {
+      source.reject("type", "must be registry, gcp or aws");
+    }
+  }
+};
+
+struct StartBody {
+  Instructions instructions;
+  std::string from_template;
+  RegistryLogin login;
+
+  void describe(Fields& f) {
+    instructions.describe(f);
+    f.add("fromTemplate", from_template).add("fromImageRegistry", login).validated(*this);
+  }
+  void validate(JsonObject& source) const {
+    if (!instructions.image.empty() && !from_template.empty())
+      source.reject("fromImage", "cannot go with fromTemplate");
+    if (!instructions.steps.starts_with('[')) source.reject("steps", "must be an array");
+  }
+};
+
+Result<Recipe> read_recipe(JsonObject& body) {
+  StartBody given;
+  body.read(given);
+  if (given.login.type == "aws") {
     return fail(Code::unimplemented,
                 "this bridge does not support AWS keys; give the username AWS and the password that "
                 "`aws ecr get-login-password` prints");
   }
-  if (type == "gcp") {
-    recipe.username = "_json_key";
-    registry.require("serviceAccountJson", recipe.password);
-  } else if (type == "registry") {
-    registry.require("username", recipe.username).require("password", recipe.password);
-  } else if (!type.empty()) {
-    registry.reject("type", "must be registry, gcp or aws");
-  }
-  return {};
-}
-
-// The steps are left for the builder to validate, since its errors can name the failing step.
-Result<Recipe> read_recipe(JsonObject& body) {
-  Recipe recipe;
-  std::string image;
-  std::string start_command;
-  std::string ready_command;
-  bool force = false;
-  body.read("fromImage", image).read("fromTemplate", recipe.from_template).read("force", force);
-  body.read("startCmd", start_command).read("readyCmd", ready_command);
-  if (!image.empty() && !recipe.from_template.empty()) body.reject("fromImage", "cannot go with fromTemplate");
-  if (body.has("steps") && !body.has_array("steps")) body.reject("steps", "must be an array");
-  TRY(read_credentials(body.object("fromImageRegistry"), recipe));
-
-  JsonWriter json(recipe.json);
-  json.begin_object().member("fromImage", image).member("force", force);
-  json.member("startCmd", start_command).member("readyCmd", ready_command);
-  json.key("steps").raw(body.has("steps") ? body.raw("steps") : "[]").end_object();
   TRY(finish(body));
-  return recipe;
+  return Recipe{to_plain_json(given.instructions), given.from_template, given.login.username, given.login.password};
 }
 
 Result<Entries> entries_of_level(const Call& call, const BuildLog& log) {
@@ -100,15 +135,12 @@ Task<Result<TemplateRecord>> find_with_build_log(Call& call) {
 
 Task<Result<Reply>> request_build(Call& call) {
   CO_TRY(call.services.builds.check_present());
-  std::string name;
-  BuildRecord build{.size = {.cpu_count = 2, .memory_mb = 1024},
-                    .idempotency = identify(call.idempotency_key, "", call.body)};
-  call.body.read("alias", name).read("name", name).read("minFreeDiskMb", build.min_free_mb);
-  call.body.read("cpuCount", build.size.cpu_count).read("memoryMB", build.size.memory_mb);
-  CO_TRY_LET(tags, read_tags(call.body));
-  CO_TRY(finish(call.body));
+  CO_TRY_LET(body, read_body<BuildBody>(call));
+  CO_TRY_LET(tags, clean_tags(body.tags));
+  BuildRecord build{.size = {body.cpu_count, body.memory_mb}, .min_free_mb = body.min_free_mb};
+  build.idempotency = identify(call.idempotency_key, "", call.body);
   CO_TRY(check_build_size(build));
-  const Reference reference = Reference::parse(name);
+  const Reference reference = Reference::parse(body.name.value_or(body.alias));
   CO_TRY(check_template_name(reference.name));
   CO_TRY_LET(tag, clean_tag(reference.tag));
   if ((reference.has_tag || tags.empty()) && std::ranges::count(tags, tag) == 0) tags.insert(tags.begin(), tag);
@@ -171,7 +203,7 @@ Task<Result<Reply>> get_build_logs(Call& call) {
   const std::shared_ptr<const BuildLog> log = co_await call.services.builds.log_of(build->id);
   CO_TRY_LET(entries, entries_of_level(call, *log));
   std::erase_if(entries, [&](const LogEntry* entry) {
-    const auto millis = static_cast<std::size_t>(entry->time.seconds * 1000 + entry->time.nanos / 1'000'000);
+    const auto millis = static_cast<std::size_t>(entry->time.unix_millis());
     return is_backward ? millis > cursor : millis < cursor;
   });
   if (is_backward) std::ranges::reverse(entries);

@@ -34,13 +34,10 @@ Task<Result<SandboxPtr>> start(Services& services, const SnapshotRecord* origin,
 
 Task<Result<Reply>> create_sandbox(Call& call) {
   Services& services = call.services;
-  CO_TRY_LET(record, read_creation(call.body, call.dialect));
+  CO_TRY_LET(creation, read_creation(call.body, call.dialect));
+  SandboxRecord& record = creation.record;
   CO_TRY_LET(rules, co_await read_network_rules(call, call.body.object("network")));
-  request::Create request{.timeout = read_initial_timeout(call.body, call.dialect), .network = std::move(rules)};
-  if (request.timeout.idle && record.policy.idle_timeout > 0) {
-    call.body.reject("idleTimeout", "cannot go with timeout, which is also idle time in this dialect");
-  }
-  CO_TRY_LET(wanted_mounts, read_mount_request(call.body, record.metadata));
+  request::Create request{.timeout = creation.timeout, .network = std::move(rules)};
   CO_TRY(finish(call.body));
   CO_TRY(co_await check_memory_option(call, "autoPauseMemory", record.policy.auto_pause_memory));
 
@@ -60,7 +57,7 @@ Task<Result<Reply>> create_sandbox(Call& call) {
   if (record.size.memory_mb > 0) request.expected_size.memory_mb = record.size.memory_mb;
   origin = services.snapshots.find(record.template_id, team);
   const Mounts inherited_mounts = origin ? origin->mounts : Mounts();
-  CO_TRY_LET(plan, co_await plan_mounts(services, call.team, wanted_mounts, inherited_mounts));
+  CO_TRY_LET(plan, co_await plan_mounts(services, call.team, creation.mounts, inherited_mounts));
   record.access.mounts = plan.mounts;
 
   origin = services.snapshots.find(record.template_id, team);  // it may have been deleted meanwhile

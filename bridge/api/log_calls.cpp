@@ -19,9 +19,7 @@ struct LogQuery {
   std::string search;
 };
 
-std::size_t millis_of(const SandboxLogEntry& entry) {
-  return static_cast<std::size_t>(entry.time.seconds * 1000 + entry.time.nanos / 1'000'000);
-}
+std::size_t millis_of(const SandboxLogEntry& entry) { return static_cast<std::size_t>(entry.time.unix_millis()); }
 
 bool mentions(const SandboxLogEntry& entry, std::string_view text) {
   const auto has_text = [&](const auto& field) { return contains(field.second, text); };

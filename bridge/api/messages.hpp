@@ -120,13 +120,6 @@ struct RolledBack {
   void describe(Fields& f) { f.add("sandboxID", sandbox_id).add("snapshotID", snapshot_id).add("status", status); }
 };
 
-struct SnapshotRequest {
-  std::string name;
-  bool keep_memory = true;
-
-  void describe(Fields& f) { f.add("name", name).add("memory", keep_memory); }
-};
-
 struct SnapshotView {
   std::string id;
   std::vector<std::string> names;

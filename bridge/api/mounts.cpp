@@ -14,23 +14,10 @@ Result<std::string> clean_mount_path(std::string path) {
   return path;
 }
 
-// Rejects unknown fields, so that a misspelt readOnly cannot give a writable mount.
-Result<> finish_mount(JsonObject& object) {
-  if (const auto name = object.first_unread())
-    return fail(Code::invalid_argument, "{} is not a field of a mount", printable(*name));
-  return object.status();
-}
-
 Result<std::vector<MountRequest::Folder>> read_folders(std::string_view text) {
   std::vector<MountRequest::Folder> folders;
   text = trim(strip_bom(text));
-  if (text.empty()) return folders;
-  TRY_LET(objects, JsonObject::parse_array(text));
-  for (JsonObject& object : objects) {
-    MountRequest::Folder& folder = folders.emplace_back();
-    object.require("hostPath", folder.host_path).require("mountPath", folder.path).read("readOnly", folder.read_only);
-    TRY(finish_mount(object));
-  }
+  if (!text.empty()) TRY(from_plain_json(text, folders));
   return folders;
 }
 
@@ -47,17 +34,17 @@ Result<> check_apart(const Mounts& mounts) {
 
 }  // namespace
 
-Result<MountRequest> read_mount_request(JsonObject& body, const StringMap& metadata) {
+Result<MountRequest> to_mount_request(const SandboxBody& body) {
+  const StringMap metadata = body.metadata.value_or(StringMap());
   MountRequest request;
   if (const auto text = metadata.find(host_mount_key); text != metadata.end()) {
     auto folders = read_folders(text->second);
     if (!folders) return folders.error().with_context("metadata.host-mount");
     request.folders = std::move(*folders);
   }
-  if (body.has("volumeMounts")) request.volumes.emplace();
-  for (JsonObject& object : body.objects("volumeMounts")) {
-    VolumeMount wanted;
-    TRY(finish_mount(object.read(wanted)));
+  if (!body.volumes) return request;
+  request.volumes.emplace();
+  for (const VolumeMount& wanted : *body.volumes) {
     request.volumes->push_back({.path = wanted.path, .volume_id = wanted.name, .read_only = wanted.read_only});
   }
   return request;

@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include "bridge/api/bodies.hpp"
 #include "bridge/api/call.hpp"
 
 namespace envd::bridge {
@@ -20,12 +21,17 @@ struct MountRequest {
     std::string path;
     std::string host_path;
     std::optional<bool> read_only;
+
+    // Closed, so that a misspelt readOnly cannot give a writable mount.
+    void describe(Fields& f) {
+      f.required("hostPath", host_path).required("mountPath", path).add("readOnly", read_only).closed();
+    }
   };
   std::optional<std::vector<Folder>> folders;
   std::optional<Mounts> volumes;  // the id may be a name
 };
 
-Result<MountRequest> read_mount_request(JsonObject& body, const StringMap& metadata);
+Result<MountRequest> to_mount_request(const SandboxBody& body);
 Task<Result<MountPlan>> plan_mounts(Services& services, Team owner, MountRequest request, Mounts inherited);
 
 }  // namespace envd::bridge

@@ -31,12 +31,11 @@ Task<Result<std::optional<NetworkRules>>> read_network_rules(Call& call, JsonObj
   std::optional<bool> internet_access;
   std::string asking;
   for (JsonObject* place : {&call.body, &network}) {
-    for (const std::string_view name : {"allow_internet_access", "allowInternetAccess"}) {
-      std::optional<bool> given;
-      place->read(name, given);
-      if (given) internet_access = internet_access.value_or(true) && *given;
-      if (given == false) asking = place->path_of(name);
-    }
+    InternetAccess given;
+    place->read(given);
+    if (given.snake_case == false) asking = place->path_of("allow_internet_access");
+    if (given.camel_case == false) asking = place->path_of("allowInternetAccess");
+    if (given.snake_case || given.camel_case) internet_access = asking.empty();
   }
   egress::Policy policy = egress::read_policy(network, internet_access);
   if (const std::string_view rule = egress::first_rule(policy); !rule.empty()) asking = network.path_of(rule);
@@ -64,12 +63,16 @@ Result<NetworkRules> inherit_rules(const NetworkRules& origin, const NetworkRule
 // Replaces all outbound rules, unless the request has only inbound settings.
 Task<Result<Reply>> update_network(Call& call) {
   CO_TRY_LET(sandbox, call.services.fleet.find(call.id));
-  CO_TRY_LET(update, read_network(call.body));
+  InboundSettings inbound;
+  call.body.read(inbound);
+  CO_TRY(check_supported(inbound));
   CO_TRY_LET(rules, co_await read_network_rules(call, call.body));
   CO_TRY(finish(call.body));
-  update.network = rules;
   if (rules && rules->need_enforcing) CO_TRY(co_await check_sandbox(call, *sandbox));
-  const Request request = std::move(update);
+  const Request request = request::Update{.public_traffic = inbound.public_traffic,
+                                          .masked_host = inbound.masked_host,
+                                          .https_ports = inbound.https.ports(),
+                                          .network = rules};
   CO_TRY(co_await call.services.fleet.apply(call.id, request));
   co_return Reply(204);
 }

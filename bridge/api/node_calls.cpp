@@ -75,14 +75,11 @@ Task<Result<Reply>> list_nodes(Call& call) {
 
 Task<Result<Reply>> set_node_status(Call& call) {
   Services& services = call.services;
-  std::string status;
-  call.body.require("status", status);
-  if (status != "draining" && status != "ready") call.body.reject("status", "must be draining or ready");
-  CO_TRY(finish(call.body));
+  CO_TRY_LET(body, read_body<NodeStatusBody>(call));
   if (to_lower(call.id) != services.node_name)
     co_return fail(Code::not_found, "node '{}' was not found", excerpt(call.id));
 
-  const bool is_draining = status == "draining";
+  const bool is_draining = body.status == NodeStatus::draining;
   auto job = [directory = services.state_directory, is_draining] {
     return is_draining ? replace_file(draining_file(directory), "", 0600)
                        : remove_file(directory, draining_file(directory));

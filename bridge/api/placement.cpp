@@ -1,7 +1,5 @@
 #include "bridge/api/placement.hpp"
 
-#include <sys/stat.h>
-
 #include <algorithm>
 #include <random>
 #include <set>
@@ -9,6 +7,7 @@
 #include "base/blocking.hpp"
 #include "base/secret.hpp"
 #include "base/text.hpp"
+#include "bridge/shared/storage.hpp"
 #include "rpc/errors.hpp"
 
 namespace envd::bridge {
@@ -17,7 +16,7 @@ namespace {
 // How long a retry waits for the claim: longer than a create takes with the default launcher and guest timeouts.
 constexpr Duration longest_create = 5min;
 constexpr Duration between_sweeps = 10min;
-constexpr std::int64_t youngest_swept_seconds = 3600;
+constexpr Duration youngest_swept = 1h;
 
 std::string claims_in(const Cluster& cluster) { return cluster.options().shared_directory + "/claims"; }
 
@@ -42,15 +41,10 @@ Task<Result<Reply>> run_on(Node& node, const Original& original, bool was_asked_
   Result<http::Response> answer = co_await node.fetch(original.head, original.body);
   if (!answer && (was_asked_before || answer.error().code == outcome_unknown))
     co_return fail(Code::unavailable, "it may have been made, but {}", answer.error().message);
-  if (!answer) co_return answer.error().with_code(Code::resource_exhausted).with_status(429);
+  if (!answer) co_return answer.error().with_code(Code::resource_exhausted).with_status(too_many_requests);
   if (answer->head.headers.find(no_room_header))
     co_return error_from_response(answer->head.status, answer->body).with_code(Code::resource_exhausted);
   co_return Reply(answer->head.status, std::move(answer->body));
-}
-
-bool is_old(const std::string& path) {
-  struct stat file{};
-  return ::stat(path.c_str(), &file) == 0 && Timestamp::now().seconds - file.st_mtim.tv_sec >= youngest_swept_seconds;
 }
 
 std::vector<std::string> old_claims_of(const std::string& directory, const std::string& tag) {
@@ -58,7 +52,7 @@ std::vector<std::string> old_claims_of(const std::string& directory, const std::
   if (!names) return {};
   std::erase_if(*names, [&](const std::string& name) {
     const std::string path = fmt::format("{}/{}", directory, name);
-    if (!is_old(path)) return true;
+    if (!is_older_than(path, youngest_swept)) return true;
     const Result<std::string> content = read_file(path);
     return !content || (!trim(*content).empty() && *content != tag);
   });
@@ -76,12 +70,11 @@ std::set<std::string> claims_in_use(const Fleet& fleet) {
 
 }  // namespace
 
-Task<Result<Reply>> place(Call& call, Handler* handler) {
+Task<Result<Reply>> place(Call& call, const Route& route) {
   Cluster& cluster = *call.services.cluster;
   std::optional<FileLock> claim;
   NodePtr asked_before;
-  // Builds need no claim file: their idempotency keys are in the shared template records.
-  if (handler == create_sandbox && !call.idempotency_key.empty()) {
+  if (route.has(Route::claims_key) && !call.idempotency_key.empty()) {
     const std::string path = fmt::format("{}/{}", claims_in(cluster), claim_name(call.team.name, call.idempotency_key));
     CO_TRY_LET(lock, co_await FileLock::take(path, FileLock::Mode::exclusive, longest_create));
     claim.emplace(std::move(lock));
@@ -93,10 +86,10 @@ Task<Result<Reply>> place(Call& call, Handler* handler) {
   for (const NodePtr& node : candidates(cluster, asked_before)) {
     const std::string tag = node ? node_tag(node->name()) : cluster.tag();
     if (claim) CO_TRY(co_await claim->write(tag));
-    Task<Result<Reply>> attempt = node ? run_on(*node, *call.original, node == asked_before) : handler(call);
+    Task<Result<Reply>> attempt = node ? run_on(*node, *call.original, node == asked_before) : route.handler(call);
     Result<Reply> reply = co_await attempt;
     // Nothing was created, so a retry need not go to this node.
-    if (claim && (reply ? reply->status : status_of(reply.error())) == 429)
+    if (claim && (reply ? reply->status : status_of(reply.error())) == too_many_requests)
       CO_TRY(co_await claim->write(no_node(cluster)));
     if (reply || !is_lack_of_room(reply.error())) co_return std::move(reply);
     if (!node) own_refusal = reply.error();
@@ -116,7 +109,7 @@ Task<> keep_claims_swept(const Cluster& cluster, const Fleet& fleet) {
       const Result<FileLock> lock = co_await FileLock::try_take(path);
       // Its key may have been used again since the search.
       auto removal = [path] {
-        if (is_old(path)) ::unlink(path.c_str());
+        if (is_older_than(path, youngest_swept)) ::unlink(path.c_str());
       };
       if (lock) co_await blocking(removal);
     }

@@ -4,7 +4,7 @@
 // calls that node. A retry therefore waits for the first attempt, and then tries the same node first.
 #pragma once
 
-#include "bridge/api/call.hpp"
+#include "bridge/api/routes.hpp"
 
 namespace envd::bridge {
 
@@ -12,8 +12,8 @@ namespace envd::bridge {
 inline constexpr std::string_view no_room_header = "Envd-Peer-No-Room";
 inline bool is_lack_of_room(const Error& error) { return error.code == Code::resource_exhausted; }
 
-// Runs the handler here, or sends the call to another node.
-Task<Result<Reply>> place(Call& call, Handler* handler);
+// Runs the route's handler here, or sends the call to another node.
+Task<Result<Reply>> place(Call& call, const Route& route);
 
 // Periodically removes the claim files whose sandboxes ran on this node and have ended.
 Task<> keep_claims_swept(const Cluster& cluster, const Fleet& fleet);

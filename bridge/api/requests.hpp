@@ -1,25 +1,33 @@
-// Parses the bodies of API calls. A field that asks for an unsupported feature gives an error that names the field.
+// Turns the bodies of API calls into lifecycle requests. A field that asks for an unsupported feature gives an error
+// that names the field.
 #pragma once
 
 #include <optional>
 
+#include "bridge/api/bodies.hpp"
 #include "bridge/api/call.hpp"
 #include "bridge/api/mounts.hpp"
 
 namespace envd::bridge {
 
-// Reads a non-negative number of seconds.
-void read_seconds(JsonObject& body, std::string_view name, std::int64_t& target);
-// Reads `timeout`, where -1 means never.
-std::optional<Timeout> read_timeout(JsonObject& body, Dialect dialect);
-// Like read_timeout, but treats 0 as absent, which is how some clients omit it.
-std::optional<Timeout> read_optional_timeout(JsonObject& body, Dialect dialect);
-// Like read_optional_timeout, but falls back on the dialect's default. For a new sandbox.
-Timeout read_initial_timeout(JsonObject& body, Dialect dialect);
-// `unimplemented`, naming the field, if memory is to be dropped and the launcher cannot do that.
-Task<Result<>> check_memory_option(Call& call, std::string_view name, bool keep_memory);
 // Call after reading all fields. Returns the first validation error, or else an error for the first unread field.
 Result<> finish(const JsonObject& body);
+
+// For a call whose body is this one message.
+template <Message Body>
+Result<Body> read_body(Call& call) {
+  Body body;
+  TRY(finish(call.body.read(body)));
+  return body;
+}
+
+// Treats 0 as absent, which is how some clients omit it.
+std::optional<Timeout> optional_timeout(const TimeoutBody& given, Dialect dialect);
+// The same, but falls back on the dialect's default. For a new sandbox.
+Timeout initial_timeout(const TimeoutBody& given, Dialect dialect);
+// `unimplemented`, naming the field, if memory is to be dropped and the launcher cannot do that.
+Task<Result<>> check_memory_option(Call& call, std::string_view name, bool keep_memory);
+Result<> check_supported(const InboundSettings& inbound);
 
 struct Registration {
   request::Register request;
@@ -27,13 +35,14 @@ struct Registration {
   MountRequest mounts;
 };
 
-Result<Registration> read_registration(JsonObject& body);
-// Reads the inbound traffic settings of a `network` object.
-Result<request::Update> read_network(JsonObject& network);
-Result<SandboxRecord> read_creation(JsonObject& body, Dialect dialect);
+struct Creation {
+  SandboxRecord record;
+  Timeout timeout;
+  MountRequest mounts;
+};
 
-// Reads `tags`, in lower case and without duplicates. A tag may be spelled NAME:TAG.
-Result<std::vector<std::string>> read_tags(JsonObject& body);
-Result<> check_build_size(const BuildRecord& build);
+// These two read all but the outbound rules.
+Result<Registration> read_registration(JsonObject& body);
+Result<Creation> read_creation(JsonObject& body, Dialect dialect);
 
 }  // namespace envd::bridge

@@ -15,8 +15,8 @@ using enum Route::Trait;
 constexpr std::array table = std::to_array<Route>({
     {"GET", "/sandboxes", list_running_sandboxes},
     {"GET", "/v2/sandboxes", list_sandboxes},
-    {"POST", "/sandboxes", create_sandbox, reads_shared | needs_room},
-    {"POST", "/v2/sandboxes", create_sandbox, reads_shared | needs_room},
+    {"POST", "/sandboxes", create_sandbox, reads_shared | needs_room | claims_key},
+    {"POST", "/v2/sandboxes", create_sandbox, reads_shared | needs_room | claims_key},
     {"PUT", "/sandboxes/*", put_sandbox, of_any_id | reads_shared, Grant::registration},
     {"GET", "/sandboxes/*", get_sandbox, of_sandbox},
     {"DELETE", "/sandboxes/*", kill_sandbox, of_sandbox},

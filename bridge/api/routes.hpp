@@ -24,6 +24,8 @@ struct Route {
     of_any_id = 1 << 6,
     // It starts a guest, so it goes to another node if this one has no room.
     needs_room = 1 << 7,
+    // With needs_room: its Idempotency-Key is claimed across nodes. A build's is in the shared template record instead.
+    claims_key = 1 << 8,
   };
 
   bool has(Trait trait) const { return (traits & trait) != 0; }

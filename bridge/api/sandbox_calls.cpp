@@ -7,6 +7,13 @@
 namespace envd::bridge {
 namespace {
 
+std::optional<std::int64_t> read_seconds(Call& call, std::string_view name) {
+  std::optional<std::int64_t> seconds;
+  call.body.read(name, seconds);
+  check_seconds(call.body, name, seconds);
+  return seconds;
+}
+
 // Applies the request and returns 204. The handler must have read the body's fields already.
 Task<Result<Reply>> carry_out(Call& call, Request request) {
   CO_TRY(finish(call.body));
@@ -15,7 +22,6 @@ Task<Result<Reply>> carry_out(Call& call, Request request) {
 }
 
 Task<Result<Reply>> reply_after(Call& call, Request request) {
-  CO_TRY(finish(call.body));
   CO_TRY_LET(change, co_await call.services.fleet.apply(call.id, std::move(request)));
   co_return json_reply(change.before == State::paused ? 201 : 200, to_connected(*change.sandbox, call));
 }
@@ -57,11 +63,10 @@ Task<Result<Reply>> kill_sandbox(Call& call) {
 }
 
 Task<Result<Reply>> connect_sandbox(Call& call) {
-  request::Connect request{read_optional_timeout(call.body, call.dialect)};
-  if (call.dialect == Dialect::cubesandbox && call.body.has("timeout") && !request.timeout) {
-    call.body.reject("timeout", "cannot be 0 here");
-  }
-  call.body.read("memory", request.keep_memory);
+  CO_TRY_LET(body, read_body<ConnectBody>(call));
+  if (call.dialect == Dialect::cubesandbox && body.timeout.seconds == 0)
+    co_return fail(Code::invalid_argument, "timeout cannot be 0 here");
+  request::Connect request{optional_timeout(body.timeout, call.dialect), body.keep_memory.value_or(true)};
   const Result<SandboxPtr> sandbox = call.services.fleet.find(call.id);
   if (!sandbox || (*sandbox)->record().state != State::paused) request.keep_memory = true;
   CO_TRY(co_await check_memory_option(call, "memory", request.keep_memory));
@@ -70,21 +75,21 @@ Task<Result<Reply>> connect_sandbox(Call& call) {
 }
 
 Task<Result<Reply>> resume_sandbox(Call& call) {
-  request::Resume resume{read_optional_timeout(call.body, call.dialect)};
-  call.body.read("autoPause", resume.auto_pause).read("memory", resume.keep_memory);
+  CO_TRY_LET(body, read_body<ResumeBody>(call));
+  const request::Resume resume{optional_timeout(body.timeout, call.dialect), body.auto_pause,
+                               body.keep_memory.value_or(true)};
   CO_TRY(co_await check_memory_option(call, "memory", resume.keep_memory));
   const Request request = resume;
   co_return co_await reply_after(call, request);
 }
 
 Task<Result<Reply>> pause_sandbox(Call& call) {
-  bool only_if_healthy = false;
-  request::Pause pause;
-  call.body.read("keepMemory", pause.keep_memory);  // go-e2b's name for `memory`
-  CO_TRY(finish(call.body.read("requireHealthyGuest", only_if_healthy).read("memory", pause.keep_memory)));
-  CO_TRY(co_await check_memory_option(call, "memory", pause.keep_memory));
+  CO_TRY_LET(body, read_body<PauseBody>(call));
+  const request::Pause pause{body.memory.value_or(body.keep_memory.value_or(true))};
+  const std::string_view field = body.memory ? "memory" : "keepMemory";
+  CO_TRY(co_await check_memory_option(call, field, pause.keep_memory));
   const Result<SandboxPtr> sandbox = call.services.fleet.find(call.id);
-  if (const auto guest = sandbox && only_if_healthy ? (*sandbox)->endpoint()->guest() : nullptr) {
+  if (const auto guest = sandbox && body.only_if_healthy ? (*sandbox)->endpoint()->guest() : nullptr) {
     const Result<> health = co_await guest->probe();
     if (!health) co_return health.error().with_context("the guest is not healthy").with_status(503);
   }
@@ -93,21 +98,20 @@ Task<Result<Reply>> pause_sandbox(Call& call) {
 }
 
 Task<Result<Reply>> set_timeout(Call& call) {
-  const std::optional<Timeout> timeout = read_timeout(call.body, call.dialect);
-  if (!timeout) call.body.reject("timeout", "is required");
-  return carry_out(call, request::SetTimeout{timeout.value_or(Timeout())});
+  TimeoutBody body;
+  call.body.read(body);
+  if (!body.seconds) call.body.reject("timeout", "is required");
+  return carry_out(call, request::SetTimeout{{body.seconds.value_or(0), call.dialect == Dialect::cubesandbox}});
 }
 
 Task<Result<Reply>> refresh_sandbox(Call& call) {
-  Timeout timeout{.idle = call.dialect == Dialect::cubesandbox && call.body.has("duration")};
-  read_seconds(call.body, "duration", timeout.seconds);
-  return carry_out(call, request::Extend{timeout});
+  const std::optional<std::int64_t> seconds = read_seconds(call, "duration");
+  return carry_out(call,
+                   request::Extend{seconds ? Timeout{*seconds, call.dialect == Dialect::cubesandbox} : Timeout()});
 }
 
 Task<Result<Reply>> set_paused_retention(Call& call) {
-  request::Update update;
-  read_seconds(call.body, "pausedRetentionSeconds", update.paused_retention.emplace());
-  return carry_out(call, update);
+  return carry_out(call, request::Update{.paused_retention = read_seconds(call, "pausedRetentionSeconds").value_or(0)});
 }
 
 }  // namespace envd::bridge

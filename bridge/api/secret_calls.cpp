@@ -24,32 +24,44 @@ Reply secret_reply(int status, const Secret& secret, bool with_placeholder) {
   return json_reply(status, view);
 }
 
-void read_content(JsonObject& body, std::string& value, std::optional<StringMap>& metadata) {
-  body.require("value", value).read("metadata", metadata);
-  if (value.empty() || value.size() > egress::Secrets::longest_value) {
-    body.reject("value", fmt::format("must have from 1 to {} bytes", egress::Secrets::longest_value));
+struct SecretContent {
+  std::string value;
+  std::optional<StringMap> metadata;
+
+  void describe(Fields& f) { f.required("value", value).add("metadata", metadata).validated(*this); }
+  void validate(JsonObject& source) const {
+    if (value.empty() || value.size() > egress::Secrets::longest_value)
+      source.reject("value", fmt::format("must have from 1 to {} bytes", egress::Secrets::longest_value));
+    if (source.raw("metadata").size() > largest_metadata)
+      source.reject("metadata", fmt::format("is larger than {} bytes", largest_metadata));
   }
-  if (body.raw("metadata").size() > largest_metadata) {
-    body.reject("metadata", fmt::format("is larger than {} bytes", largest_metadata));
+};
+
+struct NewSecret {
+  std::string name;
+  bool is_randomized = false;
+  SecretContent content;
+
+  void describe(Fields& f) {
+    content.describe(f.required("name", name).add("randomizedPlaceholder", is_randomized).validated(*this));
   }
-}
+  void validate(JsonObject& source) {
+    name = to_lower(trim(name));
+    if (!egress::is_secret_name(name) || name.starts_with("sec_"))
+      source.reject("name", "must be 1 to 128 letters, digits, hyphens and underscores, and not start with sec_");
+  }
+};
 
 }  // namespace
 
 Task<Result<Reply>> create_secret(Call& call) {
   CO_TRY_LET(egress, egress_of(call));
+  CO_TRY_LET(body, read_body<NewSecret>(call));
   Secret secret{.team = call.team.name};
-  std::optional<StringMap> metadata;
-  bool is_randomized = false;
-  call.body.require("name", secret.name).read("randomizedPlaceholder", is_randomized);
-  secret.name = to_lower(trim(secret.name));
-  if (!egress::is_secret_name(secret.name) || secret.name.starts_with("sec_")) {
-    call.body.reject("name", "must be 1 to 128 letters, digits, hyphens and underscores, and not start with sec_");
-  }
-  read_content(call.body, secret.value, metadata);
-  CO_TRY(finish(call.body));
-  secret.metadata = metadata.value_or(StringMap());
-  CO_TRY_LET(created, co_await egress->secrets().create(std::move(secret), is_randomized));
+  secret.name = body.name;
+  secret.value = body.content.value;
+  secret.metadata = body.content.metadata.value_or(StringMap());
+  CO_TRY_LET(created, co_await egress->secrets().create(std::move(secret), body.is_randomized));
   co_return secret_reply(201, created, true);
 }
 
@@ -61,11 +73,8 @@ Task<Result<Reply>> get_secret(Call& call) {
 
 Task<Result<Reply>> update_secret(Call& call) {
   CO_TRY_LET(egress, egress_of(call));
-  std::string value;
-  std::optional<StringMap> metadata;
-  read_content(call.body, value, metadata);
-  CO_TRY(finish(call.body));
-  CO_TRY_LET(secret, co_await egress->secrets().update(call.id, call.team.name, std::move(value), std::move(metadata)));
+  CO_TRY_LET(body, read_body<SecretContent>(call));
+  CO_TRY_LET(secret, co_await egress->secrets().update(call.id, call.team.name, body.value, body.metadata));
   co_return secret_reply(200, secret, false);
 }
 

@@ -6,9 +6,6 @@
 namespace envd::bridge {
 namespace {
 
-constexpr std::int64_t most_forks = 100;
-constexpr std::size_t longest_name = 256;
-
 using Forks = std::vector<Result<SandboxPtr>>;
 
 Task<Result<Forks>> fork_once(Call& call, ForkRequest request) {
@@ -24,22 +21,16 @@ Task<Result<Forks>> fork_once(Call& call, ForkRequest request) {
 }  // namespace
 
 Task<Result<Reply>> create_snapshot(Call& call) {
-  SnapshotRequest request;
-  call.body.read(request);
-  if (request.name.size() > longest_name) call.body.reject("name", "is longer than 256 bytes");
-  CO_TRY(finish(call.body));
+  CO_TRY_LET(request, read_body<SnapshotBody>(call));
   CO_TRY(co_await check_memory_option(call, "memory", request.keep_memory));
   CO_TRY_LET(snapshot, co_await call.services.snapshots.take(call.id, request.name, request.keep_memory));
   co_return json_reply(201, to_snapshot_view(snapshot));
 }
 
 Task<Result<Reply>> fork_sandbox(Call& call) {
-  std::int64_t count = 1;
-  call.body.read("count", count);
-  if (count < 1 || count > most_forks) call.body.reject("count", "must be from 1 to 100");
-  const ForkRequest request{static_cast<std::size_t>(count), read_initial_timeout(call.body, call.dialect),
+  CO_TRY_LET(body, read_body<ForkBody>(call));
+  const ForkRequest request{static_cast<std::size_t>(body.count), initial_timeout(body.timeout, call.dialect),
                             identify(call.idempotency_key, call.id, call.body)};
-  CO_TRY(finish(call.body));
   CO_TRY_LET(forks, co_await fork_once(call, request));
 
   std::vector<ForkOutcome> outcomes;

@@ -11,6 +11,20 @@
 namespace envd::bridge {
 namespace {
 
+struct TagAssignment {
+  std::string target;
+  std::vector<std::string> tags;
+
+  void describe(Fields& f) { f.required("target", target).add("tags", tags); }
+};
+
+struct TagRemoval {
+  std::string name;
+  std::vector<std::string> tags;
+
+  void describe(Fields& f) { f.required("name", name).add("tags", tags); }
+};
+
 Task<Result<Reply>> page_of_templates(Call& call, Paging paging) {
   CO_TRY_LET(records, co_await all_templates(call));
   std::map<Place, const TemplateRecord*> ordered;
@@ -99,12 +113,11 @@ Task<Result<Reply>> list_tags(Call& call) {
 }
 
 Task<Result<Reply>> assign_tags(Call& call) {
-  std::string target;
-  CO_TRY_LET(tags, read_tags(call.body.require("target", target)));
-  if (tags.empty()) call.body.reject("tags", "is required");
-  CO_TRY(finish(call.body));
-  CO_TRY_LET(found, co_await find_built_template(call, target));
-  const Reference source = Reference::parse(target);
+  CO_TRY_LET(body, read_body<TagAssignment>(call));
+  CO_TRY_LET(tags, clean_tags(body.tags));
+  if (tags.empty()) co_return fail(Code::invalid_argument, "tags is required");
+  CO_TRY_LET(found, co_await find_built_template(call, body.target));
+  const Reference source = Reference::parse(body.target);
   std::string build_id;
   const Catalog::Edit edit = [&](TemplateRecord& record) -> Result<> {
     const BuildRecord* build = record.tagged(source.tag);
@@ -120,11 +133,11 @@ Task<Result<Reply>> assign_tags(Call& call) {
 }
 
 Task<Result<Reply>> remove_tags(Call& call) {
-  std::string name;
-  CO_TRY_LET(tags, read_tags(call.body.require("name", name)));
-  if (std::ranges::count(tags, default_tag) > 0) call.body.reject("tags", "cannot have 'default'; delete the template");
-  CO_TRY(finish(call.body));
-  CO_TRY_LET(found, co_await find_built_template(call, name));
+  CO_TRY_LET(body, read_body<TagRemoval>(call));
+  CO_TRY_LET(tags, clean_tags(body.tags));
+  if (std::ranges::count(tags, default_tag) > 0)
+    co_return fail(Code::invalid_argument, "tags cannot have 'default'; delete the template");
+  CO_TRY_LET(found, co_await find_built_template(call, body.name));
   const Catalog::Edit edit = [&](TemplateRecord& record) -> Result<> {
     for (const std::string& tag : tags) record.tags.erase(tag);
     return {};

@@ -117,4 +117,26 @@ TemplateView to_template_view(const TemplateRecord& record) {
   return view;
 }
 
+Result<std::vector<std::string>> clean_tags(const std::vector<std::string>& given) {
+  std::vector<std::string> tags;
+  for (const std::string& text : given) {
+    TRY_LET(tag, clean_tag(contains(text, ":") ? cut(text, ':').second : std::string_view(text)));
+    if (std::ranges::count(tags, tag) == 0) tags.push_back(std::move(tag));
+  }
+  return tags;
+}
+
+Result<> check_build_size(const BuildRecord& build) {
+  constexpr std::int64_t tebibyte = 1 << 20;
+  if (build.size.cpu_count < 1 || build.size.cpu_count > 32)
+    return fail(Code::invalid_argument, "a template has 1 to 32 CPUs");
+  if (build.size.memory_mb < 128 || build.size.memory_mb > tebibyte) {
+    return fail(Code::invalid_argument, "a template has from 128 MiB to 1 TiB of memory");
+  }
+  if (build.min_free_mb < 0 || build.min_free_mb > tebibyte) {
+    return fail(Code::invalid_argument, "a template has up to 1 TiB of free disk");
+  }
+  return {};
+}
+
 }  // namespace envd::bridge

@@ -26,4 +26,8 @@ Result<const BuildRecord*> find_build(const TemplateRecord& record, std::string_
 TemplateView to_template_view(const TemplateRecord& record);
 BuildView to_build_view(const TemplateRecord& record, const BuildRecord& build);
 
+// In lower case and without duplicates. A tag may be spelled NAME:TAG.
+Result<std::vector<std::string>> clean_tags(const std::vector<std::string>& given);
+Result<> check_build_size(const BuildRecord& build);
+
 }  // namespace envd::bridge

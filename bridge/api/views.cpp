@@ -1,5 +1,6 @@
 #include "bridge/api/views.hpp"
 
+#include "bridge/api/bodies.hpp"
 #include "bridge/api/dialects/seacloud.hpp"
 
 namespace envd::bridge {
@@ -18,19 +19,12 @@ SandboxTokens tokens_of(const SandboxRecord& record, const Call& call) {
 }
 
 std::string network_json(const Access& access, const egress::Policy& policy, Dialect dialect) {
-  std::string text;
-  JsonWriter json(text);
-  json.begin_object().member("allowPublicTraffic", access.public_traffic);
-  if (!access.masked_host.empty()) json.member("maskRequestHost", access.masked_host);
-  if (!access.https_ports.empty()) {
-    json.key("httpsPorts").begin_array();
-    for (const std::uint32_t port : access.https_ports) json.value(port);
-    json.end_array();
-  }
+  InboundSettings inbound{.public_traffic = access.public_traffic};
+  if (!access.masked_host.empty()) inbound.masked_host = access.masked_host;
+  if (!access.https_ports.empty()) inbound.https.numbers.emplace(access.https_ports.begin(), access.https_ports.end());
   // E2B's SDKs fail on `rules` that are an array.
-  egress::write_policy(json, policy, dialect == Dialect::cubesandbox ? "rules" : "requestRules");
-  json.end_object();
-  return text;
+  const egress::ShownPolicy outbound(policy, dialect == Dialect::cubesandbox ? "rules" : "requestRules");
+  return to_plain_json(Merged{inbound, outbound});
 }
 
 }  // namespace

@@ -8,6 +8,13 @@
 namespace envd::bridge {
 namespace {
 
+struct VolumeBody {
+  std::string name;
+  std::string driver;
+
+  void describe(Fields& f) { f.add("name", name).add("driver", driver); }
+};
+
 // In CubeSandbox, a volume's name is its id.
 VolumeView to_view(const Call& call, const mounts::Volume& volume, std::string token = {}) {
   return {call.dialect == Dialect::cubesandbox ? volume.name : volume.id, volume.name, shown_team(volume.team),
@@ -30,15 +37,13 @@ Task<Result<std::string>> sandbox_that_mounts(Services& services, std::string vo
 }  // namespace
 
 Task<Result<Reply>> create_volume(Call& call) {
-  std::string name;
-  std::string driver;
-  CO_TRY(finish(call.body.read("name", name).read("driver", driver)));
-  if (!driver.empty() && driver != "local") {
+  CO_TRY_LET(body, read_body<VolumeBody>(call));
+  if (!body.driver.empty() && body.driver != "local") {
     co_return fail(Code::unimplemented, "this bridge keeps volumes on its own disk; leave driver out, or give 'local'");
   }
   const auto reservation = co_await call.services.admission.admit(call.team.name, call.services.volumes.size_of_each());
   CO_TRY(reservation);
-  CO_TRY_LET(volume, co_await call.services.volumes.create(std::move(name), call.team.name));
+  CO_TRY_LET(volume, co_await call.services.volumes.create(body.name, call.team.name));
   log::info("volume created", {{"volumeID", volume->id}});
   co_return json_reply(201, to_view(call, *volume, volume->token));
 }

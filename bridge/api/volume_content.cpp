@@ -126,14 +126,19 @@ Task<Result<>> get_path(ContentCall& call) {
   return respond_with(call, 200, on_files(call, std::mem_fn(&VolumeFiles::status)));
 }
 
-Task<Result<>> update_path(ContentCall& call) {
-  CO_TRY_LET(text, co_await call.exchange.read_whole_body(largest_patch));
-  CO_TRY_LET(body, JsonObject::parse(text));
+struct AttributesBody {
   std::optional<std::int64_t> uid;
   std::optional<std::int64_t> gid;
   std::optional<std::int64_t> mode;
-  CO_TRY(body.read("uid", uid).read("gid", gid).read("mode", mode).status());
-  CO_TRY_LET(attributes, to_attributes(uid, gid, mode));
+
+  void describe(Fields& f) { f.add("uid", uid).add("gid", gid).add("mode", mode); }
+};
+
+Task<Result<>> update_path(ContentCall& call) {
+  CO_TRY_LET(text, co_await call.exchange.read_whole_body(largest_patch));
+  AttributesBody body;
+  CO_TRY(from_plain_json(text, body));
+  CO_TRY_LET(attributes, to_attributes(body.uid, body.gid, body.mode));
   const auto update = [attributes](VolumeFiles& files, const std::string& path) {
     return files.update(path, attributes);
   };

@@ -46,10 +46,14 @@ std::string Cluster::credential_for(std::string_view tag) const {
   return to_hex(sha256(fmt::format("{} {}", tag, key_)));
 }
 
+Node::Options Cluster::node_options(std::string_view tag) {
+  return {options_.peer_timeout, credential_for(tag), [this] { return records_.refresh(); }};
+}
+
 Task<Result<>> Cluster::join(Address own_address) {
   const std::string& directory = options_.shared_directory;
-  address_ = std::move(own_address);
-  own_ = {.name = options_.node_name, .address = address_.to_string()};
+  port_ = own_address.port;
+  own_ = {.name = options_.node_name, .address = own_address.to_string()};
   for (const char* folder : {"/nodes", "/claims", "/locks"}) CO_TRY(make_private_directory(directory + folder));
   CO_TRY_LET(key, read_or_create(directory + "/cluster-key", new_key));
   key_ = trim(key);
@@ -92,7 +96,7 @@ Task<Result<>> Cluster::forget(std::string tag) {
 // A record with this name and another address is either this node's own from before a move, or a name conflict.
 Task<Result<>> Cluster::check_name_is_free() {
   if (!stored_own_record_ || stored_own_record_->address == own_.address) co_return {};
-  Node other({options_.peer_timeout, credential_for(tag_), [this] { return records_.refresh(); }});
+  Node other(node_options(tag_));
   other.update(*stored_own_record_);
   http::RequestHead head{"GET", "/health"};
   const Result<http::Response> answer = co_await other.fetch(std::move(head), "");
@@ -110,10 +114,7 @@ Task<Result<>> Cluster::reload() {
     if (tag == tag_) stored_own_record_ = record;
     if (tag == tag_) continue;
     NodePtr& node = nodes_[tag] = before[tag];
-    if (!node) {
-      node = std::make_shared<Node>(
-          Node::Options{options_.peer_timeout, credential_for(tag), [this] { return records_.refresh(); }});
-    }
+    if (!node) node = std::make_shared<Node>(node_options(tag));
     node->update(std::move(record));
   }
   mark_listed();
@@ -121,7 +122,7 @@ Task<Result<>> Cluster::reload() {
 }
 
 Task<Result<>> Cluster::read_peers() {
-  auto job = [source = options_.peers, port = address_.port] { return list_peers(source, port); };
+  auto job = [source = options_.peers, port = port_] { return list_peers(source, port); };
   CO_TRY_LET(addresses, co_await blocking(job));
   listed_ = std::move(addresses);
   mark_listed();

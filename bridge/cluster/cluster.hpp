@@ -53,6 +53,7 @@ class Cluster {
  private:
   std::string record_path(std::string_view tag) const;
   std::string credential_for(std::string_view tag) const;
+  Node::Options node_options(std::string_view tag);
   Task<Result<>> reload();
   Task<Result<>> check_name_is_free();
   Task<Result<>> read_peers();
@@ -62,7 +63,7 @@ class Cluster {
   ClusterOptions options_;
   std::string tag_;
   std::string key_;
-  Address address_;
+  std::uint32_t port_ = 0;  // for peers that are listed without one
   NodeRecord own_;
   std::optional<NodeRecord> stored_own_record_;        // the stored record with this node's tag
   std::map<std::string, NodePtr, std::less<>> nodes_;  // by tag

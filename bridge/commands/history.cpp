@@ -29,7 +29,7 @@ Result<bool> print_log_page(const ApiCommand& command, std::string_view level, s
     const std::string line = fmt::format("{}  {:5}  {:20}  {}", to_the_second(entry.time), to_upper(entry.level),
                                          entry.message, spell_out(fields));
     command.print_answer(to_plain_json(entry), trim(line));
-    cursor = entry.time.seconds * 1000 + entry.time.nanos / 1'000'000 + 1;
+    cursor = entry.time.unix_millis() + 1;
   }
   return !page.entries.empty();
 }

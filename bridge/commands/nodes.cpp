@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "base/text.hpp"
+#include "bridge/api/bodies.hpp"
 #include "bridge/api/routes.hpp"
 #include "bridge/commands/api_command.hpp"
 
@@ -62,8 +63,8 @@ Result<> drain_command(Arguments arguments) {
   TRY_LET(goes_on, command.parse(arguments, "drain NODE [flags]", 1, 1));
   if (!goes_on) return {};
   const std::string& name = command.operands[0];
-  TRY(command.remote.call("POST", "/nodes/" + http::percent_encode(name),
-                          undoes ? R"({"status":"ready"})" : R"({"status":"draining"})"));
+  const NodeStatusBody body{undoes ? NodeStatus::ready : NodeStatus::draining};
+  TRY(command.remote.call("POST", "/nodes/" + http::percent_encode(name), to_plain_json(body)));
   return wait > 0s && !undoes ? wait_until_empty(command, name, wait) : Result<>();
 }
 

@@ -86,7 +86,7 @@ Result<> Remote::prepare() const {
   const char* sdk_key = std::getenv("E2B_API_KEY");
   const bool as_sdk = url_.empty() && sdk_url && sdk_key;
   if (url_.empty() && !as_sdk) return fail(Code::invalid_argument, "no bridge: give --url, or set ENVD_BRIDGE_URL");
-  if (as_sdk) {
+  if (as_sdk && key_file_.empty()) {
     TRY_LET(key, clean_secret(sdk_key, "E2B_API_KEY"));
     key_ = std::move(key);
   } else {

@@ -2,61 +2,36 @@
 #include "base/secret.hpp"
 #include "base/text.hpp"
 #include "base/utf8.hpp"
+#include "bridge/api/bodies.hpp"
 #include "bridge/commands/api_command.hpp"
-#include "rpc/messages/launcher.hpp"
 
 namespace envd::bridge {
 namespace {
 
-// The body of a create or of a registration, as far as flags fill it in.
-struct SandboxRequest {
-  explicit SandboxRequest(Flags& flags) {
-    const auto seconds_into = [](std::int64_t& target) {
-      return [&target](std::string_view text) -> Result<> {
-        TRY_LET(duration, parse_duration(text));
-        target = whole_seconds(duration);
-        return {};
-      };
+// The flags that a create and a registration share.
+void add_sandbox_flags(Flags& flags, SandboxBody& body, bool& is_public) {
+  const auto seconds_into = [](std::optional<std::int64_t>& target) {
+    return [&target](std::string_view text) -> Result<> {
+      TRY_LET(duration, parse_duration(text));
+      if (duration > 0s) target = whole_seconds(duration);
+      return {};
     };
-    flags.add({"env,e", "NAME=VALUE", "a variable for every command; may be repeated"}, pair_into(variables), true);
-    flags.add({"metadata", "NAME=VALUE", "a label for lists; may be repeated"}, pair_into(metadata), true);
-    flags.add({"user,u", "NAME", "the default user"}, user);
-    flags.add({"workdir,w", "DIR", "the default directory"}, workdir);
-    flags.add({"timeout", "TIME", "end it after this long"}, seconds_into(timeout));
-    flags.add({"idle-timeout", "TIME", "end it when unused for this long"}, seconds_into(idle_timeout));
-    flags.add({"public", "", "let anyone reach its ports"}, is_public);
-  }
+  };
+  // The map stays unset without the flag, so that a registration keeps what the sandbox has.
+  const auto pairs_into = [](std::optional<StringMap>& target) {
+    return [&target](std::string_view text) { return pair_into(target ? *target : target.emplace())(text); };
+  };
+  flags.add({"env,e", "NAME=VALUE", "a variable for every command; may be repeated"},
+            pairs_into(body.settings.env_vars), true);
+  flags.add({"metadata", "NAME=VALUE", "a label for lists; may be repeated"}, pairs_into(body.metadata), true);
+  flags.add({"user,u", "NAME", "the default user"}, body.settings.default_user);
+  flags.add({"workdir,w", "DIR", "the default directory"}, body.settings.default_workdir);
+  flags.add({"timeout", "TIME", "end it after this long"}, seconds_into(body.timeout.seconds));
+  flags.add({"idle-timeout", "TIME", "end it when unused for this long"}, seconds_into(body.idle_timeout));
+  flags.add({"public", "", "let anyone reach its ports"}, is_public);
+}
 
-  void describe(Fields& f) {
-    f.sparse("envVars", variables)
-        .sparse("metadata", metadata)
-        .sparse("defaultUser", user)
-        .sparse("defaultWorkdir", workdir);
-    f.sparse("timeout", timeout).sparse("idleTimeout", idle_timeout).add("allowPublicTraffic", is_public);
-    f.sparse("templateID", template_id).sparse("cpuCount", size.cpu_count).sparse("memoryMB", size.memory_mb);
-    f.add("allow_internet_access", internet_access).sparse("address", address).sparse("accessToken", token);
-    f.sparse("previousAccessToken", previous_token).add("readyTimeoutMs", ready_timeout_ms);
-  }
-
-  StringMap variables;
-  StringMap metadata;
-  std::string user;
-  std::string workdir;
-  std::int64_t timeout = 0;
-  std::int64_t idle_timeout = 0;
-  bool is_public = false;
-  // Only for a create.
-  std::string template_id;
-  MachineSize size;
-  std::optional<bool> internet_access;
-  // Only for a registration.
-  std::string address;
-  std::string token;
-  std::string previous_token;
-  std::optional<std::int64_t> ready_timeout_ms;
-};
-
-Result<> read_token(const std::string& file, std::string& target) {
+Result<> read_token(const std::string& file, std::optional<std::string>& target) {
   if (file.empty()) return {};
   TRY_LET(token, read_secret_file(file));
   target = std::move(token);
@@ -82,7 +57,8 @@ Result<> call_on_each(const ApiCommand& command, const std::string& method, cons
 
 Result<> create_command(Arguments arguments) {
   ApiCommand command;
-  SandboxRequest request(command.flags);
+  CreateBody body;
+  add_sandbox_flags(command.flags, body.sandbox, body.inbound.public_traffic.emplace());
   std::size_t cpus = 0;
   std::size_t memory = 0;
   bool has_no_internet = false;
@@ -93,11 +69,14 @@ Result<> create_command(Arguments arguments) {
   if (!goes_on) return {};
   if (memory > 0 && memory < (1 << 20)) return fail(Code::invalid_argument, "--memory needs a unit, as in 512M");
 
-  request.template_id = command.operands.empty() ? "base" : command.operands[0];
-  request.size = {static_cast<std::int64_t>(cpus), static_cast<std::int64_t>(memory >> 20)};
-  if (request.timeout == 0 && request.idle_timeout > 0) request.timeout = never;
-  if (has_no_internet) request.internet_access = false;
-  TRY_LET(answer, command.remote.call("POST", "/sandboxes", to_plain_json(request)));
+  SandboxBody& sandbox = body.sandbox;
+  sandbox.template_id = command.operands.empty() ? "base" : command.operands[0];
+  if (!sandbox.timeout.seconds && sandbox.idle_timeout) sandbox.timeout.seconds = never;
+  body.cpu_count = static_cast<std::int64_t>(cpus);
+  body.memory_mb = static_cast<std::int64_t>(memory >> 20);
+  InternetAccess internet;
+  if (has_no_internet) internet.snake_case = false;
+  TRY_LET(answer, command.remote.call("POST", "/sandboxes", to_plain_json(Merged{body, internet})));
   SandboxIdentity created;
   TRY(from_plain_json(answer.body, created));
   command.print_answer(answer.body, created.id);
@@ -106,7 +85,8 @@ Result<> create_command(Arguments arguments) {
 
 Result<> add_command(Arguments arguments) {
   ApiCommand command;
-  SandboxRequest request(command.flags);
+  RegistrationBody body;
+  add_sandbox_flags(command.flags, body.sandbox, body.public_traffic.emplace());
   std::string token_file;
   std::string previous_token_file;
   Duration wait = 30s;
@@ -117,11 +97,11 @@ Result<> add_command(Arguments arguments) {
   TRY_LET(goes_on, command.parse(arguments, "add ID ADDRESS [flags]", 2, 2));
   if (!goes_on) return {};
 
-  request.address = command.operands[1];
-  request.ready_timeout_ms = to_millis(wait);
-  TRY(read_token(token_file, request.token));
-  TRY(read_token(previous_token_file, request.previous_token));
-  TRY_LET(answer, command.remote.call("PUT", sandbox_path(command.operands[0]), to_plain_json(request)));
+  body.address = command.operands[1];
+  body.ready_timeout_ms = to_millis(wait);
+  TRY(read_token(token_file, body.access_token));
+  TRY(read_token(previous_token_file, body.previous_token));
+  TRY_LET(answer, command.remote.call("PUT", sandbox_path(command.operands[0]), to_plain_json(body)));
   print(printable_json(answer.body) + "\n");
   return {};
 }
@@ -137,7 +117,10 @@ Result<> pause_command(Arguments arguments) {
   bool drops_memory = false;
   command.flags.add({"no-memory", "", "keep only the disk, so that a resume boots it"}, drops_memory);
   TRY_LET(goes_on, command.parse(arguments, "pause ID... [flags]", 1, any_number));
-  return goes_on ? call_on_each(command, "POST", "/pause", drops_memory ? R"({"memory":false})" : "") : Result<>();
+  if (!goes_on) return {};
+  PauseBody body;
+  if (drops_memory) body.memory = false;
+  return call_on_each(command, "POST", "/pause", to_plain_json(body));
 }
 
 Result<> resume_command(Arguments arguments) {
@@ -146,7 +129,7 @@ Result<> resume_command(Arguments arguments) {
   command.flags.add({"timeout", "TIME", "end it after this long (as at its create, and 5m at least)"}, timeout);
   TRY_LET(goes_on, command.parse(arguments, "resume ID... [flags]", 1, any_number));
   if (!goes_on) return {};
-  return call_on_each(command, "POST", "/resume", fmt::format(R"({{"timeout":{}}})", whole_seconds(timeout)));
+  return call_on_each(command, "POST", "/resume", to_plain_json(TimeoutBody{whole_seconds(timeout)}));
 }
 
 Result<> snapshot_command(Arguments arguments) {
@@ -156,7 +139,7 @@ Result<> snapshot_command(Arguments arguments) {
   TRY_LET(goes_on, command.parse(arguments, "snapshot ID [NAME] [flags]", 1, 2));
   if (!goes_on) return {};
 
-  const SnapshotRequest request{command.operands.size() > 1 ? command.operands[1] : "", !drops_memory};
+  const SnapshotBody request{command.operands.size() > 1 ? command.operands[1] : "", !drops_memory};
   TRY_LET(answer,
           command.remote.call("POST", sandbox_path(command.operands[0]) + "/snapshots", to_plain_json(request)));
   SnapshotView taken;

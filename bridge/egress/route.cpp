@@ -24,9 +24,10 @@ Task<Outcome> through_own_proxy(const Options& options, SocksProxy proxy, HostAn
   const HostAndPort first_hop{*place, proxy.address.port};
   Outcome outcome = co_await dial_route(options, first_hop, address, "egressProxy");
   if (auto* route = std::get_if<Route>(&outcome)) {
-    const std::string& tls_name = proxy.server_name.empty() ? proxy.address.host : proxy.server_name;
-    route->upstream.socks = {
-        target.host, target.port, proxy.username, proxy.password, proxy.tls ? tls_name : "", proxy.ca_certificate};
+    SocksProxy::Tls tls = proxy.tls.value_or(SocksProxy::Tls());
+    if (tls.enabled && tls.server_name.empty()) tls.server_name = proxy.address.host;
+    route->upstream.socks = {target.host,    target.port,     proxy.username,
+                             proxy.password, tls.server_name, tls.ca_certificate};
   }
   co_return std::move(outcome);
 }

@@ -4,34 +4,19 @@
 
 #include "base/log.hpp"
 #include "base/loop.hpp"
-#include "base/secret.hpp"
 #include "base/text.hpp"
 #include "base/utf8.hpp"
 #include "base/version.hpp"
+#include "rpc/messages/init.hpp"
 
 namespace envd::bridge {
 namespace {
 
-constexpr std::size_t entropy_bytes = 64;
 constexpr Duration first_attempt = 500ms;
 constexpr Duration longest_sync = 120s;
 
-// The body of /init. The time and the entropy are taken at construction.
-struct InitBody {
-  std::string token;
-  GuestSettings settings;
-  std::string hostname;
-  std::string entropy = random_bytes(entropy_bytes);
-  Timestamp time = Timestamp::now();
-
-  void describe(Fields& f) {
-    settings.describe(f.add("accessToken", token));
-    f.sparse("hostname", hostname).bytes(0, "entropy", entropy).add("timestamp", time);
-  }
-};
-
 std::string init_body(const Initialization& request) {
-  return to_plain_json(InitBody{request.token, request.settings, request.hostname});
+  return to_plain_json(InitBody{request.token, request.settings, request.hostname, Timestamp::now()});
 }
 
 // SDKs parse the version, so a guest's is passed on only if it is plainly X.Y.Z.

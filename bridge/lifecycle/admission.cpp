@@ -3,13 +3,12 @@
 #include <sys/statvfs.h>
 
 #include "base/counted.hpp"
-#include "base/text.hpp"
+#include "base/meminfo.hpp"
 #include "bridge/metrics/metrics.hpp"
 
 namespace envd::bridge {
 namespace {
 
-constexpr int too_many_requests = 429;
 // A launch that takes longer is presumably blocked, and stops counting against --max-launches.
 constexpr Duration slow_launch = 30s;
 
@@ -34,14 +33,6 @@ Result<> check_team(std::string_view team, const Resources& used, const Resource
                                name, used.*megabytes, more.*megabytes, limits.*megabytes));
   }
   return {};
-}
-
-// In bytes, from a line of /proc/meminfo.
-std::size_t memory_figure(std::string_view meminfo, std::string_view name) {
-  for (const std::string_view line : lines(meminfo)) {
-    if (line.starts_with(name)) return parse_integer<std::size_t>(words(line).at(1)).value_or(0) << 10;
-  }
-  return 0;
 }
 
 }  // namespace
@@ -81,8 +72,8 @@ Result<> Admission::check_takes_creates() const {
 
 Result<> Admission::check_free_memory() const {
   TRY_LET(meminfo, read_file("/proc/meminfo"));
-  const std::size_t available = memory_figure(meminfo, "MemAvailable:");
-  const std::size_t kept = limits_.free_memory.value_or(memory_figure(meminfo, "MemTotal:") / 20);
+  const std::size_t available = meminfo_bytes(meminfo, "MemAvailable");
+  const std::size_t kept = limits_.free_memory.value_or(meminfo_bytes(meminfo, "MemTotal") / 20);
   if (available >= kept) return {};
   return refusal("free_memory",
                  fail(Code::resource_exhausted, "this host has {} MiB of memory left, and keeps {} (--min-free-memory)",

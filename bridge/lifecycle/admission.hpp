@@ -14,6 +14,9 @@
 
 namespace envd::bridge {
 
+// The HTTP status of every refusal for lack of room.
+inline constexpr int too_many_requests = 429;
+
 struct HostLimits {
   std::size_t sandboxes = 4096;
   std::size_t memory = 0;                  // of all running guests together, in bytes; 0 is no limit

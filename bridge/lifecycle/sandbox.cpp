@@ -5,11 +5,6 @@
 #include "bridge/lifecycle/state_machine.hpp"
 
 namespace envd::bridge {
-namespace {
-
-std::int64_t millis_of(Timestamp time) { return time.seconds * 1000 + time.nanos / 1'000'000; }
-
-}  // namespace
 
 Sandbox::Sandbox(SandboxRecord record) : endpoint_(std::make_shared<Endpoint>(record.id)) { update(std::move(record)); }
 
@@ -18,7 +13,8 @@ void Sandbox::update(SandboxRecord record) {
   endpoint_->team = record_.team;
   endpoint_->set_access(record_.access);
   const std::optional<Timestamp> end = fixed_end(record_);
-  fixed_deadline_ = end ? Clock::now() + from_millis(millis_of(*end) - millis_of(Timestamp::now())) : TimePoint::max();
+  fixed_deadline_ =
+      end ? Clock::now() + from_millis(end->unix_millis() - Timestamp::now().unix_millis()) : TimePoint::max();
   updated.notify();
 }
 
@@ -32,7 +28,7 @@ TimePoint Sandbox::deadline() const { return std::min(fixed_deadline_, idle_dead
 std::optional<Timestamp> Sandbox::end_time() const {
   const TimePoint idle = idle_deadline();
   if (idle >= fixed_deadline_) return fixed_end(record_);
-  const std::int64_t millis = millis_of(Timestamp::now()) + to_millis(idle - Clock::now());
+  const std::int64_t millis = Timestamp::now().unix_millis() + to_millis(idle - Clock::now());
   return Timestamp{millis / 1000, static_cast<std::int32_t>(millis % 1000) * 1'000'000};
 }
 

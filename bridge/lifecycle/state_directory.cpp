@@ -20,15 +20,6 @@ constexpr std::string_view snapshot_folder = "snapshots";
 constexpr const char* event_file = "/events.jsonl";
 constexpr const char* older_event_file = "/events.older.jsonl";
 
-Result<> make_directories(const std::string& path, mode_t mode) {
-  for (std::size_t end = 0; end != std::string::npos;) {
-    end = path.find('/', end + 1);
-    const std::string prefix = path.substr(0, end);
-    if (::mkdir(prefix.c_str(), mode) < 0 && errno != EEXIST) return os_error(errno, "cannot make '{}'", prefix);
-  }
-  return {};
-}
-
 void report_unusable(const std::string& path, const Error& error) {
   post_to_loop([] { ++metrics().unusable_state_files; });
   // Only a damaged file is renamed. One that could not be read, or that a later release wrote, may be valid.
@@ -109,9 +100,9 @@ Task<Result<>> write(std::string_view directory, std::string_view folder, std::s
 
 Result<Fd> StateDirectory::lock(const std::string& directory) {
   // Mode 0755, since parent directories may later hold files that other users need, such as templates in /var/lib/envd.
-  TRY(make_directories(directory, 0755));
-  TRY(make_directories(fmt::format("{}/{}", directory, sandbox_folder), 0700));
-  TRY(make_directories(fmt::format("{}/{}", directory, snapshot_folder), 0700));
+  TRY(make_directories(directory));
+  TRY(make_private_directory(fmt::format("{}/{}", directory, sandbox_folder)));
+  TRY(make_private_directory(fmt::format("{}/{}", directory, snapshot_folder)));
   TRY_LET(lock, open_at(AT_FDCWD, directory + "/lock", O_RDWR | O_CREAT, 0600));
   if (::flock(lock.get(), LOCK_EX | LOCK_NB) < 0) {
     if (errno == EWOULDBLOCK) return fail(Code::already_exists, "another bridge is using '{}'", directory);
@@ -127,7 +118,7 @@ Result<std::vector<SandboxRecord>> StateDirectory::load_sandboxes() {
 Result<std::vector<SnapshotRecord>> StateDirectory::load_snapshots() {
   TRY_LET(records, load_all<SnapshotRecord>(directory_, snapshot_folder));
   if (shared_.empty()) return std::move(records);
-  TRY(make_directories(fmt::format("{}/{}", shared_, snapshot_folder), 0700));
+  TRY(make_private_directory(fmt::format("{}/{}", shared_, snapshot_folder)));
   // A crash between the two writes of `save_shared` leaves a local and a shared copy. Drop the local one.
   std::erase_if(records, [this](const SnapshotRecord& record) {
     const auto path_in = [&](std::string_view top) {

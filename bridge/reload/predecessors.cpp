@@ -14,6 +14,8 @@ using enum Notice::Kind;
 
 constexpr std::size_t largest_stream_state = 128 << 20;
 
+// The relay notices a hang-up only while it reads, and it stops reading while the guest does. Asio has no wait for a
+// hang-up alone: its error wait also fires, again and again, on a client's urgent data.
 Task<> until_hung_up(Stream& stream) {
   for (pollfd state{.fd = stream.fd()}; ::poll(&state, 1, 0) == 0;) co_await sleep_for(1s);
 }

@@ -1,15 +1,13 @@
 #include "bridge/shared/staged_file.hpp"
 
-#include <sys/stat.h>
-
 #include "base/secret.hpp"
-#include "base/time.hpp"
+#include "bridge/shared/storage.hpp"
 
 namespace envd {
 namespace {
 
 constexpr std::string_view prefix = "staged.";
-constexpr std::int64_t abandoned_after_seconds = 24LL * 3600;
+constexpr Duration abandoned_after = 24h;
 
 }  // namespace
 
@@ -26,10 +24,7 @@ void StagedFile::remove_abandoned(const std::string& directory) {
   if (!names) return;
   for (const std::string& name : *names) {
     const std::string path = fmt::format("{}/{}", directory, name);
-    struct stat file{};
-    if (is_staged(name) && ::stat(path.c_str(), &file) == 0 &&
-        Timestamp::now().seconds - file.st_mtim.tv_sec > abandoned_after_seconds)
-      ::unlink(path.c_str());
+    if (is_staged(name) && is_older_than(path, abandoned_after)) ::unlink(path.c_str());
   }
 }
 

@@ -7,9 +7,10 @@
 
 namespace envd {
 
-Result<> make_private_directory(const std::string& path) {
-  if (::mkdir(path.c_str(), 0700) < 0 && errno != EEXIST) return os_error(errno, "cannot make '{}'", path);
-  return {};
+bool is_older_than(const std::string& path, Duration age) {
+  struct stat file{};
+  return ::stat(path.c_str(), &file) == 0 &&
+         std::chrono::seconds(Timestamp::now().seconds - file.st_mtim.tv_sec) >= age;
 }
 
 Result<std::string> read_or_create(const std::string& path, Result<std::string> (*generate)()) {

@@ -2,7 +2,8 @@
 
 #include <string>
 
-#include "base/result.hpp"
+#include "base/fd.hpp"
+#include "base/time.hpp"
 
 namespace envd {
 
@@ -14,8 +15,8 @@ struct Storage {
 
 // These two block.
 
-// Creates the directory with mode 0700, unless it exists.
-Result<> make_private_directory(const std::string& path);
+// By its modification time. False if it does not exist.
+bool is_older_than(const std::string& path, Duration age);
 // Reads a key file, or creates it atomically. If several nodes race, all get the one that was written first.
 Result<std::string> read_or_create(const std::string& path, Result<std::string> (*generate)());
 

@@ -19,6 +19,17 @@ constexpr const char* dial_socket = "vsock.sock";
 // Writing the memory of a large guest is one call.
 constexpr Duration longest_call = 600s;
 
+// Paths are relative to the jail.
+struct BootSource {
+  std::string kernel = "kernel";
+  std::string initrd;
+  std::string arguments;
+
+  void describe(Fields& f) {
+    f.add("kernel_image_path", kernel).sparse("initrd_path", initrd).add("boot_args", arguments);
+  }
+};
+
 class Firecracker final : public Vmm {
  public:
   explicit Firecracker(const std::string& directory) : Vmm(directory), jail_(directory) {}
@@ -35,17 +46,14 @@ class Firecracker final : public Vmm {
     // reboot=k: Firecracker has no power-off, and exits when the guest resets through the keyboard controller.
     TRY_LET(kernel_line, kernel_command_line(description, "reboot=k", token_hash));
     TRY(start(description));
-    std::string source;
-    JsonWriter json(source);
-    json.begin_object().member("kernel_image_path", "kernel").member("boot_args", kernel_line);
-    TRY(jail_.lend_for_reading(description.kernel, "kernel"));
+    BootSource source{.arguments = kernel_line};
+    TRY(jail_.lend_for_reading(description.kernel, source.kernel));
     if (!description.initrd.empty()) {
-      json.member("initrd_path", "initrd");
-      TRY(jail_.lend_for_reading(description.initrd, "initrd"));
+      source.initrd = "initrd";
+      TRY(jail_.lend_for_reading(description.initrd, source.initrd));
     }
-    json.end_object();
 
-    TRY(call("PUT", "/boot-source", source));
+    TRY(call("PUT", "/boot-source", to_plain_json(source)));
     TRY(call("PUT", "/machine-config",
              fmt::format(R"({{"vcpu_count":{},"mem_size_mib":{}}})", description.cpu_count, description.memory_mb)));
     // Not marked as the root device, or Firecracker would add its own root= to the template's arguments.

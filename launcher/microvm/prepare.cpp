@@ -12,6 +12,7 @@
 #include "launcher/process.hpp"
 #include "rpc/connect/client.hpp"
 #include "rpc/egress.hpp"
+#include "rpc/messages/init.hpp"
 #include "rpc/messages/process.hpp"
 
 namespace envd::launcher {
@@ -53,12 +54,8 @@ Task<Result<>> until_serving(const Vmm& vmm, const AgentAccess& agent) {
 }
 
 std::string init_body(const AgentAccess& agent, const Template& description) {
-  std::string body;
-  JsonWriter json(body);
-  json.begin_object().member("accessToken", agent.token).member("defaultUser", description.default_user);
-  json.member("defaultWorkdir", description.default_workdir).key("entropy").base64(random_bytes(64));
-  write_map(json, "envVars", description.env_vars).end_object();
-  return body;
+  return to_plain_json(
+      InitBody{agent.token, {description.env_vars, description.default_user, description.default_workdir}});
 }
 
 // A shell command line. It keeps running in the guest if the launcher disconnects.

@@ -56,6 +56,11 @@ void write_value(JsonWriter& json, const FieldType& type, void* value, const Sty
   }
 }
 
+bool shows_empty_list(const Field& field) {
+  if (field.type->is_list_set) return field.type->is_list_set(field.member, false);
+  return field.presence != Field::Presence::sparse;
+}
+
 void write_message(JsonWriter& json, MessageRef message, const Style& style) {
   json.begin_object();
   const Fields fields = message.fields();
@@ -63,8 +68,7 @@ void write_message(JsonWriter& json, MessageRef message, const Style& style) {
     const bool repeated = field.type->shape == FieldType::Shape::repeated;
     const std::size_t count = detail::values_to_write(fields, field, style);
     if (count == 0 && field.presence == Field::Presence::nullable) json.key(field.name).raw("null");
-    const bool shows_empty_list = repeated && style.plain && field.presence != Field::Presence::sparse;
-    if (count == 0 && !shows_empty_list) continue;
+    if (count == 0 && !(repeated && style.plain && shows_empty_list(field))) continue;
     write_key(json, field.name, style);
     if (field.presence == Field::Presence::raw) {
       json.raw(*static_cast<std::string*>(field.member));

@@ -155,11 +155,11 @@ def test_an_agent_that_cannot_start_is_quoted(tmp_path):
 @pytest.mark.parametrize(
     ("description", "reason"),
     [
-        ({}, "names no kernel"),
+        ({}, "kernel is required"),
         ({"kernel": "absent"}, "kernel absent does not exist"),
-        ({"kernel": "kernel", "memoryMb": 1}, "unknown key 'memoryMb'"),
-        ({"kernel": "kernel", "memoryMB": "1G"}, "memoryMB must be of type int"),
-        ({"kernel": "kernel", "kernelArgs": [1]}, "only strings"),
+        ({"kernel": "kernel", "memoryMb": 1}, "memoryMb is an unknown field; there are kernel, "),
+        ({"kernel": "kernel", "memoryMB": "1G"}, "memoryMB must be a whole number"),
+        ({"kernel": "kernel", "kernelArgs": [1]}, "an array of strings"),
         ({"kernel": "kernel", "transport": "serial"}, "vsock or tcp"),
         ({"kernel": "kernel", "transport": "tcp", "kernelArgs": ['a="b']}, "double quote"),
     ],

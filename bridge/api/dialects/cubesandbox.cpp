@@ -1,13 +1,17 @@
 #include "bridge/api/dialects/cubesandbox.hpp"
 
+#include "bridge/api/messages.hpp"
+#include "rpc/json_object.hpp"
+
 namespace envd::bridge::cubesandbox {
 
 void read_lifecycle(JsonObject& body, SandboxRecord& record) {
-  std::string on_timeout = "kill";
-  JsonObject lifecycle = body.object("lifecycle");
-  lifecycle.read("onTimeout", on_timeout).read("autoResume", record.access.auto_resume);
-  if (on_timeout != "kill" && on_timeout != "pause") lifecycle.reject("onTimeout", "must be kill or pause");
-  record.policy.auto_pause |= on_timeout == "pause";
+  SandboxLifecycle given{record.access.auto_resume, "kill"};
+  body.read("lifecycle", given);
+  if (given.on_timeout != "kill" && given.on_timeout != "pause")
+    body.reject("lifecycle.onTimeout", "must be kill or pause");
+  record.access.auto_resume = given.auto_resume;
+  record.policy.auto_pause |= given.on_timeout == "pause";
 }
 
 }  // namespace envd::bridge::cubesandbox

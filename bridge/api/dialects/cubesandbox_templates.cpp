@@ -24,55 +24,75 @@ struct StartedJob {
   }
 };
 
-void read_size(JsonObject& body, BuildRecord& build) {
-  std::int64_t millicores = 2000;
-  std::string writable;
-  build.size.memory_mb = 1024;
-  body.read("cpu", millicores).read("memory", build.size.memory_mb).read("writableLayerSize", writable);
-  build.size.cpu_count = millicores / 1000 + (millicores % 1000 > 0);
-  if (writable.ends_with('i')) writable += 'B';
-  const Result<std::size_t> bytes = parse_size(writable.empty() ? "0" : writable);
-  if (!bytes) body.reject("writableLayerSize", "must be a size such as 1G");
-  if (bytes) build.min_free_mb = static_cast<std::int64_t>(*bytes >> 20);
-}
-
-// Adds the readiness probe. The agent's own ports need none, since they respond from the start.
-void write_probe(JsonWriter& recipe, JsonObject& body) {
-  constexpr std::int64_t code_port = 49999;
-  std::vector<std::int64_t> exposed;
-  std::int64_t port = 0;
-  std::string path = "/health";
-  body.read("exposedPorts", exposed).read("probePort", port).read("probePath", path);
-  if (port < 0 || port > 65535) body.reject("probePort", "must be a port");
-  if (!path.starts_with('/')) body.reject("probePath", "must start with /");
-  if (port > 0 && port != agent_port && port != code_port) {
-    recipe.member("readyUrl", fmt::format("http://localhost:{}{}", port, path));
-  }
-}
-
-std::string read_recipe(JsonObject& body) {
+// The builder's recipe for a template that runs an image's own command.
+struct ImageRecipe {
   std::string image;
-  std::string text;
-  JsonWriter recipe(text);
-  body.require("image", image);
-  if (trim(image).empty()) body.reject("image", "is required");
-  if (contains(image, "@") && !cut(image, '@').second.starts_with("sha256:")) {
-    body.reject("image", "cannot hold a login; give registryUsername and registryPassword");
+  std::vector<std::string> env;
+  std::vector<std::string> entrypoint;
+  std::vector<std::string> arguments;
+  std::string ready_url;
+  bool runs_image_command = true;
+
+  void describe(Fields& f) {
+    f.add("fromImage", image).add("runsImageCommand", runs_image_command).sparse("Env", env);
+    f.sparse("Entrypoint", entrypoint).sparse("Cmd", arguments).sparse("readyUrl", ready_url);
   }
-  recipe.begin_object().member("fromImage", image).member("runsImageCommand", true);
-  for (const auto& [theirs, ours] : {std::pair("env", "Env"), {"command", "Entrypoint"}, {"args", "Cmd"}}) {
-    std::vector<std::string> words;
-    body.read(theirs, words);
-    if (!words.empty()) write_strings(recipe, ours, words);
+};
+
+struct TemplateBody {
+  std::string alias;  // an older name for `name`
+  std::optional<std::string> name;
+  ImageRecipe recipe;
+  std::int64_t millicores = 2000;
+  std::int64_t memory_mb = 1024;
+  std::string writable_size;
+  std::int64_t writable_mb = 0;  // parsed from the size
+  std::int64_t probe_port = 0;
+  std::string probe_path = "/health";
+  // Accepted and ignored.
+  std::vector<std::int64_t> exposed_ports;
+  std::string instance_type;
+  std::string network_type;
+
+  void describe(Fields& f) {
+    f.add("alias", alias).add("name", name).add("image", recipe.image).add("env", recipe.env);
+    f.add("command", recipe.entrypoint).add("args", recipe.arguments);
+    f.add("cpu", millicores).add("memory", memory_mb).add("writableLayerSize", writable_size);
+    f.add("probePort", probe_port).add("probePath", probe_path).add("exposedPorts", exposed_ports);
+    f.add("instanceType", instance_type).add("networkType", network_type).validated(*this);
   }
-  write_probe(recipe, body);
-  recipe.end_object();
-  return text;
+  void validate(JsonObject& source);
+};
+
+void TemplateBody::validate(JsonObject& source) {
+  const std::string& image = recipe.image;
+  if (trim(image).empty()) source.reject("image", "is required");
+  if (contains(image, "@") && !cut(image, '@').second.starts_with("sha256:"))
+    source.reject("image", "cannot hold a login; give registryUsername and registryPassword");
+
+  if (probe_port < 0 || probe_port > 65535) source.reject("probePort", "must be a port");
+  if (!probe_path.starts_with('/')) source.reject("probePath", "must start with /");
+  // The agent's own ports need no probe, since they respond from the start.
+  constexpr std::int64_t code_port = 49999;
+  if (probe_port > 0 && probe_port != agent_port && probe_port != code_port)
+    recipe.ready_url = fmt::format("http://localhost:{}{}", probe_port, probe_path);
+
+  if (writable_size.ends_with('i')) writable_size += 'B';
+  const Result<std::size_t> bytes = parse_size(writable_size.empty() ? "0" : writable_size);
+  if (!bytes) source.reject("writableLayerSize", "must be a size such as 1G");
+  if (bytes) writable_mb = static_cast<std::int64_t>(*bytes >> 20);
 }
+
+struct RegistryLogin {
+  Recipe& recipe;
+
+  void describe(Fields& f) { f.add("registryUsername", recipe.username).add("registryPassword", recipe.password); }
+};
 
 Task<Result<Reply>> begin(Call& call, std::string name, BuildRecord build) {
   Recipe recipe{.json = build.recipe};
-  CO_TRY(finish(call.body.read("registryUsername", recipe.username).read("registryPassword", recipe.password)));
+  const RegistryLogin login{recipe};
+  CO_TRY(finish(call.body.read(login)));
   CO_TRY(check_build_size(build));
   build.wanted_tags = {std::string(default_tag)};
   build.idempotency = identify(call.idempotency_key, call.id, call.body);
@@ -94,13 +114,13 @@ std::string cubesandbox::job_status(const BuildRecord& build) {
 
 Task<Result<Reply>> create_template_from_image(Call& call) {
   CO_TRY(call.services.builds.check_present());
-  std::string name;
-  std::string unused;
-  call.body.read("alias", name).read("name", name).read("instanceType", unused).read("networkType", unused);
-  name = Reference::parse(name).name;
+  TemplateBody body;
+  CO_TRY(call.body.read(body).status());
+  std::string name = Reference::parse(body.name.value_or(body.alias)).name;
   if (!name.empty()) CO_TRY(check_template_name(name));
-  BuildRecord build{.recipe = read_recipe(call.body)};
-  read_size(call.body, build);
+  const std::int64_t cpus = body.millicores / 1000 + (body.millicores % 1000 > 0);
+  BuildRecord build{
+      .size = {cpus, body.memory_mb}, .min_free_mb = body.writable_mb, .recipe = to_plain_json(body.recipe)};
   CO_TRY_LET(rules, co_await read_network_rules(call, call.body));
   build.network = rules.value_or(NetworkRules());
   co_return co_await begin(call, std::move(name), std::move(build));

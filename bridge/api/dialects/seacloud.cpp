@@ -5,6 +5,16 @@
 #include "bridge/proxy/routing.hpp"
 
 namespace envd::bridge::seacloud {
+namespace {
+
+struct Lifecycle {
+  bool auto_resume = false;
+  bool waits_until_ready = true;  // ignored: a create always waits
+
+  void describe(Fields& f) { f.add("autoResume", auto_resume).add("waitReady", waits_until_ready); }
+};
+
+}  // namespace
 
 std::string_view without_api_prefix(std::string_view path) {
   constexpr std::string_view prefix = "/api/v1/";
@@ -17,10 +27,10 @@ std::string gateway_url(const http::RequestHead& request, bool encrypted) {
   return fmt::format("{}://{}", encrypted ? "https" : "http", request.headers.get("Host"));
 }
 
-void read_creation(JsonObject& body, SandboxRecord& record) {
-  bool always_waits = true;
-  body.read("waitReady", always_waits);
-  body.read("autoPause", record.policy.auto_pause).read("autoResume", record.access.auto_resume);
+void read_lifecycle(JsonObject& body, SandboxRecord& record) {
+  Lifecycle given;
+  body.read(given);
+  record.access.auto_resume = given.auto_resume;
 }
 
 std::string agent_url(std::string_view gateway, std::string_view sandbox_id) {

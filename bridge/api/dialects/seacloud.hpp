@@ -17,7 +17,7 @@ std::string_view without_api_prefix(std::string_view path);
 std::string gateway_url(const http::RequestHead& request, bool encrypted);
 
 // Reads the fields of a create call that SeaCloud spells or structures differently.
-void read_creation(JsonObject& body, SandboxRecord& record);
+void read_lifecycle(JsonObject& body, SandboxRecord& record);
 // The URL of a sandbox's agent through the gateway; empty if `gateway` is empty.
 std::string agent_url(std::string_view gateway, std::string_view sandbox_id);
 

@@ -24,12 +24,12 @@ Verdict refusal_by_ceiling(std::string_view what) {
 }
 
 bool names_host(const RequestRule& rule, std::string_view host) {
-  return !host.empty() && (matches(rule.host, host) || matches(rule.sni, host));
+  return !host.empty() && (matches(rule.match.host, host) || matches(rule.match.sni, host));
 }
 
 bool claims_port(const RequestRule& rule, std::uint16_t port) {
-  if (rule.port != 0) return port == rule.port;
-  return (port == http_port && rule.scheme != "https") || (port == https_port && rule.scheme != "http");
+  if (rule.match.port != 0) return port == rule.match.port;
+  return (port == http_port && rule.match.scheme != "https") || (port == https_port && rule.match.scheme != "http");
 }
 
 bool has_rules_for(const Policy& policy, std::string_view host, std::uint16_t port) {
@@ -38,15 +38,16 @@ bool has_rules_for(const Policy& policy, std::string_view host, std::uint16_t po
 }
 
 bool may_allow(const RequestRule& rule, std::string_view host) {
-  return rule.allow && (names_host(rule, host) || (rule.host.empty() && rule.sni.empty()));
+  return rule.action.allow && (names_host(rule, host) || (rule.match.host.empty() && rule.match.sni.empty()));
 }
 
 // Whether a rule denies all of a host before any could allow some of it.
 bool is_denied_outright(const Policy& policy, std::string_view host) {
   for (const RequestRule& rule : policy.rules) {
     if (may_allow(rule, host)) return false;
-    const bool is_for_all = rule.sni.empty() && rule.methods.empty() && rule.path.empty() && rule.scheme.empty();
-    if (is_for_all && !host.empty() && matches(rule.host, host)) return true;
+    const bool is_for_all =
+        rule.match.sni.empty() && rule.match.methods.empty() && rule.match.path.empty() && rule.match.scheme.empty();
+    if (is_for_all && !host.empty() && matches(rule.match.host, host)) return true;
   }
   return false;
 }

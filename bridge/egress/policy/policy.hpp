@@ -9,54 +9,39 @@
 #include <vector>
 
 #include "bridge/egress/policy/names.hpp"
+#include "bridge/egress/policy/rules.hpp"
 #include "rpc/json_object.hpp"
 
 namespace envd::egress {
 
-// E2B's rule for one host. Values may hold placeholders.
-struct Transform {
-  StringMap headers;
-  StringMap json;  // JSON text, by JSON Pointer
-  StringMap form;
-  std::vector<std::string> secrets;  // secrets known to be inside those values
-};
-
-struct Injection {
-  bool operator==(const Injection&) const = default;
-
-  std::string header;
-  std::string secret;
-  std::string format;
-};
-
-// CubeSandbox's rule. An empty field matches anything.
-struct RequestRule {
-  bool operator==(const RequestRule&) const = default;
-
-  std::string name;
-  std::string sni;
-  std::string host;
-  std::vector<std::string> methods;
-  std::string path;
-  std::string scheme;
-  std::uint16_t port = 0;
-
-  bool allow = false;
-  std::string audit;
-  std::vector<Injection> injections;
-};
-
 inline constexpr std::size_t longest_socks_credential = 255;
 
+// A sandbox's own SOCKS5 proxy.
 struct SocksProxy {
-  bool operator==(const SocksProxy&) const = default;
+  struct Tls {
+    bool enabled = false;
+    std::string server_name;
+    std::string ca_certificate;
 
-  HostAndPort address;
+    bool operator==(const Tls&) const = default;
+    void describe(Fields& f) {
+      f.add("enabled", enabled).sparse("serverName", server_name).sparse("caCert", ca_certificate).validated(*this);
+    }
+    void validate(JsonObject& source);
+  };
+
+  std::string address_text;
+  HostAndPort address;  // parsed from the text
   std::string username;
   std::string password;
-  bool tls = false;
-  std::string server_name;
-  std::string ca_certificate;
+  std::optional<Tls> tls;
+
+  bool operator==(const SocksProxy&) const = default;
+  void describe(Fields& f) {
+    f.required("address", address_text).sparse("username", username).sparse("password", password).add("tls", tls);
+    f.validated(*this);
+  }
+  void validate(JsonObject& source);
 };
 
 struct Policy {
@@ -73,16 +58,28 @@ struct Policy {
   Destinations allowed;
   RangeSet denied;
   std::optional<std::vector<Ipv4>> dns_servers;
-  std::map<std::string, Transform, std::less<>> transforms;  // by pattern
+  Transforms transforms;
   std::vector<RequestRule> rules;
   std::optional<SocksProxy> proxy;
 };
 
+// The egress fields of a `network` object. `rules` has one of two shapes, and so is read apart from these.
+struct PolicyFields {
+  std::vector<std::string> allow_out;
+  std::vector<std::string> deny_out;
+  std::optional<std::vector<std::string>> dns_servers;
+  std::optional<SocksProxy> proxy;
+
+  void describe(Fields& f) {
+    f.sparse("allowOut", allow_out)
+        .sparse("denyOut", deny_out)
+        .add("dnsServers", dns_servers)
+        .add("egressProxy", proxy);
+  }
+};
+
 inline constexpr auto policy_fields =
     std::to_array<std::string_view>({"allowOut", "denyOut", "dnsServers", "egressProxy", "rules"});
-
-// Replaces a literal value when a policy is shown.
-inline constexpr std::string_view redacted = "[redacted]";
 
 // Reads the egress fields of a `network` object. Errors are recorded in `network`, and never quote a value that may be
 // a secret.
@@ -95,7 +92,19 @@ std::string saved_form(JsonObject& network, std::optional<bool> internet_access)
 // Fails closed: text that cannot be parsed gives a policy that allows nothing.
 Policy from_saved_form(std::string_view text);
 
-// Adds the egress fields to a `network` object, without secrets. CubeSandbox's rules go under `array_key`.
-void write_policy(JsonWriter& json, const Policy& policy, std::string_view array_key = "rules");
+// A policy as the API shows it, without secrets.
+struct ShownPolicy {
+  // CubeSandbox's rules go under `array_key`.
+  explicit ShownPolicy(const Policy& policy, std::string_view array_key = "rules");
+
+  PolicyFields fields;
+  std::string_view rules_key = "rules";
+  std::string rules;
+
+  void describe(Fields& f) {
+    fields.describe(f);
+    f.raw(rules_key, rules);
+  }
+};
 
 }  // namespace envd::egress

@@ -2,7 +2,6 @@
 #include "base/text.hpp"
 #include "base/utf8.hpp"
 #include "bridge/egress/policy/policy.hpp"
-#include "bridge/egress/policy/read_rules.hpp"
 #include "rpc/address.hpp"
 
 namespace envd::egress {
@@ -23,9 +22,8 @@ bool is_harmless_ipv6(std::string_view entry) {
          !to_lower(address).starts_with("::ffff:");
 }
 
-Destinations read_list(JsonObject& network, std::string_view name, std::vector<std::string>& entries,
-                       bool takes_names) {
-  network.read(name, entries);
+Destinations parse_list(JsonObject& network, std::string_view name, const std::vector<std::string>& entries,
+                        bool takes_names) {
   if (entries.size() > most_entries) network.reject(name, fmt::format("has over {} entries", most_entries));
   Destinations list;
   for (const std::string& entry : entries) {
@@ -42,9 +40,7 @@ Destinations read_list(JsonObject& network, std::string_view name, std::vector<s
   return list;
 }
 
-std::vector<Ipv4> read_dns_servers(JsonObject& network) {
-  std::vector<std::string> entries;
-  network.read("dnsServers", entries);
+std::vector<Ipv4> parse_dns_servers(JsonObject& network, const std::vector<std::string>& entries) {
   if (entries.size() > most_dns_servers) {
     network.reject("dnsServers", fmt::format("has over {} entries", most_dns_servers));
   }
@@ -57,42 +53,56 @@ std::vector<Ipv4> read_dns_servers(JsonObject& network) {
   return servers;
 }
 
-SocksProxy read_proxy(JsonObject object) {
-  SocksProxy proxy;
-  std::string address;
-  object.require("address", address).read("username", proxy.username).read("password", proxy.password);
-  proxy.address = HostAndPort::parse(address).value_or(HostAndPort());
-  // The error does not quote the address, since a URL may contain a password.
-  if (proxy.address.port == 0) object.reject("address", "must be a host name or IPv4 address, a colon and a port");
-  if (proxy.username.empty() && !proxy.password.empty()) object.reject("password", "needs a username");
-  if (std::max(proxy.username.size(), proxy.password.size()) > longest_socks_credential) {
-    object.reject("username", fmt::format("and password take at most {} bytes each", longest_socks_credential));
+// The egress fields as they were given.
+struct SavedForm {
+  std::optional<bool> internet_access;
+  std::array<std::string, policy_fields.size()> values;
+
+  void describe(Fields& f) {
+    f.add("allowInternetAccess", internet_access);
+    for (std::size_t i = 0; i < values.size(); ++i) f.raw(policy_fields[i], values[i]);
   }
-  JsonObject tls = object.object("tls");
-  tls.read("enabled", proxy.tls).read("serverName", proxy.server_name).read("caCert", proxy.ca_certificate);
-  const std::optional<std::string> server_name = normalize_host(trim(proxy.server_name));
-  if (!proxy.server_name.empty() && !server_name) tls.reject("serverName", "is not a host name");
-  proxy.server_name = server_name.value_or("");
-  const std::string& pem = proxy.ca_certificate;
-  if (pem.size() > longest_ca_certificate || (!pem.empty() && !contains(pem, "-----BEGIN CERTIFICATE-----"))) {
-    tls.reject("caCert", fmt::format("must be PEM certificates of at most {} bytes", longest_ca_certificate));
-  }
-  return proxy;
-}
+};
 
 }  // namespace
 
+void SocksProxy::Tls::validate(JsonObject& source) {
+  const std::optional<std::string> normal = normalize_host(trim(server_name));
+  if (!server_name.empty() && !normal) source.reject("serverName", "is not a host name");
+  server_name = normal.value_or("");
+  const std::string& pem = ca_certificate;
+  if (pem.size() > longest_ca_certificate || (!pem.empty() && !contains(pem, "-----BEGIN CERTIFICATE-----"))) {
+    source.reject("caCert", fmt::format("must be PEM certificates of at most {} bytes", longest_ca_certificate));
+  }
+}
+
+void SocksProxy::validate(JsonObject& source) {
+  address = HostAndPort::parse(address_text).value_or(HostAndPort());
+  address_text = address.to_string();
+  // The error does not quote the address, since a URL may contain a password.
+  if (address.port == 0) source.reject("address", "must be a host name or IPv4 address, a colon and a port");
+  if (username.empty() && !password.empty()) source.reject("password", "needs a username");
+  if (std::max(username.size(), password.size()) > longest_socks_credential) {
+    source.reject("username", fmt::format("and password take at most {} bytes each", longest_socks_credential));
+  }
+  if (tls && !tls->enabled) tls.reset();
+}
+
 Policy read_policy(JsonObject& network, std::optional<bool> internet_access) {
-  Policy policy{.internet_access = internet_access};
-  policy.allowed = read_list(network, "allowOut", policy.allow_out, true);
-  policy.denied = read_list(network, "denyOut", policy.deny_out, false).ranges;
+  PolicyFields given;
+  network.read(given);
+  Policy policy{.internet_access = internet_access,
+                .allow_out = std::move(given.allow_out),
+                .deny_out = std::move(given.deny_out),
+                .proxy = std::move(given.proxy)};
+  policy.allowed = parse_list(network, "allowOut", policy.allow_out, true);
+  policy.denied = parse_list(network, "denyOut", policy.deny_out, false).ranges;
   if (internet_access == false) policy.denied.add(everything);
   if (!policy.allowed.patterns.empty() && !policy.denied.has_everything()) {
     network.reject("allowOut", fmt::format("has the name '{}', which restricts nothing without 0.0.0.0/0 in denyOut",
                                            *policy.allowed.patterns.begin()));
   }
-  if (network.has("dnsServers")) policy.dns_servers = read_dns_servers(network);
-  if (network.has("egressProxy")) policy.proxy = read_proxy(network.object("egressProxy"));
+  if (given.dns_servers) policy.dns_servers = parse_dns_servers(network, *given.dns_servers);
   if (network.has_array("rules")) {
     policy.rules = read_request_rules(network);
   } else {
@@ -110,14 +120,10 @@ std::string_view first_rule(const Policy& policy) {
 }
 
 std::string saved_form(JsonObject& network, std::optional<bool> internet_access) {
-  std::string text;
-  JsonWriter json(text);
-  json.begin_object();
-  if (internet_access) json.member("allowInternetAccess", *internet_access);
-  for (const std::string_view name : policy_fields) {
-    if (network.has(name)) json.key(name).raw(network.raw(name));
-  }
-  json.end_object();
+  SavedForm saved;
+  network.read(saved);
+  saved.internet_access = internet_access;
+  const std::string text = to_plain_json(saved);
   return text == "{}" ? "" : text;
 }
 

@@ -12,12 +12,14 @@ RequestVerdict refusal(std::string rule, std::string reason) { return {false, st
 
 bool matches_but_for_path(const RequestRule& rule, const Flow& flow, std::string_view method) {
   const bool is_tls = flow.protocol == Protocol::tls;
+  const RequestRule::Match& match = rule.match;
   // Unless it names a port, an allow rule covers only the scheme's default port, and a deny rule covers all ports.
-  const bool is_its_port = rule.port != 0 ? rule.port == flow.port : !rule.allow || flow.port == (is_tls ? 443 : 80);
-  return is_its_port && (rule.host.empty() || matches(rule.host, flow.host())) &&
-         (rule.sni.empty() || (is_tls && matches(rule.sni, flow.host()))) &&
-         (rule.scheme.empty() || (rule.scheme == "https") == is_tls) &&
-         (rule.methods.empty() || std::ranges::count(rule.methods, method) > 0);
+  const bool is_its_port =
+      match.port != 0 ? match.port == flow.port : !rule.action.allow || flow.port == (is_tls ? 443 : 80);
+  return is_its_port && (match.host.empty() || matches(match.host, flow.host())) &&
+         (match.sni.empty() || (is_tls && matches(match.sni, flow.host()))) &&
+         (match.scheme.empty() || (match.scheme == "https") == is_tls) &&
+         (match.methods.empty() || std::ranges::count(match.methods, method) > 0);
 }
 
 bool matches_path(std::string_view pattern, std::string_view path) {
@@ -30,14 +32,14 @@ RequestVerdict apply_rules(const Policy& policy, const Flow& flow, std::string_v
     const RequestRule& rule = policy.rules[i];
     if (!matches_but_for_path(rule, flow, method)) continue;
     std::string name = fmt::format("rules[{}]{}{}", i, rule.name.empty() ? "" : " ", rule.name);
-    const bool needs_path = !rule.path.empty() && rule.path != "*" && rule.path != "/*";
+    const bool needs_path = !rule.match.path.empty() && rule.match.path != "*" && rule.match.path != "/*";
     if (needs_path && !path) return refusal(std::move(name), "servers differ on what this path means");
-    if (needs_path && !matches_path(rule.path, *path)) continue;
-    if (!rule.allow) return refusal(std::move(name), "the rule denies this request");
-    RequestVerdict verdict{.allow = true, .rule = std::move(name), .is_audited = rule.audit != "none"};
-    for (const Injection& injection : rule.injections) {
+    if (needs_path && !matches_path(rule.match.path, *path)) continue;
+    if (!rule.action.allow) return refusal(std::move(name), "the rule denies this request");
+    RequestVerdict verdict{.allow = true, .rule = std::move(name), .is_audited = rule.action.audit != "none"};
+    for (const Injection& injection : rule.action.injections) {
       verdict.transform.headers[injection.header] = header_value(injection);
-      verdict.transform.secrets.push_back(injection.secret);
+      verdict.transform.secrets.push_back(*injection.secret);
     }
     return verdict;
   }
@@ -69,10 +71,10 @@ RequestVerdict decide_request(const Policy& policy, const Flow& flow, const Http
 
 std::string header_value(const Injection& injection) {
   constexpr std::string_view variable = "${SECRET}";
-  if (injection.format.empty()) return injection.secret;
+  if (injection.format.empty()) return *injection.secret;
   std::string value = injection.format;
   if (const std::size_t at = value.find(variable); at != std::string::npos) {
-    value.replace(at, variable.size(), injection.secret);
+    value.replace(at, variable.size(), *injection.secret);
   }
   return value;
 }

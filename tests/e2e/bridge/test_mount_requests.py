@@ -57,7 +57,7 @@ def test_a_malformed_request_names_its_mistake(bridge, launcher, project):
         ("{", "metadata.host-mount"),
         (one, "metadata.host-mount"),
         ([{"mountPath": "/a"}], "hostPath is required"),
-        ([one | {"readonly": True}], "readonly is not a field"),
+        ([one | {"readonly": True}], "readonly is an unknown field"),
         ([one | {"readOnly": "yes"}], "readOnly"),
         ([one, one], "at or below another"),
         ([one, one | {"mountPath": "/a/b"}], "at or below another"),

@@ -67,7 +67,7 @@ void check_archive(std::string_view input) {
   const Jail jail;
   REQUIRE(guest::put_file("/out/file", "kept", 0644));
   for (const std::string directory : {"/in/a", "/in/b", "/in/c"}) {
-    REQUIRE(guest::make_directories(directory) && ::symlink("/out", (directory + "/link").c_str()) == 0);
+    REQUIRE(make_directories(directory) && ::symlink("/out", (directory + "/link").c_str()) == 0);
   }
   const std::string before = surroundings();
 

@@ -108,13 +108,7 @@ void check_rules(std::string_view input) {
   if (!network) return;
   const Policy policy = read_policy(*network, std::nullopt);
   if (!network->status() || network->first_unread()) return;
-  const auto shown = [](const Policy& which) {
-    std::string text;
-    JsonWriter json(text);
-    write_policy(json.begin_object(), which);
-    json.end_object();
-    return text;
-  };
+  const auto shown = [](const Policy& which) { return to_plain_json(ShownPolicy(which)); };
   REQUIRE(JsonObject::parse(shown(policy)));
   REQUIRE_SAME(shown(from_saved_form(saved_form(*network, std::nullopt))), shown(policy));
 }

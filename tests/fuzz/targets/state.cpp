@@ -44,10 +44,11 @@ void check_snapshot_file(std::string_view text) {
 void check_creation(std::string_view text) {
   auto body = JsonObject::parse(text);
   if (!body) return;
-  auto record = bridge::read_creation(*body, static_cast<bridge::Dialect>(text.size() % 3));
-  if (!record) return;
-  record->id = record->access.access_token = record->access.traffic_token = "a";
-  check_saved(*record);
+  auto creation = bridge::read_creation(*body, static_cast<bridge::Dialect>(text.size() % 3));
+  if (!creation) return;
+  bridge::SandboxRecord& record = creation->record;
+  record.id = record.access.access_token = record.access.traffic_token = "a";
+  check_saved(record);
 }
 
 void check_agent_file(std::string_view text) {

@@ -39,9 +39,10 @@ class World {
     made.allowed = destinations(made.is_closed());
     if (chance(3)) made.transforms[one_of(patterns)].headers["X-Key"] = "secret";
     while (made.transforms.empty() && chance(3)) {
-      RequestRule rule{.host = one_of(patterns), .allow = chance(2), .injections = {{"X-Key", "secret"}}};
-      if (chance(3)) rule.scheme = "https";
-      if (!rule.scheme.empty() && chance(2)) rule.port = 8443;
+      RequestRule rule{.match = {.host = one_of(patterns)},
+                       .action = {.allow = chance(2), .injections = {{"X-Key", "secret"}}}};
+      if (chance(3)) rule.match.scheme = "https";
+      if (!rule.match.scheme.empty() && chance(2)) rule.match.port = 8443;
       made.rules.push_back(rule);
     }
     return made;
