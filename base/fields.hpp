@@ -238,6 +238,11 @@ class Fields {
     is_closed_ = true;
     return *this;
   }
+  // The same, but JsonObject::read lets a field pass that is null or empty, which is how SDKs send an unset option.
+  Fields& closed_unless_empty() {
+    allows_empty_unknowns_ = true;
+    return closed();
+  }
   // Has JsonObject::read call `message.validate(source)` once the fields are read. That may reject or normalize them.
   template <class T>
   Fields& validated(T& message) {
@@ -253,6 +258,7 @@ class Fields {
 
   std::string_view message_name() const { return message_name_; }
   bool is_closed() const { return is_closed_; }
+  bool allows_empty_unknowns() const { return allows_empty_unknowns_; }
   void validate(JsonObject& source) const;
   const Field* begin() const { return fields_.data(); }
   const Field* end() const { return fields_.data() + size_; }
@@ -268,10 +274,11 @@ class Fields {
 
   std::array<Field, 48> fields_;
   std::size_t size_ = 0;
-  std::array<Validator, 6> validators_;  // one for each message that is included inline
+  std::array<Validator, 8> validators_;  // one for each message that is included inline
   std::size_t validator_count_ = 0;
   std::string_view message_name_;
   bool is_closed_ = false;
+  bool allows_empty_unknowns_ = false;
 };
 
 // A borrowed message of any type. Encoding does not change it.

@@ -36,7 +36,9 @@ std::string_view advice_for_answer(const Error& error, const Remote& remote) {
       if (error.message.starts_with("process")) return "See what is running with 'envd ps'.";
       return "See what is there with 'envd ls'. Relative paths start at the user's home.";
     case Code::already_exists: return "Choose another name, or remove that one with 'envd rm'.";
-    case Code::permission_denied: return "Try another --user, and check the agent's own user and its --fs-root.";
+    case Code::permission_denied:
+      if (mentions("--fs-root")) return "That limit is set where the agent is started, and holds for every user.";
+      return "Try another --user, and check the agent's own user.";
     case Code::resource_exhausted: return "Wait for other work to end, or raise that limit of 'envd serve'.";
     case Code::failed_precondition:
     case Code::unimplemented: return "See what this guest supports with 'envd doctor'.";

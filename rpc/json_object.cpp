@@ -115,7 +115,8 @@ Result<JsonObject> JsonObject::parse(std::string_view text) {
 
 Result<std::vector<JsonObject>> JsonObject::parse_array(std::string_view text) {
   TRY_LET(root, parse_bounded(text));
-  if (!root.is_array()) return fail(Code::invalid_argument, "expected a JSON array");
+  if (!root.is_array() || !std::all_of(root.begin(), root.end(), std::mem_fn(&Json::is_object)))
+    return fail(Code::invalid_argument, "expected a JSON array of objects");
   auto document = std::make_shared<Document>();
   document->root = std::move(root);
   std::vector<JsonObject> objects;
@@ -183,10 +184,10 @@ void JsonObject::read_list(const Field& field, const Json& list) {
 }
 
 void JsonObject::reject_unknown(const Fields& fields) {
+  std::vector<std::string> known;
+  for (const Field& field : fields) known.emplace_back(field.name);
   for (auto member = value_->begin(); member != value_->end(); ++member) {
-    if (document_->taken.contains(&*member) || is_unset(*member)) continue;
-    std::vector<std::string> known;
-    for (const Field& field : fields) known.emplace_back(field.name);
+    if (std::ranges::count(known, member.key()) > 0 || (fields.allows_empty_unknowns() && is_unset(*member))) continue;
     reject(excerpt(member.key()), "is an unknown field; there are " + join(known, ", "));
     return;
   }

@@ -50,7 +50,7 @@ struct InboundSettings {
 
 // An unknown field is an error, so that a misspelt readOnly cannot give a writable mount.
 struct WantedVolume : VolumeMount {
-  void describe(Fields& f) { VolumeMount::describe(f.closed()); }
+  void describe(Fields& f) { VolumeMount::describe(f.closed_unless_empty()); }
 };
 
 // What a create and a registration have in common.

@@ -24,7 +24,7 @@ struct MountRequest {
 
     // Closed, so that a misspelt readOnly cannot give a writable mount.
     void describe(Fields& f) {
-      f.required("hostPath", host_path).required("mountPath", path).add("readOnly", read_only).closed();
+      f.required("hostPath", host_path).required("mountPath", path).add("readOnly", read_only).closed_unless_empty();
     }
   };
   std::optional<std::vector<Folder>> folders;

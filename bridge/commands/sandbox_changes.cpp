@@ -13,7 +13,7 @@ void add_sandbox_flags(Flags& flags, SandboxBody& body, bool& is_public) {
   const auto seconds_into = [](std::optional<std::int64_t>& target) {
     return [&target](std::string_view text) -> Result<> {
       TRY_LET(duration, parse_duration(text));
-      if (duration > 0s) target = whole_seconds(duration);
+      target = duration > 0s ? std::optional(whole_seconds(duration)) : std::nullopt;
       return {};
     };
   };

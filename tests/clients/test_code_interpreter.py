@@ -7,6 +7,7 @@ import pytest
 
 from support.agent import ENVD, ROOT, clean_environment
 from support.code import path_with
+from support.internet import own_network
 from support.sdks import node, node_with, python_with, sdk_environment
 
 SCRIPTS = Path(__file__).parent / "code"
@@ -29,9 +30,12 @@ def sdk_js():
     return node_with("code-interpreter-js")
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def crewai_python():
-    return python_with("crewai")
+    """CrewAI has telemetry, so once it is installed the test has a network with loopback alone."""
+    python = python_with("crewai")
+    with own_network():
+        yield python
 
 
 @pytest.fixture

@@ -158,6 +158,7 @@ def test_an_agent_that_cannot_start_is_quoted(tmp_path):
         ({}, "kernel is required"),
         ({"kernel": "absent"}, "kernel absent does not exist"),
         ({"kernel": "kernel", "memoryMb": 1}, "memoryMb is an unknown field; there are kernel, "),
+        ({"kernel": "kernel", "defaultuser": ""}, "defaultuser is an unknown field"),
         ({"kernel": "kernel", "memoryMB": "1G"}, "memoryMB must be a whole number"),
         ({"kernel": "kernel", "kernelArgs": [1]}, "an array of strings"),
         ({"kernel": "kernel", "transport": "serial"}, "vsock or tcp"),

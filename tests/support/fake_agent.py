@@ -116,6 +116,9 @@ class FakeAgent(MockGuest):
             self._take_replies(peer)
         elif path.startswith("/journal"):
             peer.send(answer(b"{}"))
+        elif not query:
+            peer.send(answer(status=404))
+            return False
         elif not self.takes_tunnels:
             peer.wait_for_close()
         else:

@@ -61,7 +61,7 @@ class TransformChecker {
 
   Transform check(HostRule::Changes given) {
     const HostRule::Body body = given.body.value_or(HostRule::Body());
-    Transform found{.headers = std::move(given.headers), .form = body.form};
+    Transform found{.headers = std::move(given.headers), .form = body.form.value_or(StringMap())};
     std::set<std::string> seen;
     for (auto& [name, value] : found.headers) {
       value = std::string(trim(value));

@@ -28,20 +28,20 @@ using Transforms = std::map<std::string, Transform, std::less<>>;  // by host pa
 struct HostRule {
   struct Body {
     std::string json;  // an object of any values
-    StringMap form;
+    std::optional<StringMap> form;
 
-    void describe(Fields& f) { f.raw("json", json).sparse("form", form).closed(); }
+    void describe(Fields& f) { f.raw("json", json).add("form", form).closed_unless_empty(); }
   };
   struct Changes {
     StringMap headers;
     std::optional<Body> body;
 
-    void describe(Fields& f) { f.add("headers", headers).add("body", body).closed(); }
+    void describe(Fields& f) { f.add("headers", headers).add("body", body).closed_unless_empty(); }
   };
 
   Changes changes;
 
-  void describe(Fields& f) { f.add("transform", changes).closed(); }
+  void describe(Fields& f) { f.add("transform", changes).closed_unless_empty(); }
 };
 
 struct Injection {
@@ -51,7 +51,11 @@ struct Injection {
 
   bool operator==(const Injection&) const = default;
   void describe(Fields& f) {
-    f.required("header", header).required("secret", secret).sparse("format", format).closed().validated(*this);
+    f.required("header", header)
+        .required("secret", secret)
+        .sparse("format", format)
+        .closed_unless_empty()
+        .validated(*this);
   }
   void validate(JsonObject& source);
 };
@@ -70,7 +74,7 @@ struct RequestRule {
     bool operator==(const Match&) const = default;
     void describe(Fields& f) {
       f.sparse("sni", sni).sparse("host", host).sparse("method", methods).sparse("path", path);
-      f.sparse("scheme", scheme).sparse("port", port).closed().validated(*this);
+      f.sparse("scheme", scheme).sparse("port", port).closed_unless_empty().validated(*this);
     }
     void validate(JsonObject& source);
   };
@@ -81,7 +85,11 @@ struct RequestRule {
 
     bool operator==(const Action&) const = default;
     void describe(Fields& f) {
-      f.required("allow", allow).sparse("audit", audit).sparse("inject", injections).closed().validated(*this);
+      f.required("allow", allow)
+          .sparse("audit", audit)
+          .sparse("inject", injections)
+          .closed_unless_empty()
+          .validated(*this);
     }
     void validate(JsonObject& source);
   };
@@ -92,7 +100,7 @@ struct RequestRule {
 
   bool operator==(const RequestRule&) const = default;
   void describe(Fields& f) {
-    f.add("name", name).add("match", match).required("action", action).closed().validated(*this);
+    f.add("name", name).add("match", match).required("action", action).closed_unless_empty().validated(*this);
   }
   void validate(JsonObject& source) const;
 };

@@ -32,8 +32,9 @@ std::string to_object(const StringMap& members) {
 HostRule to_rule(const Transform& transform) {
   HostRule rule{{.headers = without_secrets(transform.headers)}};
   if (transform.json.empty() && transform.form.empty()) return rule;
-  const StringMap json = without_secrets(transform.json, fmt::format(R"("{}")", redacted));
-  rule.changes.body = {json.empty() ? "" : to_object(json), without_secrets(transform.form)};
+  HostRule::Body& body = rule.changes.body.emplace();
+  if (!transform.json.empty()) body.json = to_object(without_secrets(transform.json, fmt::format(R"("{}")", redacted)));
+  if (!transform.form.empty()) body.form = without_secrets(transform.form);
   return rule;
 }
 

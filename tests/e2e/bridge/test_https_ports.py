@@ -180,7 +180,8 @@ def test_a_server_that_does_not_speak_tls_is_a_prompt_502(start_bridge, mock_gue
 @pytest.mark.parametrize(
     ("ports", "cause"),
     [
-        *((ports, "whole numbers") for ports in (443, "443", ["443"], [1.5], [None], [1e30])),
+        *((ports, "whole numbers") for ports in (443, "443", ["443"], [1.5], [None])),
+        ([1e30], "too large"),
         *(([port], "from 1 to 65535") for port in (0, -1, 65536)),
         ([49983], "the agent's own port"),
         (list(range(1, 130)), "more than 128"),

@@ -57,6 +57,7 @@ def test_a_malformed_request_names_its_mistake(bridge, launcher, project):
         ("{", "metadata.host-mount"),
         (one, "metadata.host-mount"),
         ([{"mountPath": "/a"}], "hostPath is required"),
+        ([1], "array of objects"),
         ([one | {"readonly": True}], "readonly is an unknown field"),
         ([one | {"readOnly": "yes"}], "readOnly"),
         ([one, one], "at or below another"),

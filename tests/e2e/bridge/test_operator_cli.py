@@ -27,6 +27,14 @@ def start(bridge, *arguments, **options):
     )
 
 
+def test_the_sdks_variables_serve_unless_a_flag_overrides_them(bridge, tmp_path):
+    as_sdk = {"ENVD_BRIDGE_URL": "", "ENVD_BRIDGE_API_KEY": "", "E2B_API_URL": bridge.url}
+    run(bridge, "ls", E2B_API_KEY=bridge.api_key, **as_sdk)
+    (tmp_path / "key").write_text(bridge.api_key)
+    run(bridge, "ls", "--api-key-file", tmp_path / "key", E2B_API_KEY="another-key", **as_sdk)
+    assert bridge.command("ls", E2B_API_KEY="another-key", **as_sdk).returncode != 0
+
+
 def test_a_whole_life(bridge):
     box = run(
         bridge, "create", "-e", "WHO=world", "--metadata", "note=\x1b[2J b", "--timeout=1h"
