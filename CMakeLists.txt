@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(envd VERSION 1.0.0 LANGUAGES CXX)
+project(envd VERSION 1.1.0 LANGUAGES CXX)
 
 include(cmake/flags.cmake)
 include(cmake/layer.cmake)

@@ -54,7 +54,7 @@ struct Agent {
   const Options options;
   std::vector<Address> listeners;
   std::vector<Address> code_listeners;
-  std::vector<std::pair<int, bool>> listening_sockets;  // and whether each is for code
+  std::vector<std::pair<int, bool>> listening_sockets;  // descriptor, and whether it belongs to --code-listen
   std::vector<std::string> socket_files;                // created by the agent, which unlinks them on exit
   http::Server* server = nullptr;
   http::Server* code_server = nullptr;  // if there is one

@@ -17,7 +17,7 @@ namespace envd::detail {
 namespace {
 
 constexpr std::size_t usual_threads = 4;
-constexpr std::size_t most_threads = 512;
+constexpr std::size_t max_threads = 512;
 constexpr std::size_t stack_size = 512 << 10;
 constexpr Duration idle_timeout = 1s;
 constexpr Duration stall = 5ms;
@@ -28,7 +28,7 @@ class Pool {
  public:
   void submit(std::shared_ptr<PoolJob> job, Lane lane) {
     std::unique_lock lock(mutex_);
-    job->lane = lane == Lane::transfer && shared_threads() >= most_threads ? Lane::normal : lane;
+    job->lane = lane == Lane::transfer && shared_threads() >= max_threads ? Lane::normal : lane;
     const bool goes_first = is_dedicated(job->lane);
     const bool no_idle_thread = queue_.size() >= threads_ - busy_;
     if (no_idle_thread && (goes_first || shared_threads() < usual_threads)) {
@@ -116,13 +116,13 @@ class Pool {
       post_to_loop([done = std::move(job)] { done->finished.notify(); });
       lock.lock();
       // A thread over the limit exits, as it would only get stuck too, unless the next job is guaranteed a thread.
-      is_surplus = shared_threads() > most_threads && !queue_.empty() && queue_.front()->lane == Lane::normal;
+      is_surplus = shared_threads() > max_threads && !queue_.empty() && queue_.front()->lane == Lane::normal;
     }
     --threads_;
   }
 
   void relieve_stall() {
-    if (shared_threads() >= most_threads) {
+    if (shared_threads() >= max_threads) {
       const auto command = std::ranges::find(queue_, Lane::command, &PoolJob::lane);
       if (command == queue_.end()) return;
       std::rotate(queue_.begin(), command, command + 1);

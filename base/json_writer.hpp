@@ -52,4 +52,11 @@ class JsonWriter {
   bool needs_comma_ = false;
 };
 
+// As a JSON string, with its quotes.
+inline std::string json_quote(std::string_view text) {
+  std::string quoted;
+  JsonWriter(quoted).value(text);
+  return quoted;
+}
+
 }  // namespace envd

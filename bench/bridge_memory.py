@@ -28,8 +28,8 @@ def _stream(connection: http.client.HTTPConnection, path: str, token: str, reque
 
 def measure(bin_dir: Path, count: int = 1000) -> dict[str, float]:
     """Resident MiB of the bridge: idle, with `count` sandboxes, with their streams, and at peak."""
-    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    _, max_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max_files, max_files))
     agent, port = Daemon.ours(bin_dir), free_port()
     command, env = agent.invocation(port)
     token = agent.token

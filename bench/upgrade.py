@@ -63,7 +63,7 @@ def measure(programs: Path) -> dict[str, float]:
                 client.terminate()
                 client.wait()
     return {
-        "Away, by its own clock (ms)": statistics.median(away),
+        "Downtime, by its own clock (ms)": statistics.median(away),
         "The same, at worst (ms)": max(away),
         "A client's longest wait (ms)": statistics.median(silences),
         "That, at worst (ms)": max(silences),

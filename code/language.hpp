@@ -9,7 +9,8 @@
 //   {...}               a result or an error, as /execute answers it
 //   done CODE           all of the cell's output is written; CODE is a shell's exit code
 //
-// Bash gets commands. The others get "COUNT SIZE SIZE...\n", then the code and each NAME=value at those sizes.
+// Bash is sent shell commands. Other drivers are sent "COUNT SIZE SIZE...\n", then the code and each NAME=value, with
+// those lengths.
 #pragma once
 
 #include <string>
@@ -33,8 +34,9 @@ struct Language {
   std::string name;
   std::vector<std::string> command;
   std::string_view driver;
-  // Sent ahead of each SIGINT, and how long the signal then waits. Bash may drop a line of the request at a signal, so
-  // it gets that line again. Node cannot take a signal at every moment, and driver.cjs relies on the delay.
+  // The notice is written before each SIGINT, and the delay is the wait between the two. Bash may drop a line of the
+  // request at a signal, so it gets that line again. Node cannot take a signal at every moment, and driver.cjs relies
+  // on the delay.
   std::string_view interrupt_notice;
   Duration signal_delay{};
   Kind kind = Kind::interpreter;

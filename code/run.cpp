@@ -5,7 +5,7 @@
 namespace envd::code {
 namespace {
 
-constexpr std::size_t most_held = 64 << 10;
+constexpr std::size_t max_held = 64 << 10;
 constexpr std::size_t longest_joined_line = 64 << 10;
 
 }  // namespace
@@ -58,7 +58,7 @@ Task<> Run::until_interrupted() {
 }
 
 Task<> Run::until_room() {
-  while (held_ >= most_held) co_await changed_.wait();
+  while (held_ >= max_held) co_await changed_.wait();
 }
 
 std::string LineJoiner::add(std::string_view bytes) {

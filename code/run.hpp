@@ -68,7 +68,7 @@ class Run {
   int count_ = 0;
   std::vector<RunEvent> events_;
   std::size_t held_ = 0;
-  Charge charge_;  // also for what was last taken, until that has been sent
+  Charge charge_;  // for queued events, and for the last batch taken until it is sent
   std::optional<RunEnd> end_;
   bool has_update_ = false;
   bool interrupted_ = false;

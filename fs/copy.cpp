@@ -9,7 +9,7 @@ namespace envd::fs {
 namespace {
 
 constexpr std::int64_t pipe_size = 1 << 20;
-constexpr std::size_t most_extents = 65536;
+constexpr std::size_t max_extents = 65536;
 
 Error shrank(std::string_view path) { return fail(Code::aborted, "'{}' shrank while it was read", path); }
 
@@ -95,7 +95,7 @@ std::vector<Extent> data_extents(int file, const struct stat& status) {
   for (std::int64_t at = 0; at < size; at = extents.back().end) {
     const std::int64_t begin = ::lseek(file, at, SEEK_DATA);
     if (begin >= size || (begin < 0 && errno == ENXIO)) break;
-    const std::int64_t end = begin < 0 || extents.size() == most_extents ? -1 : ::lseek(file, begin, SEEK_HOLE);
+    const std::int64_t end = begin < 0 || extents.size() == max_extents ? -1 : ::lseek(file, begin, SEEK_HOLE);
     extents.push_back({std::max(begin, at), end <= begin ? size : std::min(end, size)});
   }
   return extents;

@@ -19,17 +19,15 @@ Result<> descend(TreeWalk& walk, std::size_t depth) {
 Listing::Listing(Caller caller, TreeWalk walk, std::string real_path, std::size_t depth)
     : caller_(std::move(caller)), walk_(std::move(walk)), real_path_(std::move(real_path)), depth_(depth) {}
 
-Result<Listing> Listing::open(const Caller& caller, std::string_view path, std::size_t depth,
-                              std::size_t most_entries) {
+Result<Listing> Listing::open(const Caller& caller, std::string_view path, std::size_t depth, std::size_t max_entries) {
   TRY_LET(full, caller.expand(path));
   TRY_LET(place, resolve(caller, full));
   TRY_LET(top, open_directory(place));
   TRY_LET(walk, TreeWalk::open(std::move(top), full));
   for (std::size_t count = 1; walk.next(); ++count) {
-    if (count > most_entries) {
+    if (count > max_entries) {
       return fail(Code::resource_exhausted,
-                  "'{}' has more than {} entries, the limit of one listing (--max-listing-entries)", full,
-                  most_entries);
+                  "'{}' has more than {} entries, the limit of one listing (--max-listing-entries)", full, max_entries);
     }
     TRY(descend(walk, depth));
   }

@@ -14,8 +14,8 @@ namespace envd::fs {
 // but not entered. Entries removed during the listing are skipped.
 class Listing {
  public:
-  // Counts first, so that a tree of more than `most_entries` fails here and not halfway through a response.
-  static Result<Listing> open(const Caller& caller, std::string_view path, std::size_t depth, std::size_t most_entries);
+  // Counts first, so that a tree of more than `max_entries` fails here and not halfway through a response.
+  static Result<Listing> open(const Caller& caller, std::string_view path, std::size_t depth, std::size_t max_entries);
 
   // Returns nothing at the end.
   Result<std::optional<Entry>> next();

@@ -18,9 +18,9 @@ namespace {
 
 constexpr std::string_view prefix = "user.e2b.";
 constexpr std::size_t longest_key = XATTR_NAME_MAX - prefix.size();
-constexpr std::size_t most_bytes = 4096;
+constexpr std::size_t max_bytes = 4096;
 // The workload can set more than a client can, on some filesystems without any limit.
-constexpr std::size_t most_bytes_read = 64 << 10;
+constexpr std::size_t max_bytes_read = 64 << 10;
 
 bool is_printable(std::string_view text) {
   return std::all_of(text.begin(), text.end(), [](char c) { return c >= ' ' && c <= '~'; });
@@ -61,7 +61,7 @@ Result<> validate_metadata(const Metadata& metadata) {
     }
     total += prefix.size() + key.size() + value.size();
   }
-  if (total > most_bytes) return fail(Code::invalid_argument, "metadata is limited to {} bytes in all", most_bytes);
+  if (total > max_bytes) return fail(Code::invalid_argument, "metadata is limited to {} bytes in all", max_bytes);
   return {};
 }
 
@@ -81,7 +81,7 @@ Metadata read_metadata(int fd) {
   for (const std::string& name : attribute_names(fd)) {
     if (!name.starts_with(prefix) || !is_utf8(name)) continue;
     auto value = attribute(fd, name);
-    if (!value || !is_utf8(*value) || total + name.size() + value->size() > most_bytes_read) continue;
+    if (!value || !is_utf8(*value) || total + name.size() + value->size() > max_bytes_read) continue;
     total += name.size() + value->size();
     metadata.emplace(name.substr(prefix.size()), std::move(*value));
   }

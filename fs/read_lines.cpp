@@ -17,14 +17,14 @@ class Selection {
     lines_.total += starts_line;
     if (is_full_ || lines_.total < range_.first) return;
     if (starts_line) {
-      is_full_ = lines_.count == range_.most_lines;
+      is_full_ = lines_.count == range_.max_lines;
       if (is_full_) return;
       ++lines_.count;
       line_start_ = lines_.text.size();
       line_offset_ = offset;
     }
     lines_.text += piece;
-    if (lines_.text.size() > range_.most_bytes) overflow();
+    if (lines_.text.size() > range_.max_bytes) overflow();
   }
 
   Lines finish(std::string path) && {
@@ -41,8 +41,8 @@ class Selection {
       lines_.text.resize(line_start_);
       return;
     }
-    lines_.text.resize(range_.most_bytes);
-    lines_.text.resize(range_.most_bytes - incomplete_utf8_tail(lines_.text));
+    lines_.text.resize(range_.max_bytes);
+    lines_.text.resize(range_.max_bytes - incomplete_utf8_tail(lines_.text));
     lines_.cut_offset = line_offset_ + std::ssize(lines_.text);
   }
 

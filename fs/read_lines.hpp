@@ -10,8 +10,8 @@ namespace envd::fs {
 
 struct LineRange {
   std::int64_t first = 1;
-  std::int64_t most_lines = 0;
-  std::size_t most_bytes = 0;
+  std::int64_t max_lines = 0;
+  std::size_t max_bytes = 0;
 };
 
 struct Lines {
@@ -19,7 +19,7 @@ struct Lines {
   std::string text;  // with no BOM, and LF for CRLF
   std::int64_t count = 0;
   std::int64_t total = 0;
-  // Only a first line that is longer than `most_bytes` is truncated. This is then the file offset of the rest.
+  // Only a first line that is longer than `max_bytes` is truncated. This is then the file offset of the rest.
   std::int64_t cut_offset = 0;
 };
 

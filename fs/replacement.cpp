@@ -52,10 +52,10 @@ Error no_match(std::string_view text, std::string_view old_text) {
 
 // Matches that overlap count too: either might be the one that is meant.
 Result<> check_unique(std::string_view text, std::string_view old_text, std::size_t first) {
-  constexpr std::size_t most_listed = 10;
+  constexpr std::size_t max_listed = 10;
   std::vector<std::string> numbers;
   std::size_t at = first;
-  for (; at != none && numbers.size() < most_listed; at = find(text, old_text, at + 1)) {
+  for (; at != none && numbers.size() < max_listed; at = find(text, old_text, at + 1)) {
     numbers.push_back(std::to_string(line_at(text, at)));
   }
   if (numbers.size() == 1) return {};

@@ -15,7 +15,7 @@
 namespace envd::fs {
 namespace {
 
-constexpr int most_links = 40;  // as in the kernel
+constexpr int max_links = 40;  // as in the kernel
 
 Error outside(std::string_view path) {
   return {Code::permission_denied, fmt::format("path '{}' is outside the trees that --fs-root allows", path), EACCES};
@@ -130,7 +130,7 @@ class Walk {
   }
 
   Result<> follow(int link, uid_t owner, const std::string& name, std::string real) {
-    if (++links_ > most_links) return path_error(ELOOP, "resolve", path_);
+    if (++links_ > max_links) return path_error(ELOOP, "resolve", path_);
     through_link_ = true;
     const bool is_unrestricted = link_owners_->empty() && !caller_.trees().confines();
     if (caller_.distrusts_links) link_owners_->add(owner);
@@ -161,7 +161,7 @@ class Walk {
     const auto made = place_of(name).make_directory(0755, caller_.owner);
     if (!made && made.error().os_error != EEXIST) return made.error();
     // Retry the component, to enter it. Retries are limited, in case another process keeps removing it.
-    if (real == last_made_ && ++links_ > most_links) return path_error(ENOENT, "resolve", path_);
+    if (real == last_made_ && ++links_ > max_links) return path_error(ENOENT, "resolve", path_);
     last_made_ = std::move(real);
     ahead_.push_back(name);
     return {};

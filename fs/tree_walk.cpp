@@ -25,8 +25,8 @@ Result<> TreeWalk::enter() {
 }
 
 Result<> TreeWalk::enter(Directory current) {
-  if (depth() >= most_levels) {
-    return fail(Code::failed_precondition, "'{}' is more than {} directories deep", top_path_, most_levels);
+  if (depth() >= max_levels) {
+    return fail(Code::failed_precondition, "'{}' is more than {} directories deep", top_path_, max_levels);
   }
   Level level{.directory = std::move(current), .prefix_size = relative_path_.size(), .charged_before = charge_.bytes()};
   auto listed = read_names(level);

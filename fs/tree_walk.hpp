@@ -16,7 +16,7 @@ namespace envd::fs {
 class TreeWalk {
  public:
   // Each level holds a descriptor. No path within PATH_MAX is deeper than this.
-  static constexpr std::size_t most_levels = 2048;
+  static constexpr std::size_t max_levels = 2048;
 
   // What to do with a directory whose names do not fit the memory budget.
   enum class WhenFull { fail, visit_some };

@@ -10,7 +10,7 @@ namespace envd::fs {
 namespace {
 
 constexpr int pause_millis = 50;
-constexpr int most_pauses = 120'000 / pause_millis;
+constexpr int max_pauses = 120'000 / pause_millis;
 
 // Touches the file to raise inotify events under its final name, which the writes to the staged file did not.
 void notify_watchers(const Place& place, bool is_new) {
@@ -70,7 +70,7 @@ Result<> Upload::open_direct(const struct stat& existing) {
 
 Result<> Upload::pause() {
   // A timeout is needed because a client's disconnect cannot be detected while its data is unread.
-  if (++pauses_ > most_pauses) return fail(Code::deadline_exceeded, "nothing has read '{}' for 2 minutes", path());
+  if (++pauses_ > max_pauses) return fail(Code::deadline_exceeded, "nothing has read '{}' for 2 minutes", path());
   pollfd wanted{direct_ ? direct_->fd() : -1, POLLOUT};
   ::poll(&wanted, 1, pause_millis);
   if (options_.cancelled && *options_.cancelled) return fail(Code::canceled, "the upload was cancelled");

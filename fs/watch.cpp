@@ -87,8 +87,8 @@ class WatchHub {
   TaskGroup tasks_;
 };
 
-Watch::Watch(WatchHub& hub, std::size_t most_events)
-    : most_events_(most_events), hub_(hub), inbox_(std::make_shared<Inbox>()) {
+Watch::Watch(WatchHub& hub, std::size_t max_events)
+    : max_events_(max_events), hub_(hub), inbox_(std::make_shared<Inbox>()) {
   hub_.watches.push_back(this);
   update_room();
 }
@@ -99,10 +99,10 @@ Watch::~Watch() {
 }
 
 Task<Result<std::unique_ptr<Watch>>> Watch::start(Caller caller, std::string path, WatchOptions options,
-                                                  std::size_t most_events) {
+                                                  std::size_t max_events) {
   CO_TRY_LET(hub, WatchHub::get());
   co_await hub->until_tidy();
-  auto watch = std::make_unique<Watch>(*hub, most_events);
+  auto watch = std::make_unique<Watch>(*hub, max_events);
   watch->tracker_ = std::make_shared<WatchTracker>(hub->inotify(), watch->inbox_, std::move(caller), options);
   auto arm = [tracker = watch->tracker_, path = std::move(path)] { return tracker->arm(path); };
   CO_TRY(co_await blocking(arm));
@@ -135,9 +135,9 @@ Result<SavedWatch> Watch::save() const {
 }
 
 Result<std::unique_ptr<Watch>> Watch::adopt(const SavedWatch& saved, std::shared_ptr<const Roots> roots,
-                                            std::size_t most_events) {
+                                            std::size_t max_events) {
   TRY_LET(hub, WatchHub::get());
-  auto watch = std::make_unique<Watch>(*hub, most_events);
+  auto watch = std::make_unique<Watch>(*hub, max_events);
   for (const auto& [name, change, entry] : saved.ready) {
     watch->ready_.push({name, change, entry ? std::make_unique<Entry>(*entry) : nullptr});
   }
@@ -156,7 +156,7 @@ Result<std::unique_ptr<Watch>> Watch::adopt(const SavedWatch& saved, std::shared
   return watch;
 }
 
-void Watch::update_room() { inbox_->room = most_events_ - std::min(most_events_, ready_count() + translating_); }
+void Watch::update_room() { inbox_->room = max_events_ - std::min(max_events_, ready_count() + translating_); }
 
 std::size_t Watch::footprint() const { return inbox_->queue.charge.bytes() + ready_.charge.bytes(); }
 
@@ -179,7 +179,7 @@ Task<> Watch::run() {
     update_room();
     std::optional<Error> failure = inbox_->failure;
     auto translate = [tracker = tracker_, batch = std::exchange(inbox_->queue, {}),
-                      room = most_events_ - ready_count()]() mutable {
+                      room = max_events_ - ready_count()]() mutable {
       return tracker->translate(std::move(batch), room);
     };
     auto batch = co_await blocking(translate);
@@ -209,9 +209,9 @@ Result<std::vector<WatchEvent>> Watch::take(std::size_t at_most) {
   if (ready_.events.empty() && failure_) return *failure_;
   std::vector<WatchEvent> taken;
   // Limit the batch, since taken events are no longer charged to the budget, and a deep tree has long names.
-  constexpr std::size_t most_bytes = 256 << 10;
+  constexpr std::size_t max_bytes = 256 << 10;
   const std::size_t before = ready_.charge.bytes();
-  while (taken.size() < at_most && !ready_.events.empty() && before - ready_.charge.bytes() < most_bytes) {
+  while (taken.size() < at_most && !ready_.events.empty() && before - ready_.charge.bytes() < max_bytes) {
     taken.push_back(ready_.pop());
   }
   update_room();

@@ -19,14 +19,14 @@ struct SavedWatch;
 class WatchHub;
 class WatchTracker;
 
-// Collects events until it is destroyed. It fails permanently if more than `most_events` are queued. When the events of
+// Collects events until it is destroyed. It fails permanently if more than `max_events` are queued. When the events of
 // all watches exceed their share of the memory budget, the watches that hold the most fail too.
 class Watch {
  public:
   // Ends once every directory is being watched.
   static Task<Result<std::unique_ptr<Watch>>> start(Caller caller, std::string path, WatchOptions options,
-                                                    std::size_t most_events);
-  Watch(WatchHub& hub, std::size_t most_events);
+                                                    std::size_t max_events);
+  Watch(WatchHub& hub, std::size_t max_events);
   Watch(const Watch&) = delete;
   Watch& operator=(const Watch&) = delete;
   ~Watch();
@@ -36,7 +36,7 @@ class Watch {
   static Result<> adopt_inotify(int number);
   Result<SavedWatch> save() const;
   static Result<std::unique_ptr<Watch>> adopt(const SavedWatch& saved, std::shared_ptr<const Roots> roots,
-                                              std::size_t most_events);
+                                              std::size_t max_events);
 
   // Waits until take() has events or a failure to return.
   Task<> until_ready();
@@ -53,7 +53,7 @@ class Watch {
   Task<> run();
   void update_room();
 
-  std::size_t most_events_;
+  std::size_t max_events_;
   WatchHub& hub_;
   std::shared_ptr<Inbox> inbox_;
   std::shared_ptr<WatchTracker> tracker_;

@@ -25,7 +25,8 @@ class WatchedTree {
   std::optional<int> detach(int parent, const std::string& name);
   // These two remove directories with their subtrees, and return the watch descriptors.
   std::vector<int> erase(int wd);
-  // Only those that were detached at the previous call too: the two halves of a rename may come in two batches.
+  // Removes only directories that were already detached at the previous call, since a rename's two events may come in
+  // separate batches.
   std::vector<int> erase_abandoned();
   std::vector<int> all() const;
   // Includes the memory that Inotify uses for each directory.

@@ -11,8 +11,8 @@ namespace envd::guest {
 namespace {
 
 constexpr Duration scan_interval = 1s;
-constexpr std::size_t most_ports = 1024;
-constexpr std::size_t most_connections = 4096;
+constexpr std::size_t max_ports = 1024;
+constexpr std::size_t max_connections = 4096;
 
 // The address of each loopback listener, by port. IPv4 is preferred.
 Result<std::map<std::uint16_t, std::string>> loopback_servers() {
@@ -54,7 +54,7 @@ void PortForwarder::add_forward(Fd listener, const Address& server) {
   added.server = server;
   added.listener = listener.get();
   const auto serve = [this, &added](Fd socket) { return dial_and_relay(std::move(socket), added.server); };
-  added.acceptor.spawn(accept_all(std::move(listener), connections_, most_connections, serve));
+  added.acceptor.spawn(accept_all(std::move(listener), connections_, max_connections, serve));
 }
 
 Task<> PortForwarder::dial_and_relay(Fd socket, Address server) {
@@ -88,7 +88,7 @@ void PortForwarder::update(const std::map<std::uint16_t, std::string>& servers) 
       known->second.server.host = host;
       continue;
     }
-    if (forwards_.size() >= most_ports) continue;
+    if (forwards_.size() >= max_ports) continue;
     // The port may be in use at that address, or the address may not be assigned yet. Each scan tries again.
     auto listener = listen_on({.host = address_, .port = port});
     if (!listener) {

@@ -18,7 +18,7 @@ namespace envd::guest {
 namespace {
 
 constexpr auto mount_timeout = 10s;
-constexpr std::size_t most_volumes = 256;
+constexpr std::size_t max_volumes = 256;
 
 bool has_nfs_at(const std::string& path) {
   const auto mounts = current_mounts();
@@ -74,7 +74,7 @@ Result<std::string> nfs_options(const Volume& volume) {
 }
 
 Task<Result<>> Volumes::mount(std::vector<Volume> volumes, std::string lifecycle) {
-  if (volumes.size() > most_volumes) co_return fail(Code::invalid_argument, "more than {} volumes", most_volumes);
+  if (volumes.size() > max_volumes) co_return fail(Code::invalid_argument, "more than {} volumes", max_volumes);
   auto outcome = co_await within(mount_timeout, mount_all(volumes, lifecycle));
   if (outcome) co_return std::move(*outcome);
   co_return fail(Code::deadline_exceeded, "an NFS server has not answered in {} s", mount_timeout.count());

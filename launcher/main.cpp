@@ -16,7 +16,7 @@ namespace envd::launcher {
 namespace {
 
 constexpr std::array launchers = {&firecracker_launcher, &qemu_launcher, &local_launcher};
-constexpr int most_links = 40;
+constexpr int max_links = 40;
 
 constexpr std::string_view usage = R"(usage: envd-launcher firecracker|qemu|local VERB < request.json
 
@@ -35,7 +35,7 @@ const Launcher* named(std::string_view name) {
 const Launcher* named_by_link() {
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
   std::optional<std::string> path = reinterpret_cast<const char*>(::getauxval(AT_EXECFN));
-  for (int links = 0; path && links < most_links; ++links, path = follow_link(*path)) {
+  for (int links = 0; path && links < max_links; ++links, path = follow_link(*path)) {
     if (const Launcher* launcher = named(base_name(*path))) return launcher;
   }
   return nullptr;

@@ -20,15 +20,8 @@ void set_timeouts(const Fd& socket) {
     ::setsockopt(socket.get(), SOL_SOCKET, option, &limit, sizeof limit);
 }
 
-}  // namespace
-
-Result<std::string> socket_path(const std::string& directory, std::string_view name) {
-  std::string path = path_in(directory, name);
-  if (path.size() <= longest_path) return path;
-  return fail(Code::internal, "{} is too long for a socket; shorten ENVD_LAUNCHER_STATE", path);
-}
-
 Result<Fd> connect_to(const std::string& path) {
+  if (path.size() > longest_path) return os_error(ENAMETOOLONG, "connect to '{}'", path);
   Fd socket(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
   if (!socket) return os_error(errno, "create a socket");
   set_timeouts(socket);
@@ -38,6 +31,14 @@ Result<Fd> connect_to(const std::string& path) {
     return os_error(errno, "connect to '{}'", path);
   }
   return socket;
+}
+
+}  // namespace
+
+Result<std::string> socket_path(const std::string& directory, std::string_view name) {
+  std::string path = path_in(directory, name);
+  if (path.size() <= longest_path) return path;
+  return fail(Code::internal, "{} is too long for a socket; shorten ENVD_LAUNCHER_STATE", path);
 }
 
 Result<Fd> connect_when_listening(const Daemon& daemon, const std::string& path) {

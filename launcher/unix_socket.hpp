@@ -11,7 +11,6 @@ namespace envd::launcher {
 
 // Fails if the path would not fit a socket's address.
 Result<std::string> socket_path(const std::string& directory, std::string_view name);
-Result<Fd> connect_to(const std::string& path);
 // Tries until the daemon listens there.
 Result<Fd> connect_when_listening(const Daemon& daemon, const std::string& path);
 

@@ -53,10 +53,10 @@ bool find_members(pid_t session, bool with_descendants, std::set<pid_t>& members
 }
 
 void signal_members(pid_t session, bool with_descendants, int signal) {
-  constexpr int most_rounds = 16;
+  constexpr int max_rounds = 16;
   std::set<pid_t> members;
   // Before SIGKILL, SIGSTOP all members until a scan finds no new one, so that no fork escapes.
-  for (int round = 0; find_members(session, with_descendants, members) && signal == SIGKILL && round < most_rounds;
+  for (int round = 0; find_members(session, with_descendants, members) && signal == SIGKILL && round < max_rounds;
        ++round) {
     for (const pid_t pid : members) ::kill(pid, SIGSTOP);
   }

@@ -5,12 +5,12 @@
 namespace envd::process {
 
 Input::Receipt& Input::receipt_for(std::string_view request_id) {
-  constexpr std::size_t most_receipts = 16;
+  constexpr std::size_t max_receipts = 16;
   std::string digest = sha256(request_id);
   for (Receipt& receipt : receipts_) {
     if (receipt.id_digest == digest) return receipt;
   }
-  if (receipts_.size() == most_receipts) receipts_.pop_front();
+  if (receipts_.size() == max_receipts) receipts_.pop_front();
   return receipts_.emplace_back(Receipt{std::move(digest)});
 }
 

@@ -12,7 +12,7 @@ namespace {
 constexpr std::size_t shared_block = 16 << 10;
 constexpr std::size_t smallest_to_pack = 2 << 10;
 // Bytes that alternate between channels cost a block each, so the window is bounded in memory too.
-std::size_t most_footprint(std::size_t window) { return 2 * window + OutputLog::largest_piece; }
+std::size_t max_footprint(std::size_t window) { return 2 * window + OutputLog::largest_piece; }
 
 }  // namespace
 
@@ -41,7 +41,7 @@ void OutputLog::adopt(State state) {
 void OutputLog::keep_to_window() {
   if (end_ > window_) begin_ = std::max(begin_, std::min(end_ - window_, slowest()));
   while (!blocks_.empty() && blocks_.front().end() <= begin_) drop_first_block();
-  shrink_to(most_footprint(window_));
+  shrink_to(max_footprint(window_));
 }
 
 void OutputLog::shrink_to(std::size_t target) {
@@ -88,9 +88,9 @@ std::uint64_t OutputLog::fastest() const {
 }
 
 bool OutputLog::wants_more(bool memory_is_short) const {
-  const std::uint64_t most_lag = end_ - slowest();
-  if (most_lag == 0) return true;
-  if (memory_is_short || most_lag >= window_ || footprint_ > most_footprint(window_)) return false;
+  const std::uint64_t max_lag = end_ - slowest();
+  if (max_lag == 0) return true;
+  if (memory_is_short || max_lag >= window_ || footprint_ > max_footprint(window_)) return false;
   // Reading further ahead of the fastest reader would only move bytes from the pipe into our memory.
   return end_ - fastest() < usual_piece;
 }

@@ -58,11 +58,11 @@ Task<> Reaper::reap_as_signalled(pid_t first) {
 }
 
 void Reaper::reap(pid_t which) {
-  constexpr std::size_t most_unclaimed = 256;
+  constexpr std::size_t max_unclaimed = 256;
   Exit exit;
   for (pid_t pid = 0; (pid = ::wait4(which, &exit.status, WNOHANG, &exit.usage)) > 0;) {
     index_new_pids();
-    if (!deliver(pid, exit) && !pending_.empty() && unclaimed_.size() < most_unclaimed) unclaimed_[pid] = exit;
+    if (!deliver(pid, exit) && !pending_.empty() && unclaimed_.size() < max_unclaimed) unclaimed_[pid] = exit;
   }
 }
 

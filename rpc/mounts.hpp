@@ -24,11 +24,11 @@ namespace envd {
 
 inline constexpr std::string_view mount_protocol = "envd-mount";
 inline constexpr std::uint32_t fuse_minor_version = 31;
-inline constexpr std::size_t most_mounts = 16;
+inline constexpr std::size_t max_mounts = 16;
 inline constexpr std::size_t largest_mount_transfer = 1 << 20;
 inline constexpr std::size_t largest_mount_frame = largest_mount_transfer + 4096;
 // The limit on the content of deleted files that the guest holds while the folder has no server.
-inline constexpr std::size_t most_kept_bytes = 16 << 20;
+inline constexpr std::size_t max_kept_bytes = 16 << 20;
 
 struct MountPoint {
   std::string path;

@@ -14,8 +14,8 @@ constexpr Code write_failed = Code::aborted;
 // After copying this much, switch to splice until the data pauses: the pipe is then worth its cost.
 constexpr std::size_t bulk = 4 << 20;
 constexpr std::size_t pipe_size = 1 << 20;
-constexpr std::size_t most_bursts = 4;
-constexpr int most_empty_reads = 8;
+constexpr std::size_t max_bursts = 4;
+constexpr int max_empty_reads = 8;
 constexpr int cannot_splice = EINVAL;  // not every kernel splices every socket
 constexpr Duration splice_idle_timeout = 20ms;
 
@@ -63,11 +63,11 @@ Task<Result<>> Relay::Direction::empty_pipe(Stream& to) {
 Task<Result<>> Relay::Direction::splice_burst(Stream& from, Stream& to) {
   static std::size_t bursts = 0;
   const Counted burst(bursts);
-  if (bursts > most_bursts) co_return {};
+  if (bursts > max_bursts) co_return {};
   const Result<Pipe> ends = make_pipe();
   if (!ends || ::fcntl(ends->write.get(), F_SETPIPE_SZ, pipe_size) < 0) co_return {};
   pipe = ends->read.get();
-  for (int empty_reads = 0; empty_reads < most_empty_reads;) {
+  for (int empty_reads = 0; empty_reads < max_empty_reads;) {
     const Transfer got = from.try_read_into_pipe(ends->write.get(), pipe_size);
     if (got.would_block()) {
       const bool has_more = co_await within(splice_idle_timeout, until_readable(from));

@@ -39,7 +39,7 @@ Result<GlobResult> glob(const fs::Caller& caller, const GlobQuery& query, const 
     if (++result.total <= query.page.offset || std::ssize(result.paths) == query.page.limit) continue;
     std::string path = walk.current().path() + (walk.current().is_directory() ? "/" : "");
     bytes += path.size() + 1;
-    if (result.paths.empty() || bytes <= query.page.most_bytes) result.paths.push_back(std::move(path));
+    if (result.paths.empty() || bytes <= query.page.max_bytes) result.paths.push_back(std::move(path));
   }
   result.unreadable = walk.unreadable();
   return result;

@@ -15,8 +15,8 @@ namespace {
 // Threads count the matches in a batch of files, in any order. Then one thread rereads the files that the page needs.
 constexpr std::size_t batch_size = 256;
 // Each file of a batch keeps its directory open.
-constexpr int most_directories_in_batch = 32;
-constexpr int most_threads = 8;
+constexpr int max_directories_in_batch = 32;
+constexpr int max_threads = 8;
 
 struct Candidate {
   fs::Place place;
@@ -26,7 +26,7 @@ using Batch = std::vector<Candidate>;
 
 int thread_count() {
   cpu_set_t cpus;
-  return ::sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? std::min(CPU_COUNT(&cpus), most_threads) : most_threads;
+  return ::sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? std::min(CPU_COUNT(&cpus), max_threads) : max_threads;
 }
 
 bool is_binary(const Error& error) { return error.code == Code::failed_precondition && error.os_error == 0; }
@@ -112,7 +112,7 @@ class Search {
   Result<Batch> next_batch(SourceWalk& walk) const {
     Batch batch;
     std::string directory;
-    for (int directories = 0; batch.size() < batch_size && directories < most_directories_in_batch;) {
+    for (int directories = 0; batch.size() < batch_size && directories < max_directories_in_batch;) {
       TRY_LET(has_more, walk.next(cancelled_));
       if (!has_more) break;
       if (!walk.current().is_regular_file()) continue;

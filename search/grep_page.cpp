@@ -32,7 +32,7 @@ bool GrepPage::skip(std::int64_t entries) {
 }
 
 bool GrepPage::start_entry(std::size_t bytes) {
-  if (result_.entries == query_.page.limit || (result_.entries > 0 && bytes_ + bytes > query_.page.most_bytes)) {
+  if (result_.entries == query_.page.limit || (result_.entries > 0 && bytes_ + bytes > query_.page.max_bytes)) {
     result_.has_more = true;
   }
   result_.entries += !is_full();
@@ -56,7 +56,7 @@ void GrepPage::begin_file(std::string path) {
 std::size_t GrepPage::size_of(const GrepLine& line) const { return path_.size() + line.text.size() + line_overhead; }
 
 bool GrepPage::keep(GrepLine line) {
-  if (!result_.files.empty() && bytes_ + size_of(line) > query_.page.most_bytes) {
+  if (!result_.files.empty() && bytes_ + size_of(line) > query_.page.max_bytes) {
     result_.files.back().lines.back().is_cut = true;
     return false;
   }
@@ -96,7 +96,7 @@ void GrepPage::add_matches(std::string_view text, std::vector<GrepLine>& lines) 
   std::int64_t number = next_number_;
   std::size_t counted = 0;
   std::size_t bytes = 0;
-  for (std::size_t from = 0; from < text.size() && bytes <= query_.page.most_bytes;) {
+  for (std::size_t from = 0; from < text.size() && bytes <= query_.page.max_bytes;) {
     const auto match = regex_.next_match(text, from);
     if (!match) return;
     const std::size_t begin = match->data() - text.data();
@@ -115,8 +115,7 @@ void GrepPage::add_matching_lines(std::string_view text) {
     std::vector<GrepLine> lines;
     std::size_t bytes = 0;
     if (query_.wants_only_matches) add_matches(text, lines);
-    for (std::string_view rest = text;
-         !query_.wants_only_matches && !rest.empty() && bytes <= query_.page.most_bytes;) {
+    for (std::string_view rest = text; !query_.wants_only_matches && !rest.empty() && bytes <= query_.page.max_bytes;) {
       const auto [line, others] = cut(rest, '\n');
       const auto match = line.size() > longest_line ? regex_.next_match(line, 0) : std::nullopt;
       lines.push_back(line_of(next_number_ + std::ssize(lines), line, false, match ? match->data() - line.data() : 0));
@@ -128,7 +127,7 @@ void GrepPage::add_matching_lines(std::string_view text) {
     for (const GrepLine& line : before_) bytes += size_of(line);
     if (!start_entry(bytes)) return;
     // Only a page's first entry can be too large. It loses its context first, and then its end.
-    for (; !before_.empty() && bytes > query_.page.most_bytes; before_.pop_front()) bytes -= size_of(before_.front());
+    for (; !before_.empty() && bytes > query_.page.max_bytes; before_.pop_front()) bytes -= size_of(before_.front());
     for (GrepLine& line : before_) keep(std::move(line));
     for (GrepLine& line : lines) {
       if (!keep(std::move(line))) break;

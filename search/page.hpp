@@ -9,7 +9,7 @@ namespace envd::search {
 struct Page {
   std::int64_t offset = 0;
   std::int64_t limit = 0;
-  std::size_t most_bytes = 0;
+  std::size_t max_bytes = 0;
 };
 
 }  // namespace envd::search

@@ -16,8 +16,8 @@ namespace envd::search {
 namespace {
 
 constexpr int shortest_literal = 2;
-constexpr std::size_t most_literals = 8;
-constexpr std::size_t most_atoms = 200;  // choosing among them takes quadratic time
+constexpr std::size_t max_literals = 8;
+constexpr std::size_t max_atoms = 200;  // choosing among them takes quadratic time
 constexpr char case_bit = 0x20;
 
 // Compiles to SSE2 or NEON.
@@ -61,7 +61,7 @@ Prefilter::Prefilter(const std::string& pattern, const RE2::Options& options) {
     filter.AllPotentials(dropped, &possible);
     return !possible.empty();
   };
-  if (atoms.size() > most_atoms || dropped_may_match()) return;
+  if (atoms.size() > max_atoms || dropped_may_match()) return;
 
   for (std::string& atom : atoms) atom = std::string(longest_ascii_run(atom));
   std::vector<int> order(atoms.size());
@@ -73,7 +73,7 @@ Prefilter::Prefilter(const std::string& pattern, const RE2::Options& options) {
     dropped.pop_back();
     literals_.push_back(atoms[atom]);
   }
-  if (literals_.size() > most_literals || (is_useful() && literals_.front().size() < shortest_literal))
+  if (literals_.size() > max_literals || (is_useful() && literals_.front().size() < shortest_literal))
     literals_.clear();
 }
 
@@ -91,7 +91,7 @@ std::size_t Prefilter::find(std::string_view text) const {
     Bytes first, middle, last;
     std::size_t last_offset;
   };
-  std::array<Probe, most_literals> storage;
+  std::array<Probe, max_literals> storage;
   const std::span probes(storage.data(), literals_.size());
   std::ranges::transform(literals_, probes.begin(), [](const std::string& literal) {
     const auto spread = [&](std::size_t at) { return Bytes{} + static_cast<char>(literal[at] | case_bit); };

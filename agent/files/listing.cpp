@@ -30,8 +30,8 @@ Result<bool> fill(Page& page, fs::Listing& listing) {
   return true;
 }
 
-Result<Page> first_page(const fs::Caller& caller, const msg::ListDirRequest& request, std::size_t most_entries) {
-  TRY_LET(listing, fs::Listing::open(caller, request.path, std::max(request.depth, 1U), most_entries));
+Result<Page> first_page(const fs::Caller& caller, const msg::ListDirRequest& request, std::size_t max_entries) {
+  TRY_LET(listing, fs::Listing::open(caller, request.path, std::max(request.depth, 1U), max_entries));
   Page page;
   TRY_LET(has_more, fill(page, listing));
   if (has_more) page.rest = share_off_loop(std::move(listing));

@@ -8,17 +8,17 @@ namespace envd::agent {
 namespace {
 
 // Each staged file holds two descriptors.
-constexpr std::size_t most_staged_files = 256;
-constexpr std::size_t most_files = 100'000;
+constexpr std::size_t max_staged_files = 256;
+constexpr std::size_t max_files = 100'000;
 constexpr std::size_t bytes_per_file = 128;  // in the table of targets and in the answer, besides its names
 
 }  // namespace
 
 Result<> Receiver::add(std::string_view path) {
-  if (targets_.size() == most_files) {
-    return fail(Code::resource_exhausted, "one upload is limited to {} files; POST /archive is not", most_files);
+  if (targets_.size() == max_files) {
+    return fail(Code::resource_exhausted, "one upload is limited to {} files; POST /archive is not", max_files);
   }
-  if (staged_.size() == most_staged_files) TRY(commit());
+  if (staged_.size() == max_staged_files) TRY(commit());
   TRY_LET(upload, fs::Upload::begin(caller_, path, options_));
   TRY(charge_.add(bytes_per_file + upload.real_path().size() + 2 * upload.path().size(), "the names in this form"));
   if (!targets_.insert(upload.real_path()).second) {

@@ -55,7 +55,7 @@ class Receiver {
   fs::UploadOptions options_;
   std::string path_;
   std::optional<http::MultipartParser> parser_;
-  std::list<std::pair<std::string, fs::StagedFile>> adopted_;  // until a job resolves the paths again
+  std::list<std::pair<std::string, fs::StagedFile>> adopted_;  // staged before an upgrade, with unresolved paths
   std::list<fs::Upload> staged_;
   std::set<std::string> targets_;
   std::string answer_;       // the elements of the response's JSON array

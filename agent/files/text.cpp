@@ -14,13 +14,13 @@ namespace envd::agent {
 namespace {
 
 constexpr std::uint32_t default_bytes = 256 << 10;
-constexpr std::uint32_t most_bytes = 4 << 20;
-constexpr std::uint32_t most_context_lines = 200;
+constexpr std::uint32_t max_bytes = 4 << 20;
+constexpr std::uint32_t max_context_lines = 200;
 
 std::uint32_t or_default(std::uint32_t value, std::uint32_t usual) { return value == 0 ? usual : value; }
 
 std::size_t bytes_allowed(std::uint32_t asked) {
-  return std::clamp<std::size_t>(or_default(asked, default_bytes), 16, most_bytes);
+  return std::clamp<std::size_t>(or_default(asked, default_bytes), 16, max_bytes);
 }
 
 // Runs a job that may take long, and sets its cancel flag when the call ends. `answer_bytes` estimates the size of the
@@ -84,8 +84,8 @@ Result<msg::GlobResponse> glob_now(const fs::Caller& caller, msg::GlobRequest& r
 
 Result<search::GrepQuery> query_of(const msg::GrepRequest& request) {
   using Output = search::GrepQuery::Output;
-  if (std::max(request.before, request.after) > most_context_lines) {
-    return fail(Code::invalid_argument, "there may be at most {} lines of context on each side", most_context_lines);
+  if (std::max(request.before, request.after) > max_context_lines) {
+    return fail(Code::invalid_argument, "there may be at most {} lines of context on each side", max_context_lines);
   }
   search::GrepQuery query{
       .pattern = request.pattern,

@@ -7,7 +7,7 @@ namespace {
 
 // Long enough for the bridge to restart.
 constexpr Duration longest_wait = 30s;
-constexpr std::size_t most_waiting = 1024;
+constexpr std::size_t max_waiting = 1024;
 
 }  // namespace
 
@@ -64,7 +64,7 @@ Task<> Egress::collect_queries() {
 
 // When there are too many, a connection is reset and a query dropped.
 void Egress::hold(Waiting waiting) {
-  if (waiting_.size() >= most_waiting) return;
+  if (waiting_.size() >= max_waiting) return;
   waiting.deadline = Clock::now() + longest_wait;
   waiting_.emplace(++last_id_, std::move(waiting));
   arrived_.notify();

@@ -13,7 +13,7 @@
 namespace envd::agent {
 namespace {
 
-constexpr std::size_t most_changes = 1024;
+constexpr std::size_t max_changes = 1024;
 
 Result<> write_files(const std::string& certificates, const std::string& events_ip, const std::string& hostname) {
   // A failure here is only logged: the sandbox works without these names, and the events address is also in a variable.
@@ -96,8 +96,8 @@ Task<> Machine::run_start_command() {
 
 template <class T>
 Task<Result<T>> Machine::run_uncancellable(Task<Result<T>> change) {
-  if (changes_.size() >= most_changes) {
-    co_return fail(Code::resource_exhausted, "{} changes to the machine are waiting already", most_changes);
+  if (changes_.size() >= max_changes) {
+    co_return fail(Code::resource_exhausted, "{} changes to the machine are waiting already", max_changes);
   }
   co_return co_await changes_.start(std::move(change));
 }

@@ -148,14 +148,7 @@ Result<> add_rule(Syscalls& entry, Profile& profile) {
   return {};
 }
 
-Result<> load_one(const std::string& path, const std::string& name, process::SeccompProfiles& profiles) {
-  TRY_LET(json, read_file(path));
-  TRY_LET(profile, parse_seccomp_profile(json));
-  return profiles.add(name, profile);
-}
-
-}  // namespace
-
+// The "seccomp" object of the OCI runtime specification, or a profile of Docker's or Podman's.
 Result<process::SeccompProfile> parse_seccomp_profile(std::string_view json) {
   ProfileFile file;
   TRY(decode(Codec::json, json, file));
@@ -166,6 +159,14 @@ Result<process::SeccompProfile> parse_seccomp_profile(std::string_view json) {
   for (Syscalls& entry : file.syscalls) TRY(add_rule(entry, profile));
   return profile;
 }
+
+Result<> load_one(const std::string& path, const std::string& name, process::SeccompProfiles& profiles) {
+  TRY_LET(json, read_file(path));
+  TRY_LET(profile, parse_seccomp_profile(json));
+  return profiles.add(name, profile);
+}
+
+}  // namespace
 
 Result<> load_seccomp_profiles(const std::string& directory, process::SeccompProfiles& profiles) {
   constexpr std::string_view suffix = ".json";

@@ -2,7 +2,6 @@
 
 #include <sys/resource.h>
 
-#include "agent/process/seccomp_files.hpp"
 #include "agent/resumable.hpp"
 #include "agent/upgrade/executable.hpp"
 #include "agent/upgrade/state.hpp"

@@ -15,8 +15,8 @@ namespace {
 
 constexpr std::int64_t century = 100LL * 366 * 24 * 3600;
 constexpr std::int64_t longest_ready_ms = 3'600'000;
-constexpr std::int64_t most_forks = 100;
-constexpr std::size_t most_https_ports = 128;
+constexpr std::int64_t max_forks = 100;
+constexpr std::size_t max_https_ports = 128;
 constexpr std::size_t longest_snapshot_name = 256;
 constexpr std::size_t longest_token = 4096;
 constexpr std::size_t longest_host = 261;  // a name and a port
@@ -95,7 +95,7 @@ void HttpsPorts::validate(JsonObject& source) const {
       source.reject(key, fmt::format("has {}, and a port is from 1 to 65535", number));
     if (number == agent_port) source.reject(key, fmt::format("has {}, which is the agent's own port", number));
   }
-  if (ports()->size() > most_https_ports) source.reject(key, fmt::format("has more than {} ports", most_https_ports));
+  if (ports()->size() > max_https_ports) source.reject(key, fmt::format("has more than {} ports", max_https_ports));
 }
 
 void InboundSettings::validate(JsonObject& source) const {
@@ -128,7 +128,7 @@ void SnapshotBody::validate(JsonObject& source) const {
 }
 
 void ForkBody::validate(JsonObject& source) const {
-  if (count < 1 || count > most_forks) source.reject("count", fmt::format("must be from 1 to {}", most_forks));
+  if (count < 1 || count > max_forks) source.reject("count", fmt::format("must be from 1 to {}", max_forks));
 }
 
 }  // namespace envd::bridge

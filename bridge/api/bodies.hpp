@@ -49,8 +49,10 @@ struct InboundSettings {
 };
 
 // An unknown field is an error, so that a misspelt readOnly cannot give a writable mount.
-struct WantedVolume : VolumeMount {
-  void describe(Fields& f) { VolumeMount::describe(f.closed_unless_empty()); }
+struct WantedVolume {
+  VolumeMount mount;
+
+  void describe(Fields& f) { mount.describe(f.closed_unless_empty()); }
 };
 
 // What a create and a registration have in common.
@@ -119,10 +121,11 @@ struct ConnectBody {
   void describe(Fields& f) { timeout.describe(f.add("memory", keep_memory)); }
 };
 
-struct ResumeBody : ConnectBody {
+struct ResumeBody {
+  ConnectBody connect;
   std::optional<bool> auto_pause;
 
-  void describe(Fields& f) { ConnectBody::describe(f.add("autoPause", auto_pause)); }
+  void describe(Fields& f) { connect.describe(f.add("autoPause", auto_pause)); }
 };
 
 struct PauseBody {

@@ -47,7 +47,7 @@ Task<Result<Reply>> create_sandbox(Call& call) {
   record.idempotency = identify(call.idempotency_key, "", call.body);
   CO_TRY_LET(claim, co_await services.keys.claim(team, record.idempotency));
   if (!claim.earlier.empty()) {
-    // Records from the first release have no request hash, so only the template can be compared.
+    // Records from release 1.0.0 have no request hash, so only the template can be compared.
     if (claim.earlier[0]->record().template_id == record.template_id)
       co_return json_reply(201, to_connected(*claim.earlier[0], call));
     co_return fail(Code::already_exists, "this Idempotency-Key was used with another template");

@@ -5,7 +5,6 @@
 
 #include "base/text.hpp"
 #include "bridge/api/call.hpp"
-#include "bridge/api/dialects/seacloud.hpp"
 #include "bridge/api/merging.hpp"
 #include "bridge/api/views.hpp"
 #include "rpc/http/url.hpp"

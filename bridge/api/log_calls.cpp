@@ -8,7 +8,7 @@
 namespace envd::bridge {
 namespace {
 
-constexpr std::size_t most_entries = 1000;
+constexpr std::size_t max_entries = 1000;
 
 using Entries = std::vector<SandboxLogEntry>;
 
@@ -27,7 +27,7 @@ bool mentions(const SandboxLogEntry& entry, std::string_view text) {
 }
 
 Task<Result<Entries>> read_page(Call& call, LogQuery query) {
-  CO_TRY_LET(asked, read_count(call.query, "limit", 0, most_entries));
+  CO_TRY_LET(asked, read_count(call.query, "limit", 0, max_entries));
   const Result<SandboxPtr> sandbox = call.services.fleet.find(call.id, call.team.name);
   if (sandbox) co_await call.services.commands.collect((*sandbox)->endpoint());
   Result<Entries> entries = co_await call.services.logs.read(call.id, call.team.name);
@@ -41,7 +41,7 @@ Task<Result<Entries>> read_page(Call& call, LogQuery query) {
   });
   if (query.is_backward) std::ranges::reverse(*entries);
   // Clients request the next page from 1 ms later, so avoid splitting one millisecond's entries across pages.
-  const std::size_t limit = std::min({asked, most_entries, entries->size()});
+  const std::size_t limit = std::min({asked, max_entries, entries->size()});
   std::size_t size = limit;
   while (size > 0 && limit < entries->size() && millis_of((*entries)[size - 1]) == millis_of((*entries)[limit])) --size;
   entries->resize(size > 0 ? size : limit);

@@ -44,7 +44,7 @@ Result<MountRequest> to_mount_request(const SandboxBody& body) {
   }
   if (!body.volumes) return request;
   request.volumes.emplace();
-  for (const VolumeMount& wanted : *body.volumes) {
+  for (const auto& [wanted] : *body.volumes) {
     request.volumes->push_back({.path = wanted.path, .volume_id = wanted.name, .read_only = wanted.read_only});
   }
   return request;
@@ -58,8 +58,8 @@ Task<Result<MountPlan>> plan_mounts(Services& services, Team owner, MountRequest
     if (mount.is_volume() && !request.volumes) volumes.push_back(mount);
     if (!mount.is_volume() && !request.folders) folders.push_back({mount.path, mount.host_path, mount.read_only});
   }
-  if (folders.size() + volumes.size() > most_mounts) {
-    co_return fail(Code::invalid_argument, "a sandbox may have {} mounts", most_mounts);
+  if (folders.size() + volumes.size() > max_mounts) {
+    co_return fail(Code::invalid_argument, "a sandbox may have {} mounts", max_mounts);
   }
 
   if (!folders.empty()) CO_TRY(owner.check(Grant::mounts));

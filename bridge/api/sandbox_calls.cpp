@@ -76,8 +76,8 @@ Task<Result<Reply>> connect_sandbox(Call& call) {
 
 Task<Result<Reply>> resume_sandbox(Call& call) {
   CO_TRY_LET(body, read_body<ResumeBody>(call));
-  const request::Resume resume{optional_timeout(body.timeout, call.dialect), body.auto_pause,
-                               body.keep_memory.value_or(true)};
+  const request::Resume resume{optional_timeout(body.connect.timeout, call.dialect), body.auto_pause,
+                               body.connect.keep_memory.value_or(true)};
   CO_TRY(co_await check_memory_option(call, "memory", resume.keep_memory));
   const Request request = resume;
   co_return co_await reply_after(call, request);

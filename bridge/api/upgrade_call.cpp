@@ -1,7 +1,6 @@
 // POST /sandboxes/{id}/upgrade, whose body is the binary that is to replace the sandbox's agent.
 #include "base/flags.hpp"
 #include "base/log.hpp"
-#include "base/text.hpp"
 #include "bridge/api/call.hpp"
 #include "bridge/guest/agents.hpp"
 #include "rpc/codec/codec.hpp"

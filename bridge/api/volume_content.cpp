@@ -4,7 +4,6 @@
 
 #include "base/blocking.hpp"
 #include "base/buffer.hpp"
-#include "base/secret.hpp"
 #include "base/text.hpp"
 #include "base/utf8.hpp"
 #include "bridge/mounts/volume_files.hpp"

@@ -60,7 +60,8 @@ Task<Result<>> Cluster::join(Address own_address) {
   records_.share(directory + "/nodes.version");
   CO_TRY(co_await records_.load());
   CO_TRY(co_await check_name_is_free());
-  // An engine may list nothing until a first node is ready, so only a malformed or unreadable list stops start-up.
+  // Nomad or Kubernetes may list no peers until a first node is ready, so only a malformed or unreadable list stops
+  // start-up.
   const Result<> read = co_await read_peers();
   if (!read && (read.error().code == Code::invalid_argument || read.error().os_error != 0))
     co_return read.error().with_context("--peers");

@@ -9,7 +9,7 @@ namespace {
 // Unauthenticated clients can trigger a search, and each search sends a request to every node.
 constexpr std::size_t searches_at_once = 16;
 constexpr Duration remembered_for = 5s;
-constexpr std::size_t most_remembered = 4096;
+constexpr std::size_t max_remembered = 4096;
 
 Task<Result<http::Response>> ask(NodePtr node, http::RequestHead head, std::string body, Duration limit) {
   if (!node->is_listed) co_return fail(Code::unavailable, "node '{}' is not listed as alive", node->name());
@@ -76,7 +76,7 @@ Task<NodePtr> Locator::home_of(std::string sandbox_id, Search how) {
 
   const Inquiry inquiry{.sandbox_id = sandbox_id};
   NodePtr home = co_await search(inquiry, how);
-  if (found_.size() >= most_remembered) found_.clear();
+  if (found_.size() >= max_remembered) found_.clear();
   found_.erase(sandbox_id);
   if (home && how != Search::ended_too) found_[sandbox_id] = {home, Clock::now() + remembered_for};
   co_return std::move(home);

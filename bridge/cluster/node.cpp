@@ -14,7 +14,7 @@ namespace {
 
 // Shorter than the keep-alive timeout of a bridge that is being replaced, so that no request races with its close.
 constexpr Duration idle_life = 1s;
-constexpr std::size_t most_idle = 64;
+constexpr std::size_t max_idle = 64;
 constexpr Duration between_probes = 1s;
 constexpr std::size_t largest_answer = 256 << 20;
 
@@ -61,7 +61,7 @@ Task<Result<Node::Connection>> Node::connect() {
 }
 
 void Node::keep(Connection connection) {
-  if (idle_.size() >= most_idle || !connection->reusable()) return;
+  if (idle_.size() >= max_idle || !connection->reusable()) return;
   idle_.emplace_back(std::move(connection), Clock::now() + idle_life);
   if (expiry_.size() == 0) expiry_.spawn(expire_idle());
 }

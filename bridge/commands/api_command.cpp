@@ -50,9 +50,7 @@ std::string spell_out(const StringMap& map) {
   std::vector<std::string> pairs;
   pairs.reserve(map.size());
   for (const auto& [name, value] : map) {
-    std::string quoted;
-    JsonWriter(quoted).value(value);
-    pairs.push_back(fmt::format("{}={}", name, value.empty() || contains(value, " ") ? quoted : value));
+    pairs.push_back(fmt::format("{}={}", name, value.empty() || contains(value, " ") ? json_quote(value) : value));
   }
   return join(pairs, " ");
 }

@@ -3,7 +3,6 @@
 #include <thread>
 
 #include "base/text.hpp"
-#include "base/utf8.hpp"
 #include "bridge/commands/api_command.hpp"
 #include "bridge/lifecycle/event_format.hpp"
 #include "rpc/http/url.hpp"

@@ -1,7 +1,6 @@
 // The ls and inspect commands.
 #include <algorithm>
 
-#include "base/text.hpp"
 #include "base/utf8.hpp"
 #include "bridge/commands/api_command.hpp"
 

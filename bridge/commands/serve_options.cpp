@@ -101,7 +101,7 @@ Result<> check(const ServeOptions& options, bool insecure_http) {
     TRY(check_program("--builder", options.builds.builder, "/usr/bin/envd-template"));
   }
   if (options.host_limits.launches == 0) return fail(Code::invalid_argument, "--max-launches must be above 0");
-  if (options.builds.most_at_once == 0) return fail(Code::invalid_argument, "--max-builds must be above 0");
+  if (options.builds.max_at_once == 0) return fail(Code::invalid_argument, "--max-builds must be above 0");
   return options.domain.empty() ? Result<>() : check_domain(options.domain);
 }
 
@@ -147,7 +147,7 @@ Result<std::optional<ServeOptions>> ServeOptions::parse(Arguments arguments) {
   flags.add({"max-launches", "N", "sandboxes that start at once; more wait (16)"}, options.host_limits.launches);
   flags.add({"max-queued-launches", "N", "that may wait (256)"}, options.host_limits.queued_launches);
   flags.add({"max-log-bytes", "SIZE", "of all sandboxes' logs together (128M)"}, options.max_log_bytes);
-  flags.add({"max-builds", "N", "that run at once; more wait (2)"}, options.builds.most_at_once);
+  flags.add({"max-builds", "N", "that run at once; more wait (2)"}, options.builds.max_at_once);
   flags.add({"max-connections", "N", "from clients that have proved a token or key (16384)"}, options.max_connections);
   flags.add({"max-sandbox-connections", "N", "open requests to one sandbox (512)"}, options.max_sandbox_connections);
   flags.add({"guest-timeout", "TIME", "for a guest to accept a connection or answer /health (10s)"},

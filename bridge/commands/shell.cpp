@@ -31,9 +31,9 @@ Task<> relay_to_bridge(const Remote& remote, Fd socket) {
 }
 
 Task<> serve_relay(const Remote& remote, Fd listener) {
-  constexpr std::size_t most_connections = 64;
+  constexpr std::size_t max_connections = 64;
   TaskGroup relays;
-  co_await accept_all(std::move(listener), relays, most_connections,
+  co_await accept_all(std::move(listener), relays, max_connections,
                       std::bind_front(relay_to_bridge, std::cref(remote)));
 }
 

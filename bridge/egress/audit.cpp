@@ -10,7 +10,7 @@
 namespace envd::egress {
 namespace {
 
-constexpr std::size_t most_refusals = 64;
+constexpr std::size_t max_refusals = 64;
 constexpr std::size_t longest_text = 320;
 
 }  // namespace
@@ -43,7 +43,7 @@ void Audit::record(Decision decision) {
                               {"count", std::to_string(count)}};
     logs_->add(sandbox_, {Timestamp::now(), "warn", "egress", "egress refused", fields});
   }
-  if (refusals_.size() == most_refusals) refusals_.pop_back();
+  if (refusals_.size() == max_refusals) refusals_.pop_back();
   refusals_.insert(refusals_.begin(), {std::move(decision), Timestamp::now(), count});
 }
 

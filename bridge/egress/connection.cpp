@@ -12,7 +12,7 @@ namespace {
 
 using enum Verdict::Action;
 
-constexpr std::size_t most_identities = 64;
+constexpr std::size_t max_identities = 64;
 constexpr Duration identity_life = 24h;
 constexpr const char* cut_by_update =
     "the new rules deny this open connection, or would have had to read it from its start";
@@ -23,7 +23,7 @@ Task<Result<std::string>> identity_for(SandboxContext& sandbox, std::string host
   co_await sandbox.budget.spend(Budget::certificate);
   auto job = [authority = sandbox.host.authority, host] { return authority.issue(host); };
   CO_TRY_LET(identity, co_await blocking(job));
-  if (sandbox.identities.size() >= most_identities) sandbox.identities.clear();
+  if (sandbox.identities.size() >= max_identities) sandbox.identities.clear();
   sandbox.identities[host] = {identity, Clock::now() + identity_life};
   co_return std::move(identity);
 }

@@ -33,7 +33,7 @@ struct HostContext {
   bridge::SandboxLogs* logs = nullptr;
   // Open connections and DNS queries of all sandboxes. Limited, to leave file descriptors for the rest of the bridge.
   std::size_t open_jobs = 0;
-  std::size_t most_jobs = 0;
+  std::size_t max_jobs = 0;
   bool is_suspended = false;  // during a reload: no new work is accepted from guests
   Event suspension_changed;
 };

@@ -51,7 +51,7 @@ Result<std::unique_ptr<Egress>> Egress::open(Options options, const std::string&
 
   rlimit descriptors{};
   ::getrlimit(RLIMIT_NOFILE, &descriptors);
-  host.most_jobs = descriptors.rlim_cur / limit_per_job;
+  host.max_jobs = descriptors.rlim_cur / limit_per_job;
   return egress;
 }
 

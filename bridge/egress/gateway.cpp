@@ -14,9 +14,9 @@ namespace envd::egress {
 namespace {
 
 // Firecracker allows a VM 1,023 vsock connections, which inbound traffic needs too.
-constexpr std::size_t most_connections = 256;
-constexpr std::size_t most_queries = 64;
-constexpr std::size_t most_unsent_bytes = 256 << 10;
+constexpr std::size_t max_connections = 256;
+constexpr std::size_t max_queries = 64;
+constexpr std::size_t max_unsent_bytes = 256 << 10;
 // Keep-alive interval. After a snapshot that the bridge did not take, only a write reveals that the stream is dead.
 constexpr Duration probe_interval = 5s;
 constexpr Duration first_retry = 50ms;
@@ -38,12 +38,12 @@ class Session {
     while (true) {
       CO_TRY_LET(message, co_await announcements.next());
       co_await sandbox_.budget.spend(Budget::connection);
-      if (unsent_.size() > most_unsent_bytes) co_return fail(Code::resource_exhausted, "the agent does not read");
+      if (unsent_.size() > max_unsent_bytes) co_return fail(Code::resource_exhausted, "the agent does not read");
       if (!message.dns.empty()) {
         // Dropping a query is safe, since the guest's resolver retries.
-        if (has_room(queries_, most_queries, "query")) queries_.spawn(serve_query(std::move(message)));
+        if (has_room(queries_, max_queries, "query")) queries_.spawn(serve_query(std::move(message)));
       } else if (message.port > 0 && message.port <= UINT16_MAX &&
-                 has_room(connections_, most_connections, "connection")) {
+                 has_room(connections_, max_connections, "connection")) {
         connections_.spawn(serve_connection(std::move(message)));
       } else {
         reply({.id = message.id});
@@ -56,7 +56,7 @@ class Session {
   // the rest.
   bool has_room(const TaskGroup& open, std::size_t limit, std::string_view kind) {
     const HostContext& host = sandbox_.host;
-    const std::size_t host_limit = open.size() < limit / 16 ? host.most_jobs : host.most_jobs / 4 * 3;
+    const std::size_t host_limit = open.size() < limit / 16 ? host.max_jobs : host.max_jobs / 4 * 3;
     if (open.size() < limit && host.open_jobs < host_limit) return true;
     const std::string reason = open.size() < limit ? "the host has too many open" : fmt::format("{} are open", limit);
     sandbox_.audit.record({kind, "refused", "", "", "limit", reason});

@@ -20,7 +20,7 @@ namespace {
 constexpr int first_timeout_ms = 2000;
 constexpr int tries = 2;
 constexpr Duration longest_lookup = 10s;
-constexpr int most_addresses = 16;
+constexpr int max_addresses = 16;
 constexpr std::uint32_t longest_ttl = 300;
 
 // One query, with a c-ares channel of its own, so that destroying it cancels it.
@@ -96,8 +96,8 @@ class Lookup {
 };
 
 Resolution addresses_in(const std::string& message) {
-  std::array<ares_addrttl, most_addresses> records{};
-  int count = most_addresses;
+  std::array<ares_addrttl, max_addresses> records{};
+  int count = max_addresses;
   const int status = ares_parse_a_reply(reinterpret_cast<const unsigned char*>(message.data()),
                                         static_cast<int>(message.size()), nullptr, records.data(), &count);
   if (status != ARES_SUCCESS) return {.code = status == ARES_ENODATA ? ns_r_noerror : ns_r_servfail};

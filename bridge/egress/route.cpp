@@ -8,7 +8,7 @@ namespace envd::egress {
 namespace {
 
 // The guest's connect() has succeeded, so it will not try a name's other addresses by itself.
-constexpr std::size_t most_attempts = 3;
+constexpr std::size_t max_attempts = 3;
 
 using Outcome = std::variant<Route, Problem>;
 
@@ -73,7 +73,7 @@ Task<Outcome> find_route(SandboxContext& sandbox, Flow flow, Verdict verdict) {
     }
     const HostAndPort server{ipv4_text(address), flow.port};
     outcome = co_await reach(server, address);
-    if (std::holds_alternative<Route>(outcome) || ++attempts == most_attempts) break;
+    if (std::holds_alternative<Route>(outcome) || ++attempts == max_attempts) break;
   }
   co_return std::move(outcome);
 }

@@ -10,7 +10,7 @@ namespace {
 
 // Shorter secrets are not redacted, since they would match response headers by chance.
 constexpr std::size_t shortest_scrubbed = 8;
-constexpr std::size_t most_bytes = 48 << 10;
+constexpr std::size_t max_bytes = 48 << 10;
 
 using Encoder = Result<std::string>(std::string_view secret);
 
@@ -22,8 +22,7 @@ Result<std::string> for_header(std::string_view secret) {
 
 // Escapes without adding quotes, since the placeholder is already inside a JSON string.
 Result<std::string> for_json(std::string_view secret) {
-  std::string quoted;
-  JsonWriter(quoted).value(secret);
+  const std::string quoted = json_quote(secret);
   return quoted.substr(1, quoted.size() - 2);
 }
 
@@ -64,7 +63,7 @@ class RulingMaker {
 
   Result<> count(std::string_view text) {
     bytes_ += text.size();
-    if (bytes_ > most_bytes) return fail(Code::invalid_argument, "the rule's values are over {} bytes", most_bytes);
+    if (bytes_ > max_bytes) return fail(Code::invalid_argument, "the rule's values are over {} bytes", max_bytes);
     return {};
   }
 

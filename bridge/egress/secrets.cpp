@@ -13,7 +13,7 @@
 namespace envd::egress {
 namespace {
 
-constexpr std::ptrdiff_t most_secrets = 10'000;  // for each team
+constexpr std::ptrdiff_t max_secrets = 10'000;  // for each team
 
 Result<Secret> from_file(const std::string& path) {
   TRY_LET(text, read_file(path));
@@ -89,8 +89,8 @@ Task<Result<Secret>> Secrets::create(Secret secret, bool is_randomized) {
   CO_TRY(turn);
   if (find(secret.name, secret.team)) co_return fail(Code::already_exists, "the secret '{}' exists", secret.name);
   const auto is_teams = [&](const auto& entry) { return entry.second.team == secret.team; };
-  if (std::ranges::count_if(by_id_, is_teams) >= most_secrets)
-    co_return fail(Code::resource_exhausted, "there are {} secrets", most_secrets);
+  if (std::ranges::count_if(by_id_, is_teams) >= max_secrets)
+    co_return fail(Code::resource_exhausted, "there are {} secrets", max_secrets);
   secret.id = "sec_" + random_id(20);
   if (is_randomized) secret.random = random_id(32);
   co_return co_await save(std::move(secret));

@@ -10,7 +10,7 @@ namespace {
 
 using namespace std::string_view_literals;
 
-constexpr std::size_t most_connections = 64;
+constexpr std::size_t max_connections = 64;
 // From RFC 1928.
 constexpr std::string_view no_authentication = "\5\0"sv;
 constexpr std::string_view connect_to_address = "\5\1\0\1"sv;
@@ -64,7 +64,7 @@ Task<> serve_client(Fd socket, const Options& options, const std::function<void(
 Task<> serve_socks(Fd listener, const Options& options, std::function<void(std::string_view)> report) {
   TaskGroup clients;
   const auto serve = [&](Fd socket) { return serve_client(std::move(socket), options, report); };
-  co_await accept_all(std::move(listener), clients, most_connections, serve);
+  co_await accept_all(std::move(listener), clients, max_connections, serve);
 }
 
 }  // namespace envd::egress

@@ -16,7 +16,7 @@ using Connection = Result<std::unique_ptr<Stream>>;
 constexpr std::size_t handshakes_at_once = 64;
 // A VMM may drop a handshake and never reply, as Firecracker does during a snapshot.
 constexpr Duration presumed_lost = 5s;
-constexpr std::size_t most_abandoned = 2048;
+constexpr std::size_t max_abandoned = 2048;
 
 // Shared by the task that waits for the VMM's reply and by the caller, which may be cancelled first.
 struct Handshake {
@@ -37,7 +37,7 @@ Handshakes& all_handshakes() {
   return *all;
 }
 
-// Records a handshake whose caller gave up. Past `most_abandoned` the oldest is closed, to bound open descriptors.
+// Records a handshake whose caller gave up. Past `max_abandoned` the oldest is closed, to bound open descriptors.
 struct AbandonOnExit {
   explicit AbandonOnExit(std::shared_ptr<Handshake> of) : handshake(std::move(of)) {}
   AbandonOnExit(const AbandonOnExit&) = delete;
@@ -47,7 +47,7 @@ struct AbandonOnExit {
     auto& abandoned = all_handshakes().abandoned;
     std::erase_if(abandoned, [](const std::weak_ptr<Handshake>& each) { return each.expired(); });
     abandoned.push_back(handshake);
-    if (abandoned.size() <= most_abandoned) return;
+    if (abandoned.size() <= max_abandoned) return;
     abandoned.front().lock()->evicted.notify();
     abandoned.pop_front();
   }

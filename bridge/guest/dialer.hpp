@@ -1,5 +1,5 @@
 // Dials one guest. On an hvsock address the socket is never closed between CONNECT and its reply, even if the caller
-// cancels: that crashes vhost-device-vsock, which guests of the first release still use.
+// cancels: that crashes vhost-device-vsock, which guests of release 1.0.0 still use.
 #pragma once
 
 #include <memory>

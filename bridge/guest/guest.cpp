@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "base/text.hpp"
 #include "bridge/metrics/metrics.hpp"
 #include "bridge/tls/tls.hpp"
 #include "rpc/socket.hpp"
@@ -16,10 +15,10 @@ namespace {
 // The keep-alive timeout is short, because a snapshot breaks connections silently, and a request lost on one cannot be
 // retried. Reuse mostly benefits bursts of calls.
 constexpr Duration idle_life = 2s;
-constexpr std::size_t most_idle = 16;
+constexpr std::size_t max_idle = 16;
 constexpr Duration linger = 2s;
 constexpr Duration time_to_deliver = 30s;
-constexpr std::size_t most_closing = 256;
+constexpr std::size_t max_closing = 256;
 constexpr std::size_t largest_answer = 64 << 10;
 constexpr std::string_view opening_tunnel = "opening the tunnel";
 
@@ -85,11 +84,11 @@ Link Guest::adopt(Fd socket, const Parkable::State& state) {
 }
 
 void Guest::take_back(Link& link) {
-  if (link.may_keep_ && !retired_ && !link.socket_->is_parked() && idle_.size() < most_idle &&
+  if (link.may_keep_ && !retired_ && !link.socket_->is_parked() && idle_.size() < max_idle &&
       link.client_->reusable()) {
     idle_.push_back({std::move(link.client_), Clock::now() + idle_life});
     if (expiry_.size() == 0) expiry_.spawn(expire_idle());
-  } else if (closing_ < most_closing && !link.is_given_away_) {
+  } else if (closing_ < max_closing && !link.is_given_away_) {
     std::unique_ptr<Stream> layers = std::move(link.upgraded_ ? link.upgraded_ : link.client_->wire().stream);
     if (link.has_tls_) layers->shutdown_write();  // without close_notify, servers log an error
     spawn(close_later(shared_from_this(), std::move(layers), *link.socket_, closing_));

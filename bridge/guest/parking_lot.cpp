@@ -10,10 +10,10 @@
 namespace envd::bridge {
 namespace {
 
-constexpr std::size_t most_parked = 1024;  // as many as fit in the agent's response
+constexpr std::size_t max_parked = 1024;  // as many as fit in the agent's response
 // A cap on the bytes to drain, since the agent reports that count and is not trusted.
-constexpr std::uint64_t most_drained = 64 << 20;
-constexpr std::uint64_t most_of_an_ended_answer = 1 << 20;
+constexpr std::uint64_t max_drained = 64 << 20;
+constexpr std::uint64_t max_ended_answer_bytes = 1 << 20;
 constexpr Duration time_for_an_ended_answer = 100ms;
 constexpr Duration longest_hold = 5s;
 
@@ -49,7 +49,7 @@ Task<> ParkingLot::park(std::string token, Duration limit) {
   for (Entry& entry : parked_) {
     const auto written = static_cast<std::int64_t>(co_await entry.connection->written());
     if (written == 0) entry.kind = Entry::Kind::unused;
-    if (written > 0 && ours.connections.size() < most_parked)
+    if (written > 0 && ours.connections.size() < max_parked)
       ours.connections.push_back({entry.connection->id(), written});
   }
   if (ours.connections.empty()) co_return;
@@ -65,13 +65,13 @@ Task<> ParkingLot::park(std::string token, Duration limit) {
 }
 
 Task<> ParkingLot::drain(ConnectionOffsets theirs) {
-  std::uint64_t room = most_drained;
+  std::uint64_t room = max_drained;
   const std::vector<Entry> entries = parked_;  // the guest may be retired meanwhile
   for (std::size_t i = 0; i < entries.size(); ++i) {
     Parkable& connection = *entries[i].connection;
     const auto offset = std::ranges::find(theirs.connections, connection.id(), &ConnectionOffset::id);
     const bool is_known = offset != theirs.connections.end();
-    const std::uint64_t unread = is_known ? offset->written - connection.bytes_read() : most_of_an_ended_answer;
+    const std::uint64_t unread = is_known ? offset->written - connection.bytes_read() : max_ended_answer_bytes;
     if (entries[i].kind == Entry::Kind::unused || unread > room) continue;
     room -= unread;
     // A connection that the agent has already closed may still have the end of a response buffered.

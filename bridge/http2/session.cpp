@@ -19,11 +19,11 @@ constexpr std::int32_t wide_window = 1 << 20;
 constexpr std::int32_t connection_window = 16 << 20;
 constexpr std::size_t output_batch = 64 << 10;
 // The limit on all header blocks in one read, which are not yet charged to any memory budget.
-constexpr std::size_t most_bytes_of_new_heads = 8 << 20;
+constexpr std::size_t max_bytes_of_new_heads = 8 << 20;
 // The limit for a peer that triggers reply frames and does not read them.
-constexpr std::size_t most_queued_frames = 4 * Session::most_streams;
+constexpr std::size_t max_queued_frames = 4 * Session::max_streams;
 // Rapid Reset defence: unauthenticated streams that either side resets escape the concurrent stream limit. A connection
-// may have a burst of `most_streams` such resets, and then one per interval.
+// may have a burst of `max_streams` such resets, and then one per interval.
 constexpr Duration waste_interval = 50ms;
 
 std::string_view text_of(const std::uint8_t* bytes, std::size_t size) {
@@ -75,7 +75,7 @@ struct Session::Callbacks {
     Session& session = self(data);
     session.head_bytes_ += name_size + value_size + 32;
     session.new_heads_bytes_ += name_size + value_size + 32;
-    if (session.head_bytes_ > 2 * session.head_limit_ || session.new_heads_bytes_ > most_bytes_of_new_heads) {
+    if (session.head_bytes_ > 2 * session.head_limit_ || session.new_heads_bytes_ > max_bytes_of_new_heads) {
       session.refuse("its heads are far too large");
       return NGHTTP2_ERR_PAUSE;
     }
@@ -205,7 +205,7 @@ Session::Session(std::size_t head_limit) : head_limit_(head_limit) {
     throw std::bad_alloc();
   }
   const std::array<nghttp2_settings_entry, 2> settings{{
-      {NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS, most_streams},
+      {NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS, max_streams},
       {NGHTTP2_SETTINGS_MAX_HEADER_LIST_SIZE, static_cast<std::uint32_t>(head_limit)},
   }};
   nghttp2_submit_settings(session_, 0, settings.data(), settings.size());
@@ -234,14 +234,14 @@ void Session::count_reset() {
   const TimePoint now = Clock::now();
   reset_budget_until_ = std::max(reset_budget_until_, now) + waste_interval;
   // Open streams continue, since behind a load balancer they may belong to other clients.
-  if (reset_budget_until_ > now + most_streams * waste_interval) stop_taking_streams(NGHTTP2_ENHANCE_YOUR_CALM);
+  if (reset_budget_until_ > now + max_streams * waste_interval) stop_taking_streams(NGHTTP2_ENHANCE_YOUR_CALM);
 }
 
 void Session::receive(std::string_view bytes) {
   if (is_refused_) return;
   const ssize_t taken = nghttp2_session_mem_recv(session_, bytes_of(bytes), bytes.size());
   if (taken < 0) refuse(nghttp2_strerror(static_cast<int>(taken)));
-  if (nghttp2_session_get_outbound_queue_size(session_) > most_queued_frames) refuse("it reads too little");
+  if (nghttp2_session_get_outbound_queue_size(session_) > max_queued_frames) refuse("it reads too little");
   has_output.notify();
 }
 

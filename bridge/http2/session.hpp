@@ -36,7 +36,7 @@ struct StreamState {
 
 class Session {
  public:
-  static constexpr std::uint32_t most_streams = 1024;
+  static constexpr std::uint32_t max_streams = 1024;
 
   explicit Session(std::size_t head_limit);
   Session(const Session&) = delete;

@@ -78,8 +78,8 @@ Transition after_reregister(const Intent& intent, const AgentReport& agent, Time
   return changed;
 }
 
-// The agent may have applied the proposal even though its response was lost, so send it the record's values again. A
-// registered guest is exempt: by then its owner may have put another guest at that address.
+// The agent may have applied the new settings even though its response was lost, so send it the record's values again.
+// A registered guest is exempt: by then its owner may have put another guest at that address.
 Transition after_failed_reregister(SandboxRecord record, const Error& error) {
   const bool concerns_this_agent =
       record.intent.proposal->address == record.address || !record.intent.other_token.empty();

@@ -13,7 +13,7 @@ namespace {
 
 constexpr std::int64_t kept_seconds = 7LL * 24 * 3600;
 // Larger metadata is left out of events, so that one sandbox cannot evict the events of all others.
-constexpr std::size_t most_metadata = 2048;
+constexpr std::size_t max_metadata = 2048;
 // Clients parse ids as UUIDs. These are hashes of their inputs, so a repeated event gets the same id.
 std::string uuid_of(std::string_view sandbox_id, std::string_view what, Timestamp time) {
   const std::string hex = to_hex(sha256(fmt::format("{} {} {}", sandbox_id, what, to_rfc3339(time))));
@@ -39,7 +39,7 @@ EventData data_of(const SandboxRecord& record, const LifecycleEvent& event, Time
     const std::int64_t millis = (time.seconds - since->seconds) * 1000 + (time.nanos - since->nanos) / 1'000'000;
     data.execution = {*since, millis, record.size.cpu_count, record.size.memory_mb};
   }
-  if (size_of(record.metadata) <= most_metadata) data.metadata = record.metadata;
+  if (size_of(record.metadata) <= max_metadata) data.metadata = record.metadata;
   return data;
 }
 

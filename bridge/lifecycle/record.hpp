@@ -66,7 +66,7 @@ struct Policy {
 // Distinguishes a retry of the call that created a sandbox from a different call with the same key.
 struct Idempotency {
   std::string key;
-  std::string request_hash;  // empty in records of the first release
+  std::string request_hash;  // empty in records of release 1.0.0
 
   bool operator==(const Idempotency&) const = default;
 };

@@ -9,7 +9,7 @@
 namespace envd::bridge {
 namespace {
 
-constexpr int most_intervals_between_tries = 12;
+constexpr int max_intervals_between_tries = 12;
 
 bool fits(const MachineSize& wanted, const MachineSize& size) {
   return (wanted.cpu_count == 0 || wanted.cpu_count == size.cpu_count) &&
@@ -88,7 +88,7 @@ Task<> WarmPools::keep_full(std::string name, std::size_t size) {
     while (pool.guests.size() >= size) co_await pool.shrunk.wait();
     while (parts_.admission.is_draining) co_await sleep_for(interval_);
     const Result<SandboxPtr> guest = co_await parts_.operations.start(fleet_.create(record, request));
-    failures = guest ? 0 : std::min(failures + 1, most_intervals_between_tries);
+    failures = guest ? 0 : std::min(failures + 1, max_intervals_between_tries);
     if (guest) {
       pool.guests.push_back(*guest);
     } else {

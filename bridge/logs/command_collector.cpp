@@ -17,7 +17,7 @@ constexpr Duration between_first_fetches = 2ms;
 constexpr Duration callers_limit = 1s;
 constexpr Duration background_limit = 10s;
 // More pages than a well-behaved agent's journal holds.
-constexpr int most_pages = 8;
+constexpr int max_pages = 8;
 constexpr std::size_t longest_name = 128;
 
 std::string tidy(std::string_view name) { return printable(name.substr(0, longest_name)); }
@@ -104,7 +104,7 @@ Task<bool> CommandCollector::fetch(Endpoint& sandbox, Followed& followed) {
   const Duration oldest = std::max<Duration>(asked - sandbox.commands_fetched_at - 1ms, 0s);
   const std::string token = sandbox.access().access_token;
   // Each request acknowledges the previous page with its receipt, so a lost response loses no entry.
-  for (int pages = 0; pages < most_pages; ++pages) {
+  for (int pages = 0; pages < max_pages; ++pages) {
     const std::string target = "/journal?receipt=" + http::percent_encode(sandbox.journal_receipt);
     const auto answer =
         co_await unless(guest->until_retired(), guest->ask("POST", target, token, "", background_limit));

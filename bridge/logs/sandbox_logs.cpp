@@ -17,7 +17,7 @@ namespace {
 constexpr std::string_view suffix = ".jsonl";
 constexpr std::int64_t kept_seconds = 7LL * 24 * 3600;
 constexpr std::size_t block_size = 4096;
-constexpr std::size_t most_in_memory = 8 << 20;
+constexpr std::size_t max_in_memory = 8 << 20;
 constexpr Duration batch_time = 100ms;
 
 // Rounds up to whole blocks, as the disk does. That also bounds the number of logs.
@@ -90,7 +90,7 @@ void SandboxLogs::drop(Logs::iterator log) {
 }
 
 void SandboxLogs::drop_old() {
-  const std::size_t limit = directory_.empty() ? std::min(limit_, most_in_memory) : limit_;
+  const std::size_t limit = directory_.empty() ? std::min(limit_, max_in_memory) : limit_;
   const std::int64_t oldest = Timestamp::now().seconds - kept_seconds;
   while (!logs_.empty() && (bytes_ > limit || logs_.front().written_at < oldest)) drop(logs_.begin());
 }

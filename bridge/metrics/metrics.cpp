@@ -27,8 +27,7 @@ void render_gauges(std::string& out, const Gauges& gauges) {
   sample(out, R"(sandboxes{state="paused"})", gauges.paused);
   describe(out, "pooled_sandboxes", "gauge", "Guests that are ready in a warm pool.");
   for (const auto& [name, count] : gauges.pooled) {
-    std::string quoted;
-    JsonWriter(quoted).value(printable(name));  // Prometheus escapes quotes and backslashes as JSON does
+    const std::string quoted = json_quote(printable(name));  // Prometheus escapes quotes and backslashes as JSON does
     sample(out, fmt::format("pooled_sandboxes{{template={}}}", quoted), count);
   }
   describe(out, "open_requests", "gauge", "Requests and streams now open to guests.");

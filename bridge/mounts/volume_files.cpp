@@ -12,8 +12,8 @@
 namespace envd::mounts {
 namespace {
 
-constexpr std::size_t most_listed = 100'000;
-constexpr std::size_t most_listed_bytes = 32 << 20;
+constexpr std::size_t max_listed = 100'000;
+constexpr std::size_t max_listed_bytes = 32 << 20;
 
 Result<std::string> checked_path(std::string_view path) {
   if (path.empty() || path.size() >= PATH_MAX || path.find('\0') != std::string_view::npos) {
@@ -68,7 +68,7 @@ Result<std::vector<FileInfo>> VolumeFiles::list(std::string_view path, std::size
   if (!top.is_directory()) return os_error(ENOTDIR, "list");
   std::vector<FileInfo> files;
   std::size_t bytes = 0;
-  const auto is_too_long = [&] { return files.size() > most_listed || bytes > most_listed_bytes; };
+  const auto is_too_long = [&] { return files.size() > max_listed || bytes > max_listed_bytes; };
   const Result<> walked = walk(top, [&](const Entry& directory, const std::string& below, const Listed& listed) {
     const Result<Entry> entry = folder_.child(directory, std::string(listed.name));
     if (!entry) return Walk::skip;

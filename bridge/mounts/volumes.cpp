@@ -16,7 +16,7 @@ namespace envd::mounts {
 namespace {
 
 constexpr std::size_t longest_name = 128;
-constexpr std::size_t most_volumes = 65536;
+constexpr std::size_t max_volumes = 65536;
 
 std::string record_path(const Volume& volume) { return volume.directory + "/volume.json"; }
 std::string ledger_path(const Volume& volume) { return fmt::format("{}/{}", volume.directory, volume_ledger); }
@@ -136,8 +136,8 @@ Task<Result<VolumePtr>> Volumes::create(std::string name, std::string team) {
   const auto turn = co_await records_.take_turn();
   CO_TRY(turn);
   if (find(name, team)) co_return fail(Code::already_exists, "volume '{}' exists already", name);
-  if (volumes_.size() >= most_volumes)
-    co_return fail(Code::resource_exhausted, "this bridge has {} volumes", most_volumes);
+  if (volumes_.size() >= max_volumes)
+    co_return fail(Code::resource_exhausted, "this bridge has {} volumes", max_volumes);
   const std::string id = "vol-" + random_id(20);
   const Volume volume{
       id, name.empty() ? id : name, to_hex(random_bytes(32)), fmt::format("{}/{}", directory_, id), size_limit_, team};

@@ -13,7 +13,7 @@ namespace {
 
 using Found = Result<std::optional<Destination>>;
 
-constexpr int most_decodings = 4;
+constexpr int max_decodings = 4;
 
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
 bool is_number(std::string_view text) { return !text.empty() && std::ranges::all_of(text, is_digit); }
@@ -111,7 +111,7 @@ Found find_destination(const Naming& request, std::string_view domain) {
 
 bool is_internal_route(std::string_view target) {
   std::string path(cut(target, '?').first);
-  for (int round = 0; round <= most_decodings; ++round) {
+  for (int round = 0; round <= max_decodings; ++round) {
     if (visits_internal_route(path)) return true;
     std::string decoded = decode_what_decodes(path);
     if (decoded == path) break;

@@ -11,7 +11,7 @@ namespace {
 
 constexpr std::size_t largest_content = 4096;
 constexpr Duration longest_pause = 20ms;
-constexpr long most_jobs = 32;
+constexpr long max_jobs = 32;
 constexpr Duration poll_interval = 5ms;
 
 const std::shared_ptr<int>& job_token() {
@@ -34,7 +34,7 @@ Result<std::pair<Fd, std::string>> open_locked(const std::string& path, int oper
 // reference count tracks them: each job holds a copy until it returns.
 template <class Job, class Outcome = std::invoke_result_t<Job&>>
 Task<Outcome> on_shared_directory(std::string path, TimePoint deadline, Job job) {
-  while (job_token().use_count() > most_jobs) {
+  while (job_token().use_count() > max_jobs) {
     if (Clock::now() >= deadline) co_return shared_directory_stalled(path);
     co_await sleep_for(poll_interval);
   }

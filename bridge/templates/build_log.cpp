@@ -9,7 +9,7 @@
 namespace envd::bridge {
 namespace {
 
-constexpr std::size_t most_bytes = 4 << 20;
+constexpr std::size_t max_bytes = 4 << 20;
 constexpr std::size_t largest_file = 64 << 20;
 constexpr std::array<std::string_view, 4> levels = {"debug", "info", "warn", "error"};
 
@@ -52,11 +52,11 @@ std::string BuildLog::add_failure(std::string_view cause, const std::string& ste
 }
 
 void BuildLog::add(const LogEntry& entry) {
-  const bool was_full = bytes_ > most_bytes;
+  const bool was_full = bytes_ > max_bytes;
   if (was_full && entry.level != "error") return;
   bytes_ += sizeof entry + entry.message.size();
   entries_.push_back(entry);
-  if (!was_full && bytes_ > most_bytes) {
+  if (!was_full && bytes_ > max_bytes) {
     entries_.push_back(
         {entry.time, "warn", entry.step, "The log is full, so the rest is left out. The build goes on."});
   }

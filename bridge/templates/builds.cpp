@@ -65,7 +65,7 @@ Builds::Builds(BuildOptions options, Catalog& catalog, Fleet& fleet, FleetParts 
       catalog_(catalog),
       fleet_(fleet),
       parts_(parts),
-      turns_(options_.most_at_once, longest_turn) {}
+      turns_(options_.max_at_once, longest_turn) {}
 
 Result<> Builds::check_present() const {
   if (options_.builder.empty()) return fail(Code::unimplemented, "this bridge was started with no --builder");
@@ -179,7 +179,7 @@ Task<Result<SandboxRecord>> Builds::warm_up(std::string template_id, std::string
 }
 
 Task<Result<>> Builds::attempt(Job& job) {
-  if (jobs_.size() > options_.most_at_once) job.say("info", "Waiting for other builds to finish");
+  if (jobs_.size() > options_.max_at_once) job.say("info", "Waiting for other builds to finish");
   const std::optional<Throttle::Slot> turn = co_await unless(job.until_canceled(), turns_.enter());
   if (job.cancellation) co_return *job.cancellation;
 

@@ -17,7 +17,7 @@ struct BuildOptions {
   std::string workspace;                  // the builder's own directory, on this node
   std::vector<std::string> egress_flags;  // for the builder's own bridge, so that builds get the same egress rules
   std::string egress_proxy;               // not among the flags, since it may hold a password
-  std::size_t most_at_once = 2;
+  std::size_t max_at_once = 2;
 };
 
 class Builds {

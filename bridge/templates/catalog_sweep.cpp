@@ -65,7 +65,7 @@ Task<> Catalog::expire() {
   }
   for (const std::string& id : failed) (void)co_await remove(id);
   for (const Added& build : abandoned)
-    co_await fail_build(build.template_id, build.build_id, "base", "nobody started it");
+    co_await fail_build(build.template_id, build.build_id, "base", "the build was requested but never started");
 }
 
 Task<> Catalog::sweep() {

@@ -28,7 +28,7 @@ using Context = std::shared_ptr<SSL_CTX>;
 constexpr std::size_t record_size = SSL3_RT_MAX_PLAIN_LENGTH;
 // The limit on reads in one OpenSSL call; a record takes about two. Without it, a peer could keep the call from ever
 // returning by sending empty records.
-constexpr int most_reads = 1024;
+constexpr int max_reads = 1024;
 constexpr std::string_view plain_http_answer =
     "HTTP/1.1 400 Bad Request\r\nContent-Type: text/plain\r\nContent-Length: 31\r\nConnection: close\r\n\r\n"
     "This port speaks HTTPS, only.\r\n";
@@ -90,7 +90,7 @@ struct Carrier {
   }
 
   static int read(BIO* bio, char* into, int size) {
-    if (++of(bio).reads > most_reads) return report(bio, {0, EPROTO}, BIO_FLAGS_READ);
+    if (++of(bio).reads > max_reads) return report(bio, {0, EPROTO}, BIO_FLAGS_READ);
     const Transfer got = of(bio).stream.try_read({into, static_cast<std::size_t>(size)});
     of(bio).has_ended = got.bytes == 0 && got.error == 0;
     return report(bio, got, BIO_FLAGS_READ);
@@ -136,7 +136,7 @@ class TlsStream final : public MeteredStream {
       if (kind != SSL_ERROR_WANT_READ && kind != SSL_ERROR_WANT_WRITE) break;
       co_await wait_for(kind);
     }
-    if (carrier_.reads > most_reads) co_return Error(Code::unavailable, "the peer sent too many records");
+    if (carrier_.reads > max_reads) co_return Error(Code::unavailable, "the peer sent too many records");
     const long verdict = SSL_get_verify_result(ssl());
     co_return Error(Code::unavailable, verdict == X509_V_OK ? take_error() : X509_verify_cert_error_string(verdict));
   }

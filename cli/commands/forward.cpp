@@ -11,7 +11,7 @@
 namespace envd::cli {
 namespace {
 
-constexpr std::size_t most_connections = 1024;
+constexpr std::size_t max_connections = 1024;
 constexpr Duration opening_limit = 30s;
 
 struct Route {
@@ -63,7 +63,7 @@ class Forward final : public Command {
       CO_TRY_LET(bound, local_address(socket->get()));
       announcement += fmt::format("{} -> {}\n", bound.to_string(), route.port);
       const auto serve = [&](Fd caller) { return carry(invocation.remote, std::move(caller), route.port); };
-      accepting.spawn(accept_all(std::move(*socket), connections_, most_connections, serve));
+      accepting.spawn(accept_all(std::move(*socket), connections_, max_connections, serve));
     }
     print(announcement);
     co_await forever();

@@ -8,7 +8,7 @@
 namespace envd::cli {
 namespace {
 
-constexpr std::size_t most_unsent = 1 << 20;
+constexpr std::size_t max_unsent = 1 << 20;
 constexpr std::size_t largest_request = 256 << 10;
 
 // The command has ended, closed its stdin, or never had one. As with a pipe, that is not an error of ours.
@@ -49,7 +49,7 @@ Task<Result<>> InputPump::read(bool to_terminal, std::optional<DetachKey> detach
       co_await within(1s, until_sent());
       co_return {};
     }
-    while (unsent_.size() >= most_unsent) co_await changed_.wait();
+    while (unsent_.size() >= max_unsent) co_await changed_.wait();
   }
   // On a terminal, EOF is Ctrl-D. In the middle of a line the first one only flushes that line, so send two.
   if (to_terminal && !is_refused_) unsent_.append(is_mid_line ? 2 : 1, '\x04');

@@ -15,7 +15,7 @@ namespace {
 
 constexpr std::uint32_t tcp_slot = 0;
 constexpr std::uint32_t udp_slot = 1;
-constexpr std::uint32_t most_own_addresses = 1024;
+constexpr std::uint32_t max_own_addresses = 1024;
 
 // bpf() fails unless all unused fields are zero.
 bpf_attr blank_attributes() {
@@ -152,7 +152,7 @@ bool can_steer() {
 
 Result<Steering> Steering::attach(int tcp_listener, int udp_socket, const std::set<in_addr_t>& own_addresses) {
   TRY_LET(sockets, make_map(BPF_MAP_TYPE_SOCKMAP, 2, 0));
-  TRY_LET(exempt, make_map(BPF_MAP_TYPE_HASH, most_own_addresses, BPF_F_NO_PREALLOC));
+  TRY_LET(exempt, make_map(BPF_MAP_TYPE_HASH, max_own_addresses, BPF_F_NO_PREALLOC));
   TRY(change_map(BPF_MAP_UPDATE_ELEM, sockets, tcp_slot, tcp_listener));
   TRY(change_map(BPF_MAP_UPDATE_ELEM, sockets, udp_slot, udp_socket));
   TRY_LET(program, load(assemble(sockets, exempt)));

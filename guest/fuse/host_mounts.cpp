@@ -20,7 +20,7 @@ void unmount_all_but(const std::vector<std::string>& paths) {
 }  // namespace
 
 Task<Result<>> HostMounts::set(MountSetup setup) {
-  if (setup.mounts.size() > most_mounts) co_return fail(Code::invalid_argument, "there are too many mounts");
+  if (setup.mounts.size() > max_mounts) co_return fail(Code::invalid_argument, "there are too many mounts");
   for (const MountPoint& point : setup.mounts) CO_TRY(check_mount_path(point.path));
   const Mutex::Lock turn = co_await changing_.lock();
   const std::size_t dropped = std::erase_if(mounted_, [&](const Mounted& mounted) {

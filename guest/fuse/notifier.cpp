@@ -7,13 +7,13 @@
 namespace envd::guest {
 namespace {
 
-constexpr std::size_t most_notifications = 16384;
+constexpr std::size_t max_notifications = 16384;
 
 }  // namespace
 
 bool Notifier::pass_on(std::string_view notification) {
   const std::lock_guard lock(mutex_);
-  if (notifications_.size() >= most_notifications) return false;
+  if (notifications_.size() >= max_notifications) return false;
   notifications_.emplace_back(notification);
   changed_.notify_one();
   return true;

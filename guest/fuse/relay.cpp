@@ -15,7 +15,7 @@ namespace envd::guest {
 namespace {
 
 // Past this, requests wait in the kernel.
-constexpr std::size_t most_queued_bytes = 4 << 20;
+constexpr std::size_t max_queued_bytes = 4 << 20;
 constexpr Duration tick = 500ms;
 constexpr Duration tick_in_refresh = 2ms;
 // Bounded, since a caller that waits at the gate may hold a lock that the refresh needs.
@@ -58,7 +58,7 @@ void Relay::attach(Fd socket, const User& default_user) {
 void Relay::run() {
   std::unique_lock working(working_);
   for (TimePoint before = Clock::now();;) {
-    const bool has_room = queued_bytes_ < most_queued_bytes || silence_ >= timeout_;
+    const bool has_room = queued_bytes_ < max_queued_bytes || silence_ >= timeout_;
     const bool can_send = stream_.has_received_frame && !unsent_.empty();
     const bool is_waiting = !unsent_.empty() || !unanswered_.empty();
     std::array<pollfd, 3> events{{{device_.get(), static_cast<short>(has_room ? POLLIN : 0)},

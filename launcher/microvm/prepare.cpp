@@ -4,7 +4,6 @@
 
 #include "base/base64.hpp"
 #include "base/loop.hpp"
-#include "base/secret.hpp"
 #include "base/text.hpp"
 #include "base/utf8.hpp"
 #include "launcher/console.hpp"

@@ -18,7 +18,7 @@ constexpr std::uint64_t our_features =
     (1ULL << VIRTIO_F_VERSION_1) | indirect_descriptors | vhost_user::has_protocol_features;
 constexpr std::uint64_t our_protocol_features = vhost_user::protocol_reply_ack | vhost_user::protocol_config;
 
-constexpr int most_violations_logged = 10;  // a guest could otherwise fill the host's disk
+constexpr int max_violations_logged = 10;  // a guest could otherwise fill the host's disk
 
 Fd take_file(Message& message) { return message.files.empty() ? Fd() : std::move(message.files.front()); }
 
@@ -150,7 +150,7 @@ bool Device::run() {
 }
 
 void Device::give_up_on_driver(const Error& violation) {
-  if (violations_logged_ < most_violations_logged) {
+  if (violations_logged_ < max_violations_logged) {
     ++violations_logged_;
     log::warn("the guest's vsock driver is not served until it resets the device", {{"error", violation.message}});
   }

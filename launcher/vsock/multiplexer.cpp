@@ -33,8 +33,8 @@ void set_membership(std::set<T>& set, T value, bool is_member) {
 }  // namespace
 
 void Multiplexer::add_client(Fd socket) {
-  if (streams_.size() >= most_streams_) make_room();
-  if (streams_.size() >= most_streams_) {
+  if (streams_.size() >= max_streams_) make_room();
+  if (streams_.size() >= max_streams_) {
     const HostSocket refused(std::move(socket));
   } else if (const Stream* stream = add_stream(std::move(socket))) {
     unnamed_.insert(stream->id);
@@ -113,7 +113,7 @@ void Multiplexer::from_guest(const Packet& packet, const Buffers& payload) {
 
 bool Multiplexer::accept_guest_dial(const Packet& request) {
   // The last quarter is kept for the host, so that no process in the guest can cut its agent off.
-  if (streams_.size() >= most_streams_ - most_streams_ / 4) return false;
+  if (streams_.size() >= max_streams_ - max_streams_ / 4) return false;
   auto socket = dial_host_(request.ports.host);
   Stream* const stream = socket ? add_stream(std::move(*socket)) : nullptr;
   if (!stream) return false;
@@ -124,7 +124,7 @@ bool Multiplexer::accept_guest_dial(const Packet& request) {
 }
 
 void Multiplexer::queue_reset(Ports ports) {
-  if (stray_resets_.size() < most_stray_resets) stray_resets_.push_back(ports);
+  if (stray_resets_.size() < max_stray_resets) stray_resets_.push_back(ports);
 }
 
 std::optional<Packet> Multiplexer::to_guest(const Buffers& room) {

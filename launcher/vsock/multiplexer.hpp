@@ -28,12 +28,12 @@ class Multiplexer {
 
   // A sent request cannot be withdrawn. So an unresponsive guest, such as a paused one, is sent only this many. Later
   // connects wait here, and are dropped if their client disconnects.
-  static constexpr std::size_t most_unanswered_dials = 16;
+  static constexpr std::size_t max_unanswered_dials = 16;
   // Queued resets for packets that belong to no connection. More are dropped, and the guest then times out instead.
-  static constexpr std::size_t most_stray_resets = 1024;
+  static constexpr std::size_t max_stray_resets = 1024;
 
-  Multiplexer(Fd epoll, std::size_t most_streams, Dialer dial_host)
-      : epoll_(std::move(epoll)), most_streams_(most_streams), dial_host_(std::move(dial_host)) {}
+  Multiplexer(Fd epoll, std::size_t max_streams, Dialer dial_host)
+      : epoll_(std::move(epoll)), max_streams_(max_streams), dial_host_(std::move(dial_host)) {}
 
   // Takes a non-blocking socket. At the stream limit it evicts a client that has sent no CONNECT line or has hung up.
   // If there is none, the new socket is closed.
@@ -70,14 +70,14 @@ class Multiplexer {
   void read_connect_line(Stream& stream);
   bool accept_guest_dial(const Packet& request);
   void queue_reset(Ports ports);
-  bool can_dial() const { return !dials_.empty() && unanswered_dials_ < most_unanswered_dials; }
+  bool can_dial() const { return !dials_.empty() && unanswered_dials_ < max_unanswered_dials; }
   static std::optional<Packet> next_packet(Stream& stream, const Buffers& room);
   void settle(Stream& stream);
   void drop_connection(Stream& stream);
   void remove(Id id);
 
   Fd epoll_;
-  std::size_t most_streams_;
+  std::size_t max_streams_;
   Dialer dial_host_;
   bool driver_ready_ = false;
 

@@ -19,7 +19,7 @@
 namespace envd::vsock {
 namespace {
 
-constexpr std::size_t most_streams = 1024;
+constexpr std::size_t max_streams = 1024;
 constexpr std::size_t reserved_descriptors = 32;  // our own, and those that QEMU sends at each start of the queues
 constexpr int accepts_per_turn = 32;
 constexpr int accept_retry_ms = 100;
@@ -31,7 +31,7 @@ Result<std::size_t> stream_limit() {
   if (limit.rlim_cur <= reserved_descriptors) {
     return fail(Code::resource_exhausted, "a limit of {} open files leaves none for streams", limit.rlim_cur);
   }
-  return std::min<std::size_t>(most_streams, limit.rlim_cur - reserved_descriptors);
+  return std::min<std::size_t>(max_streams, limit.rlim_cur - reserved_descriptors);
 }
 
 class Server {

@@ -18,7 +18,7 @@ constexpr std::uint32_t version = 1;
 constexpr std::uint32_t is_reply = 1 << 2;
 constexpr std::uint32_t needs_reply = 1 << 3;
 
-constexpr std::size_t most_files = 8;  // one for each region of memory
+constexpr std::size_t max_files = 8;  // one for each region of memory
 constexpr std::size_t largest_payload = 4096;
 
 std::vector<Fd> attached_files(const msghdr& received) {
@@ -38,7 +38,7 @@ std::vector<Fd> attached_files(const msghdr& received) {
 Result<std::optional<Message>> receive(int socket) {
   Header header{};
   iovec into{&header, sizeof header};
-  alignas(cmsghdr) std::array<char, CMSG_SPACE(most_files * sizeof(int))> control{};
+  alignas(cmsghdr) std::array<char, CMSG_SPACE(max_files * sizeof(int))> control{};
   msghdr received{.msg_iov = &into, .msg_iovlen = 1, .msg_control = control.data(), .msg_controllen = control.size()};
   const ssize_t count = ::recvmsg(socket, &received, MSG_WAITALL | MSG_CMSG_CLOEXEC);
   if (count == 0 || (count < 0 && errno == ECONNRESET)) return std::nullopt;

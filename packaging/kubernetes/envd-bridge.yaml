@@ -53,7 +53,7 @@ spec:
       containers:
         - name: bridge
           # Built by packaging/docker/bridge.Dockerfile; name your registry here.
-          image: registry.example.com/envd-bridge:1.0.0
+          image: registry.example.com/envd-bridge:1.1.0
           args:
             - serve
             - --listen=tcp://0.0.0.0:8443

@@ -19,7 +19,7 @@ std::size_t unauthenticated_fd_limit() {
 }  // namespace
 
 Callers::Caller::Caller(Callers& all) : all_(all) {
-  if (all.unauthenticated_.size() >= std::min(all.most_unauthenticated_, unauthenticated_fd_limit())) all.drop_oldest();
+  if (all.unauthenticated_.size() >= std::min(all.max_unauthenticated_, unauthenticated_fd_limit())) all.drop_oldest();
   place_ = all.unauthenticated_.insert(all.unauthenticated_.end(), this);
 }
 
@@ -28,7 +28,7 @@ Callers::Caller::~Caller() {
   all_.trusted_ -= is_trusted_;
   if (!is_trusted_) all_.freed_ += charged_;
   // Trim the heap: fragmentation left by one burst of connections could otherwise grow it to twice the budget.
-  if (all_.freed_ > all_.most_memory_ / 8) {
+  if (all_.freed_ > all_.max_memory_ / 8) {
     all_.freed_ = 0;
     release_memory();
   }
@@ -53,7 +53,7 @@ void Callers::Caller::charge(std::size_t bytes) {
   all_.memory_ -= charged_;
   charged_ = bookkeeping + bytes;
   all_.memory_ += charged_;
-  while (all_.memory_ > all_.most_memory_) all_.drop_large();
+  while (all_.memory_ > all_.max_memory_) all_.drop_large();
 }
 
 void Callers::Caller::drop() {

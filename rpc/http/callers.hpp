@@ -38,8 +38,8 @@ class Callers {
     Event dropped_;
   };
 
-  Callers(std::size_t most_unauthenticated, std::size_t unauthenticated_memory)
-      : most_unauthenticated_(most_unauthenticated), most_memory_(unauthenticated_memory) {}
+  Callers(std::size_t max_unauthenticated, std::size_t unauthenticated_memory)
+      : max_unauthenticated_(max_unauthenticated), max_memory_(unauthenticated_memory) {}
 
   std::size_t trusted() const { return trusted_; }
   // False if there is no unauthenticated caller.
@@ -48,8 +48,8 @@ class Callers {
  private:
   void drop_large();
 
-  std::size_t most_unauthenticated_;
-  std::size_t most_memory_;
+  std::size_t max_unauthenticated_;
+  std::size_t max_memory_;
   std::list<Caller*> unauthenticated_;  // oldest first
   std::size_t memory_ = 0;
   std::size_t freed_ = 0;  // since the last release_memory()

@@ -33,15 +33,15 @@ Task<Result<>> Client::send(RequestHead head, std::string_view body) {
 
 Task<Result<ResponseHead>> Client::read_head() {
   constexpr std::size_t head_limit = 64 << 10;
-  constexpr int most_interim_answers = 16;
-  for (int interim = 0; interim <= most_interim_answers; ++interim) {
+  constexpr int max_interim_answers = 16;
+  for (int interim = 0; interim <= max_interim_answers; ++interim) {
     CO_TRY_LET(head, co_await wire_.in.read_response(head_limit, is_head_request_));
     if (head.status < 100) co_return fail(Code::invalid_argument, "malformed HTTP: status {}", head.status);
     if (head.status < 200 && head.status != 101) continue;
     keep_alive_ = head.version == 11 && !head.headers.has_token("Connection", "close");
     co_return std::move(head);
   }
-  co_return fail(Code::invalid_argument, "malformed HTTP: over {} interim answers", most_interim_answers);
+  co_return fail(Code::invalid_argument, "malformed HTTP: over {} interim answers", max_interim_answers);
 }
 
 Task<Result<Response>> Client::fetch(RequestHead head, std::string_view body, std::size_t limit) {

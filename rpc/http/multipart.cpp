@@ -11,7 +11,7 @@ namespace envd::http {
 namespace {
 
 constexpr std::size_t longest_boundary = 256;
-constexpr std::size_t most_padding = 64;
+constexpr std::size_t max_padding = 64;
 
 // The offset of `needle`, or else of a prefix of it at the end of the text, or else the text's size.
 std::size_t find_or_start(std::string_view text, std::string_view needle, std::size_t from) {
@@ -62,23 +62,22 @@ MultipartParser::Delimiter MultipartParser::find_delimiter(std::string_view text
     begin = find_or_start(text, delimiter_, begin);
     if (begin == text.size()) return {none, begin};
     const std::size_t end = begin + delimiter_.size();
-    const std::string_view after = text.substr(std::min(end, text.size()), most_padding);
+    const std::string_view after = text.substr(std::min(end, text.size()), max_padding);
     if (after.starts_with("--")) return {closes, begin};
     const std::size_t padding = std::min(after.find_first_not_of(" \t"), after.size());
     const std::string_view line_end = after.substr(padding);
     if (line_end.starts_with("\r\n") || line_end.starts_with('\n')) return {opens_part, begin, end + padding};
-    if (after.size() < most_padding && (line_end.empty() || line_end == "\r" || after == "-"))
-      return {undecided, begin};
+    if (after.size() < max_padding && (line_end.empty() || line_end == "\r" || after == "-")) return {undecided, begin};
   }
 }
 
 // The line end of the delimiter is still unread, so a part with no headers needs no case of its own.
 Result<MultipartParser::Event> MultipartParser::read_headers() {
   const std::string_view text = unread();
-  const std::size_t end = text.substr(0, most_header_bytes).find(newline_ + newline_);
+  const std::size_t end = text.substr(0, max_header_bytes).find(newline_ + newline_);
   if (end == std::string_view::npos) {
-    if (text.size() < most_header_bytes) return need_more();
-    return fail(Code::invalid_argument, "the headers of a multipart part are limited to {} bytes", most_header_bytes);
+    if (text.size() < max_header_bytes) return need_more();
+    return fail(Code::invalid_argument, "the headers of a multipart part are limited to {} bytes", max_header_bytes);
   }
   std::string_view disposition;
   for (std::size_t at = 0; at < end;) {

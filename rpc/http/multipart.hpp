@@ -18,7 +18,7 @@ class MultipartParser {
     std::string_view text;  // a part's Content-Disposition, or the data; valid until the next call
   };
 
-  static constexpr std::size_t most_header_bytes = 32 << 10;
+  static constexpr std::size_t max_header_bytes = 32 << 10;
 
   // Takes the boundary from a Content-Type.
   static Result<MultipartParser> create(std::string_view content_type);

@@ -29,7 +29,7 @@ struct Parser::Engine {
 
 namespace {
 
-constexpr std::size_t most_fields = 1024;
+constexpr std::size_t max_fields = 1024;
 constexpr std::size_t longest_chunk_line = 16 << 10;  // with its extensions, or the trailers
 
 template <bool is_request>
@@ -58,7 +58,7 @@ class BeastEngine final : public Parser::Engine, beast::http::basic_parser<is_re
     request.version = version;
   }
   void on_field_impl(beast::http::field, Text name, Text value, Failure) override {
-    if (!head_done && ++field_count <= most_fields) request.headers.add(name, value);
+    if (!head_done && ++field_count <= max_fields) request.headers.add(name, value);
   }
   void on_header_impl(Failure) override { head_done = true; }
   void on_chunk_header_impl(std::uint64_t size, Text, Failure) override {
@@ -183,8 +183,8 @@ Result<bool> Parser::feed_head(std::string_view& input) {
   TRY(side_ == Side::request ? feed_request_head(left) : feed_response_head(left));
   head_size_ += offered.size() - left.size();
   input.remove_prefix(offered.size() - left.size());
-  if (engine_->field_count > most_fields) {
-    return fail(Code::invalid_argument, "the head has more than {} fields", most_fields).with_status(431);
+  if (engine_->field_count > max_fields) {
+    return fail(Code::invalid_argument, "the head has more than {} fields", max_fields).with_status(431);
   }
   if (!engine_->head_done) {
     if (head_size_ + input.size() >= head_limit_) {

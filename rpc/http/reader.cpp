@@ -14,7 +14,7 @@ namespace envd::http {
 namespace {
 
 constexpr std::size_t head_piece = 4096;
-constexpr std::size_t most_read_ahead = 16 << 10;
+constexpr std::size_t max_read_ahead = 16 << 10;
 
 Error cut_short(std::string_view part, int errno_value = 0) {
   return {Code::canceled, fmt::format("the connection closed before the end of the {}", part), errno_value};
@@ -198,7 +198,7 @@ bool Reader::skip_buffered_body() {
 // Call only after the peer has closed, so the socket's buffer bounds the read. False if end-of-file has not arrived
 // yet.
 bool Reader::read_ahead_to_end() {
-  std::array<char, most_read_ahead> piece;
+  std::array<char, max_read_ahead> piece;
   Transfer got;
   do {
     got = stream_.try_read(piece);
@@ -226,7 +226,7 @@ bool Reader::body_is_cut() {
 
 Task<> Reader::until_peer_closes() {
   while (!body_done_) co_await body_ended_.wait();
-  while (!released_ && read_ahead_.size() < most_read_ahead) {
+  while (!released_ && read_ahead_.size() < max_read_ahead) {
     const Transfer got = [this] {  // a lambda, to keep the array out of the coroutine's frame
       std::array<char, head_piece> piece;
       const Transfer read = stream_.try_read(piece);

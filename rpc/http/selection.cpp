@@ -12,7 +12,7 @@ namespace envd::http {
 namespace {
 
 constexpr int best = 1000;
-constexpr std::size_t most_ranges = 256;
+constexpr std::size_t max_ranges = 256;
 
 int quality_of(std::string_view item) {
   const std::string text = header_parameter(item, "q").value_or("1");
@@ -66,7 +66,7 @@ Result<std::vector<ByteRange>> parse_range(std::string_view header, std::uint64_
     if (!range) return fail(Code::out_of_range, "the Range header is malformed").with_status(416);
     if (range->size > 0) ranges.push_back(*range);
     total += range->size;
-    if (total > size || ranges.size() > most_ranges) return std::vector<ByteRange>();
+    if (total > size || ranges.size() > max_ranges) return std::vector<ByteRange>();
   }
   if (ranges.empty()) return fail(Code::out_of_range, "no range lies within the {} bytes", size).with_status(416);
   return ranges;

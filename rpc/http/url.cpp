@@ -37,13 +37,13 @@ Result<std::string> percent_decode(std::string_view text) {
 }
 
 Result<Query> Query::parse(std::string_view text) {
-  constexpr std::size_t most_pairs = 1024;
+  constexpr std::size_t max_pairs = 1024;
   std::string spaced(text);
   std::replace(spaced.begin(), spaced.end(), '+', ' ');
   Query query;
   for (std::string_view rest = spaced; !rest.empty(); rest = cut(rest, '&').second) {
     if (rest.starts_with('&')) continue;
-    if (query.pairs_.size() == most_pairs) return fail(Code::invalid_argument, "over {} query parameters", most_pairs);
+    if (query.pairs_.size() == max_pairs) return fail(Code::invalid_argument, "over {} query parameters", max_pairs);
     const auto [raw_name, raw_value] = cut(cut(rest, '&').first, '=');
     TRY_LET(name, percent_decode(raw_name));
     TRY_LET(value, percent_decode(raw_value));

@@ -109,11 +109,11 @@ Task<Result<>> Writer::flush() {
 }
 
 Task<Result<>> Writer::write_file(std::shared_ptr<const Fd> file, std::uint64_t offset, std::uint64_t count) {
-  constexpr std::uint64_t most_per_job = 64 << 20;
+  constexpr std::uint64_t max_per_job = 64 << 20;
   CO_TRY(co_await flush());
   while (count > 0) {
     co_await handover::until_unpaused();
-    const Stream::DirectWrite job = [file, offset, part = std::min(count, most_per_job)](int socket) {
+    const Stream::DirectWrite job = [file, offset, part = std::min(count, max_per_job)](int socket) {
       return send_until_blocked(socket, file->get(), offset, part);
     };
     CO_TRY_LET(sent, co_await stream_.write_directly(job));

@@ -174,8 +174,8 @@ def test_a_sandbox_in_use(vm_launcher, start_egress, mount_root, project, tmp_pa
     for action in (use_egress, use_mount):
         action(sandbox, rng, state)
 
-    most_guest = guest + Counter(heap_kib=2048)
-    guest_after = settled(lambda: guest_census(sandbox), most_guest)
+    guest_limit = guest + Counter(heap_kib=2048)
+    guest_after = settled(lambda: guest_census(sandbox), guest_limit)
     host_after = settled(lambda: host_census(state, vm_launcher), host)
     sandbox.kill()
     at_end = settled(lambda: host_census(state, vm_launcher), empty)
@@ -183,6 +183,6 @@ def test_a_sandbox_in_use(vm_launcher, start_egress, mount_root, project, tmp_pa
     figure(f"guest: before {dict(guest)}, after {dict(guest_after)}")
     figure(f"host: before {dict(host)}, after {dict(host_after)}")
     figure(f"host with no sandbox: before {dict(empty)}, after {dict(at_end)}")
-    assert not guest_after - most_guest and not host_after - host and not at_end - empty
+    assert not guest_after - guest_limit and not host_after - host and not at_end - empty
     assert list((state / "sandboxes").iterdir()) == list((state / "snapshots").iterdir()) == []
     assert (project / "note").exists() and not (project / "tree").exists()

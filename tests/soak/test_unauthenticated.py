@@ -32,9 +32,9 @@ def working(client):
     assert set(map(bytes, done)) == {b"x"}
 
 
-def besiege(server, client, strangers, figure):
+def growth_under(server, client, connections, figure):
     before = server.rss()
-    with working(client) as done, strangers:
+    with working(client) as done, connections:
         assert client.get("/health").status == 204
     growth = server.peak_rss() - before
     figure(f"grew by {growth / MIB:.1f} MiB; all {len(done)} commands ran")
@@ -43,20 +43,20 @@ def besiege(server, client, strangers, figure):
 
 @pytest.mark.parametrize("manner", MANNERS)
 def test_agent(agent, manner, figure):
-    strangers = crowd(agent.client.with_token(None), COUNT, manner)
-    assert besiege(agent, agent.client, strangers, figure) < 12 * MIB
+    connections = crowd(agent.client.with_token(None), COUNT, manner)
+    assert growth_under(agent, agent.client, connections, figure) < 12 * MIB
 
 
 @pytest.mark.parametrize("manner", MANNERS)
 def test_bridge(agent, bridge, manner, figure):
     client = bridge.register(agent).client
-    strangers = crowd(client.with_token(None), COUNT, manner)
-    assert besiege(bridge, client, strangers, figure) < 192 * MIB
+    connections = crowd(client.with_token(None), COUNT, manner)
+    assert growth_under(bridge, client, connections, figure) < 192 * MIB
 
 
 @pytest.mark.parametrize("manner", TLS_MANNERS)
 def test_bridge_with_tls(agent, start_bridge, certificates, manner, figure):
     bridge = start_bridge(tls=certificates)
     client = bridge.register(agent).client
-    strangers = tls_crowd(bridge.address, COUNT // 2, manner)  # Handshakes are slow.
-    assert besiege(bridge, client, strangers, figure) < 160 * MIB
+    connections = tls_crowd(bridge.address, COUNT // 2, manner)  # Handshakes are slow.
+    assert growth_under(bridge, client, connections, figure) < 160 * MIB

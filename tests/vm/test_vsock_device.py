@@ -29,8 +29,8 @@ from support.vm import Vm, is_serving, new_qemu_launcher
 pytestmark = pytest.mark.qemu
 
 DEVICE = BIN_DIR / "envd-vsock"
-MOST_STREAMS = 1024
-MOST_UNANSWERED_DIALS = 16
+MAX_STREAMS = 1024
+MAX_UNANSWERED_DIALS = 16
 AGENT = 49983
 PORT = 5000
 HEALTH = b"GET /health HTTP/1.1\r\nHost: guest\r\n\r\n"
@@ -263,10 +263,10 @@ def test_dials_abandoned_during_a_stop_do_not_pile_up(guest: Guest, how: str) ->
             wait_until(lambda: guest.streams() > 100)
             for sock in dials:
                 sock.close()
-            wait_until(lambda: guest.streams() <= 1 + MOST_UNANSWERED_DIALS)
+            wait_until(lambda: guest.streams() <= 1 + MAX_UNANSWERED_DIALS)
     with guest.dial() as sock:
         sock.sendall(b"!")
-        assert int(printed(program)) <= MOST_UNANSWERED_DIALS
+        assert int(printed(program)) <= MAX_UNANSWERED_DIALS
 
 
 def test_a_reset_of_the_driver_ends_streams_and_new_dials_work(guest: Guest) -> None:
@@ -298,12 +298,12 @@ def test_dials_may_be_abandoned_at_any_moment(guest: Guest) -> None:
 
 def test_silent_clients_give_way_to_hundreds_of_dials(guest: Guest) -> None:
     with contextlib.ExitStack() as stack:
-        silent = [stack.enter_context(guest.connect()) for _ in range(MOST_STREAMS + 50)]
+        silent = [stack.enter_context(guest.connect()) for _ in range(MAX_STREAMS + 50)]
         assert silent[0].recv(1) == b""
         line = b"CONNECT %d\n" % AGENT
         dials = [stack.enter_context(guest.connect(line)) for _ in range(300)]
         assert all(read_line(sock).startswith(b"OK ") for sock in dials)
-        assert guest.streams() <= MOST_STREAMS
+        assert guest.streams() <= MAX_STREAMS
 
 
 def test_a_dial_waits_while_descriptors_have_run_out(guest: Guest) -> None:

@@ -7,9 +7,9 @@
 namespace envd::egress {
 namespace {
 
-constexpr std::size_t most_entries = 8192;
-constexpr std::size_t most_names = 1024;
-constexpr std::size_t most_dns_servers = 10;
+constexpr std::size_t max_entries = 8192;
+constexpr std::size_t max_names = 1024;
+constexpr std::size_t max_dns_servers = 10;
 constexpr std::size_t longest_ca_certificate = 8192;
 constexpr Range everything{0, ~Ipv4()};
 
@@ -24,7 +24,7 @@ bool is_harmless_ipv6(std::string_view entry) {
 
 Destinations parse_list(JsonObject& network, std::string_view name, const std::vector<std::string>& entries,
                         bool takes_names) {
-  if (entries.size() > most_entries) network.reject(name, fmt::format("has over {} entries", most_entries));
+  if (entries.size() > max_entries) network.reject(name, fmt::format("has over {} entries", max_entries));
   Destinations list;
   for (const std::string& entry : entries) {
     const auto reject = [&](std::string_view problem) {
@@ -36,13 +36,13 @@ Destinations parse_list(JsonObject& network, std::string_view name, const std::v
     reject(takes_names ? "is not an IPv4 address, a range, a host name or *.suffix"
                        : "is not an IPv4 address or range");
   }
-  if (list.patterns.size() > most_names) network.reject(name, fmt::format("has over {} names", most_names));
+  if (list.patterns.size() > max_names) network.reject(name, fmt::format("has over {} names", max_names));
   return list;
 }
 
 std::vector<Ipv4> parse_dns_servers(JsonObject& network, const std::vector<std::string>& entries) {
-  if (entries.size() > most_dns_servers) {
-    network.reject("dnsServers", fmt::format("has over {} entries", most_dns_servers));
+  if (entries.size() > max_dns_servers) {
+    network.reject("dnsServers", fmt::format("has over {} entries", max_dns_servers));
   }
   std::vector<Ipv4> servers;
   for (const std::string& entry : entries) {

@@ -13,14 +13,14 @@ namespace envd::egress {
 namespace {
 
 // E2B's limits, and CubeSandbox's on a secret.
-constexpr std::size_t most_hosts = 10;
+constexpr std::size_t max_hosts = 10;
 constexpr std::size_t longest_host = 128;
-constexpr std::size_t most_values = 20;
-constexpr std::size_t most_secrets = 32;
+constexpr std::size_t max_values = 20;
+constexpr std::size_t max_secrets = 32;
 constexpr std::size_t longest_header_name = 64;
 constexpr std::size_t longest_value = 2048;
 // This bridge's own limits.
-constexpr std::size_t most_rules = 256;
+constexpr std::size_t max_rules = 256;
 constexpr std::size_t longest_key = 256;
 
 bool is_token(std::string_view text) {
@@ -77,9 +77,9 @@ class TransformChecker {
     for (const auto& [name, value] : found.form)
       check_entry("body.form", name, value, name.empty() ? "has no name" : "");
 
-    if (std::max({found.headers.size(), found.json.size(), found.form.size()}) > most_values)
-      reject("headers", fmt::format("and each kind of body take at most {} entries", most_values));
-    if (secrets_.size() > most_secrets) reject("headers", fmt::format("name over {} secrets", most_secrets));
+    if (std::max({found.headers.size(), found.json.size(), found.form.size()}) > max_values)
+      reject("headers", fmt::format("and each kind of body take at most {} entries", max_values));
+    if (secrets_.size() > max_secrets) reject("headers", fmt::format("name over {} secrets", max_secrets));
     return found;
   }
 
@@ -153,7 +153,7 @@ void RequestRule::Action::validate(JsonObject& source) {
   if (!audit.empty() && audit != "none" && audit != "metadata" && audit != "full")
     source.reject("audit", "must be none, metadata or full");
   if (!allow) injections.clear();
-  if (injections.size() > most_values) source.reject("inject", fmt::format("has over {} entries", most_values));
+  if (injections.size() > max_values) source.reject("inject", fmt::format("has over {} entries", max_values));
 }
 
 void RequestRule::validate(JsonObject& source) const {
@@ -166,7 +166,7 @@ Transforms read_transforms(JsonObject& network) {
   Transforms transforms;
   JsonObject hosts = network.object("rules");
   const std::vector<std::string> keys = hosts.keys();
-  if (keys.size() > most_hosts) network.reject("rules", fmt::format("has over {} hosts", most_hosts));
+  if (keys.size() > max_hosts) network.reject("rules", fmt::format("has over {} hosts", max_hosts));
   for (const std::string& key : keys) {
     const auto reject = [&](std::string_view problem) {
       network.reject("rules", fmt::format("has '{}', which {}", excerpt(key), problem));
@@ -189,7 +189,7 @@ Transforms read_transforms(JsonObject& network) {
 std::vector<RequestRule> read_request_rules(JsonObject& network) {
   std::vector<RequestRule> rules;
   network.read("rules", rules);
-  if (rules.size() > most_rules) network.reject("rules", fmt::format("has over {} entries", most_rules));
+  if (rules.size() > max_rules) network.reject("rules", fmt::format("has over {} entries", max_rules));
   return rules;
 }
 

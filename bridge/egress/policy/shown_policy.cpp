@@ -33,7 +33,7 @@ HostRule to_rule(const Transform& transform) {
   HostRule rule{{.headers = without_secrets(transform.headers)}};
   if (transform.json.empty() && transform.form.empty()) return rule;
   HostRule::Body& body = rule.changes.body.emplace();
-  if (!transform.json.empty()) body.json = to_object(without_secrets(transform.json, fmt::format(R"("{}")", redacted)));
+  if (!transform.json.empty()) body.json = to_object(without_secrets(transform.json, json_quote(redacted)));
   if (!transform.form.empty()) body.form = without_secrets(transform.form);
   return rule;
 }

@@ -33,11 +33,7 @@ class TreeBuilder final : public nlohmann::json::json_sax_t {
   bool number_unsigned(number_unsigned_t value) override { return scalar(std::to_string(value)); }
   bool number_float(number_float_t, const string_t& digits) override { return scalar(digits); }
   bool binary(binary_t&) override { return false; }
-  bool string(string_t& value) override {
-    std::string text;
-    JsonWriter(text).value(value);
-    return scalar(std::move(text));
-  }
+  bool string(string_t& value) override { return scalar(json_quote(value)); }
   bool key(string_t& name) override {
     key_ = std::move(name);
     return true;

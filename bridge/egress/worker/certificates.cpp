@@ -4,7 +4,7 @@ namespace envd::egress {
 namespace {
 
 constexpr std::size_t largest_bundle = 16 << 20;
-constexpr std::size_t most_identities = 64;
+constexpr std::size_t max_identities = 64;
 
 }  // namespace
 
@@ -19,7 +19,7 @@ Result<bridge::TlsTrust> Certificates::roots() {
 Result<bridge::TlsIdentity> Certificates::identity(const std::string& pem) {
   if (const auto kept = identities_.find(pem); kept != identities_.end()) return kept->second;
   TRY_LET(parsed, bridge::TlsIdentity::from_pem(pem));
-  if (identities_.size() >= most_identities) identities_.clear();
+  if (identities_.size() >= max_identities) identities_.clear();
   return identities_[pem] = std::move(parsed);
 }
 

@@ -9,14 +9,14 @@
 namespace envd::bridge {
 namespace {
 
-constexpr std::size_t most_output = 1 << 20;
+constexpr std::size_t max_output = 1 << 20;
 constexpr std::size_t kept_of_errors = 4096;
 constexpr Duration time_to_die = 5s;
 
 // Appends what can be read without waiting, up to a bound. Gives whether the pipe is still open.
 bool collect(Stream& pipe, std::string& text) {
   std::array<char, 4096> buffer;
-  while (text.size() <= most_output) {
+  while (text.size() <= max_output) {
     const Transfer got = pipe.try_read(buffer);
     if (got.bytes == 0) return got.would_block();
     text.append(buffer.data(), got.bytes);
@@ -28,7 +28,7 @@ void keep_end(std::string& text) { text.erase(0, text.size() - std::min(text.siz
 
 Task<> until_too_much(Stream& pipe, std::string& text) {
   while (collect(pipe, text)) {
-    if (text.size() > most_output) co_return;
+    if (text.size() > max_output) co_return;
     co_await pipe.readable();
   }
   co_await forever();
@@ -70,7 +70,7 @@ Task<Result<ProgramOutput>> run_program(std::string program, std::string argumen
   collect(out, output.out);
   collect(err, output.err);
   keep_end(output.err);
-  if (output.out.size() > most_output) co_return fail(Code::internal, "it printed more than {} bytes", most_output);
+  if (output.out.size() > max_output) co_return fail(Code::internal, "it printed more than {} bytes", max_output);
   if (!exited && Clock::now() < deadline) co_return fail(Code::canceled, "it was interrupted");
   if (!exited)
     co_return fail(Code::deadline_exceeded, "it did not finish in {} ms (see --launcher-timeout)", to_millis(limit));

@@ -10,8 +10,8 @@
 namespace envd::mounts {
 namespace {
 
-constexpr std::size_t most_pending_bytes = 16 << 20;
-constexpr int most_attempts = 16;
+constexpr std::size_t max_pending_bytes = 16 << 20;
+constexpr int max_attempts = 16;
 
 }  // namespace
 
@@ -40,7 +40,7 @@ Result<Entry> open_below(int directory, const std::string& path, Links links) {
     Fd fd(static_cast<int>(::syscall(SYS_openat2, directory, path.c_str(), &how, sizeof how)));
     if (fd) return Entry::of(std::move(fd));
     if (errno == EXDEV) return os_error(EACCES, "the path leads out of the folder");
-    if (errno != EAGAIN || attempt == most_attempts) return os_error(errno, "open");
+    if (errno != EAGAIN || attempt == max_attempts) return os_error(errno, "open");
   }
 }
 
@@ -89,7 +89,7 @@ Result<> walk(const Entry& top, const Visitor& visit) {
       const Walk next = visit(*directory, path, listed);
       is_stopped = next == Walk::stop;
       if (next != Walk::go_on || (listed.type != DT_DIR && listed.type != DT_UNKNOWN)) return !is_stopped;
-      if (pending_bytes > most_pending_bytes || path.size() > longest_path) {
+      if (pending_bytes > max_pending_bytes || path.size() > longest_path) {
         outcome = os_error(ENOMEM, "walk the folder");
       } else {
         pending_bytes += pending.emplace_back(fmt::format("{}/{}", path, listed.name)).size() + sizeof(std::string);

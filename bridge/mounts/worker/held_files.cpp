@@ -7,7 +7,7 @@
 namespace envd::mounts {
 namespace {
 
-constexpr std::size_t most_files = 960;
+constexpr std::size_t max_files = 960;
 
 }  // namespace
 
@@ -19,7 +19,7 @@ HeldFiles::Held* HeldFiles::find(NodeId id) {
 }
 
 HeldFiles::Held& HeldFiles::hold(NodeId id, Entry entry, int access) {
-  if (files_.size() >= most_files && !files_.contains(id)) {
+  if (files_.size() >= max_files && !files_.contains(id)) {
     const auto eviction_order = [](const auto& file) {
       return std::pair(file.second.is_deleted, file.second.last_use);
     };

@@ -8,7 +8,7 @@
 namespace envd::mounts {
 namespace {
 
-constexpr std::size_t most_bytes = 48 << 20;
+constexpr std::size_t max_bytes = 48 << 20;
 constexpr std::size_t overhead = 128;  // of an element in either table
 constexpr Duration longest_search = 10s;
 
@@ -143,7 +143,7 @@ bool Nodes::is_unchanged_since_own_write(NodeId id, const Entry& entry) const {
          node->second.own_time.tv_nsec == entry.status.st_ctim.tv_nsec;
 }
 
-bool Nodes::is_full() const { return bytes_ > most_bytes; }
+bool Nodes::is_full() const { return bytes_ > max_bytes; }
 
 void Nodes::clear() {
   nodes_.clear();

@@ -83,7 +83,7 @@ void Server::handle(std::string_view request) {
 
 void Server::hand_over() {
   if (!tree()) return;
-  std::size_t room = most_kept_bytes;
+  std::size_t room = max_kept_bytes;
   for (const auto& [id, entry] : tree()->held.deleted()) {
     const auto size = static_cast<std::size_t>(entry->status.st_size);
     const Result<Entry> file = tree()->folder.open(*entry, O_RDONLY);
@@ -108,7 +108,7 @@ Result<> Server::restore(NodeId id, std::string_view body) {
   const std::string_view data = body.substr(std::min(body.size(), sizeof piece));
   // Count whole pages, or single bytes at scattered offsets would use thousands of times the memory counted.
   restored_bytes_ += quota_cost(data.size());
-  if (piece.offset % quota_unit != 0 || piece.offset > most_kept_bytes || restored_bytes_ > most_kept_bytes)
+  if (piece.offset % quota_unit != 0 || piece.offset > max_kept_bytes || restored_bytes_ > max_kept_bytes)
     return os_error(EFBIG, "restore");
   HeldFiles::Held* file = tree()->held.find(id);
   if (!file) {

@@ -38,7 +38,8 @@ class Tree {
   void forget(NodeId id);
 
   void report_changes();
-  // Closes deleted files beyond the volume's limit in total, since other users of the volume cannot count their space.
+  // Closes deleted files once their total size passes the volume's limit, since other users of the volume cannot count
+  // their space.
   void release_excess();
   // If the node table is full, clears it and the guest's cache, to keep memory bounded.
   void start_over_if_full();

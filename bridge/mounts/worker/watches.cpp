@@ -10,8 +10,8 @@
 namespace envd::mounts {
 namespace {
 
-constexpr std::size_t most_watches = 8192;
-constexpr int most_reads = 256;  // so that a busy host cannot keep the guest's requests waiting
+constexpr std::size_t max_watches = 8192;
+constexpr int max_reads = 256;  // so that a busy host cannot keep the guest's requests waiting
 constexpr std::uint32_t zfs_magic = 0x2FC12FC1;
 constexpr auto local_filesystems =
     std::to_array<std::uint32_t>({EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC, TMPFS_MAGIC, F2FS_SUPER_MAGIC,
@@ -28,7 +28,7 @@ Watches::Watches(const Entry& root) {
 }
 
 void Watches::add(NodeId id, const Entry& directory) {
-  if (!inotify_ || covers(id) || numbers_.size() >= most_watches) return;
+  if (!inotify_ || covers(id) || numbers_.size() >= max_watches) return;
   constexpr std::uint32_t mask =
       IN_CREATE | IN_DELETE | IN_MOVE | IN_MODIFY | IN_CLOSE_WRITE | IN_ATTRIB | IN_EXCL_UNLINK | IN_ONLYDIR;
   const int number = ::inotify_add_watch(inotify_.get(), directory.proc_path().c_str(), mask);
@@ -40,7 +40,7 @@ void Watches::add(NodeId id, const Entry& directory) {
 Watches::Changes Watches::take_changes() {
   Changes changes;
   alignas(inotify_event) std::array<char, 8192> events{};
-  for (int reads = 0; reads < most_reads; ++reads) {
+  for (int reads = 0; reads < max_reads; ++reads) {
     const ssize_t size = ::read(inotify_.get(), events.data(), events.size());
     if (size <= 0) break;
     for (std::size_t at = 0; at < static_cast<std::size_t>(size);) {

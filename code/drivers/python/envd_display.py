@@ -27,7 +27,7 @@ FORMATS = {
     "e2b/chart": "chart",
 }
 # A larger frame or collection would take long to convert, and then be too large to send.
-MOST_VALUES = 1_000_000
+MAX_VALUES = 1_000_000
 LARGEST_RESULT = 32 << 20
 
 
@@ -76,8 +76,8 @@ def with_our_formats(value: Any, bundle: dict[str, Any]) -> dict[str, Any]:
             bundle[f"e2b/{key}"] = offered(value, f"_repr_e2b_{key}_")
     if isinstance(value, (dict, list)) and bundle.get("application/json") is None:
         with contextlib.suppress(RecursionError):  # a circular reference
-            bundle["application/json"] = plain(value) if len(value) <= MOST_VALUES else None
-    elif is_a(value, "pandas", "DataFrame") and value.size <= MOST_VALUES:
+            bundle["application/json"] = plain(value) if len(value) <= MAX_VALUES else None
+    elif is_a(value, "pandas", "DataFrame") and value.size <= MAX_VALUES:
         bundle["e2b/data"] = {name: column.tolist() for name, column in value.items()}
     elif is_a(value, "matplotlib.figure", "Figure"):
         bundle.update(sys.modules["envd_graphics"].figure_formats(value))

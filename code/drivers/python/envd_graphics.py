@@ -17,10 +17,10 @@ from envd_driver import ours
 
 BACKEND = "module://envd_figures"
 # A loop that writes a data set should not fill the answer.
-MOST_SAVED_IMAGES = 20
+MAX_SAVED_IMAGES = 20
 LARGEST_PREVIEW = (1280, 1280)
 # e2b-charts makes several objects of each point.
-MOST_CHART_POINTS = 100_000
+MAX_CHART_POINTS = 100_000
 
 saved_images = 0
 seen_figures: weakref.WeakSet[Any] = weakref.WeakSet()
@@ -34,7 +34,7 @@ def chart_of(figure: Any) -> Any:
     try:
         points = sum(len(line.get_xydata()) for axes in figure.axes for line in axes.lines)
         points += sum(len(each.get_offsets()) for axes in figure.axes for each in axes.collections)
-        if points > MOST_CHART_POINTS:
+        if points > MAX_CHART_POINTS:
             return None
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
@@ -136,7 +136,7 @@ def show_saved_images(module: Any) -> None:
     def save_and_show(image: Any, fp: Any, *arguments: Any, **options: Any) -> None:
         global saved_images
         save(image, fp, *arguments, **options)
-        if not isinstance(fp, (str, os.PathLike)) or saved_images >= MOST_SAVED_IMAGES:
+        if not isinstance(fp, (str, os.PathLike)) or saved_images >= MAX_SAVED_IMAGES:
             return
         saved_images += 1
         if figure_images is not None:

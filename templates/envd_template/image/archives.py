@@ -15,8 +15,8 @@ from typing import IO
 
 from envd_template import TemplateError, programs
 
-MOST_BYTES = 32 << 30
-MOST_ENTRIES = 2_000_000
+MAX_BYTES = 32 << 30
+MAX_ENTRIES = 2_000_000
 LARGEST_HEADER = 1 << 20
 # Decompressors, by magic number.
 MODULES = {b"\x1f\x8b": gzip, b"BZh": bz2, b"\xfd7zXZ": lzma, b"\x5d\0\0": lzma}
@@ -29,7 +29,7 @@ class Budget:
     """The bytes and entries still allowed for the layers of one image, or the files of one step."""
 
     def __init__(self) -> None:
-        self._bytes, self._entries = MOST_BYTES, MOST_ENTRIES
+        self._bytes, self._entries = MAX_BYTES, MAX_ENTRIES
 
     def charge(self, size: int) -> None:
         self._bytes -= max(size, 0)
@@ -39,9 +39,7 @@ class Budget:
 
 
 def _too_large() -> TemplateError:
-    return TemplateError(
-        f"it unpacks to more than {MOST_BYTES >> 30} GiB or {MOST_ENTRIES:,} files"
-    )
+    return TemplateError(f"it unpacks to more than {MAX_BYTES >> 30} GiB or {MAX_ENTRIES:,} files")
 
 
 class Watch:
@@ -55,7 +53,7 @@ class Watch:
 
     def check(self) -> None:
         size, count = (programs.usage(self._directory, unit) for unit in ("--bytes", "--inodes"))
-        if size > MOST_BYTES or count > MOST_ENTRIES:
+        if size > MAX_BYTES or count > MAX_ENTRIES:
             raise _too_large()
 
     def check_now_and_then(self) -> None:

@@ -17,7 +17,7 @@ from pathlib import Path
 from envd_template import Json, programs
 from envd_template.steps.workspace import IF_UNUSED, Workspace, locked
 
-MOST_BYTES = 20 << 30
+MAX_BYTES = 20 << 30
 LONGEST_UNUSED = 7 * 24 * 3600
 
 
@@ -74,7 +74,7 @@ class Layers(contextlib.ExitStack):
                 self._folder.glob("*.json"), key=lambda path: path.stat().st_mtime
             ):
                 is_old = time.time() - record.stat().st_mtime > LONGEST_UNUSED
-                if not is_old and self._size() <= MOST_BYTES:
+                if not is_old and self._size() <= MAX_BYTES:
                     break
                 self._remove_unless_held(record)
 

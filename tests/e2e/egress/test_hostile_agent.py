@@ -16,7 +16,7 @@ from support.internet import API, ECHO_PORT, OTHER
 from support.processes import state_of
 
 CLOSED = {"allowOut": ["api.example.com"], "denyOut": ["0.0.0.0/0"]}
-MOST_GROWTH = (400 if SANITIZED else 16) << 20
+MAX_GROWTH = (400 if SANITIZED else 16) << 20
 
 
 @pytest.fixture
@@ -27,7 +27,7 @@ def neighbour(start_guest, egress):
     before = egress.rss()
     yield guest
     assert not guest.is_reset("api.example.com", ECHO_PORT)
-    assert egress.peak_rss() - before < MOST_GROWTH
+    assert egress.peak_rss() - before < MAX_GROWTH
 
 
 def flood(agent, data):

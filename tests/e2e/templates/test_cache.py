@@ -17,7 +17,7 @@ def test_a_sweep_spares_what_is_held_and_takes_the_unfinished_and_the_oldest(tmp
     workspace = Workspace(tmp_path, [f"{BIN_DIR}/envd-launcher", "qemu"])
 
     def left_after_sweep(limit):
-        monkeypatch.setattr(layers, "MOST_BYTES", limit)
+        monkeypatch.setattr(layers, "MAX_BYTES", limit)
         Layers(workspace).sweep()
         return {path.name.partition("-")[0] for path in (tmp_path / "layers").iterdir()}
 

@@ -149,7 +149,7 @@ def test_a_bad_image_is_named(tmp_path, layer, fields, reason):
 
 
 def test_the_limit_holds_where_a_header_lies(tmp_path, monkeypatch):
-    monkeypatch.setattr(archives, "MOST_BYTES", 1 << 20)
+    monkeypatch.setattr(archives, "MAX_BYTES", 1 << 20)
     lying = {"content": bytes(2 << 20), "pax_headers": {"GNU.sparse.realsize": "0"}}
     image = Image.of_layout(
         Skopeo(tmp_path).fetch(f"oci:{write_layout(tmp_path / 'in', {'a': lying})}"), "amd64"

@@ -3,7 +3,6 @@
 
 #include <nlohmann/json.hpp>
 
-#include "base/text.hpp"
 #include "bridge/egress/worker/body.hpp"
 #include "bridge/egress/worker/dns.hpp"
 #include "bridge/egress/worker/interceptor.hpp"

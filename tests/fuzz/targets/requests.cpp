@@ -1,5 +1,4 @@
 // A client's bytes at the bridge: HTTP requests, which sandbox each is for, and what the guest is sent.
-#include "base/text.hpp"
 #include "bridge/proxy/headers.hpp"
 #include "bridge/proxy/proxy.hpp"
 #include "rpc/http/client.hpp"

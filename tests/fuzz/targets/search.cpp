@@ -15,7 +15,7 @@ namespace {
 void check_grep(std::string_view pattern, std::string_view text, bool ignores_case) {
   const auto regex = search::Regex::compile(pattern, {.ignores_case = ignores_case});
   if (!regex) return;
-  const search::GrepQuery query{.page = {.limit = 1 << 20, .most_bytes = 1 << 30}};
+  const search::GrepQuery query{.page = {.limit = 1 << 20, .max_bytes = 1 << 30}};
   search::GrepPage page(query, *regex);
   page.begin_file("file");
   page.add_block(text);

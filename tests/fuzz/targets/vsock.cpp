@@ -15,7 +15,7 @@ class VsockScript {
     guest_.start_queues();
     while (!rest_.empty()) {
       step();
-      REQUIRE(guest_.multiplexer.stream_count() <= most_streams);
+      REQUIRE(guest_.multiplexer.stream_count() <= max_streams);
     }
     guest_.run();
     REQUIRE(guest_.ram.margins_are_intact());
@@ -23,7 +23,7 @@ class VsockScript {
   }
 
  private:
-  static constexpr std::size_t most_streams = 4;
+  static constexpr std::size_t max_streams = 4;
 
   std::string_view bytes(std::size_t count) {
     const std::string_view taken = rest_.substr(0, count);
@@ -93,8 +93,8 @@ class VsockScript {
   }
 
   std::string_view rest_;
-  vsock::fake::Guest guest_{most_streams};
-  std::array<Fd, most_streams + 2> clients_;
+  vsock::fake::Guest guest_{max_streams};
+  std::array<Fd, max_streams + 2> clients_;
   bool is_tampered_ = false;
 };
 

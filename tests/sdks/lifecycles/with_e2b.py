@@ -74,18 +74,18 @@ assert sandbox.files.read(path) == "served"
 assert fetch(sandbox.download_url(path, use_signature_expiration=600)) == "served"
 
 headers = sandbox.connection_config.sandbox_headers | {"X-Access-Token": "wrong"}
-stranger = Sandbox(
+unauthenticated = Sandbox(
     sandbox_id=sandbox.sandbox_id,
     sandbox_domain=sandbox.sandbox_domain,
     envd_version=Version(sandbox.get_info().envd_version),
     envd_access_token="wrong",
     connection_config=ConnectionConfig(extra_sandbox_headers=headers),
 )
-assert raises(AuthenticationException, stranger.commands.run, "true")
-assert raises(AuthenticationException, stranger.pty.create, PtySize(rows=24, cols=80))
-assert raises(AuthenticationException, stranger.files.list, site)
-assert raises(AuthenticationException, stranger.files.read, path)
-assert raises(AuthenticationException, stranger.files.write, path, "defaced")
+assert raises(AuthenticationException, unauthenticated.commands.run, "true")
+assert raises(AuthenticationException, unauthenticated.pty.create, PtySize(rows=24, cols=80))
+assert raises(AuthenticationException, unauthenticated.files.list, site)
+assert raises(AuthenticationException, unauthenticated.files.read, path)
+assert raises(AuthenticationException, unauthenticated.files.write, path, "defaced")
 
 server = sandbox.commands.run(SERVE, background=True, timeout=0)
 port = int(read_until(server, "...").split(" port ")[1].split()[0])

@@ -12,8 +12,8 @@ namespace {
 
 // The loop runs only inside seen(), so all that a script does has happened before the watch looks at any of it.
 struct Watching : Scratch {
-  std::unique_ptr<Watch> start(std::string path, std::size_t most_events = 1000) const {
-    auto started = run_loop(Watch::start(caller, std::move(path), {.recursive = true}, most_events));
+  std::unique_ptr<Watch> start(std::string path, std::size_t max_events = 1000) const {
+    auto started = run_loop(Watch::start(caller, std::move(path), {.recursive = true}, max_events));
     REQUIRE(started);
     return std::move(*started);
   }

@@ -74,7 +74,7 @@ TEST_CASE("broken multipart never reaches an end") {
   check_at_every_split("--XX\r\n\r\ncut\r\n--X", "<>cut");
   check_at_every_split("no boundary", "");
   check_at_every_split("--XX\r\n\r\na\r\n--XX\n\nb", "<>a!");
-  CHECK(parse({"--XX\r\nName: ", std::string(MultipartParser::most_header_bytes, 'x')}) == "!");
+  CHECK(parse({"--XX\r\nName: ", std::string(MultipartParser::max_header_bytes, 'x')}) == "!");
   CHECK_FALSE(MultipartParser::create("multipart/form-data"));
   CHECK_FALSE(MultipartParser::create("multipart/form-data; boundary=\"\""));
 }

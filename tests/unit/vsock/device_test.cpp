@@ -19,7 +19,7 @@ std::string waiting(const Fd& client) {
 }
 
 struct RunningGuest : fake::Guest {
-  explicit RunningGuest(std::size_t most_streams = 64) : Guest(most_streams) { start_queues(); }
+  explicit RunningGuest(std::size_t max_streams = 64) : Guest(max_streams) { start_queues(); }
 
   std::vector<Packet> receive_all() {
     std::vector<Packet> packets;
@@ -54,10 +54,10 @@ TEST_CASE("a CONNECT line may be split anywhere, and what follows it is data", "
 
 TEST_CASE("a silent guest is sent few dials, and the others when it speaks", "[vsock]") {
   RunningGuest guest;
-  std::vector<Fd> clients(Multiplexer::most_unanswered_dials + 5);
+  std::vector<Fd> clients(Multiplexer::max_unanswered_dials + 5);
   for (Fd& client : clients) client = guest.connect("CONNECT 7\n");
   const auto requests = guest.receive_all();
-  CHECK(requests.size() == Multiplexer::most_unanswered_dials);
+  CHECK(requests.size() == Multiplexer::max_unanswered_dials);
   clients.pop_back();
   guest.send({.ports = requests[0].ports, .op = Op::reset});
   CHECK(guest.receive_all().size() == 4);
@@ -86,7 +86,7 @@ TEST_CASE("a guest's dials leave room for the host's, and its stray packets take
   RunningGuest guest(8);
   for (std::uint32_t port = 0; port < 3000; ++port) guest.send({.ports = {2, port}, .op = Op::request});
   CHECK(guest.multiplexer.stream_count() == 6);
-  CHECK(guest.receive_all().size() == 6 + Multiplexer::most_stray_resets);
+  CHECK(guest.receive_all().size() == 6 + Multiplexer::max_stray_resets);
   guest.open();
 }
 

@@ -104,8 +104,8 @@ class Guest {
  public:
   static constexpr std::size_t largest_payload = Ring::buffer_size - sizeof(virtio_vsock_hdr);
 
-  explicit Guest(std::size_t most_streams)
-      : multiplexer(Fd(::epoll_create1(EPOLL_CLOEXEC)), most_streams, [this](std::uint32_t port) -> Result<Fd> {
+  explicit Guest(std::size_t max_streams)
+      : multiplexer(Fd(::epoll_create1(EPOLL_CLOEXEC)), max_streams, [this](std::uint32_t port) -> Result<Fd> {
           if (port % 2 != 0) return os_error(ECONNREFUSED, "connect");
           return socket_pair(accepted.emplace_back());
         }) {}
