@@ -1,5 +1,7 @@
 #include "rpc/connect/server_call.hpp"
 
+#include <algorithm>
+
 #include "base/gzip.hpp"
 #include "base/text.hpp"
 #include "base/utf8.hpp"
@@ -43,14 +45,17 @@ Result<> ServerCall::open() {
     return fail(Code::unimplemented, "unknown compression '{}'; use gzip or identity", printable(encoding));
   }
 
+  const auto seconds = parse_integer<std::int32_t>(headers.get("Keepalive-Ping-Interval"));
+  if (seconds > 0) keepalive_interval_ = std::chrono::seconds(*seconds);
   if (const std::string_view timeout = headers.get("Connect-Timeout-Ms"); !timeout.empty()) {
     const auto millis = timeout.size() <= 10 ? parse_integer<std::int64_t>(timeout) : std::nullopt;
     if (!millis) return fail(Code::invalid_argument, "Connect-Timeout-Ms must be an integer of at most 10 digits");
     if (*millis <= 0) return fail(Code::deadline_exceeded, "Connect-Timeout-Ms has already passed; omit it for none");
     deadline_ = Clock::now() + from_millis(*millis);
+    // Some of E2B's Python SDKs also use the timeout as their socket's read timeout. On a silent stream that would race
+    // with `deadline_exceeded`, and raise an exception that callers do not expect.
+    keepalive_interval_ = std::min(keepalive_interval_, std::max<Duration>(from_millis(*millis) * 2 / 3, 50ms));
   }
-  const auto seconds = parse_integer<std::int32_t>(headers.get("Keepalive-Ping-Interval"));
-  if (seconds > 0) keepalive_interval_ = std::chrono::seconds(*seconds);
   return {};
 }
 

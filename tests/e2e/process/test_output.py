@@ -212,6 +212,13 @@ def test_bytes_that_split_a_character_arrive_unchanged(client):
     assert stream.wait().stdout == b"\xe2\x82\xac\xff"
 
 
+def test_a_keepalive_comes_before_the_deadline(client):
+    """Some SDKs time out a read after as long as the call may take."""
+    with client.start(["sleep", "300"], {"Connect-Timeout-Ms": 3000}) as stream:
+        events = stream.read_until(lambda output: len(output.events) == 2).events
+    assert events[1] == {"keepalive": {}}
+
+
 def test_silence_brings_keepalives_after_start(client):
     with client.start(["sleep", "300"], {"Keepalive-Ping-Interval": 1}) as stream:
         events = stream.read_until(lambda output: len(output.events) == 3).events
