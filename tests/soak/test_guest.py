@@ -8,6 +8,7 @@ import pytest
 
 from support.calls import FRAMES, leave
 from support.connect import RpcError, frame, rpc_path, start_request, wait_until
+from support.vm import Vm
 
 COMMANDS = 2000
 WORKERS = 4
@@ -49,9 +50,15 @@ def work(client, seed):
             assert client.stream("Start", request).wait().end
 
 
+@pytest.fixture
+def vm(new_vm_launcher):
+    """Not from `start_vm`, whose shared files would be on the soak's tmpfs and so not linkable."""
+    with new_vm_launcher() as launcher, Vm(launcher, "envd.max-ended-time=2s") as guest:
+        yield guest
+
+
 @pytest.mark.timeout(3600)
-def test_commands_in_a_guest(start_vm, seed, figure):
-    vm = start_vm("envd.max-ended-time=2s")
+def test_commands_in_a_guest(vm, seed, figure):
     before = census(vm)
     with ThreadPoolExecutor(WORKERS) as pool:
         list(pool.map(work, [vm.client] * WORKERS, [f"{seed} {n}" for n in range(WORKERS)]))
