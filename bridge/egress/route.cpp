@@ -24,7 +24,7 @@ Task<Outcome> through_own_proxy(const Options& options, SocksProxy proxy, HostAn
   const HostAndPort first_hop{*place, proxy.address.port};
   Outcome outcome = co_await dial_route(options, first_hop, address, "egressProxy");
   if (auto* route = std::get_if<Route>(&outcome)) {
-    SocksProxy::Tls tls = proxy.tls.value_or(SocksProxy::Tls());
+    ProxyTls tls = proxy.tls.value_or(ProxyTls());
     if (tls.enabled && tls.server_name.empty()) tls.server_name = proxy.address.host;
     route->upstream.socks = {target.host,    target.port,     proxy.username,
                              proxy.password, tls.server_name, tls.ca_certificate};

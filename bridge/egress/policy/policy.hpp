@@ -16,25 +16,25 @@ namespace envd::egress {
 
 inline constexpr std::size_t longest_socks_credential = 255;
 
+struct ProxyTls {
+  bool enabled = false;
+  std::string server_name;
+  std::string ca_certificate;
+
+  bool operator==(const ProxyTls&) const = default;
+  void describe(Fields& f) {
+    f.add("enabled", enabled).sparse("serverName", server_name).sparse("caCert", ca_certificate).validated(*this);
+  }
+  void validate(JsonObject& source);
+};
+
 // A sandbox's own SOCKS5 proxy.
 struct SocksProxy {
-  struct Tls {
-    bool enabled = false;
-    std::string server_name;
-    std::string ca_certificate;
-
-    bool operator==(const Tls&) const = default;
-    void describe(Fields& f) {
-      f.add("enabled", enabled).sparse("serverName", server_name).sparse("caCert", ca_certificate).validated(*this);
-    }
-    void validate(JsonObject& source);
-  };
-
   std::string address_text;
   HostAndPort address;  // parsed from the text
   std::string username;
   std::string password;
-  std::optional<Tls> tls;
+  std::optional<ProxyTls> tls;
 
   bool operator==(const SocksProxy&) const = default;
   void describe(Fields& f) {

@@ -66,7 +66,7 @@ struct SavedForm {
 
 }  // namespace
 
-void SocksProxy::Tls::validate(JsonObject& source) {
+void ProxyTls::validate(JsonObject& source) {
   const std::optional<std::string> normal = normalize_host(trim(server_name));
   if (!server_name.empty() && !normal) source.reject("serverName", "is not a host name");
   server_name = normal.value_or("");
