@@ -45,16 +45,22 @@ std::vector<RequestRule> without_secrets(std::vector<RequestRule> rules) {
   return rules;
 }
 
+// Names each field that may be shown, so that a new one stays hidden.
+SocksProxy without_secrets(const SocksProxy& proxy) {
+  SocksProxy shown{.address_text = proxy.address_text, .username = proxy.username};
+  if (proxy.tls) shown.tls = ProxyTls{.enabled = proxy.tls->enabled, .server_name = proxy.tls->server_name};
+  return shown;
+}
+
 }  // namespace
 
 ShownPolicy::ShownPolicy(const Policy& policy, std::string_view array_key)
-    : fields{.allow_out = policy.allow_out, .deny_out = policy.deny_out, .proxy = policy.proxy} {
+    : fields{.allow_out = policy.allow_out, .deny_out = policy.deny_out} {
   if (policy.dns_servers) {
     fields.dns_servers.emplace();
     for (const Ipv4 server : *policy.dns_servers) fields.dns_servers->push_back(ipv4_text(server));
   }
-  if (fields.proxy) fields.proxy->password.clear();
-  if (fields.proxy && fields.proxy->tls) fields.proxy->tls->ca_certificate.clear();
+  if (policy.proxy) fields.proxy = without_secrets(*policy.proxy);
 
   if (!policy.transforms.empty()) {
     StringMap by_host;

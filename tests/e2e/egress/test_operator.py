@@ -146,8 +146,12 @@ def test_a_sandboxs_proxy_comes_after_its_rules(encrypted, start_guest, internet
     assert not guest.is_reset("api.example.com", ECHO_PORT)
     assert guest.is_reset(OTHER, ECHO_PORT)
     assert internet.proxy.targets == [("api.example.com", 443), ("api.example.com", ECHO_PORT)]
-    shown = guest.sandbox.get().text
-    assert "hush" not in shown and "CERTIFICATE" not in shown
+    shown = guest.sandbox.get()
+    assert "hush" not in shown.text and "CERTIFICATE" not in shown.text
+    public = {"address": proxy["address"], "username": "me"}
+    if encrypted:
+        public["tls"] = {"enabled": True}
+    assert shown.json()["network"]["egressProxy"] == public
 
 
 def test_a_sandboxs_proxy_that_fails_is_not_passed_over(start_guest, internet):
