@@ -1,6 +1,7 @@
 """./dev fuzz: runs libFuzzer on the targets of tests/fuzz, one after another."""
 
 import argparse
+import math
 import os
 import re
 import resource
@@ -14,6 +15,8 @@ from tools.shell import BUILD, ROOT, output, say
 SEEDS = ROOT / "tests/fuzz/corpus"
 WORK = BUILD / "fuzz"
 LONGEST_INPUT = 4096
+# In seconds. Each round begins by running the known inputs again, so a shorter one finds little.
+SHORTEST_ROUND = 20
 # Leaks are still looked for, once, at exit.
 OPTIONS = ("-timeout=60", "-malloc_limit_mb=64", "-detect_leaks=0", "-print_funcs=0")
 
@@ -55,16 +58,22 @@ def replay(program: Path, target: str) -> bool:
     return run_target(program, target, *inputs)[0]
 
 
-def explore(program: Path, target: str, seconds: int) -> bool:
+def explore(program: Path, target: str, cpu_seconds: int) -> bool:
     """Looks for new inputs, going on from those that earlier runs found."""
     found = WORK / target / "corpus"
     found.mkdir(parents=True, exist_ok=True)
-    options = [f"-max_total_time={seconds}", f"-max_len={LONGEST_INPUT}"]
-    options.append(f"-dict={ROOT}/tests/fuzz/words.dict")
+    options = [f"-max_len={LONGEST_INPUT}", f"-dict={ROOT}/tests/fuzz/words.dict"]
     before = children_cpu_seconds()
-    passed, log = run_target(program, target, *options, found, SEEDS / target)
-    runs, edges = [("0", "0"), *re.findall(r"^#(\d+)\t.* cov: (\d+)", log, re.MULTILINE)][-1]
-    figures = f"{children_cpu_seconds() - before:.0f} CPU s, {int(runs):,} runs, {edges} edges"
+    passed, used, runs, edges = True, 0.0, 0, "0"
+    # libFuzzer's limit is wall time, of which a target that waits or shares a core uses only part.
+    while passed and used < cpu_seconds:
+        seconds = max(math.ceil(cpu_seconds - used), min(cpu_seconds, SHORTEST_ROUND))
+        limit = f"-max_total_time={seconds}"
+        passed, log = run_target(program, target, limit, *options, found, SEEDS / target)
+        count, edges = [("0", "0"), *re.findall(r"^#(\d+)\t.* cov: (\d+)", log, re.MULTILINE)][-1]
+        runs += int(count)
+        used = children_cpu_seconds() - before
+    figures = f"{used:.0f} CPU s, {runs:,} runs, {int(edges):,} edges"
     print(f"{target:16}{'passed' if passed else 'FAILED'}: {figures}", flush=True)
     return passed
 
@@ -77,7 +86,7 @@ def children_cpu_seconds() -> float:
 def main(arguments: list[str]) -> int:
     parser = argparse.ArgumentParser(prog="./dev fuzz", description=__doc__)
     parser.add_argument("targets", nargs="*", metavar="TARGET", help="default: all")
-    parser.add_argument("--seconds", type=int, default=300, metavar="N", help="for each target")
+    parser.add_argument("--seconds", type=int, default=300, metavar="N", help="of CPU time, each")
     options = parser.parse_args(arguments)
     if options.seconds <= 0:
         parser.error("--seconds must be at least 1")
