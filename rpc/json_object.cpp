@@ -10,6 +10,7 @@
 #include "base/text.hpp"
 #include "base/utf8.hpp"
 #include "rpc/codec/codec.hpp"
+#include "rpc/codec/integer_range.hpp"
 
 namespace envd {
 
@@ -89,11 +90,6 @@ bool has_type(const FieldType& type, const Json& value) {
   }
 }
 
-bool fits(Kind kind, std::int64_t number) {
-  if (kind == Kind::uint32) return std::in_range<std::uint32_t>(number);
-  return kind == Kind::int64 || kind == Kind::bits64 || std::in_range<std::int32_t>(number);
-}
-
 bool is_unset(const Json& value) {
   if (value.is_string()) return value.get_ref<const std::string&>().empty();
   if (value.is_object()) return std::all_of(value.begin(), value.end(), is_unset);
@@ -165,7 +161,7 @@ void JsonObject::read_value(const Field& field, const Json& value, std::string_v
     default:
       if (std::abs(value.get<double>()) > largest_whole_number) {
         reject(name, "is too large");
-      } else if (!fits(type.kind, value.get<std::int64_t>())) {
+      } else if (!is_in_range(type.kind, value.get<std::int64_t>())) {
         reject(name, "is out of range");
       } else {
         detail::store_integer(type.kind, target, value.get<std::int64_t>());
@@ -184,10 +180,11 @@ void JsonObject::read_list(const Field& field, const Json& list) {
 }
 
 void JsonObject::reject_unknown(const Fields& fields) {
-  std::vector<std::string> known;
-  for (const Field& field : fields) known.emplace_back(field.name);
   for (auto member = value_->begin(); member != value_->end(); ++member) {
-    if (std::ranges::count(known, member.key()) > 0 || (fields.allows_empty_unknowns() && is_unset(*member))) continue;
+    if (std::ranges::count(fields, member.key(), &Field::name) > 0) continue;
+    if (fields.allows_empty_unknowns() && is_unset(*member)) continue;
+    std::vector<std::string> known;
+    for (const Field& field : fields) known.emplace_back(field.name);
     reject(excerpt(member.key()), "is an unknown field; there are " + join(known, ", "));
     return;
   }

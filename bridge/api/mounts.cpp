@@ -35,10 +35,9 @@ Result<> check_apart(const Mounts& mounts) {
 }  // namespace
 
 Result<MountRequest> to_mount_request(const SandboxBody& body) {
-  const StringMap metadata = body.metadata.value_or(StringMap());
   MountRequest request;
-  if (const auto text = metadata.find(host_mount_key); text != metadata.end()) {
-    auto folders = read_folders(text->second);
+  if (body.metadata && body.metadata->contains(host_mount_key)) {
+    auto folders = read_folders(body.metadata->find(host_mount_key)->second);
     if (!folders) return folders.error().with_context("metadata.host-mount");
     request.folders = std::move(*folders);
   }

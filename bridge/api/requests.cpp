@@ -47,9 +47,11 @@ Result<> finish(const JsonObject& body) {
   return {};
 }
 
+Timeout to_timeout(std::int64_t seconds, Dialect dialect) { return {seconds, dialect == Dialect::cubesandbox}; }
+
 std::optional<Timeout> optional_timeout(const TimeoutBody& given, Dialect dialect) {
   if (given.seconds.value_or(0) == 0) return std::nullopt;
-  return Timeout{*given.seconds, dialect == Dialect::cubesandbox};
+  return to_timeout(*given.seconds, dialect);
 }
 
 Timeout initial_timeout(const TimeoutBody& given, Dialect dialect) {

@@ -21,6 +21,8 @@ Result<Body> read_body(Call& call) {
   return body;
 }
 
+// CubeSandbox's timeouts count idle time; E2B's count from now.
+Timeout to_timeout(std::int64_t seconds, Dialect dialect);
 // Treats 0 as absent, which is how some clients omit it.
 std::optional<Timeout> optional_timeout(const TimeoutBody& given, Dialect dialect);
 // The same, but falls back on the dialect's default. For a new sandbox.

@@ -101,13 +101,12 @@ Task<Result<Reply>> set_timeout(Call& call) {
   TimeoutBody body;
   call.body.read(body);
   if (!body.seconds) call.body.reject("timeout", "is required");
-  return carry_out(call, request::SetTimeout{{body.seconds.value_or(0), call.dialect == Dialect::cubesandbox}});
+  return carry_out(call, request::SetTimeout{to_timeout(body.seconds.value_or(0), call.dialect)});
 }
 
 Task<Result<Reply>> refresh_sandbox(Call& call) {
   const std::optional<std::int64_t> seconds = read_seconds(call, "duration");
-  return carry_out(call,
-                   request::Extend{seconds ? Timeout{*seconds, call.dialect == Dialect::cubesandbox} : Timeout()});
+  return carry_out(call, request::Extend{seconds ? to_timeout(*seconds, call.dialect) : Timeout()});
 }
 
 Task<Result<Reply>> set_paused_retention(Call& call) {

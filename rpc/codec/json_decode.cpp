@@ -10,6 +10,7 @@
 #include "base/text.hpp"
 #include "base/utf8.hpp"
 #include "rpc/codec/codec.hpp"
+#include "rpc/codec/integer_range.hpp"
 
 namespace envd {
 namespace {
@@ -69,11 +70,6 @@ std::optional<std::int64_t> as_integer(const Scalar& value) {
   return static_cast<std::int64_t>(*real);
 }
 
-bool fits(Kind kind, std::int64_t number) {
-  if (kind == Kind::uint32) return std::in_range<std::uint32_t>(number);
-  return kind == Kind::int64 || kind == Kind::bits64 || std::in_range<std::int32_t>(number);
-}
-
 // An unknown enum name, as from a newer client, leaves the field unset. In an extension field it is an error: there
 // "unset" selects a default, and a misspelling must not do that.
 bool store_enum_name(const Field& field, std::string_view name) {
@@ -110,7 +106,7 @@ bool store_scalar(const Field& field, Scalar& value) {
   }
   const auto number = as_integer(value);
   if (!number && text && field.type->kind == Kind::enumeration) return store_enum_name(field, *text);
-  if (!number || !fits(field.type->kind, *number)) return false;
+  if (!number || !is_in_range(field.type->kind, *number)) return false;
   detail::store_integer(field.type->kind, field.place(), *number);
   return true;
 }
